@@ -1,0 +1,77 @@
+"""What an agent can ask of the user, and what the user can answer."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+from .steps import ToolCall
+
+TOOL, PLAN, QUESTION, AUTH = "tool_approval", "plan_approval", "elicitation", "auth_required"
+
+# For each kind, the words for yes and no: on the button, and afterwards.
+YES = {
+    TOOL: ("Approve", "approved"),
+    PLAN: ("Approve", "approved"),
+    QUESTION: ("Submit", "answered"),
+}
+NO = {
+    TOOL: ("Reject", "rejected"),
+    PLAN: ("Reject", "rejected"),
+    QUESTION: ("Decline", "declined"),
+    AUTH: ("Cancel", "cancelled"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Ask:
+    """A request for a decision. `rest` holds all of the payload that no other field does."""
+
+    id: Any
+    kind: str
+    payload: Any = None
+    tools: tuple[ToolCall, ...] = ()
+    plan: str = ""
+    message: str = ""
+    schema: dict[str, Any] | None = None
+    url: str = ""
+    connector: str = ""
+    rest: Any = None
+
+    @property
+    def answerable(self) -> bool:
+        return self.kind in NO and self.id is not None
+
+    @property
+    def subject(self) -> str:
+        return {
+            TOOL: ", ".join(dict.fromkeys(tool.name for tool in self.tools)) or "a tool",
+            PLAN: "the plan",
+            QUESTION: "the question",
+            AUTH: f"connecting {self.connector or 'a connector'}",
+        }.get(self.kind, self.kind)
+
+    def covered_by(self, allowed: Collection[str]) -> bool:
+        """Whether every tool is listed, by its name or as server/name."""
+        listed = (t.name in allowed or f"{t.server}/{t.name}" in allowed for t in self.tools)
+        return self.kind == TOOL and bool(self.tools) and all(listed)
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    yes: bool
+    feedback: str = ""
+    content: dict[str, Any] | str | None = None
+    by: str = field(default="", compare=False)  # what decided, where no person did
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    ask: Ask
+    reply: Reply
+    confirmed: bool
+
+    def __str__(self) -> str:
+        verb = (YES if self.reply.yes else NO)[self.ask.kind][1]
+        remarks = [self.reply.by, "" if self.confirmed else "the server did not confirm it"]
+        remark = "; ".join(filter(None, remarks))
+        return f"{verb} {self.ask.subject}" + (f" ({remark})" if remark else "")

@@ -1,0 +1,74 @@
+"""Every error that the package raises."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, Literal
+
+from .text import printable
+
+NextStep = Literal["retry", "replay", "history", "cancel"]
+
+
+class NiuError(Exception):
+    """The base of our errors. The message names the cause and the fix."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback through our code.
+        return [f"{type(self).__name__}: {printable(str(self))}"]
+
+
+class UsageError(NiuError):
+    """A flag, argument or call that cannot be honoured."""
+
+
+class ConfigError(NiuError):
+    """A setting is missing, misspelt or unsafe."""
+
+
+class TurnError(NiuError):
+    """A turn that had to complete did not."""
+
+
+class ServiceError(NiuError):
+    """The server, or the way to it, failed. `code` names the failure."""
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        advice: str = "",
+        *,
+        retryable: bool = False,
+        may_have_landed: bool = True,
+        next_step: NextStep | None = None,
+        request_id: str | None = None,
+        details: Mapping[str, Any] | None = None,
+        status: int | None = None,
+        retry_after: float | None = None,
+    ) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+        self.advice = advice
+        self.retryable = retryable
+        self.may_have_landed = may_have_landed
+        self.next_step: NextStep = next_step or ("retry" if retryable else "history")
+        self.request_id = request_id
+        self.details = dict(details or {})
+        self.status = status
+        self.retry_after = retry_after
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message} {self.advice}".strip()
+
+    def before_any_effect(self) -> "ServiceError":
+        """Mark a failure that came before the turn was sent, so that a new turn is safe."""
+        self.retryable, self.may_have_landed, self.next_step = True, False, "retry"
+        return self
+
+
+def suggest(wrong: str, known: Iterable[str]) -> str:
+    """The sentence that follows an unknown name."""
+    names = list(known)
+    close = get_close_matches(wrong.lower(), names, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."

@@ -1,0 +1,19 @@
+"""How much a server may send. docs/failures.md states the same figures."""
+
+from .errors import ServiceError
+
+EVENT_BYTES = 16_000_000
+ANSWER_CHARACTERS = 4_000_000
+ERROR_BODY_BYTES = 64_000
+JSON_DEPTH = 64
+STEPS = 10_000
+HISTORY_PAGES = 1_000
+
+
+def too_large(what: str, limit: int, unit: str) -> ServiceError:
+    return ServiceError(
+        "too_large",
+        f"{what} is past the limit of {limit:,} {unit}.",
+        "Ask for a smaller result.",
+        next_step="cancel",
+    )
