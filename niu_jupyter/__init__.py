@@ -1,0 +1,47 @@
+"""Work with an AI agent from a notebook. The names here are the whole public API."""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+from .client import host as _host
+
+if TYPE_CHECKING:
+    from .client.action import Action
+    from .client.chat import Chat
+    from .client.turn import Turn
+    from .core.errors import ConfigError, NiuError, ServiceError, TurnError, UsageError
+
+__all__ = [
+    "Action",
+    "Chat",
+    "ConfigError",
+    "NiuError",
+    "ServiceError",
+    "Turn",
+    "TurnError",
+    "UsageError",
+]
+
+_MODULES = {"Action": "client.action", "Chat": "client.chat", "Turn": "client.turn"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that %load_ext costs next to nothing.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(_import_module(f".{_MODULES.get(name, 'core.errors')}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+def load_ipython_extension(shell: Any) -> None:
+    _import_module(".notebook.extension", __name__).load(shell)
+
+
+def unload_ipython_extension(shell: Any) -> None:
+    _import_module(".notebook.extension", __name__).unload(shell)
+
+
+_host.locate = lambda: _import_module(".notebook.host", __name__).Host()

@@ -1,0 +1,1 @@
+"""Configuration, HTTP, the dialects, and running a turn. No IPython, no widgets."""

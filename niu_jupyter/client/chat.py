@@ -1,0 +1,127 @@
+"""The public face of one conversation."""
+
+import inspect
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..core.errors import UsageError
+from ..core.events import Message
+from ..core.secrets import Secret, masked
+from ..core.text import join_surrogates
+from . import config, loop
+from .connection import Conversation, connect
+from .dialect import Request
+from .policy import Decider, Policy
+from .run import Run
+from .turn import Turn
+
+
+class Chat:
+    """A conversation with an agent. With nothing configured it is with the local sandbox."""
+
+    def __init__(
+        self,
+        id: str | None = None,
+        *,
+        profile: str | None = None,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        protocol: str | None = None,
+        agent: str | None = None,
+    ) -> None:
+        key = Secret(api_key.strip()) if api_key else None
+        del api_key  # a verbose traceback prints a frame's arguments
+        chosen = config.resolve(
+            profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent
+        )
+        self._conversation = connect(chosen).conversation(None if id is None else str(id))
+
+    @classmethod
+    def _of(cls, conversation: Conversation) -> "Chat":
+        chat = cls.__new__(cls)
+        chat._conversation = conversation
+        return chat
+
+    @property
+    def id(self) -> str | None:
+        """The chat's id on the server. A new chat has none until its first turn."""
+        return self._conversation.id
+
+    def ask(
+        self,
+        prompt: str,
+        *,
+        wait: bool = True,
+        allow: str | Iterable[str] = (),
+        allow_unattended: str | Iterable[str] = (),
+        on_action: Decider | None = None,
+        permission_mode: str | None = None,
+        key: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        stream: bool = True,
+    ) -> Turn:
+        """Send a prompt. A turn that fails is returned too: see its `status` and `error`."""
+        request = Request(prompt, permission_mode, dict(metadata or {}), stream, key)
+        return self._prepare(request, rules(allow, allow_unattended, on_action))._start(wait)
+
+    def _prepare(self, request: Request, policy: Policy) -> Turn:
+        """A turn that has been checked but not sent."""
+        if not isinstance(request.prompt, str) or not request.prompt.strip():
+            raise UsageError("The prompt is empty, or not text. Write what to ask.")
+        if request.chosen_key is not None and not str(request.chosen_key).strip():
+            raise UsageError("The key is empty. Give one, or leave it out.")
+        try:
+            metadata = json.loads(json.dumps(request.metadata, allow_nan=False))
+        except (TypeError, ValueError) as error:
+            raise UsageError(f"The metadata must be JSON. {error}.") from None
+        if not self._conversation.connection.dialect.tracks_turns:
+            _refuse_sse_options(request, policy)
+        request = Request(
+            masked(join_surrogates(request.prompt)),
+            request.permission_mode,
+            metadata,
+            request.stream,
+            None if request.chosen_key is None else str(request.chosen_key),
+        )
+        return Turn(self, Run(self._conversation, request, policy))
+
+    def _messages(self) -> list[Message]:
+        return loop.run(self._conversation.connection.dialect.history(self.id)) if self.id else []
+
+    def history(self) -> list[dict[str, Any]]:
+        """The chat's messages as the server stores them, oldest first."""
+        return [
+            {"id": row.id, "role": row.role, "content": row.content, "created_at": row.created_at}
+            for row in self._messages()
+        ]
+
+    def __repr__(self) -> str:
+        profile = self._conversation.connection.profile
+        return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
+
+
+def rules(
+    allow: str | Iterable[str], allow_unattended: str | Iterable[str], on_action: Decider | None
+) -> Policy:
+    if on_action is not None and (not callable(on_action) or inspect.iscoroutinefunction(on_action)):
+        raise UsageError("on_action must be a plain function that takes an Action.")
+    return Policy(_tool_names(allow), _tool_names(allow_unattended), on_action)
+
+
+def _tool_names(names: str | Iterable[str]) -> frozenset[str]:
+    listed = names.split(",") if isinstance(names, str) else names
+    return frozenset(name.strip() for name in listed) - {""}
+
+
+def _refuse_sse_options(request: Request, policy: Policy) -> None:
+    for used, option, missing in (
+        (policy.allow, "--allow", "approvals"),
+        (policy.allow_unattended, "--allow-unattended", "approvals"),
+        (policy.on_action, "on_action", "approvals"),
+        (request.permission_mode, "--permission-mode", "approvals"),
+        (request.chosen_key, "--key", "idempotency key"),
+        (request.metadata, "--meta", "metadata"),
+    ):
+        if used:
+            raise UsageError(f"NDJSON has no {missing}, so {option} cannot work. Remove it.")

@@ -1,0 +1,100 @@
+"""Chooses the server: argument over environment over file, with the key from the same place."""
+
+import os
+from typing import Any
+
+from ..core.errors import ConfigError, suggest
+from ..core.secrets import Secret
+from . import config_file
+from .config_file import ConfigFile
+from .profile import Profile, build
+
+SANDBOX = "sandbox"
+
+# Keys that were typed in, by profile name and address. They last as long as the process.
+typed_keys: dict[tuple[str, str], Secret] = {}
+
+
+def resolve(
+    profile: str | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: Secret | None = None,
+    protocol: str | None = None,
+    agent: str | None = None,
+) -> Profile:
+    flags = _present(protocol=protocol, agent=agent)
+    environment = _present(protocol=env("NIU_PROTOCOL"), agent=env("NIU_AGENT"))
+    env_key = Secret(env("NIU_API_KEY")).value  # masked from now on, even if it goes unused
+
+    if base_url:
+        if profile:
+            raise ConfigError("Give a profile or a base_url, not both.")
+        settings = {"base_url": base_url, **environment, **flags}
+        return build("", "the address given", api_key.value if api_key else None, settings)
+    if api_key:
+        raise ConfigError("api_key needs the base_url that it belongs to.")
+    if profile:
+        # Naming a profile is a flag, so the environment only fills in what it leaves unset.
+        return _named(config_file.load(), profile, below=environment, above=flags)
+    if env("NIU_BASE_URL"):
+        settings = {"base_url": env("NIU_BASE_URL"), **environment, **flags}
+        return build("", "NIU_BASE_URL", env_key, settings)
+
+    file = config_file.load()
+    name = env("NIU_PROFILE") or file.default
+    claimed = name and any(p.get("key_env") == "NIU_API_KEY" for p in file.profiles.values())
+    if env_key and not claimed:
+        raise ConfigError(
+            "NIU_API_KEY is set but NIU_BASE_URL is not. Set the address that the key belongs "
+            "to, or unset the key to use the sandbox."
+        )
+    return _named(file, name or SANDBOX, below={}, above={**environment, **flags})
+
+
+def env(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
+    profiles = {SANDBOX: {}, **file.profiles}
+    if name.lower() not in profiles:
+        raise ConfigError(f"No profile {name!r} in {file.path}. {suggest(name, profiles)}")
+    return profiles[name.lower()]
+
+
+def _present(**values: str | None) -> dict[str, str]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _named(file: ConfigFile, name: str, below: dict[str, str], above: dict[str, str]) -> Profile:
+    settings, name = {**below, **settings_of(file, name), **above}, name.lower()
+    try:
+        if settings.get("base_url"):
+            return build(name, f"profile {name}", _key_of(name, settings), settings)
+        if name != SANDBOX or "key_env" in settings:
+            raise ConfigError("It has no base_url. Add the server's address.")
+        return build(name, "the built-in sandbox", None, {**settings, "sandbox": True})
+    except ConfigError as error:
+        if name not in file.profiles:
+            raise
+        raise ConfigError(f"{file.path}, profile {name}: {error}") from None
+
+
+def _key_of(name: str, settings: dict[str, Any]) -> str | None:
+    address, variable = settings["base_url"], settings.get("key_env")
+    if typed := typed_keys.get((name, address)):
+        return typed.value
+    if not variable:
+        return None
+    other_address = env("NIU_BASE_URL").rstrip("/") not in ("", address.rstrip("/"))
+    if variable == "NIU_API_KEY" and other_address:
+        raise ConfigError(
+            "NIU_API_KEY belongs to the server in NIU_BASE_URL. Give this profile a variable "
+            "of its own in key_env."
+        )
+    if not env(variable):
+        # A name that is not in capitals may be the key itself, pasted in the wrong place.
+        shown = variable if variable.isupper() else "The variable that key_env names"
+        raise ConfigError(f"{shown} is not set. Set it to the key, or run %niu connect {name}.")
+    return env(variable)

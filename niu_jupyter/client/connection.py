@@ -1,0 +1,81 @@
+"""The open connections of this process, one for each profile, and the chats on them."""
+
+import asyncio
+import threading
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from ..core.secrets import Secret
+from . import loop
+from .dialect import Dialect
+from .http import Http
+from .profile import Profile
+from .sse import Sse
+
+if TYPE_CHECKING:
+    from ..sandbox import Sandbox
+    from .run import Run
+
+_DIALECTS: dict[str, type[Dialect]] = {"sse": Sse}
+
+
+class Connection:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.http = Http(profile)
+        self.dialect = _DIALECTS[profile.protocol](self.http)
+        self.warned = False
+        self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
+
+    def conversation(self, chat_id: str | None) -> "Conversation":
+        """Everyone who joins one chat shares its queue."""
+        conversation = self.conversations.get(chat_id or "") or Conversation(self)
+        conversation.identify(chat_id)
+        return conversation
+
+
+class Conversation:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.id: str | None = None
+        self.queue = asyncio.Lock()
+        self.unfinished: list[Run] = []
+
+    def identify(self, chat_id: str | None) -> None:
+        if chat_id and not self.id:
+            self.id = chat_id
+            self.connection.conversations[chat_id] = self
+
+
+_lock = threading.Lock()
+_connections: list[tuple[Profile, Connection]] = []
+_sandboxes: dict[object, "Sandbox"] = {}
+
+
+def connect(profile: Profile) -> Connection:
+    with _lock:
+        for known, connection in _connections:
+            if known == profile:
+                return connection
+        connection = Connection(_with_sandbox(profile) if profile.sandbox else profile)
+        _connections.append((profile, connection))
+        return connection
+
+
+def close_all() -> None:
+    with _lock:
+        while _connections:
+            loop.run(_connections.pop()[1].http.close())
+        while _sandboxes:
+            _sandboxes.popitem()[1].close()
+
+
+def _with_sandbox(profile: Profile) -> Profile:
+    from ..sandbox import Sandbox
+
+    if profile.sandbox not in _sandboxes:
+        _sandboxes[profile.sandbox] = Sandbox()
+    sandbox = _sandboxes[profile.sandbox]
+    agent = profile.agent or "support"
+    return replace(profile, base_url=sandbox.url, key=Secret(sandbox.token), agent=agent)

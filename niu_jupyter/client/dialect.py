@@ -1,0 +1,121 @@
+"""What a protocol must provide, and the parts that both protocols share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import uuid4
+
+from ..core import limits
+from ..core.actions import Ask, Reply
+from ..core.errors import UsageError
+from ..core.events import Delta, Ended, Event, Message, MessageId
+from ..core.secrets import longest_key, masked
+from ..core.text import join_surrogates
+from . import payloads
+from .http import Http
+
+Emit = Callable[[Event | Ask], None]
+
+# Reading pauses this often, so that a click or a repaint gets its turn during a burst.
+EVENTS_PER_SLICE = 64
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    permission_mode: str | None = None  # None is "manual" wherever there are approvals
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    stream: bool = True
+    chosen_key: str | None = None
+    random_key: str = field(default_factory=lambda: str(uuid4()))
+
+    @property
+    def key(self) -> str:
+        return self.chosen_key or self.random_key
+
+
+class Dialect(ABC):
+    # Whether a turn is a thing on the server that can be decided on, cancelled and found again.
+    tracks_turns: bool
+    unconfirmed_warning: str
+
+    def __init__(self, http: Http) -> None:
+        self.http = http
+        self.wire = http.profile.wire
+
+    @abstractmethod
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        """What `send` would post."""
+
+    @abstractmethod
+    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+        """Run one turn, emitting all but its terminal event."""
+
+    async def new_chat(self) -> str | None:
+        """A new chat's id, or None where the first turn makes the chat."""
+        return None
+
+    async def decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
+        raise UsageError("This protocol has no approvals.")
+
+    async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
+        raise UsageError("NDJSON has no cancel call. %niu history shows how the turn ended.")
+
+    async def history(self, chat_id: str) -> list[Message]:
+        messages: list[Message] = []
+        cursors: set[str] = set()
+        query = None
+        while len(cursors) < limits.HISTORY_PAGES:
+            page = await self.http.fetch("history", chat_id=chat_id, query=query)
+            rows = self.wire.unwrapped(page)
+            rows = rows if isinstance(rows, list) else self.wire.get(rows, "messages")
+            if not isinstance(rows, list):
+                advice = "Check paths.history and read.messages in the profile."
+                raise payloads.unreadable("The history is not a list of messages.", advice)
+            messages += map(self.message, payloads.records(rows))
+            cursor = payloads.text(self.wire.get(page, "next_cursor"))
+            if not cursor:
+                return messages
+            if cursor in cursors:
+                advice = "Check send.cursor in the profile."
+                raise payloads.unreadable("The history gives the same page again.", advice)
+            cursors.add(cursor)
+            query = {self.wire.send["cursor"]: cursor}
+        raise limits.too_large("The history", limits.HISTORY_PAGES, "pages")
+
+    def message(self, row: dict[str, Any]) -> Message:
+        return Message(
+            id=payloads.identifier(self.wire.get(row, "id")),
+            role=payloads.text(self.wire.get(row, "role")).lower(),
+            content=payloads.text(self.wire.get(row, "content")),
+            created_at=payloads.text(self.wire.get(row, "created_at")) or None,
+        )
+
+
+class DeltaMender:
+    """Repairs what a cut between two deltas can break: an emoji, or the masking of a key."""
+
+    def __init__(self) -> None:
+        self._fragments: list[str] = []
+        self._half = ""
+        self._tail = ""
+        self._reach = longest_key()
+
+    def delta(self, text: str, replace: bool = False) -> Delta:
+        if replace:
+            self._fragments, self._half, self._tail = [], "", ""
+        if self._half or not text.isascii():
+            text, self._half = self._half + text, ""
+            if "\ud800" <= text[-1] <= "\udbff":
+                text, self._half = text[:-1], text[-1]
+            text = join_surrogates(text)
+        if self._reach:
+            text = masked(text)
+            self._fragments.append(text)
+            seam = self._tail + text
+            if masked(seam) != seam:
+                text = seam = masked("".join(self._fragments))
+                self._fragments, replace = [text], True
+            self._tail = seam[-self._reach :]
+        return Delta(text, replace)

@@ -1,0 +1,149 @@
+"""NiuCore's dialect: its calls, and reading its stream of server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from httpx_sse import EventSource
+
+from ..core import limits
+from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
+from ..core.errors import ServiceError
+from ..core.events import Ended, Message, MessageId, Steps
+from . import http_errors, payloads, sse_payloads
+from .dialect import EVENTS_PER_SLICE, DeltaMender, Dialect, Emit, Request
+from .http import content_type
+
+_EVENT_STREAM = "text/event-stream"
+_EVENTS = {
+    f"message.{name}"
+    for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
+}
+_ACTION_CALLS = {
+    TOOL: "approve_tool",
+    PLAN: "respond_plan",
+    QUESTION: "respond_elicitation",
+    AUTH: "cancel_auth",
+}
+
+
+class Sse(Dialect):
+    tracks_turns = True
+    unconfirmed_warning = (
+        "This server is unconfirmed: if it ignores our request fields it may act without asking, "
+        "or read Reject as yes. %niu doctor checks that."
+    )
+
+    async def new_chat(self) -> str:
+        reply = await self.http.fetch("new_chat", body=self.wire.body())
+        chat_id = payloads.identifier(self.wire.get(self.wire.unwrapped(reply), "new_chat_id"))
+        if chat_id is None:
+            advice = "Check paths.new_chat and read.new_chat_id in the profile."
+            raise payloads.unreadable("The new chat came with no id.", advice)
+        return str(chat_id)
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        return self.wire.body(
+            content=request.prompt,
+            permission_mode=request.permission_mode or "manual",
+            # The header is a guess. The metadata is documented to come back, so the key rides too.
+            metadata={**request.metadata, self.wire.send["metadata_key"]: request.key},
+        )
+
+    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+        call = "stream" if request.stream else "send"
+        headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
+        if request.stream:
+            headers |= {"Accept": f"{_EVENT_STREAM}, application/json", "Cache-Control": "no-store"}
+        async with self.http.open(
+            call,
+            chat_id=chat_id or "",
+            body=self.body(chat_id, request),
+            headers=headers,
+            patience=None if request.stream else self.http.profile.reply_timeout,
+        ) as response:
+            kind = content_type(response)
+            if kind == _EVENT_STREAM:
+                return await self.read_stream(response.aiter_bytes(), emit)
+            if "json" not in kind:
+                raise http_errors.not_the_api(kind, call)
+            reply = self.wire.unwrapped(await self.http.read_json(response, call))
+            return sse_payloads.stored_result(payloads.mapping(reply), self.wire)
+
+    async def read_stream(self, chunks: AsyncIterator[bytes], emit: Emit) -> Ended:
+        unread = 0
+
+        async def bounded() -> AsyncIterator[bytes]:
+            nonlocal unread
+            async for chunk in chunks:
+                if unread > limits.EVENT_BYTES:
+                    raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                unread += len(chunk)
+                yield chunk
+
+        # httpx-sse buffers an event with no bound, so it reads from a response that has one.
+        response = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
+        response.encoding = "utf-8-sig"
+        mender, count = DeltaMender(), 0
+        async with aclosing(EventSource(response).aiter_sse()) as events:
+            async for event in events:
+                unread, count = 0, count + 1
+                if len(event.data) > limits.EVENT_BYTES:
+                    raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                if event.event in _EVENTS and event.data:
+                    data = payloads.parse(event.data, f"A {event.event} event")
+                    if ended := self._translate(event.event, payloads.mapping(data), mender, emit):
+                        return ended
+                if count % EVENTS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
+        raise ServiceError("connection_lost", "The stream ended before the turn did.")
+
+    def _translate(
+        self, name: str, data: dict[str, Any], mender: DeltaMender, emit: Emit
+    ) -> Ended | None:
+        if name == "message.delta":
+            if isinstance(text := data.get("text"), str):
+                emit(mender.delta(text, data.get("replace") is True))
+            return None
+        data = payloads.cleaned(data)
+        match name:
+            case "message.start":
+                emit(sse_payloads.started(data))
+            case "message.step":
+                emit(Steps(sse_payloads.steps(data)))
+            case "message.action_required":
+                emit(sse_payloads.ask(data, self.wire))
+            case "message.completed":
+                return sse_payloads.ended("completed", data)
+            case "message.cancelled":
+                return sse_payloads.ended("cancelled", data)
+            case "message.error":
+                return Ended("failed", error=sse_payloads.error(data))
+        return None
+
+    async def decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
+        fields: dict[str, Any] = {}
+        if ask.kind in (TOOL, PLAN):
+            fields = {"approved": reply.yes, "feedback": reply.feedback or None}
+        elif ask.kind == QUESTION:
+            form = reply.content
+            if isinstance(form, str):
+                form = {self.wire.send["free_text"]: form}
+            fields = {"action": "accept" if reply.yes else "decline", "form": form}
+        body = self.wire.body(action_id=ask.id, **fields)
+        await self.http.post(_ACTION_CALLS[ask.kind], chat_id=chat_id, body=body)
+
+    async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
+        await self.http.post("cancel", chat_id=chat_id, body=self.wire.body(message_id=message_id))
+
+    def message(self, row: dict[str, Any]) -> Message:
+        message = super().message(row)
+        key = payloads.mapping(row.get("metadata")).get(self.wire.send["metadata_key"])
+        # A row is written while its turn still runs. Only its usage says that it is final.
+        final = message.role != "user" and payloads.mapping(row.get("usage"))
+        ended = sse_payloads.stored_result(row, self.wire) if final else None
+        return replace(message, key=payloads.text(key) or None, ended=ended)

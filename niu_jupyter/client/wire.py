@@ -1,0 +1,125 @@
+"""Every wire detail that a profile can override, with its default. docs/wire.md marks the guesses.
+
+A field's name may hold dots, which reach into nested objects.
+"""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote
+
+_AUTH = {"auth": "Authorization", "auth_scheme": "Bearer"}
+_HISTORY = {
+    "data": "data",
+    "next_cursor": "meta.next_cursor",
+    "messages": "messages",
+    "id": "id",
+    "role": "role",
+    "content": "content",
+    "created_at": "created_at",
+}
+
+DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
+    "sse": {
+        "paths": {
+            "new_chat": "/chats",
+            "stream": "/chats/{chat_id}/messages/stream",
+            "send": "/chats/{chat_id}/messages",
+            "history": "/chats/{chat_id}/messages",
+            "cancel": "/chats/{chat_id}/cancel",
+            "approve_tool": "/chats/{chat_id}/actions/approve-tool",
+            "respond_plan": "/chats/{chat_id}/actions/respond-plan",
+            "respond_elicitation": "/chats/{chat_id}/actions/respond-elicitation",
+            "cancel_auth": "/chats/{chat_id}/actions/cancel-auth",
+        },
+        "headers": {**_AUTH, "idempotency": "Idempotency-Key"},
+        "send": {
+            "content": "content",
+            "permission_mode": "permission_mode",
+            "metadata": "metadata",
+            "metadata_key": "idempotency_key",
+            "message_id": "message_id",
+            "action_id": "action_id",
+            "approved": "approved",
+            "feedback": "feedback",
+            "action": "action",
+            "form": "content",
+            "free_text": "text",
+            "cursor": "cursor",
+        },
+        "read": {
+            **_HISTORY,
+            "new_chat_id": "id",
+            "plan": "plan",
+            "question": "message",
+            "schema": "requestedSchema",
+            "url": "url",
+            "connector": "connector",
+        },
+    },
+    "ndjson": {
+        "paths": {"turn": "/agents/{agent}/messages", "history": "/chats/{chat_id}/messages"},
+        "headers": _AUTH,
+        "send": {"content": "content", "chat_id": "chat_id", "stream": "stream", "cursor": "cursor"},
+        "read": {
+            **_HISTORY,
+            "type": "type",
+            "chat_id": "chat.id",
+            "delta": "text",
+            "thinking": "text",
+            "call_id": "id",
+            "call_name": "name",
+            "call_input": "input",
+            "result_id": "id",
+            "result": "result",
+            "image": "url",
+            "error": "message",
+            "usage": "usage",
+            "sources": "sources",
+        },
+    },
+}
+
+
+@dataclass(frozen=True)
+class Wire:
+    paths: Mapping[str, str]
+    headers: Mapping[str, str]
+    send: Mapping[str, str]
+    read: Mapping[str, str]
+    extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    def path(self, name: str, **values: str) -> str:
+        path = self.paths[name]
+        for placeholder, value in values.items():
+            segment = quote(value, safe="", errors="replace")
+            if not segment.strip("."):
+                segment = segment.replace(".", "%2E")  # ".." would climb out of the path
+            path = path.replace(f"{{{placeholder}}}", segment)
+        return path
+
+    def body(self, **values: Any) -> dict[str, Any]:
+        """A request body. Values of None are left out; ours win over the profile's extras."""
+        body = deepcopy(dict(self.extra_body))
+        for name, value in values.items():
+            if value is not None:
+                *parents, leaf = self.send[name].split(".")
+                target = body
+                for parent in parents:
+                    if not isinstance(target.get(parent), dict):
+                        target[parent] = {}
+                    target = target[parent]
+                target[leaf] = value
+        return body
+
+    def get(self, value: Any, name: str) -> Any:
+        for part in self.read[name].split("."):
+            value = value.get(part) if isinstance(value, dict) else None
+        return value
+
+    def unwrapped(self, reply: Any) -> Any:
+        """A JSON reply, whether it came bare or in an envelope."""
+        inner = self.get(reply, "data")
+        return inner if isinstance(inner, dict | list) else reply
