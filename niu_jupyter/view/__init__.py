@@ -1,0 +1,1 @@
+"""Draws a turn: as HTML, as live widgets, and as plain text."""

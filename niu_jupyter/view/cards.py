@@ -1,0 +1,117 @@
+"""The cards on which a person decides."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from ..client import loop
+from ..client.action import Pending
+from ..client.run import Run
+from ..core.actions import NO, PLAN, QUESTION, YES, Reply
+from ..core.errors import UsageError
+from . import parts, wording
+from .form import Form
+from .markup import literal, tag
+from .widgets import Widgets, put
+
+# A click can overtake the last keystrokes, which the browser sends one at a time.
+TYPING_SETTLES = 0.25
+# A decided card keeps its place this long, so that a double click cannot hit the next one.
+LINGER = 0.7
+
+
+class Card:
+    def __init__(self, run: Run, pending: Pending, repaint: Callable[[], None]) -> None:
+        self.widgets = widgets = Widgets()
+        self.settled_at: float | None = None
+        self._pending, self._repaint, self._problem = pending, repaint, ""
+        self._clicked = False
+        ask, self._form = pending.ask, Form(widgets)
+        for field in pending.fields:
+            self._form.add(field)
+        if pending.takes_free_text:
+            self._form.add_text_box("text", "Your answer")
+        elif ask.kind == PLAN:
+            self._form.add_text_box("text", "Feedback (optional)")
+        self._buttons = {
+            yes: widgets.button(
+                words[ask.kind][0],
+                partial(loop.call, self._click, yes),
+                button_style="primary" if yes else "",
+            )
+            for yes, words in ((True, YES), (False, NO))
+            if ask.answerable and ask.kind in words
+        }
+        if not ask.answerable:
+            self._buttons[False] = widgets.button("Stop", run.stop)
+        self._status, self._outcome = widgets.html(), widgets.html()
+        self._row = widgets.make("HBox", "niu-buttons", children=(*self._buttons.values(),))
+        body = widgets.html(parts.ask(ask, run.label))
+        children = (body, *self._form.children, self._status, self._row)
+        self.box = widgets.make("Box", "niu-block", "niu-card", children=children)
+
+    def paint(self) -> None:
+        pending = self._pending
+        locked = pending.stage != "open" or pending.reply is not None
+        for widget in self._form.inputs:
+            put(widget, "disabled", locked)
+        for yes, button in self._buttons.items():
+            other_in_doubt = pending.reply is not None and pending.reply.yes != yes
+            put(button, "disabled", pending.stage != "open" or other_in_doubt)
+        problem = self._problem
+        if pending.error and not problem:
+            problem = wording.failed_send(pending.error, in_doubt=pending.reply is not None)
+        put(self._status, "value", tag("div", "niu-error", literal(problem)))
+        if not pending.unsettled and self.settled_at is None:
+            self.settled_at = time.monotonic()
+            put(self._outcome, "value", literal(str(pending.decision or "no longer open")))
+            put(self._row, "children", (self._outcome,))
+            put(self.box, "_dom_classes", (*self.box._dom_classes, "niu-settled"))
+            loop.get().call_later(LINGER, self._repaint)
+
+    def _click(self, yes: bool) -> None:
+        if not self._clicked and self._pending.stage == "open":
+            self._clicked = True
+            self._decide(yes)
+
+    def _decide(self, yes: bool) -> None:
+        if (wait := self._form.last_edit + TYPING_SETTLES - time.monotonic()) > 0:
+            loop.get().call_later(wait, self._decide, yes)
+            return
+        pending, self._clicked, self._problem = self._pending, False, ""
+        try:
+            same = pending.reply if pending.reply and pending.reply.yes == yes else None
+            pending.send(same or self._reply(yes))
+        except UsageError as error:
+            self._problem = str(error) if pending.stage == "open" else ""
+            self._repaint()
+
+    def _reply(self, yes: bool) -> Reply:
+        pending, values = self._pending, self._form.values()
+        if pending.ask.kind == QUESTION and yes:
+            return pending.answer(values["text"] if pending.takes_free_text else values)
+        return Reply(yes, values["text"] if pending.ask.kind == PLAN else "")
+
+
+class Cards:
+    """The open cards of one turn or of many, oldest first."""
+
+    def __init__(self, widgets: Widgets, repaint: Callable[[], None]) -> None:
+        self.box = widgets.make("Box", "niu-flow")
+        self._cards: dict[Pending, Card] = {}
+        self._repaint = repaint
+
+    def paint(self, runs: list[Run]) -> None:
+        for run in runs:
+            for pending in run.actions.values():
+                if pending.for_person and pending.stage == "open" and pending not in self._cards:
+                    self._cards[pending] = Card(run, pending, self._repaint)
+        for pending, card in list(self._cards.items()):
+            card.paint()
+            if card.settled_at and time.monotonic() - card.settled_at >= LINGER - 0.01:
+                self._cards.pop(pending).widgets.close()
+        put(self.box, "children", tuple(card.box for card in self._cards.values()))
+
+    def close(self, at_once: int) -> None:
+        while self._cards:
+            self._cards.popitem()[1].widgets.close(at_once)

@@ -1,0 +1,56 @@
+"""Colours code, at a cost that a hostile block cannot raise."""
+
+from functools import cache
+from html import escape
+
+from pygments.lexer import Lexer
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, _TokenType
+
+# Lexers are regular expressions, so only well-worn ones get to see a server's text.
+_LANGUAGES = {
+    *("bash", "sh", "shell", "zsh", "powershell", "c", "cpp", "c++", "csharp", "css", "diff"),
+    *("docker", "dockerfile", "go", "html", "xml", "ini", "toml", "yaml", "json", "java"),
+    *("javascript", "js", "typescript", "ts", "julia", "kotlin", "latex", "tex", "php"),
+    *("python", "py", "python3", "r", "ruby", "rust", "scala", "sql", "postgresql", "swift"),
+}
+_CLASSES = (
+    (Comment, "hl-c"),
+    (Keyword, "hl-k"),
+    (Operator.Word, "hl-k"),
+    (Name.Tag, "hl-k"),
+    (String, "hl-s"),
+    (Generic.Deleted, "hl-s"),
+    (Number, "hl-n"),
+    (Generic.Inserted, "hl-n"),
+    (Name.Function, "hl-f"),
+    (Name.Class, "hl-f"),
+    (Name.Builtin, "hl-b"),
+)
+LONGEST_LINE = 400
+LINES_AT_ONCE = 200
+
+
+def highlighted(code: str, language: str) -> str:
+    lines = code.splitlines(keepends=True)
+    if language not in _LANGUAGES or any(len(line) > LONGEST_LINE for line in lines):
+        return escape(code, quote=False)
+    html = []
+    for start in range(0, len(lines), LINES_AT_ONCE):
+        part = "".join(lines[start : start + LINES_AT_ONCE])
+        for kind, text in _lexer(language).get_tokens(part):
+            css, text = _css(kind), escape(text, quote=False)
+            html.append(f'<span class="{css}">{text}</span>' if css else text)
+    return "".join(html)
+
+
+@cache
+def _lexer(language: str) -> Lexer:
+    lexer = get_lexer_by_name(language, stripnl=False, ensurenl=False)
+    lexer.add_filter("tokenmerge")
+    return lexer
+
+
+@cache
+def _css(kind: _TokenType) -> str:
+    return next((css for family, css in _CLASSES if kind in family), "")

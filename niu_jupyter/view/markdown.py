@@ -1,0 +1,125 @@
+"""Markdown to HTML that runs nothing, fetches nothing, and takes a bounded time to make."""
+
+from collections.abc import MutableMapping, Sequence
+from html import escape
+from typing import Any
+
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.rules_block import StateBlock
+from markdown_it.rules_inline import StateInline
+from markdown_it.token import Token
+
+from . import maths
+from .highlight import highlighted
+from .markup import inert, is_safe_link, open_link
+
+LONGEST_ANSWER = 1_000_000
+LONGEST_PARAGRAPH = 100_000
+DEEPEST_NESTING = 30
+PARSER_STEPS = 150_000
+HIGHLIGHTED_CHARACTERS = 400_000
+LONG_TABLE_ROWS = 20
+
+Env = MutableMapping[str, Any]
+
+
+class TooComplex(Exception):
+    """Parsing this would hold up the kernel, so it is shown as plain text."""
+
+
+def render(text: str, references: bool = True) -> str:
+    try:
+        return to_html(parse(text, _FULL if references else _NO_REFERENCES))
+    except TooComplex:
+        return as_plain(text)
+
+
+def as_plain(text: str) -> str:
+    return f'<code class="niu-plain" style="white-space:pre-wrap">{escape(text, False)}</code>'
+
+
+def parse(text: str, parser: MarkdownIt | None = None) -> list[Token]:
+    if len(text) > LONGEST_ANSWER or text.count("|") + text.count("\n") > PARSER_STEPS:
+        raise TooComplex
+    return (parser or _FULL).parse(text, {"steps": 0})
+
+
+def outline(text: str) -> list[Token]:
+    """The blocks alone, which is much cheaper than a whole parse."""
+    return parse(text, _BLOCKS_ONLY)
+
+
+def to_html(tokens: Sequence[Token]) -> str:
+    return str(_FULL.renderer.render(tokens, _FULL.options, {"highlighted": 0}))
+
+
+def _spend(env: Env, steps: int) -> None:
+    env["steps"] += steps
+    if env["steps"] > PARSER_STEPS:
+        raise TooComplex
+
+
+def _guard_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    _spend(state.env, 1)
+    if state.level > DEEPEST_NESTING or len(state.tokens) > 2 * PARSER_STEPS:
+        raise TooComplex
+    return False
+
+
+def _guard_inline(state: StateInline, silent: bool) -> bool:
+    # Some rules search the rest of the paragraph, so a step costs more in a long one.
+    _spend(state.env, 1 + len(state.src) // 10_000)
+    if len(state.src) > LONGEST_PARAGRAPH:
+        raise TooComplex
+    return False
+
+
+class _Renderer(RendererHTML):
+    def text(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+        return inert(tokens[idx].content)
+
+    def link_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+        return open_link(str(tokens[idx].attrs["href"]))
+
+    def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+        label = inert(tokens[idx].content or "image")
+        return f"{open_link(str(tokens[idx].attrs['src']))}{label} (image)</a>"
+
+    def fence(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+        token = tokens[idx]
+        env["highlighted"] += len(token.content)
+        affordable = env["highlighted"] <= HIGHLIGHTED_CHARACTERS
+        language = token.info.strip().partition(" ")[0].lower() if affordable else ""
+        code = highlighted(token.content, language)
+        return f"<pre{self.renderAttrs(token)}><code>{code}</code></pre>\n"
+
+    def table_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+        # A long table streams in pieces, whose columns line up only if their widths are fixed.
+        first, last = tokens[idx].map or (0, 0)
+        if last - first - 2 > LONG_TABLE_ROWS or "class" in tokens[idx].attrs:
+            tokens[idx].attrJoin("class", "niu-long")
+        return self.renderToken(tokens, idx, options, env)
+
+
+def _maths(self: RendererHTML, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
+    return maths.html(tokens[idx].type, tokens[idx].content)
+
+
+class _Parser(MarkdownIt):
+    def __init__(self) -> None:
+        options = {"html": False, "breaks": True, "maxNesting": DEEPEST_NESTING + 5}
+        super().__init__("commonmark", options, renderer_cls=_Renderer)
+        self.enable(["table", "strikethrough"]).use(maths.plugin)
+        self.block.ruler.before("table", "guard", _guard_block, {"alt": ["paragraph", "blockquote"]})
+        self.inline.ruler.before("text", "guard", _guard_inline)
+        for kind in maths.KINDS:
+            self.add_render_rule(kind, _maths)
+
+    def validateLink(self, url: str) -> bool:
+        return is_safe_link(url)
+
+
+_FULL = _Parser()
+_BLOCKS_ONLY = _Parser().disable(["inline", "text_join"])
+_NO_REFERENCES = _Parser().disable("reference")  # a link definition would hide its line

@@ -1,0 +1,107 @@
+"""The HTML of a turn's parts. Live and saved output are both built from these."""
+
+from html import escape
+
+from ..core.actions import Ask
+from ..core.errors import ServiceError
+from ..core.events import Image
+from ..core.state import TurnState
+from ..core.steps import Step, ToolCall
+from ..core.text import visible
+from . import markdown, wording
+from .markup import inert, link, literal, table, tag
+
+
+def step_head(step: Step, turn_ended: bool) -> str:
+    mark, style, _ = wording.step_state(step, turn_ended)
+    remarks = tag("small", "niu-dim", literal(wording.step_remarks(step, turn_ended)))
+    label = literal(step.label or step.key)
+    return tag("div", "niu-step", f"{tag('span', f'niu-mark niu-{style}', mark)} {label} {remarks}")
+
+
+def tool_call(call: ToolCall) -> str:
+    return _node(f"<code>{escape(visible(call.title))}</code>", call.input, "input")
+
+
+def tool_result(call: ToolCall) -> str:
+    return "" if call.result is None else _node("result", call.result, "result")
+
+
+def reasoning(text: str) -> str:
+    return f'<div class="niu-thought" style="white-space:pre-wrap">{inert(text)}</div>'
+
+
+def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) -> str:
+    opened = " open" if is_open else ""
+    return f'<details class="{css}"{opened}><summary>{summary}</summary>{body}</details>'
+
+
+def step(row: Step, turn_ended: bool) -> str:
+    calls = "".join(tool_call(call) + tool_result(call) for call in row.tool_calls)
+    thought = fold("reasoning", reasoning(row.text)) if row.text else ""
+    return step_head(row, turn_ended) + calls + thought
+
+
+def image(picture: Image) -> str:
+    if picture.trusted:
+        return f'<p><img src="{escape(picture.url)}" alt="A picture from the agent"></p>'
+    how = "To show such pictures, list the host under image_hosts in the profile."
+    shown = "of a kind that is not shown" if picture.url.startswith("data:") else link(picture.url)
+    return f"<p>A picture, not loaded: {shown} {tag('small', 'niu-dim', how)}</p>"
+
+
+def closing(state: TurnState) -> str:
+    """All that stands under the answer: notices, the error, and the footer."""
+    notes = list(state.notices.values())
+    if state.status == "completed" and not state.text.strip() and not state.images:
+        notes.append(wording.EMPTY_ANSWER)
+    badge = [tag("b", "niu-badge", "sandbox")] if state.sandbox else []
+    lines = [" · ".join(badge + list(map(literal, wording.footer(state))))]
+    lines.append(literal(wording.sources(state)))
+    return (
+        "".join(map(notice, notes))
+        + (failure(state.error) if state.error else "")
+        + footer("<br>".join(filter(None, lines)))
+    )
+
+
+def decisions(state: TurnState) -> str:
+    return footer(" · ".join(literal(str(made)) for made in state.decisions) or state.status)
+
+
+def footer(html: str) -> str:
+    return tag("div", "niu-foot", f"<small>{html}</small>")
+
+
+def notice(text: str) -> str:
+    return tag("div", "niu-note", literal(text))
+
+
+def failure(error: ServiceError) -> str:
+    lines = [f"<b>✗ {literal(error.code)}</b> {literal(error.message)} {literal(error.advice)}"]
+    lines += [f"<code>{command}</code> {does}" for command, does in wording.next_steps(error)]
+    if error.request_id:
+        lines.append(tag("small", "niu-dim", f"request id {literal(error.request_id)}"))
+    details = wording.error_rows(error)
+    outage = fold("outage details", table(details), "niu-outage") if details else ""
+    return tag("div", "niu-error", "<br>".join(lines) + outage)
+
+
+def ask(request: Ask, about: str = "") -> str:
+    """Everything that a decision covers. None of it is folded, cut or hidden."""
+    html = tag("div", "niu-dim", literal(about))
+    html += tag("div", "niu-title", literal(wording.ask_title(request)))
+    for tool in request.tools:
+        html += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
+        html += table(wording.value_rows(tool.input))
+    if request.plan:
+        html += tag("div", "niu-answer", markdown.render(visible(request.plan), references=False))
+    html += tag("div", "niu-message", literal(wording.ask_message(request)))
+    if request.url:
+        html += tag("div", "niu-message", link(request.url))
+    return html + table(wording.value_rows(request.rest, "payload"))
+
+
+def _node(title: str, value: object, name: str) -> str:
+    preview = tag("span", "niu-dim", literal(wording.preview(value)))
+    return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or f"no {name}")

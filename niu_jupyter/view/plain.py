@@ -1,0 +1,59 @@
+"""A turn as text, for terminals and for the text/plain half of saved output."""
+
+from textwrap import indent
+
+from ..core.actions import Ask
+from ..core.events import Image
+from ..core.state import TurnState
+from ..core.steps import Step
+from ..core.text import printable, visible
+from . import wording
+
+
+def turn(state: TurnState) -> str:
+    steps = "\n".join(step(row, state.ended) for row in state.steps.rows)
+    pictures = "\n".join(map(image, state.images))
+    notes = "\n".join(map(visible, state.notices.values()))
+    return "\n\n".join(filter(None, [steps, printable(state.text), pictures, notes, closing(state)]))
+
+
+def step(row: Step, turn_ended: bool) -> str:
+    mark, remarks = wording.step_state(row, turn_ended)[0], wording.step_remarks(row, turn_ended)
+    lines = [visible(f"{mark} {row.label or row.key}" + (f" ({remarks})" if remarks else ""))]
+    lines += [f"    {visible(f'{c.title}  {wording.preview(c.input)}')}" for c in row.tool_calls]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def image(picture: Image) -> str:
+    return f"[picture{'' if picture.url.startswith('data:') else f': {visible(picture.url)}'}]"
+
+
+def closing(state: TurnState) -> str:
+    lines = []
+    if error := state.error:
+        lines.append(f"✗ {error}")
+        lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
+        lines += [f"  request id {error.request_id}"] if error.request_id else []
+        lines += [f"  {command} {does}" for command, does in wording.next_steps(error)]
+    elif state.status == "completed" and not state.text.strip() and not state.images:
+        lines.append(wording.EMPTY_ANSWER)
+    lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state)))
+    return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
+
+
+def ask(request: Ask, about: str = "") -> str:
+    lines = [visible(about), visible(wording.ask_title(request))]
+    for tool in request.tools:
+        lines += [f"  {visible(tool.title)}", _values(wording.value_rows(tool.input))]
+    for text in (request.plan, wording.ask_message(request), request.url):
+        lines.append(indent(visible(text), "  "))
+    lines.append(_values(wording.value_rows(request.rest, "payload")))
+    return "\n".join(filter(None, lines))
+
+
+def _values(rows: wording.Rows) -> str:
+    # A value's later lines are marked, so that none can pass for another field.
+    return "\n".join(
+        "    " + f"{visible(name)}: {visible(value)}".replace("\n", "\n      | ")
+        for name, value in rows
+    )

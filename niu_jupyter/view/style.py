@@ -1,0 +1,95 @@
+"""The style sheets. Colours are the host's theme variables, with fallbacks for other hosts."""
+
+import re
+
+_SHARED = """
+.niu { --dim: var(--jp-content-font-color2, #777); --line: var(--jp-border-color2, #8884);
+  --wash: #8881; --accent: var(--jp-brand-color1, #1976d2); --bad: var(--jp-error-color1, #d32f2f);
+  font-family: var(--jp-content-font-family, system-ui, sans-serif); font-size: 14px;
+  line-height: 1.5; overflow-wrap: anywhere; max-width: 60em; padding: 4px 0 }
+.niu summary { cursor: pointer; display: list-item }
+.niu .niu-dim, .niu .niu-foot, .niu .niu-steps > summary { color: var(--dim) }
+.niu small, .niu .niu-steps > summary, .niu .niu-node { font-size: 12px }
+.niu .niu-step { font-size: 13px; margin-left: 14px }
+.niu .niu-step small { margin-left: 6px }
+.niu .niu-mark { display: inline-block; width: 1em }
+.niu .niu-good { color: var(--jp-success-color1, #388e3c) }
+.niu .niu-bad { color: var(--bad) }
+.niu .niu-busy { color: var(--accent) }
+.niu .niu-node { margin-left: 32px }
+.niu .niu-thought { color: var(--dim); font-size: 12px }
+div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border-radius: 3px }
+.niu .niu-answer { font-size: 15px; margin-top: 8px }
+.niu .niu-answer :is(p, ul, ol, table, pre, blockquote) { margin: 0 0 10px }
+.niu .niu-answer li :is(p, ul, ol) { margin: 0 }
+.niu .niu-answer :is(h1, h2, h3, h4, h5, h6):nth-child(n) {
+  font-size: 1.1em; line-height: 1.4; font-weight: 600; margin: 12px 0 6px }
+.niu .niu-answer blockquote { padding: 0 12px; border-left: 3px solid var(--line) }
+.niu .niu-answer pre { background: var(--wash); padding: 8px 12px; white-space: pre-wrap }
+.niu .niu-answer :is(pre code, .niu-plain) { background: none; padding: 0; font-size: 13px }
+div.niu table { border-collapse: collapse; table-layout: auto; font-size: 13px; margin: 2px 0 }
+div.niu table.niu-long { table-layout: fixed; width: 100% }
+div.niu table tbody tr:nth-child(n) { background: none }
+div.niu table :is(th, td) { text-align: left; vertical-align: top; max-width: none;
+  padding: 3px 12px 3px 0; overflow-wrap: break-word }
+.niu .niu-answer :is(th, td) { border-bottom: 1px solid var(--line) }
+div.niu .niu-values th { color: var(--dim); font-weight: 400 }
+div.niu .niu-values td { overflow-wrap: anywhere }
+.niu img { max-width: 100% }
+.niu .niu-note, .niu .niu-error { font-size: 13px; margin: 6px 0; padding: 4px 10px;
+  background: var(--wash); border-left: 3px solid var(--jp-warn-color1, #f57c00) }
+.niu .niu-error { border-color: var(--bad); line-height: 1.7 }
+.niu .niu-badge { font-weight: 500; border: 1px solid var(--line); border-radius: 9px;
+  padding: 0 7px }
+.niu .hl-k { color: var(--jp-mirror-editor-keyword-color, #282); font-weight: 600 }
+.niu .hl-s { color: var(--jp-mirror-editor-string-color, #c44) }
+.niu .hl-n, .niu .hl-b { color: var(--jp-mirror-editor-number-color, #282) }
+.niu .hl-c { color: var(--jp-mirror-editor-comment-color, #488); font-style: italic }
+.niu .hl-f { color: var(--jp-mirror-editor-def-color, #36d) }
+"""
+
+# Widgets are flex boxes by default. Taking their wrappers out of the layout makes the live output
+# flow exactly as the saved one does, and lets the pieces of one block join up.
+_LIVE = """
+.niu.niu-live { display: flow-root; overflow: visible; margin: 0; padding-right: 0 }
+.niu-live :is(.niu-html, .niu-flow), .niu-live .niu-html > div { display: contents;
+  font-size: inherit; line-height: inherit; color: inherit }
+.niu-live .niu-html > label { display: none }
+.niu-live .niu-answer, .niu-live .niu-block { display: block; overflow: visible }
+.niu-live .niu-answer:not(:has(.niu-html > div > *, .niu-answer > *)).widget-box { margin: 0 }
+.niu-live .niu-stop { float: right; width: 64px; height: 24px; line-height: 24px; margin: 0 0 0 8px }
+.niu-live .niu-switch summary { position: relative; width: 90px }
+.niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
+.niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
+.niu-live .niu-switch:has(details:not([open])) + .niu-folded { display: none }
+.niu-live .niu-folded .niu-thought { margin-left: 32px }
+.niu-live .niu-answer .niu-to:nth-child(n) { margin-bottom: 0; padding-bottom: 0 }
+.niu-live .niu-answer .niu-from:nth-child(n) { margin-top: 0; padding-top: 0 }
+.niu-live .niu-answer p:is(.niu-to, .niu-from) { display: inline }
+.niu-live .niu-answer p.niu-from:not(.niu-to)::after { content: ""; display: block; height: 10px }
+.niu-live .niu-card { border: 1px solid var(--accent); border-radius: 6px; padding: 10px 14px;
+  margin: 8px 0; clear: both; overflow: hidden }
+.niu-live .niu-card.niu-settled { border-color: var(--line); opacity: .6 }
+.niu-live .niu-title { font-weight: 600; margin-bottom: 4px }
+.niu-live .niu-tool { margin-top: 6px }
+.niu-live .niu-message { white-space: pre-wrap; margin-bottom: 6px }
+.niu-live .niu-buttons { margin-top: 8px; min-height: 32px; align-items: center; gap: 6px }
+.niu-live .widget-button { border-radius: 4px }
+.niu-live .niu-buttons .widget-button { width: 104px; margin: 2px 0 }
+.niu-live .niu-input { width: min(100%, 34em); height: auto; margin: 6px 0 0; flex-wrap: wrap;
+  overflow: visible }
+.niu-live .niu-input > .widget-label { width: 100%; max-width: none; text-align: left;
+  white-space: normal; line-height: 1.7 }
+.niu-live .niu-input.widget-checkbox { margin: 2px 0 0 }
+.niu-live .niu-input.widget-checkbox > .widget-label:first-child { display: none }
+.niu-live .niu-group { font-size: 13px; margin-top: 8px }
+.niu-live progress { width: min(60%, 24em); accent-color: var(--accent); margin-right: 10px }
+"""
+
+
+def _sheet(css: str) -> str:
+    return "<style>" + re.sub(r"\s*([{};,>])\s*|(:) ", r"\1\2", " ".join(css.split())) + "</style>"
+
+
+SAVED = _sheet(_SHARED)
+LIVE = _sheet(_SHARED + _LIVE)

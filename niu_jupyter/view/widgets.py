@@ -1,0 +1,90 @@
+"""Makes stock widgets, and keeps hold of them so that every one gets closed."""
+
+from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+
+import ipywidgets
+
+from .clock import clock
+
+Widget = Any  # ipywidgets has no types
+
+# The comm ids of our open widgets, which is how the kernel tap knows our messages from others'.
+open_ids: set[str] = set()
+
+
+class Widgets:
+    def __init__(self) -> None:
+        self._all: list[Widget] = []
+        self._styles: dict[type, Widget] = {}
+        # Each layout and style is a widget with its own messages, so they are shared.
+        self._layout = self._keep(ipywidgets.Layout())
+
+    def make(self, kind: str, *css: str, **traits: Any) -> Widget:
+        widget_type = getattr(ipywidgets, kind)
+        if style_trait := getattr(widget_type, "style", None):
+            style = style_trait.klass
+            if style not in self._styles:
+                self._styles[style] = self._keep(style())
+            traits["style"] = self._styles[style]
+        widget = widget_type(layout=self._layout, _dom_classes=css, **traits)
+        return self._keep(widget, len(traits.get("value", "")) if "HTML" in kind else 0)
+
+    def html(self, value: str = "", *css: str, maths: bool = False) -> Widget:
+        return self.make("HTMLMath" if maths else "HTML", "niu-html", *css, value=value)
+
+    def button(self, label: str, on_click: Callable[[], None], *css: str, **traits: Any) -> Widget:
+        button = self.make("Button", *css, description=label, **traits)
+        button.on_click(lambda _: on_click())
+        return button
+
+    def close(self, at_once: int = 0) -> None:
+        """Close a number of widgets now and the rest on the clock, since each is a message."""
+        context = copy_context()
+        for count, widget in enumerate(reversed(self._all)):
+            if count < at_once:
+                _close(widget)
+            else:
+                clock.eventually(partial(_close, widget), context)
+        self._all.clear()
+
+    def _keep(self, widget: Widget, size: int = 0) -> Widget:
+        self._all.append(widget)
+        open_ids.add(widget.model_id)
+        clock.charge(size)
+        return widget
+
+
+class Column:
+    """A growing list of widgets. They sit in groups, so that adding one does not resend them all."""
+
+    GROUP = 24
+
+    def __init__(self, widgets: Widgets, *css: str) -> None:
+        self._widgets = widgets
+        self.box = widgets.make("Box", *css)
+
+    def append(self, *added: Widget) -> Widget:
+        """Returns the group that holds them."""
+        groups = self.box.children
+        if groups and len(groups[-1].children) < self.GROUP:
+            put(groups[-1], "children", (*groups[-1].children, *added))
+        else:
+            group = self._widgets.make("Box", "niu-flow", children=added)
+            put(self.box, "children", (*groups, group))
+        return self.box.children[-1]
+
+
+def put(widget: Widget, trait: str, value: Any) -> None:
+    if getattr(widget, trait) != value:
+        setattr(widget, trait, value)
+        clock.charge(len(value) if isinstance(value, str) else 0)
+
+
+def _close(widget: Widget) -> None:
+    if widget.comm is not None:
+        open_ids.discard(widget.model_id)
+        widget.close()
+        clock.charge()

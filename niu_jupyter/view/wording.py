@@ -1,0 +1,124 @@
+"""What a turn's output says, in words that the HTML and the plain text share."""
+
+from typing import Any
+
+from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask
+from ..core.errors import ServiceError
+from ..core.state import TurnState
+from ..core.steps import Step
+from ..core.text import as_text, counted, one_line
+
+Rows = list[tuple[str, str]]
+
+EMPTY_ANSWER = "The agent finished with an empty answer."
+_TITLES = {
+    PLAN: "Follow this plan?",
+    QUESTION: "The agent asks",
+    AUTH: "A connector is not connected",
+}
+_NEXT_STEPS = {
+    "retry": [("%niu retry", "asks again, as a new turn")],
+    "replay": [("%niu replay", "reads the stored result with the same key; no new turn")],
+    "history": [
+        ("%niu history", "shows what happened, since this turn may have had effects"),
+        ("%niu retry --force", "then asks again, as a new turn"),
+    ],
+    "cancel": [
+        ("%niu cancel", "stops the turn on the server"),
+        ("%niu history", "shows what happened"),
+    ],
+}
+
+
+def seconds(amount: float) -> str:
+    return f"{amount:.1f} s"
+
+
+def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
+    """A mark, a style, and a word wherever the mark alone would not do."""
+    if not step.finished:
+        return ("○", "idle", "unfinished") if turn_ended else ("◐", "busy", step.status or "running")
+    if step.status in ("completed", "success", "done", "ok"):
+        return "✓", "good", ""
+    if step.status in ("failed", "error", "rejected"):
+        return "✗", "bad", step.status
+    return "○", "idle", step.status
+
+
+def step_remarks(step: Step, turn_ended: bool) -> str:
+    remarks = [
+        step_state(step, turn_ended)[2],
+        "result withheld" if any(call.withheld for call in step.tool_calls) else "",
+        "" if step.duration is None else seconds(step.duration / 1000),
+    ]
+    return " · ".join(filter(None, remarks))
+
+
+def value_rows(value: Any, name: str = "input") -> Rows:
+    named = value if isinstance(value, dict) else {} if value is None else {name: value}
+    return [(key, as_text(item, indent=2) or '""') for key, item in named.items()]
+
+
+def preview(value: Any) -> str:
+    return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value)), 70)
+
+
+def footer(state: TurnState) -> list[str]:
+    tokens = state.usage.get("total_tokens")
+    parts = [
+        {"running": "working…", "waiting": "waiting for a decision", "completed": ""}.get(
+            state.status, state.status
+        ),
+        as_text(state.usage.get("model") or ""),
+        counted(tokens, "token") if isinstance(tokens, int) else "",
+        "" if state.seconds is None else seconds(state.seconds),
+        *map(str, state.decisions),
+        "anonymised" if state.anonymization else "",
+        "synthetic ids (%niu history has the real ones)" if state.synthetic_ids else "",
+    ]
+    return [part for part in parts if part]
+
+
+def sources(state: TurnState) -> str:
+    def name(source: dict[str, Any]) -> str:
+        title = source.get("title") or source.get("name")
+        if not title:
+            title = f"file {source['file_id']}" if "file_id" in source else source
+        score = source.get("score")
+        return as_text(title) + (f" ({score:.2f})" if isinstance(score, float) else "")
+
+    names = ", ".join(map(name, state.sources))
+    return f"{counted(len(state.sources), 'source')}: {names}" if names else ""
+
+
+def error_rows(error: ServiceError) -> Rows:
+    skipped = ("request_id", "schema_version")
+    return [(name, as_text(value)) for name, value in error.details.items() if name not in skipped]
+
+
+def next_steps(error: ServiceError) -> Rows:
+    return _NEXT_STEPS[error.next_step]
+
+
+def ask_title(ask: Ask) -> str:
+    if not ask.answerable:
+        return f"The agent waits for something that this client cannot answer: {ask.kind}"
+    if ask.kind == TOOL:
+        many = len(ask.tools) > 1
+        return f"Run all {len(ask.tools)} of these tools?" if many else "Run this tool?"
+    return _TITLES[ask.kind]
+
+
+def ask_message(ask: Ask) -> str:
+    if ask.kind != AUTH:
+        return ask.message
+    return (
+        f"The agent needs {ask.connector or 'a connector'}, which can only be connected in the "
+        "service's own UI. Connect it there, or cancel."
+    )
+
+
+def failed_send(error: ServiceError, in_doubt: bool) -> str:
+    if in_doubt:
+        return f"{error.message} Your decision may have arrived, so only it can be sent again."
+    return f"Not sent. {error.message} {error.advice}"
