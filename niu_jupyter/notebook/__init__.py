@@ -1,0 +1,1 @@
+"""The magics, and everything else that knows about IPython and the kernel."""

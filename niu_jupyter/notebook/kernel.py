@@ -1,0 +1,116 @@
+"""The one file that leans on ipykernel's internals.
+
+A kernel queues widget messages behind the running cell, so a button could never answer a cell that
+waits for it. While one of our cells waits, the tap takes the messages for our own widgets out of the
+shell stream, and that cell delivers them. Everything else goes to the kernel as before, in order.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks for all widgets
+_COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
+_POLLIN = 1
+
+
+def accepts_input(kernel: Any) -> bool:
+    """False under nbval, nbconvert and papermill, whose requests say that nobody can type."""
+    return bool(getattr(kernel, "_allow_stdin", False))
+
+
+def can_tap(kernel: Any) -> bool:
+    needs = ("session", "comm_manager", "get_parent", "_publish_status")
+    receiver = getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)
+    return callable(receiver) and all(hasattr(kernel, name) for name in needs)
+
+
+class Tap:
+    def __init__(self, shell: Any, ours: Container[str], on_reload: Callable[[], None]) -> None:
+        self._kernel, self._events = shell.kernel, shell.events
+        self._ours, self._on_reload = ours, on_reload
+        self._stream = self._kernel.shell_stream
+        self._original = self._stream._recv_callback
+        self._lock = threading.Lock()
+        self._kept: deque[Any] = deque()
+        self._waiters: list[Callable[[], None]] = []
+        self._control_comm: str | None = None
+        self._cell = self._kernel.get_parent("shell")
+        # ipykernel 7 receives on a thread of its own. Before it, a waiting cell has to look.
+        self.must_poll = getattr(self._kernel, "shell_channel_thread", None) is None
+        self._stream._recv_callback = self._receive
+        self._events.register("pre_run_cell", self._cell_began)
+        self._events.register("post_run_cell", self._cell_ended)
+
+    def remove(self) -> None:
+        if self._stream._recv_callback == self._receive:
+            self._stream._recv_callback = self._original
+        self._events.unregister("pre_run_cell", self._cell_began)
+        self._events.unregister("post_run_cell", self._cell_ended)
+
+    @contextmanager
+    def holding(self, wake: Callable[[], None]) -> Iterator[None]:
+        """Keep our widgets' messages, calling `wake` for each. None is left undelivered."""
+        with self._lock:
+            self._waiters.append(wake)
+        try:
+            yield
+        finally:
+            try:
+                self.deliver()
+            finally:
+                with self._lock:
+                    self._waiters.remove(wake)
+                self.deliver()
+
+    def poll(self) -> None:
+        if self.must_poll:
+            self._stream.flush(_POLLIN)
+
+    def deliver(self) -> None:
+        kernel = self._kernel
+        while self._kept:
+            identities, frames = kernel.session.feed_identities(self._kept.popleft(), copy=False)
+            message = kernel.session.deserialize(frames, content=True, copy=False)
+            try:
+                getattr(kernel.comm_manager, message["msg_type"])(self._stream, identities, message)
+            finally:
+                # The browser holds back a widget's next edit until it sees idle for this one.
+                kernel._publish_status("idle", "shell", parent=message)
+                if self._cell:
+                    kernel._publish_status("busy", "shell", parent=self._cell)
+
+    def _receive(self, frames: Any) -> Any:
+        if self._is_ours(frames):
+            with self._lock:
+                if self._waiters:
+                    self._kept.append(frames)
+                    for wake in self._waiters:
+                        wake()
+                    return None
+        return self._original(frames)
+
+    def _is_ours(self, frames: Any) -> bool:
+        session = self._kernel.session
+        try:
+            # Without its content a message's signature is checked but not used up.
+            parts = session.feed_identities(frames, copy=False)[1]
+            message = session.deserialize(parts, content=False, copy=False)
+            if message["msg_type"] not in _COMM_MESSAGES:
+                return False
+            content = session.unpack(message["content"])
+            comm_id = content["comm_id"]
+            if content.get("target_name") == _CONTROL_TARGET:
+                self._control_comm = comm_id
+                self._on_reload()
+            return comm_id == self._control_comm or comm_id in self._ours
+        except Exception:
+            return False  # the kernel reports a malformed message in its own way
+
+    def _cell_began(self, _: object = None) -> None:
+        self._cell = self._kernel.get_parent("shell")
+
+    def _cell_ended(self, _: object = None) -> None:
+        self._cell = None

@@ -1,0 +1,46 @@
+"""What the magics remember between cells: the chat on each server, and the last turn."""
+
+import keyword
+from typing import Any
+
+from ..client import config
+from ..client.chat import Chat
+from ..client.connection import Connection, connect
+from ..client.profile import Profile
+from ..client.turn import Turn
+from ..core.errors import UsageError
+from .present import present
+
+
+class Session:
+    def __init__(self, shell: Any, settings: Any) -> None:
+        self.shell, self.settings = shell, settings
+        self.last: Turn | None = None
+        self._chats: dict[Connection, Chat] = {}
+
+    def profile(self, flags: dict[str, Any]) -> Profile:
+        name = flags.get("--profile") or self.settings.profile
+        return config.resolve(name, protocol=flags.get("--protocol"), agent=flags.get("--agent"))
+
+    def chat(self, flags: dict[str, Any]) -> Chat:
+        """The chat that these flags mean. It becomes the current one only when a turn is sent."""
+        if "--new" in flags and "--chat" in flags:
+            raise UsageError("--new starts a chat and --chat joins one. Keep one of them.")
+        if not flags.get("--chat", "?").strip():
+            raise UsageError("--chat needs the id of a chat, and this one is empty.")
+        connection = connect(self.profile(flags))
+        if "--new" in flags or "--chat" in flags or connection not in self._chats:
+            return Chat._of(connection.conversation(flags.get("--chat")))
+        return self._chats[connection]
+
+    def bind(self, flags: dict[str, Any], value: object) -> None:
+        if name := flags.get("--output"):
+            if not name.isidentifier() or keyword.iskeyword(name):
+                raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
+            self.shell.user_ns[name] = value
+
+    def run(self, turn: Turn, flags: dict[str, Any]) -> None:
+        self.bind(flags, turn)
+        self.last = turn
+        self._chats[turn._run.conversation.connection] = turn.chat
+        present(turn, flags.get("--plain", self.settings.plain), "--background" in flags)
