@@ -1,0 +1,84 @@
+"""What the built-in agent can do with what is in the prompt: tables, errors and short texts."""
+
+import builtins
+import csv
+import json
+import re
+from collections import Counter
+from statistics import fmean
+
+from .speaker import Skill, Speaker, table
+
+_TABLE = r"(?ms-i:^```csv\n(.*?)^```)"
+_ERROR = r"(?m-i:^(?:\w+\.)*(\w*(?:Error|Exception))(?:: (.*))?$)"
+_HINTS = {
+    "KeyError": "Compare the spelling and the letter case with the keys or columns that exist.",
+    "NameError": "Check the spelling, and that the cell which defines it has run.",
+    "IndexError": "Positions start at 0, so the last one is the length minus 1.",
+    "ZeroDivisionError": "Check for zero before you divide.",
+    "TypeError": "Look at the `type()` of each value on that line.",
+}
+HIGHEST_COUNT = 100_000
+
+
+async def explain(speaker: Speaker, prompt: str) -> None:
+    kind, detail = re.findall(_ERROR, prompt)[-1]
+    meaning = getattr(builtins, kind).__doc__.splitlines()[0] if hasattr(builtins, kind) else ""
+    said = f"The cell raised **{kind}**" + (f" with `{detail}`." if detail else ".")
+    hint = _HINTS.get(kind, "The last lines of the traceback show where it happened.")
+    await speaker.say(f"{said} {meaning}\n\n{hint}")
+
+
+async def about_table(speaker: Speaker, prompt: str) -> None:
+    head, *rows = list(csv.reader(re.findall(_TABLE, prompt)[0].splitlines())) or [[]]
+    columns = {name: [row[at] for row in rows if len(row) > at] for at, name in enumerate(head)}
+    numbers = {name: found for name, cells in columns.items() if (found := _numbers(cells))}
+    words = [name for name in columns if name not in numbers and columns[name]]
+    question = re.sub(_TABLE, "", prompt)
+    if numbers and words and re.search(r"\bcode\b", question, re.IGNORECASE):
+        frame = re.search(r"`(\w+)`", question)
+        group, amount = (_first_named(names, question) for names in (words, list(numbers)))
+        code = f"{frame[1] if frame else 'df'}.groupby({group!r})[{amount!r}].sum()"
+        await speaker.say(f"This adds up {amount} for each {group}:\n\n```python\n{code}\n```")
+        return
+    summary = [
+        (name, f"from {min(found):g} to {max(found):g}, mean {fmean(found):g}")
+        for name, found in numbers.items()
+    ]
+    for name in words:
+        counts = Counter(columns[name])
+        summary.append((name, f"{len(counts)} distinct, most often {counts.most_common()[0][0]}"))
+    await speaker.say(f"I was given {len(rows)} rows.\n\n{table(['Column', 'Values'], summary)}")
+
+
+async def classify(speaker: Speaker, prompt: str) -> None:
+    hits = await speaker.use("search_documents", query=prompt.partition(":")[2].strip()[:500])
+    topic, article = (
+        (hits[0]["file"].rpartition(".")[0], hits[0]["heading"]) if hits else (None, None)
+    )
+    await speaker.say(f"```json\n{json.dumps({'topic': topic, 'article': article})}\n```")
+
+
+async def count(speaker: Speaker, prompt: str) -> None:
+    last = min(int(re.findall(r"count to (\d{1,9})", prompt.lower())[0]), HIGHEST_COUNT)
+    await speaker.say(", ".join(map(str, range(1, last + 1))) + ".")
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    try:
+        return [float(cell) for cell in cells if cell]
+    except ValueError:
+        return []
+
+
+def _first_named(names: list[str], question: str) -> str:
+    asked = question.splitlines()[0].lower()
+    return next((name for name in names if name.lower() in asked), names[0])
+
+
+RULES: list[tuple[str, Skill]] = [
+    (r"^classify\b[^:\n]{0,200}:", classify),
+    (_ERROR, explain),
+    (_TABLE, about_table),
+    (r"\bcount to \d", count),
+]

@@ -1,0 +1,105 @@
+"""What all routes share, and those that both protocols have."""
+
+import asyncio
+import hmac
+import json
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from tornado.iostream import StreamClosedError
+from tornado.web import Finish, RequestHandler
+
+from .chats import Chat, Service
+from .turn import Turn
+
+HISTORY_PAGE = 20
+
+
+class Route(RequestHandler):
+    @property
+    def service(self) -> Service:
+        service: Service = self.settings["service"]
+        return service
+
+    def set_default_headers(self) -> None:
+        self.set_header("Server", "niu-sandbox")
+
+    def compute_etag(self) -> None:
+        return None
+
+    def prepare(self) -> None:
+        given = self.request.headers.get("Authorization", "").encode()
+        if not hmac.compare_digest(given, f"Bearer {self.service.token}".encode()):
+            self.refuse(401, "The sandbox needs the token that it printed when it started.")
+
+    def refuse(self, status: int, message: str) -> NoReturn:
+        self.set_status(status)
+        raise Finish({"error": {"message": message}})
+
+    def field(self, name: str, kind: type, default: Any = ...) -> Any:
+        """One field of the JSON body. With no default it is required."""
+        if not hasattr(self, "_fields"):
+            try:
+                self._fields = json.loads(self.request.body)
+            except (ValueError, RecursionError):
+                self._fields = None
+        if not isinstance(self._fields, dict):
+            self.refuse(400, "The body must be a JSON object.")
+        value = self._fields.get(name, default)
+        if value is ... or (value is not default and not isinstance(value, kind)):
+            self.refuse(422, f"{name} must be given, as {kind.__name__}.")
+        return value
+
+    def prompt(self) -> str:
+        return str(self.field("content", str)).strip() or self.refuse(422, "content is empty.")
+
+    def chat(self, chat_id: str) -> Chat:
+        return self.service.chats.get(chat_id) or self.refuse(404, "There is no such chat.")
+
+    async def relay(
+        self, turn: Turn, encode: Callable[[str, Any], str], ping_after: float | None = None
+    ) -> None:
+        """Write the turn's events until it ends or the client goes."""
+        connection: Any = self.request.connection
+        connection.stream.set_nodelay(True)
+        kind = ""
+        try:
+            while kind != "end":
+                if turn.events.empty():
+                    await self.flush()
+                try:
+                    async with asyncio.timeout(ping_after):
+                        kind, data = await turn.events.get()
+                except TimeoutError:
+                    kind, data = "ping", None
+                if kind == "cut":
+                    await self.flush()
+                    connection.close()
+                    return
+                self.write(encode(kind, data))
+        except StreamClosedError:
+            pass
+
+
+class History(Route):
+    def get(self, chat_id: str) -> None:
+        rows, cursor = self.chat(chat_id).rows(), self.get_query_argument("cursor", "0")
+        if not cursor.isdecimal() or len(cursor) > 9:
+            self.refuse(422, "cursor must be one that a page gave.")
+        end = int(cursor) + HISTORY_PAGE
+        following = str(end) if end < len(rows) else None
+        self.finish({"data": rows[int(cursor) : end], "meta": {"next_cursor": following}})
+
+
+class Outbox(Route):
+    def get(self) -> None:
+        self.finish({"data": self.service.tools.outbox})
+
+
+class Unknown(Route):
+    def prepare(self) -> None:
+        super().prepare()
+        self.refuse(404, "There is no such path.")
+
+
+ROUTES: list[Any] = [("/outbox", Outbox)]

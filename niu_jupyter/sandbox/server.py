@@ -1,0 +1,66 @@
+"""Starts and stops the server, on a thread and an event loop of its own."""
+
+import asyncio
+import secrets
+import socket
+import threading
+from concurrent.futures import Future
+from typing import Any
+
+from tornado.httpserver import HTTPServer
+from tornado.netutil import bind_sockets
+from tornado.web import Application
+
+from . import ndjson_routes, routes, sse_routes
+from .chats import Service
+from .library import Library
+from .rules import RuleAgent
+from .tools import Toolbox
+
+
+class Sandbox:
+    """A running server on loopback. The built-in agent pauses `pace` seconds after a word."""
+
+    def __init__(self, *, port: int = 0, pace: float = 0.02) -> None:
+        self.token = secrets.token_urlsafe(24)
+        self._service = Service(RuleAgent(pace), Toolbox(Library.bundled()), self.token)
+        sockets = bind_sockets(port, "127.0.0.1")
+        self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
+        self._closing: Future[None] = Future()
+        self._thread = threading.Thread(
+            target=lambda: asyncio.run(self._serve(sockets)), name="niu-sandbox", daemon=True
+        )
+        self._thread.start()
+
+    @property
+    def outbox(self) -> list[dict[str, Any]]:
+        """Every mail that the agent has sent. None leaves this process."""
+        return list(self._service.tools.outbox)
+
+    def close(self) -> None:
+        if not self._closing.done():
+            self._closing.set_result(None)
+        self._thread.join()
+
+    def __enter__(self) -> "Sandbox":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Sandbox at {self.url}>"
+
+    async def _serve(self, sockets: list[socket.socket]) -> None:
+        application = Application(
+            [*routes.ROUTES, *sse_routes.ROUTES, *ndjson_routes.ROUTES],
+            default_handler_class=routes.Unknown,
+            service=self._service,
+            log_function=lambda _: None,  # in a kernel, the log would land in the user's cell
+        )
+        server = HTTPServer(application)
+        server.add_sockets(sockets)
+        await asyncio.wrap_future(self._closing)
+        server.stop()
+        await server.close_all_connections()
+        await self._service.stop_turns()

@@ -1,0 +1,90 @@
+"""The tools that an agent can call."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .library import Library
+
+Sources = dict[int, dict[str, Any]]  # by file id
+
+
+class ToolError(Exception):
+    """The call was wrong. The message goes back to the agent."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    server: str
+    label: str
+    description: str
+    parameters: dict[str, str]  # each is required text, with its description
+    function: Callable[..., Any]
+    has_effect: bool = False
+
+    def check(self, given: Any) -> None:
+        fits = isinstance(given, dict) and given.keys() == self.parameters.keys()
+        if not fits or not all(isinstance(value, str) for value in given.values()):
+            names = ", ".join(self.parameters)
+            raise ToolError(f"{self.name} takes a JSON object with exactly these strings: {names}.")
+
+    def run(self, given: Any, sources: Sources) -> Any:
+        self.check(given)
+        return self.function(sources, **given)
+
+
+class Toolbox:
+    def __init__(self, library: Library) -> None:
+        self.library = library
+        self.outbox: list[dict[str, Any]] = []
+        tools = [
+            Tool(
+                "search_documents",
+                "sandbox",
+                "Searching the library",
+                "Search the user's documents by keywords, and get the best passages.",
+                {"query": "A few keywords."},
+                self._search,
+            ),
+            Tool(
+                "lookup_order",
+                "sandbox",
+                "Looking up the order",
+                "Get the orders that have this number or this status.",
+                {"order": "A number such as 8842, or a status such as delayed."},
+                self._orders,
+            ),
+            Tool(
+                "gmail_send",
+                "gmail",
+                "Sending a mail",
+                "Send a mail. It goes to a local outbox and reaches nobody.",
+                {"to": "One address.", "subject": "The subject.", "body": "The text."},
+                self._send,
+                has_effect=True,
+            ),
+        ]
+        self.by_name = {t.name: t for t in tools if library.orders or t.name != "lookup_order"}
+
+    def _search(self, sources: Sources, query: str) -> list[dict[str, Any]]:
+        hits = self.library.search(query)
+        for hit in hits:
+            if hit.score > sources.get(hit.file_id, {}).get("score", -1):
+                source = {"file_id": hit.file_id, "title": hit.file, "score": hit.score}
+                sources[hit.file_id] = {"workspace_id": 1, **source}
+        return [{"file": hit.file, "heading": hit.heading, "text": hit.text} for hit in hits]
+
+    def _orders(self, _: Sources, order: str) -> list[dict[str, str]]:
+        wanted = order.strip().lower()
+        found = [each for each in self.library.orders if wanted in (each["id"], each["status"])]
+        if not found:
+            raise ToolError(f"There is no order {order}.")
+        return found
+
+    def _send(self, _: Sources, to: str, subject: str, body: str) -> dict[str, str]:
+        if not re.fullmatch(r"[^@\s]+@[^@\s]+", to):
+            raise ToolError("to must be one mail address.")
+        self.outbox.append({"to": to, "subject": subject, "body": body})
+        return {"sent_to": to}

@@ -1,0 +1,209 @@
+"""One turn on the server: all that an agent can do in it, and the record that it leaves."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, Protocol
+
+from .failure import TurnFailure
+from .tools import Toolbox, ToolError
+
+REJECTED = "The user rejected this call, so it did not run."
+NOT_ASKED = "This call needs an approval, which cannot be asked here, so it did not run."
+
+
+class Agent(Protocol):
+    model: str
+
+    async def respond(self, turn: "Turn") -> None: ...
+
+
+class Turn:
+    def __init__(
+        self,
+        id: int,
+        chat_id: str,
+        prompt: str,
+        tools: Toolbox,
+        chat: Sequence["Turn"],
+        metadata: dict[str, Any] | None = None,
+        connected: bool = False,  # an action could reach the client
+        trusted: bool = False,  # the client asked not to be asked
+        pictures: bool = False,
+    ) -> None:
+        self.id, self.chat_id, self.prompt, self.tools = id, chat_id, prompt, tools
+        self.metadata, self.trusted, self.pictures = metadata or {}, trusted, pictures
+        self.can_ask = connected and not trusted
+        self.status = "running"
+        self.failure: TurnFailure | None = None
+        self.usage: dict[str, Any] = {"prompt_tokens": 0, "completion_tokens": 0}
+        self.notes: list[dict[str, Any]] = []  # whatever the agent wants to find again later
+        self.actions: dict[str, tuple[str, asyncio.Future[Any]]] = {}
+        self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
+        self.ended = asyncio.Event()
+        self._chat, self._position, self._connected = chat, len(chat), connected
+        self._created = _now()
+        self._words: list[str] = []
+        self._steps: list[dict[str, Any]] = []
+        self._sources: dict[int, dict[str, Any]] = {}
+        self._thought: _Thought | None = None
+
+    @property
+    def earlier(self) -> Sequence["Turn"]:
+        return self._chat[: self._position]
+
+    @property
+    def text(self) -> str:
+        return "".join(self._words)
+
+    def start(self, agent: Agent) -> None:
+        self.usage["model"] = agent.model
+        self._task = asyncio.create_task(agent.respond(self))
+        self._task.add_done_callback(self._end)
+
+    def cancel(self) -> None:
+        self._task.cancel()
+
+    def emit(self, kind: str, data: Any = None) -> None:
+        self.events.put_nowait((kind, data))
+
+    def say(self, text: str, replace: bool = False) -> None:
+        self._end_thought()
+        if replace:
+            self._words.clear()
+        self._words.append(text)
+        self.emit("delta", {"text": text, "replace": replace})
+
+    def think(self, text: str) -> None:
+        if not self._thought:
+            self._thought = _Thought(self._step("reasoning", "Thinking", "running"))
+        self.emit("thinking", text)
+        if self._thought.grow(text):
+            self._report(self._thought.step, text=self._thought.text)
+
+    async def use(self, *calls: tuple[str, Any], delay: float = 0) -> list[Any]:
+        """Run tools, under one approval if any has an effect. A failure gives {"error": …}."""
+        self._end_thought()
+        made = [(self.tools.by_name[name], _tool_call(name, given)) for name, given in calls]
+        for tool, call in made:
+            call["server"] = tool.server
+        guarded = [call for tool, call in made if tool.has_effect and not self.trusted]
+        steps = [
+            self._step(tool.name, tool.label, "waiting" if call in guarded else "running", call)
+            for tool, call in made
+        ]
+        refusal = NOT_ASKED
+        if guarded and self.can_ask:
+            approved, _ = await self._await_action("tool_approval", {"tools": guarded})
+            refusal = "" if approved else REJECTED
+        results = []
+        for (tool, call), step in zip(made, steps, strict=True):
+            if refusal and call in guarded:
+                self._report(step, status="rejected")
+                results.append({"error": refusal})
+                continue
+            began, status = time.monotonic(), "completed"
+            self.emit(
+                "tool_call", {"id": call["tool_use_id"], "name": tool.name, "input": call["input"]}
+            )
+            await asyncio.sleep(delay)
+            try:
+                results.append(tool.run(call["input"], self._sources))
+            except ToolError as error:
+                results.append({"error": str(error)})
+                status = "failed"
+            self.emit("tool", call["tool_use_id"])
+            self._report(step, status=status, duration=_milliseconds(began))
+        return results
+
+    async def propose(self, plan: str | list[str]) -> tuple[bool, str]:
+        """Whether the plan may go ahead, and the user's feedback."""
+        if not self.can_ask:
+            return self.trusted, ""
+        approved, feedback = await self._await_action("plan_approval", {"plan": plan})
+        return approved, feedback
+
+    async def ask(self, message: str, **how: Any) -> dict[str, Any] | None:
+        """The user's answer, or None. `how` is requestedSchema=…, url=…, or nothing."""
+        if not self.can_ask:
+            return None
+        answer = await self._await_action("elicitation", {"message": message, **how})
+        return None if answer is None else dict(answer)
+
+    async def require_connector(self, name: str) -> None:
+        """Returns when the user cancels, since the sandbox has no UI to connect anything in."""
+        if self._connected:
+            resolution = "connect_in_ui_or_cancel"
+            await self._await_action("auth_required", {"connector": name}, resolution=resolution)
+
+    def prompt_row(self) -> dict[str, Any]:
+        row = {"id": self.id - 1, "chat_id": self.chat_id, "role": "user", "content": self.prompt}
+        return {**row, "created_at": self._created, "metadata": self.metadata}
+
+    def row(self) -> dict[str, Any]:
+        row = {**self.prompt_row(), "id": self.id, "role": "assistant", "content": self.text}
+        row |= {"status": self.status, "steps": self._steps, "anonymization": None}
+        if self.status != "running":
+            total = self.usage["prompt_tokens"] + self.usage["completion_tokens"]
+            fixed = {"total_tokens": total, "reasoning_tokens": 0, "provider": "SANDBOX"}
+            row["usage"] = {**fixed, **self.usage}
+            row["sources"] = sorted(self._sources.values(), key=lambda source: -source["score"])
+        if self.failure and self.status == "failed":
+            row["error"] = self.failure.body()
+        return row
+
+    async def _await_action(self, kind: str, payload: dict[str, Any], **more: str) -> Any:
+        self._end_thought()
+        action_id, answer = f"act_{secrets.token_hex(6)}", asyncio.Future[Any]()
+        self.actions[action_id] = kind, answer
+        self.emit("action", {"kind": kind, "action_id": action_id, "payload": payload, **more})
+        return await answer
+
+    def _step(self, key: str, label: str, status: str, *calls: dict[str, Any]) -> dict[str, Any]:
+        self._steps.append({"key": key, "label": label, "timestamp": _now(), "tool_calls": calls})
+        self._report(self._steps[-1], status=status)
+        return self._steps[-1]
+
+    def _report(self, step: dict[str, Any], **changes: Any) -> None:
+        step.update(changes)
+        self.emit("step", dict(step))
+
+    def _end_thought(self) -> None:
+        if thought := self._thought:
+            self._thought, took = None, _milliseconds(thought.began)
+            self._report(thought.step, status="completed", text=thought.text, duration=took)
+
+    def _end(self, task: asyncio.Task[None]) -> None:
+        self._end_thought()
+        self.status = "cancelled" if task.cancelled() else "completed"
+        if error := None if task.cancelled() else task.exception():
+            if not isinstance(error, TurnFailure):
+                error = TurnFailure("upstream_error", f"The agent raised {type(error).__name__}.")
+            self.failure, self.status = error, "completed" if error.stored else "failed"
+        self.emit("end")
+        self.ended.set()
+
+
+class _Thought:
+    """A step carries its whole text, so a long one is reported ever less often."""
+
+    def __init__(self, step: dict[str, Any]) -> None:
+        self.step, self.text, self.began = step, "", time.monotonic()
+
+    def grow(self, text: str) -> bool:
+        self.text += text
+        return len(self.text) > 1.1 * len(self.step.get("text", ""))
+
+
+def _tool_call(name: str, given: Any) -> dict[str, Any]:
+    return {"tool_use_id": f"call_{secrets.token_hex(6)}", "name": name, "input": given}
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def _milliseconds(since: float) -> int:
+    return round((time.monotonic() - since) * 1000)
