@@ -104,7 +104,9 @@ class Chat:
 def rules(
     allow: str | Iterable[str], allow_unattended: str | Iterable[str], on_action: Decider | None
 ) -> Policy:
-    if on_action is not None and (not callable(on_action) or inspect.iscoroutinefunction(on_action)):
+    if on_action is not None and (
+        not callable(on_action) or inspect.iscoroutinefunction(on_action)
+    ):
         raise UsageError("on_action must be a plain function that takes an Action.")
     return Policy(_tool_names(allow), _tool_names(allow_unattended), on_action)
 

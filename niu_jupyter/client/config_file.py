@@ -64,7 +64,9 @@ def load() -> ConfigFile:
     except UnicodeDecodeError:
         problem = "The file is not UTF-8. Save it again with the encoding UTF-8."
     except tomllib.TOMLDecodeError as error:
-        problem = f"Not valid TOML: {error}. Put text in straight quotes, and a Windows path in '…'."
+        problem = (
+            f"Not valid TOML: {error}. Put text in straight quotes, and a Windows path in '…'."
+        )
     except ConfigError as error:
         problem = str(error)
     raise ConfigError(f"{path}: {problem}")

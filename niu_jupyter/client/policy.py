@@ -54,7 +54,9 @@ async def decide_unattended(run: "Run", pending: Pending) -> None:
     elif pending.stage == "open":
         note = f"{NO[ask.kind][1].capitalize()} {ask.subject}: nobody is here to decide."
         if ask.kind == TOOL and ask.tools:
-            note += f" To approve it in such runs: --allow-unattended {ask.subject.replace(' ', '')}"
+            note += (
+                f" To approve it in such runs: --allow-unattended {ask.subject.replace(' ', '')}"
+            )
         run.emit(Notice(f"unattended {ask.id}", note))
         await _send(pending, Reply(False, by="unattended"))
     if pending.stage == "open" and pending.error:

@@ -134,7 +134,9 @@ class Run:
             ended = Ended("failed", error=error.with_traceback(None))
         except Exception as error:  # a bug of ours must still end the cell and keep the text
             message = masked(f"{type(error).__name__}: {error}")
-            ended = Ended("failed", error=ServiceError("client_error", message, "Please report it."))
+            ended = Ended(
+                "failed", error=ServiceError("client_error", message, "Please report it.")
+            )
         self._task = None
         self._retire_actions()
         # The end of the stream can overtake the reply to the decision that brought it about.

@@ -61,7 +61,12 @@ DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
     "ndjson": {
         "paths": {"turn": "/agents/{agent}/messages", "history": "/chats/{chat_id}/messages"},
         "headers": _AUTH,
-        "send": {"content": "content", "chat_id": "chat_id", "stream": "stream", "cursor": "cursor"},
+        "send": {
+            "content": "content",
+            "chat_id": "chat_id",
+            "stream": "stream",
+            "cursor": "cursor",
+        },
         "read": {
             **_HISTORY,
             "type": "type",

@@ -1,11 +1,9 @@
 """From a %%niuchat cell to a turn."""
 
-from typing import Any
-
 from ..client.chat import rules
 from ..client.dialect import Request
 from ..core.errors import UsageError
-from .flags import CHAT_FLAGS, parse
+from .flags import CHAT_FLAGS, Flags, parse
 from .session import Session
 
 
@@ -15,7 +13,7 @@ def niuchat(session: Session, line: str, body: str) -> None:
     ask(session, prompt, flags)
 
 
-def ask(session: Session, prompt: str, flags: dict[str, Any]) -> None:
+def ask(session: Session, prompt: str, flags: Flags) -> None:
     chat = session.chat(flags)
     request = Request(
         prompt,

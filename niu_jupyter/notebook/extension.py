@@ -4,10 +4,10 @@ import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Unicode
 
-from .flags import CHAT_FLAGS, describe
+from .flags import CHAT_FLAGS, describe, describe_commands
 
 if TYPE_CHECKING:
     from .session import Session
@@ -18,6 +18,10 @@ _CHAT_HELP = f"""Send the cell to the agent and stream its answer.
 Where is order 8842? Tell the customer.
 
 {describe(CHAT_FLAGS)}
+"""
+_NIU_HELP = f"""Look after chats and servers. To ask the agent something, use %%niuchat.
+
+{describe_commands()}
 """
 
 
@@ -40,7 +44,17 @@ class Niu(Magics):
 
         niuchat(self.session, line, cell)
 
-    niuchat.__doc__ = _CHAT_HELP
+    @no_var_expand
+    @line_magic
+    def niu(self, line: str) -> None:
+        if line.strip() in ("", "help", "--help", "-h"):
+            print(_NIU_HELP, end="")
+            return
+        from .commands import dispatch
+
+        dispatch(self.session, line)
+
+    niuchat.__doc__, niu.__doc__ = _CHAT_HELP, _NIU_HELP
 
 
 def load(shell: Any) -> None:

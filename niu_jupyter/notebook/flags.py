@@ -6,6 +6,8 @@ from typing import Any
 
 from ..core.errors import UsageError, suggest
 
+Flags = dict[str, Any]  # what was given, by each flag's long name
+
 
 @dataclass(frozen=True)
 class Flag:
@@ -40,15 +42,27 @@ CHAT_FLAGS = (
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
 )
 
+
+@dataclass(frozen=True)
+class Command:
+    help: str
+    flags: tuple[Flag, ...] = ()
+    argument: str = ""  # what may follow the flags
+
+
+COMMANDS = {
+    "last": Command("Show the last turn again.", (OUTPUT, PLAIN)),
+}
+
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*|[\u2013\u2014][a-z][\w-]*|--(?=\s|$))(=?)")
 _VALUE_PART = r"""\{\{.*?\}\}|"[^"]*"|'[^']*'|\S"""
 _VALUE = re.compile(rf"\s*((?:{_VALUE_PART})+)")
 
 
-def parse(line: str, flags: tuple[Flag, ...]) -> tuple[dict[str, Any], str]:
+def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
     """The flags at the start of the line, by name, and the rest of it."""
     known = {name: flag for flag in flags for name in (flag.name, flag.short) if name}
-    found: dict[str, Any] = {}
+    found: Flags = {}
     position = 0
     while match := _FLAG.match(line, position):
         name, position = match[1], match.end()
@@ -80,6 +94,15 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[dict[str, Any], str]:
 def describe(flags: tuple[Flag, ...]) -> str:
     width = max(len(flag.usage) for flag in flags)
     return "\n".join(f"  {flag.usage:{width}}  {flag.help}" for flag in flags)
+
+
+def describe_commands() -> str:
+    lines = []
+    for name, command in COMMANDS.items():
+        flags = [f"[{flag.short or flag.name} {flag.value}".strip() + "]" for flag in command.flags]
+        argument = [f"[{command.argument}]"] if command.argument else []
+        lines += [" ".join(["%niu", name, *flags, *argument]), f"    {command.help}"]
+    return "\n".join(lines)
 
 
 def _unquoted(part: re.Match[str]) -> str:

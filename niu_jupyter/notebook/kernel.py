@@ -1,7 +1,7 @@
 """The one file that leans on ipykernel's internals.
 
 A kernel queues widget messages behind the running cell, so a button could never answer a cell that
-waits for it. While one of our cells waits, the tap takes the messages for our own widgets out of the
+waits for it. While one of our cells waits, the tap takes our own widgets' messages out of the
 shell stream, and that cell delivers them. Everything else goes to the kernel as before, in order.
 """
 

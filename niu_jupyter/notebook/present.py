@@ -38,3 +38,8 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
         raise TurnError("The turn was stopped.")
     if interrupted:
         raise TurnError("Interrupted, but the turn had already completed.")
+
+
+def show_again(turn: Turn, plain: bool) -> None:
+    bundle = Host().bundle(turn._run)
+    screen.show({"text/plain": bundle["text/plain"]} if plain else bundle)

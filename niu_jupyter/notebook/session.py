@@ -9,6 +9,7 @@ from ..client.connection import Connection, connect
 from ..client.profile import Profile
 from ..client.turn import Turn
 from ..core.errors import UsageError
+from .flags import Flags
 from .present import present
 
 
@@ -18,11 +19,11 @@ class Session:
         self.last: Turn | None = None
         self._chats: dict[Connection, Chat] = {}
 
-    def profile(self, flags: dict[str, Any]) -> Profile:
+    def profile(self, flags: Flags) -> Profile:
         name = flags.get("--profile") or self.settings.profile
         return config.resolve(name, protocol=flags.get("--protocol"), agent=flags.get("--agent"))
 
-    def chat(self, flags: dict[str, Any]) -> Chat:
+    def chat(self, flags: Flags) -> Chat:
         """The chat that these flags mean. It becomes the current one only when a turn is sent."""
         if "--new" in flags and "--chat" in flags:
             raise UsageError("--new starts a chat and --chat joins one. Keep one of them.")
@@ -33,14 +34,26 @@ class Session:
             return Chat._of(connection.conversation(flags.get("--chat")))
         return self._chats[connection]
 
-    def bind(self, flags: dict[str, Any], value: object) -> None:
+    def turn(self, name: str = "") -> Turn:
+        """The turn in this variable, or else the last one."""
+        turn = self.shell.user_ns.get(name) if name else self.last
+        if isinstance(turn, Turn):
+            return turn
+        if name:
+            raise UsageError(f"{name!r} is not a variable that holds a turn. Bind one with -o.")
+        raise UsageError("No turn has run in this kernel yet. Ask something with %%niuchat.")
+
+    def plain(self, flags: Flags) -> bool:
+        return bool(flags.get("--plain", self.settings.plain))
+
+    def bind(self, flags: Flags, value: object) -> None:
         if name := flags.get("--output"):
             if not name.isidentifier() or keyword.iskeyword(name):
                 raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
             self.shell.user_ns[name] = value
 
-    def run(self, turn: Turn, flags: dict[str, Any]) -> None:
+    def run(self, turn: Turn, flags: Flags) -> None:
         self.bind(flags, turn)
         self.last = turn
         self._chats[turn._run.conversation.connection] = turn.chat
-        present(turn, flags.get("--plain", self.settings.plain), "--background" in flags)
+        present(turn, self.plain(flags), "--background" in flags)

@@ -38,6 +38,8 @@ class Form:
                 (self._input("Checkbox", name, value=value in (default or ()), indent=False), value)
                 for name, value in field.options
             ]
+            for box, _ in boxes:
+                box.add_class("niu-option")
             self._readers[field.name] = lambda: [value for box, value in boxes if box.value]
         elif field.kind == "choice" or (field.kind == "boolean" and default is None):
             options = [("", None), *(field.options or [("Yes", True), ("No", False)])]

@@ -5,7 +5,17 @@ from html import escape
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, _TokenType
+from pygments.token import (
+    Comment,
+    Generic,
+    Keyword,
+    Name,
+    Number,
+    Operator,
+    String,
+    _TokenType,
+    is_token_subtype,
+)
 
 # Lexers are regular expressions, so only well-worn ones get to see a server's text.
 _LANGUAGES = {
@@ -53,4 +63,4 @@ def _lexer(language: str) -> Lexer:
 
 @cache
 def _css(kind: _TokenType) -> str:
-    return next((css for family, css in _CLASSES if kind in family), "")
+    return next((css for family, css in _CLASSES if is_token_subtype(kind, family)), "")

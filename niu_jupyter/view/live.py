@@ -36,7 +36,9 @@ class Live(ABC):
         self._stop = widgets.button("Stop", job.stop, "niu-stop", tooltip="Cancel on the server")
         self._cards = Cards(widgets, self._touch)
         children = (widgets.html(LIVE), self._stop, *self._build())
-        self.root = widgets.make("Box", "niu", "niu-live", "jp-RenderedHTMLCommon", children=children)
+        self.root = widgets.make(
+            "Box", "niu", "niu-live", "jp-RenderedHTMLCommon", children=children
+        )
 
     @abstractmethod
     def _build(self) -> tuple[Widget, ...]: ...

@@ -111,7 +111,9 @@ class _Parser(MarkdownIt):
         options = {"html": False, "breaks": True, "maxNesting": DEEPEST_NESTING + 5}
         super().__init__("commonmark", options, renderer_cls=_Renderer)
         self.enable(["table", "strikethrough"]).use(maths.plugin)
-        self.block.ruler.before("table", "guard", _guard_block, {"alt": ["paragraph", "blockquote"]})
+        self.block.ruler.before(
+            "table", "guard", _guard_block, {"alt": ["paragraph", "blockquote"]}
+        )
         self.inline.ruler.before("text", "guard", _guard_inline)
         for kind in maths.KINDS:
             self.add_render_rule(kind, _maths)

@@ -30,7 +30,9 @@ def link(url: str, label: str | None = None) -> str:
 
 
 def open_link(url: str) -> str:
-    return f'<a href="{escape(url)}" title="{escape(url)}" target="_blank" rel="noopener noreferrer">'
+    return (
+        f'<a href="{escape(url)}" title="{escape(url)}" target="_blank" rel="noopener noreferrer">'
+    )
 
 
 def tag(name: str, css: str, html: str) -> str:

@@ -33,7 +33,9 @@ def reasoning(text: str) -> str:
 
 def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) -> str:
     opened = " open" if is_open else ""
-    return f'<details class="{css}"{opened}><summary>{summary}</summary>{body}</details>'
+    # Inline, since an untrusted notebook loses the style sheet but should still show a tree.
+    indent = ' style="margin-left:32px"' if css == "niu-node" else ""
+    return f'<details class="{css}"{indent}{opened}><summary>{summary}</summary>{body}</details>'
 
 
 def step(row: Step, turn_ended: bool) -> str:

@@ -116,7 +116,10 @@ class Pieces:
         space = _WORD_START.search(source, len(source) - PIECE // 3, len(source) - PIECE // 5)
         if not space:
             return None
-        head, rest = markdown.render(source[: space.start()]), markdown.render(source[space.end() :])
+        head, rest = (
+            markdown.render(source[: space.start()]),
+            markdown.render(source[space.end() :]),
+        )
         joined = head.removesuffix("</p>\n") + " " + rest.removeprefix("<p>")
         return _Cut(space.end(), True) if joined == markdown.render(source) else None
 

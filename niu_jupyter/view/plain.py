@@ -14,7 +14,9 @@ def turn(state: TurnState) -> str:
     steps = "\n".join(step(row, state.ended) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
     notes = "\n".join(map(visible, state.notices.values()))
-    return "\n\n".join(filter(None, [steps, printable(state.text), pictures, notes, closing(state)]))
+    return "\n\n".join(
+        filter(None, [steps, printable(state.text), pictures, notes, closing(state)])
+    )
 
 
 def step(row: Step, turn_ended: bool) -> str:

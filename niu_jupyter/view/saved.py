@@ -15,6 +15,7 @@ def bundle(state: TurnState) -> dict[str, str]:
         tree = "".join(parts.step(row, state.ended) for row in rows)
         is_open = len(rows) <= MOST_STEPS_SHOWN_OPEN
         html = parts.fold(counted(len(rows), "step"), tree, "niu-steps", is_open)
+        html += '<hr class="niu-rule">'  # seen only where the style sheet is stripped
     html += tag("div", "niu-answer", markdown.render(state.text))
     html += "".join(map(parts.image, state.images)) + parts.closing(state)
     return page(html, plain.turn(state))

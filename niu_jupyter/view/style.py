@@ -16,7 +16,7 @@ _SHARED = """
 .niu .niu-good { color: var(--jp-success-color1, #388e3c) }
 .niu .niu-bad { color: var(--bad) }
 .niu .niu-busy { color: var(--accent) }
-.niu .niu-node { margin-left: 32px }
+.niu .niu-rule { display: none }
 .niu .niu-thought { color: var(--dim); font-size: 12px }
 div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border-radius: 3px }
 .niu .niu-answer { font-size: 15px; margin-top: 8px }
@@ -30,8 +30,8 @@ div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border
 div.niu table { border-collapse: collapse; table-layout: auto; font-size: 13px; margin: 2px 0 }
 div.niu table.niu-long { table-layout: fixed; width: 100% }
 div.niu table tbody tr:nth-child(n) { background: none }
-div.niu table :is(th, td) { text-align: left; vertical-align: top; max-width: none;
-  padding: 3px 12px 3px 0; overflow-wrap: break-word }
+div.niu.niu table tr:nth-child(n) :is(th, td) { text-align: left; vertical-align: top;
+  max-width: none; padding: 3px 12px 3px 0; overflow-wrap: break-word }
 .niu .niu-answer :is(th, td) { border-bottom: 1px solid var(--line) }
 div.niu .niu-values th { color: var(--dim); font-weight: 400 }
 div.niu .niu-values td { overflow-wrap: anywhere }
@@ -57,7 +57,8 @@ _LIVE = """
 .niu-live .niu-html > label { display: none }
 .niu-live .niu-answer, .niu-live .niu-block { display: block; overflow: visible }
 .niu-live .niu-answer:not(:has(.niu-html > div > *, .niu-answer > *)).widget-box { margin: 0 }
-.niu-live .niu-stop { float: right; width: 64px; height: 24px; line-height: 24px; margin: 0 0 0 8px }
+.niu-live .niu-stop { float: right; width: 64px; height: 24px; line-height: 24px;
+  margin: 0 0 0 8px }
 .niu-live .niu-switch summary { position: relative; width: 90px }
 .niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
@@ -80,8 +81,9 @@ _LIVE = """
   overflow: visible }
 .niu-live .niu-input > .widget-label { width: 100%; max-width: none; text-align: left;
   white-space: normal; line-height: 1.7 }
-.niu-live .niu-input.widget-checkbox { margin: 2px 0 0 }
 .niu-live .niu-input.widget-checkbox > .widget-label:first-child { display: none }
+.niu-live .niu-input.niu-option { margin: 0 0 0 14px }
+.niu-live .niu-input > select { min-height: 28px }
 .niu-live .niu-group { font-size: 13px; margin-top: 8px }
 .niu-live progress { width: min(60%, 24em); accent-color: var(--accent); margin-right: 10px }
 """

@@ -58,7 +58,7 @@ class Widgets:
 
 
 class Column:
-    """A growing list of widgets. They sit in groups, so that adding one does not resend them all."""
+    """A growing list of widgets. They sit in groups, so that adding one does not resend all."""
 
     GROUP = 24
 

@@ -37,7 +37,9 @@ def seconds(amount: float) -> str:
 def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
     """A mark, a style, and a word wherever the mark alone would not do."""
     if not step.finished:
-        return ("○", "idle", "unfinished") if turn_ended else ("◐", "busy", step.status or "running")
+        return (
+            ("○", "idle", "unfinished") if turn_ended else ("◐", "busy", step.status or "running")
+        )
     if step.status in ("completed", "success", "done", "ok"):
         return "✓", "good", ""
     if step.status in ("failed", "error", "rejected"):
