@@ -1,0 +1,182 @@
+import nbformat
+from nbconvert import HTMLExporter
+from playwright.sync_api import expect
+
+from tests.support.scripted import KEY, MAIL, START, action, completed, delta, sse
+
+ORDER = "%%niuchat -o answer\nWhere is order 8842? Tell the customer."
+OUTBOX = "%niuchat What is in the outbox."
+RICH = r"""## Totals
+
+It costs from $5 to $10, and grows as $x^2$ or \(y_i\):
+
+$$\sum_{i=1}^n i = \frac{n(n+1)}{2}$$
+
+| Region | Sales |
+|---|--:|
+| North | 1,200 |
+
+```python
+def total(rows):  # all of them
+    return sum(row["price"] for row in rows) + 1
+```
+
+1. First
+2. Second with `code` and [a link](https://example.com)
+
+> A quote.
+"""
+
+
+def connect_to(server):
+    return f"import os; os.environ.update(NIU_BASE_URL='{server.url}', NIU_API_KEY='{KEY}')"
+
+
+def test_run_all_waits_for_a_click_and_the_next_cell_uses_the_answer(lab):
+    lab.create(ORDER, "print(answer.status, answer.text.splitlines()[-1])", OUTBOX)
+    lab.run_all()
+    expect(lab.output(1).locator(".niu-card")).to_contain_text("customer16@example.com")
+    expect(lab.output(1).locator(".niu-answer")).to_contain_text("Standing desk")
+    expect(lab.output(2)).to_be_empty()
+    expect(lab.output(1).locator(".niu-card td").first).to_have_css("text-align", "left")
+    lab.screenshot("approval-light")
+    lab.command("apputils:change-theme", theme="JupyterLab Dark")
+    expect(lab.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
+    lab.screenshot("approval-dark")
+    lab.command("apputils:change-theme", theme="JupyterLab Light")
+    expect(lab.page.locator("body")).to_have_attribute("data-jp-theme-light", "true")
+    lab.button("Approve").dblclick()
+    expect(lab.output(2)).to_contain_text("completed I have written to customer16@example.com.")
+    expect(lab.output(3)).to_contain_text("The outbox holds 1 mail.")
+    expect(lab.page.locator(".niu-live")).to_have_count(0)
+    lab.screenshot("finished")
+
+
+def test_a_typed_form_arrives_whole(lab):
+    lab.create("%%niuchat -o answer\nRefund order 8840.")
+    lab.run_all()
+    lab.button("Submit").click()
+    expect(lab.output(1)).to_contain_text("Reason is required")
+    lab.page.get_by_label("Pay back as").select_option("voucher")
+    lab.page.get_by_label("Return received on").fill("2026-09-03")
+    lab.page.get_by_label("apology").check()
+    lab.screenshot("form")
+    lab.page.get_by_label("Reason").press_sequentially("hello world, the keys stick")
+    lab.button("Submit").click()
+    answer = lab.output(1).locator(".niu-answer")
+    for typed in ("hello world, the keys stick", "74.9", "voucher", "2026-09-03", "apology"):
+        expect(answer).to_contain_text(typed)
+
+
+def test_stop_keeps_the_partial_text_and_ends_run_all(lab):
+    lab.create("%%niuchat\nCount to 5000.", "print('went on')")
+    lab.run_all()
+    expect(lab.output(1)).to_contain_text("9, 10, 11")
+    lab.button("Stop").press("Enter")
+    expect(lab.output(1)).to_contain_text("TurnError: The turn was stopped.")
+    expect(lab.output(1)).to_contain_text("cancelled")
+    expect(lab.output(1)).to_contain_text("9, 10, 11")
+    expect(lab.output(2)).to_be_empty()
+    lab.screenshot("stopped")
+
+
+def test_a_page_reloaded_while_waiting_can_still_approve(lab):
+    lab.create(ORDER)
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible()
+    lab.save()
+    lab.page.reload()
+    lab.button("Approve").click()
+    expect(lab.output(1)).to_contain_text("I have written to customer16@example.com.")
+    expect(lab.output(1)).to_contain_text("%niu last")
+    lab.screenshot("reloaded")
+
+
+def test_a_saved_notebook_reads_whole_with_no_kernel_and_untrusted(lab):
+    lab.create(ORDER)
+    lab.run_all()
+    lab.button("Approve").click()
+    expect(lab.output(1)).to_contain_text("I have written")
+    expect(lab.page.locator(".niu-live")).to_have_count(0)
+    saved = lab.save()
+    assert "widget" not in nbformat.writes(saved)
+    assert "approved gmail_send" in HTMLExporter().from_notebook_node(saved)[0]
+    saved.cells.append(nbformat.v4.new_markdown_cell("Edited, so no longer trusted."))
+    lab.open(saved)
+    expect(lab.output(1).locator("style")).to_have_count(0)
+    for text in ("Searching the library", "Standing desk", "I have written", "approved gmail_send"):
+        expect(lab.output(1).get_by_text(text).locator("visible=true").first).to_be_visible()
+    lab.screenshot("untrusted")
+
+
+def test_markdown_looks_the_same_live_and_finished(lab, server):
+    step = {"key": "k", "label": "Searching", "status": "completed", "tool_calls": [MAIL]}
+    shown = [START, sse("step", steps=[step]), delta(RICH), action()]
+    server.streams(*shown, server.awaits("approve-tool"), completed(RICH))
+    lab.create(connect_to(server), "%%niuchat\nGo")
+    lab.run_all()
+    output, places = lab.output(2), []
+    for state, live in (("live", 1), ("finished", 0)):
+        expect(output.locator(".niu-live")).to_have_count(live)
+        expect(output.locator("mjx-container")).to_have_count(3)
+        expect(output).to_contain_text("from $5 to $10")
+        expect(output.locator(".hl-k").first).to_have_text("def")
+        lab.screenshot(f"markdown-{state}")
+        top = output.bounding_box()["y"]
+        places.append([output.locator(n).bounding_box()["y"] - top for n in ("h2", "blockquote")])
+        if live:
+            lab.button("Approve").click()
+    assert all(abs(live - final) <= 2 for live, final in zip(*places, strict=True)), places
+
+
+def test_an_opened_node_stays_open_while_steps_update(lab, server):
+    step = {"key": "k", "label": "Mailing", "status": "running", "tool_calls": [MAIL]}
+    later = [{**step, "status": "completed", "duration": 1200}, {"key": "n", "label": "Next"}]
+    first = [START, sse("step", steps=[step]), action(), server.awaits("approve-tool")]
+    server.streams(*first, sse("step", steps=later), server.silence)
+    lab.create(connect_to(server), "%%niuchat\nGo")
+    lab.run_all()
+    tree = lab.output(2).locator(".niu-tree")
+    tree.locator("summary").click()
+    lab.button("Approve").click()
+    expect(tree).to_contain_text("1.2 s")
+    expect(tree.locator("td")).to_be_visible()
+    lab.output(2).get_by_label("Steps").click()
+    expect(tree.get_by_text("Next")).to_be_hidden()
+
+
+def test_hostile_text_runs_and_fetches_nothing(lab, server):
+    bait = f"{server.url}/bait"
+    evil = (
+        f"<img src='{bait}' onerror='window.hacked=1'><script>window.hacked=1</script>\n\n"
+        f"![x]({bait}) [y](javascript:window.hacked=1) <style>@import '{bait}';</style>\n\n"
+        f"$\\href{{javascript:window.hacked=1}}{{z}}$ $\\style{{background:url({bait})}}{{z}}$"
+    )
+    tool = {**MAIL, "name": evil, "server": evil, "input": {evil: evil}}
+    field = {"title": evil, "description": evil}
+    schema = {"properties": {"a": field, "b": {**field, "enum": [evil]}}}
+    schema["properties"] |= {"c": {**field, "type": "boolean", "default": True}}
+    server.streams(
+        START,
+        sse("step", steps=[{"key": evil, "label": evil, "status": evil, "tool_calls": [tool]}]),
+        delta(evil),
+        action(payload={"tools": [tool]}),
+        action("plan_approval", {"plan": evil}, "act_2"),
+        action("elicitation", {"message": evil, "requestedSchema": schema}, "act_3"),
+        action("elicitation", {"message": evil, "url": "javascript:window.hacked=1"}, "act_4"),
+        server.awaits("actions"),
+        sse("error", code=evil, message=evil, details={evil: evil}),
+    )
+    lab.create(connect_to(server), "%%niuchat\nGo")
+    lab.run_all()
+    output = lab.output(2)
+    dangers = output.locator("img, script, iframe, [href^=javascript]")
+    expect(output.locator(".niu-card")).to_have_count(4)
+    expect(dangers).to_have_count(0)
+    lab.button("Reject").first.click()
+    expect(output).to_contain_text("TurnError")
+    expect(output).to_contain_text("<script>window.hacked=1</script>")
+    expect(dangers).to_have_count(0)
+    assert lab.page.evaluate("window.hacked") is None
+    assert not [request for request in server.requests if "bait" in request.path]
