@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas
+
+.PHONY: lab test lint test-kernels tutorials
+
+# JupyterLab saves by itself, so it gets copies: the originals are tests.
+lab: .venv/tutorials
+	mkdir -p scratch
+	for notebook in notebooks/*.ipynb; do \
+		[ -e "scratch/$${notebook##*/}" ] || cp "$$notebook" scratch/; done
+	cd scratch && ../$(BIN)/jupyter lab 01-first-chat.ipynb \
+		$$([ "$$(id -u)" = 0 ] && echo --allow-root) $(ARGS)
+
+test: .venv/test
+	$(BIN)/pytest --nbval $(ARGS)
+
+lint: .venv/lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The kernel tests on what Binder and Colab ship, against the package as a user installs it.
+test-kernels:
+	$(call test-on,binder,ipykernel==7.0.1)
+	$(call test-on,colab,'ipykernel==6.17.*' 'ipython==7.34.*' 'ipywidgets==7.7.*')
+
+define test-on
+	$(PYTHON) -m venv .venv-$(1)
+	.venv-$(1)/bin/pip install --quiet . $(KERNEL_TEST_TOOLS) $(2)
+	.venv-$(1)/bin/pytest tests/notebook
+endef
+
+# Stores fresh output in the tutorials. Read the diff before you commit it.
+tutorials: .venv/test
+	$(BIN)/jupyter nbconvert --to notebook --execute --inplace \
+		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11+: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+.venv/tutorials .venv/test .venv/lint .venv/benchmark: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$(@F)]'
+	touch $@
