@@ -10,6 +10,7 @@ from ..core.secrets import Secret
 from . import loop
 from .dialect import Dialect
 from .http import Http
+from .ndjson import Ndjson
 from .profile import Profile
 from .sse import Sse
 
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from ..sandbox import Sandbox
     from .run import Run
 
-_DIALECTS: dict[str, type[Dialect]] = {"sse": Sse}
+_DIALECTS: dict[str, type[Dialect]] = {"sse": Sse, "ndjson": Ndjson}
 
 
 class Connection:

@@ -88,6 +88,10 @@ class Lab:
         self.page.get_by_role("menuitem", name="Run", exact=True).click()
         self.page.locator(".lm-Menu [data-command='runmenu:run-all']").click()
 
+    def run_cell(self, index):
+        self.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(index).click()
+        self.page.keyboard.press("Control+Enter")
+
     def output(self, index):
         return self.page.locator(".jp-Notebook .jp-CodeCell").nth(index).locator(".jp-OutputArea")
 

@@ -47,6 +47,10 @@ def action(kind="tool_approval", payload=None, action_id="act_1"):
     return sse("action_required", kind=kind, action_id=action_id, payload=payload)
 
 
+def shown(turn, kind="text/plain"):
+    return turn._repr_mimebundle_()[kind]
+
+
 START = sse("start", chat_id="c1", message_id=9, request_id="req-1")
 
 
@@ -143,13 +147,13 @@ class Scripted:
     def posts(self, part):
         return [r for r in self.requests if r.command == "POST" and part in r.path]
 
-    def awaits(self, part, count=1):
+    def awaits(self, part, count=1, timeout=TIMEOUT):
         """A step of a script that holds it up until such a POST has come."""
 
         def wait():
             with self.changed:
                 self.changed.wait_for(
-                    lambda: self._closed or len(self.posts(part)) >= count, TIMEOUT
+                    lambda: self._closed or len(self.posts(part)) >= count, timeout
                 )
 
         return wait

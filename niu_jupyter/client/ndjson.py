@@ -1,0 +1,84 @@
+"""The agent API's dialect: its one call, and cutting its stream into lines."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Any
+
+from ..core import limits
+from ..core.errors import ServiceError
+from ..core.events import Ended
+from . import http_errors, payloads
+from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
+from .http import content_type
+from .ndjson_lines import Lines
+
+
+class Ndjson(Dialect):
+    tracks_turns = False
+    unconfirmed_warning = (
+        "This server is unconfirmed, and NDJSON has no approvals: its agent runs tools without "
+        "asking. %niu doctor checks the settings."
+    )
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        return self.wire.body(content=request.prompt, chat_id=chat_id, stream=request.stream)
+
+    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+        profile, lines = self.http.profile, Lines(self.http.profile, emit)
+        try:
+            async with self.http.open(
+                "turn",
+                body=self.body(chat_id, request),
+                headers={"Accept": "application/x-ndjson, application/json"}
+                if request.stream
+                else {},
+                patience=None if request.stream else profile.reply_timeout,
+            ) as response:
+                if "html" in content_type(response):
+                    raise http_errors.not_the_api("html", "turn")
+                if request.stream:
+                    return await read_stream(response.aiter_bytes(), lines)
+                reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))
+                return replace(lines.whole_reply(payloads.mapping(reply)), synthetic_ids=True)
+        except ServiceError as error:
+            # Without a stream there is no telling whether a tool was called.
+            if request.stream and error.code in ("connection_lost", "silence"):
+                raise lines.no_answer(f"{error.message} {error.advice}".strip()) from None
+            raise
+
+
+async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
+    unfinished, count = bytearray(), 0
+    try:
+        async for chunk in chunks:
+            # Only LF ends a line: U+2028 and U+0085 may stand inside one.
+            *ends, rest = chunk.split(b"\n")
+            for end in ends:
+                line, unfinished, count = unfinished + end, bytearray(), count + 1
+                if ended := _take(line, lines):
+                    return ended
+                if count % EVENTS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
+            unfinished += rest
+            _check_size(unfinished)
+    finally:
+        lines.tool_called |= b'"tool' in unfinished  # the cut may have fallen inside the call
+    try:
+        ended = _take(unfinished, lines)
+    except ServiceError:
+        ended = None  # half a line is a cut, not a malformed one
+    if not ended:
+        raise ServiceError("connection_lost", "The stream ended before the turn did.")
+    return ended
+
+
+def _take(line: bytearray, lines: Lines) -> Ended | None:
+    _check_size(line)
+    text = line.decode("utf-8-sig", "replace").strip()
+    return lines.take(payloads.mapping(payloads.parse(text, "A line"))) if text else None
+
+
+def _check_size(line: bytearray) -> None:
+    if len(line) > limits.EVENT_BYTES:
+        raise limits.too_large("One line", limits.EVENT_BYTES, "bytes")

@@ -1,0 +1,155 @@
+"""Reads the agent API's lines into our events."""
+
+import time
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+from ..core import limits
+from ..core.errors import ServiceError
+from ..core.events import Ended, Image, Started, Steps
+from ..core.steps import Step, ToolCall
+from ..core.text import one_line
+from .dialect import DeltaMender, Emit
+from .payloads import cleaned, identifier, mapping, records, text, unreadable
+from .profile import Profile
+
+# A step carries its whole text, so reasoning is reported only when it has grown by this factor.
+REASONING_GROWTH = 1.05
+
+
+class Lines:
+    """The lines of one turn."""
+
+    def __init__(self, profile: Profile, emit: Emit) -> None:
+        self.tool_called = False
+        self._profile, self._get, self._emit = profile, profile.wire.get, emit
+        self._mender = DeltaMender()
+        self._last_text, self._new_message = "", False
+        self._thought: list[str] = []
+        self._thought_length = self._reported_length = 0
+        self._thought_began = 0.0
+        self._open_calls: dict[str, tuple[ToolCall, float]] = {}
+        self._calls = 0
+
+    def take(self, line: dict[str, Any]) -> Ended | None:
+        kind = self._get(line, "type")
+        if kind == "thinking":
+            self._think(self._get(line, "thinking"))
+            return None
+        if kind in ("delta", "tool_call", "image", "message_end", "done", "error"):
+            self._end_thought()
+        if kind == "delta":
+            self._write(self._get(line, "delta"))
+            return None
+        line = cleaned(line)
+        match kind:
+            case "chat":
+                self._join_chat(line)
+            case "message_start":
+                self._new_message = True
+            case "tool_call":
+                self._call(line)
+            case "tool":
+                self._result(line)
+            case "image":
+                self._image(text(self._get(line, "image")))
+            case "done":
+                return self._done(line)
+            case "error":
+                said = one_line(text(self._get(line, "error")), 2000).rstrip(".")
+                return Ended("failed", error=self.no_answer(f"{said or 'The agent failed'}."))
+        return None
+
+    def whole_reply(self, reply: dict[str, Any]) -> Ended:
+        if not isinstance(self._get(reply, "messages"), list):
+            raise unreadable("The reply holds no messages.", "Check read.messages in the profile.")
+        self._join_chat(reply)
+        return self._done(reply)
+
+    def no_answer(self, cause: str) -> ServiceError:
+        advice = "A tool had already been called." if self.tool_called else ""
+        message = f"No answer arrived. {cause}"
+        return ServiceError("no_answer", message, advice, retryable=not self.tool_called)
+
+    def _join_chat(self, line: dict[str, Any]) -> None:
+        self._emit(Started(chat_id=text(identifier(self._get(line, "chat_id"))) or None))
+
+    def _write(self, words: Any) -> None:
+        if isinstance(words, str) and words:
+            if self._new_message and self._last_text and not self._last_text.endswith("\n\n"):
+                words = "\n\n" + words
+            self._last_text, self._new_message = words, False
+            self._emit(self._mender.delta(words))
+
+    def _think(self, words: Any) -> None:
+        if not isinstance(words, str) or not words:
+            return
+        if not self._thought:
+            self._thought_began, self._thought_length, self._reported_length = (
+                time.monotonic(),
+                0,
+                0,
+            )
+        self._thought.append(words)
+        self._thought_length += len(words)
+        if self._thought_length > limits.ANSWER_CHARACTERS:
+            raise limits.too_large("The reasoning", limits.ANSWER_CHARACTERS, "characters")
+        if self._thought_length > self._reported_length * REASONING_GROWTH:
+            self._reported_length = self._thought_length
+            self._report_thought("running", None)
+
+    def _end_thought(self) -> None:
+        if self._thought:
+            self._report_thought("completed", _milliseconds_since(self._thought_began))
+            self._thought = []
+
+    def _report_thought(self, status: str, duration: float | None) -> None:
+        thought = cleaned("".join(self._thought))
+        self._emit(Steps((Step("thinking", "Thinking", status, duration, text=thought),)))
+
+    def _call(self, line: dict[str, Any]) -> None:
+        self.tool_called, self._calls = True, self._calls + 1
+        call_id = text(self._get(line, "call_id")) or f"call {self._calls}"
+        name = text(self._get(line, "call_name")) or "a tool"
+        call = ToolCall(call_id, name, input=self._get(line, "call_input"))
+        self._open_calls[call_id] = call, time.monotonic()
+        self._report_call(call, "running", None)
+
+    def _result(self, line: dict[str, Any]) -> None:
+        call_id = text(self._get(line, "result_id")) or next(iter(self._open_calls), "")
+        self.tool_called = True
+        call, began = self._open_calls.pop(call_id, (ToolCall(call_id or None, "a tool"), None))
+        result = self._get(line, "result")
+        call = replace(call, withheld=True) if result == {} else replace(call, result=result)
+        self._report_call(call, "completed", None if began is None else _milliseconds_since(began))
+
+    def _report_call(self, call: ToolCall, status: str, duration: float | None) -> None:
+        self._emit(Steps((Step(call.name, f"Calling {call.name}", status, duration, (call,)),)))
+
+    def _image(self, url: str) -> None:
+        if url.startswith("/") and not url.startswith("//"):
+            url = f"{self._profile.base_url.partition(':')[0]}://{self._profile.host}{url}"
+        if url:
+            self._emit(Image(url, self._profile.trusts_image(url)))
+
+    def _done(self, line: dict[str, Any]) -> Ended:
+        def role(row: dict[str, Any]) -> str:
+            return text(self._get(row, "role")).lower()
+
+        rows = reversed(records(self._get(line, "messages")))
+        since_prompt = list(takewhile(lambda row: role(row) != "user", rows))[::-1]
+        answers = [row for row in since_prompt if role(row) not in ("tool", "system")]
+        contents = [text(c) for row in answers if (c := self._get(row, "content")) is not None]
+        last = answers[-1] if answers else {}
+        return Ended(
+            "completed",
+            text="\n\n".join(filter(None, contents)) if contents else None,
+            message_id=identifier(self._get(last, "id")),
+            usage=mapping(self._get(last, "usage") or self._get(line, "usage")),
+            sources=records(self._get(last, "sources") or self._get(line, "sources")),
+        )
+
+
+def _milliseconds_since(moment: float) -> int:
+    return round((time.monotonic() - moment) * 1000)
