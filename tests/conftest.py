@@ -10,7 +10,7 @@ from tests.support.scripted import KEY, Scripted
 def fresh_connections():
     yield
     connection.close_all()
-    config.typed_keys.clear()
+    config.disconnect()
 
 
 @pytest.fixture

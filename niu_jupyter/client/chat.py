@@ -91,10 +91,11 @@ class Chat:
 
     def history(self) -> list[dict[str, Any]]:
         """The chat's messages as the server stores them, oldest first."""
-        return [
-            {"id": row.id, "role": row.role, "content": row.content, "created_at": row.created_at}
-            for row in self._messages()
-        ]
+        return [row.record() for row in self._messages()]
+
+    def usage(self) -> list[dict[str, Any]]:
+        """The tokens of each finished answer, as the server counts them."""
+        return [{"message_id": row.id, **row.usage} for row in self._messages() if row.usage]
 
     def __repr__(self) -> str:
         profile = self._conversation.connection.profile

@@ -11,8 +11,35 @@ from .profile import Profile, build
 
 SANDBOX = "sandbox"
 
-# Keys that were typed in, by profile name and address. They last as long as the process.
-typed_keys: dict[tuple[str, str], Secret] = {}
+# What %niu connect was told: keys by profile name and address, and the server to use from now on.
+_typed_keys: dict[tuple[str, str], Secret] = {}
+_connected: dict[str, Any] = {}
+
+
+def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str | None) -> Profile:
+    """Make a profile or an address the default, in memory only."""
+    choice: dict[str, Any] = _present(protocol=protocol, agent=agent)
+    if "://" in target:
+        if not key and target.rstrip("/") == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY"):
+            key = Secret(env("NIU_API_KEY"))
+        choice |= {"base_url": target, "api_key": key}
+    else:
+        choice["profile"] = target
+        if key:
+            _typed_keys[target.lower(), settings_of(config_file.load(), target)["base_url"]] = key
+    profile = resolve(**choice)
+    _connected.clear()
+    _connected.update(choice)
+    return profile
+
+
+def disconnect() -> None:
+    _typed_keys.clear()
+    _connected.clear()
+
+
+def usual_target(file: ConfigFile) -> str | None:
+    return env("NIU_BASE_URL") or env("NIU_PROFILE") or file.default
 
 
 def resolve(
@@ -24,6 +51,17 @@ def resolve(
     agent: str | None = None,
 ) -> Profile:
     flags = _present(protocol=protocol, agent=agent)
+    if _connected and not (profile or base_url or api_key):
+        return resolve(**{**_connected, **flags})
+    chosen = _choose(profile, base_url, api_key, flags)
+    if agent and chosen.protocol == "sse" and "{agent}" not in "".join(chosen.wire.paths.values()):
+        raise ConfigError("SSE names no agent. Remove --agent, or add --protocol ndjson.")
+    return chosen
+
+
+def _choose(
+    profile: str | None, base_url: str | None, api_key: Secret | None, flags: dict[str, str]
+) -> Profile:
     environment = _present(protocol=env("NIU_PROTOCOL"), agent=env("NIU_AGENT"))
     env_key = Secret(env("NIU_API_KEY")).value  # masked from now on, even if it goes unused
 
@@ -83,7 +121,7 @@ def _named(file: ConfigFile, name: str, below: dict[str, str], above: dict[str, 
 
 def _key_of(name: str, settings: dict[str, Any]) -> str | None:
     address, variable = settings["base_url"], settings.get("key_env")
-    if typed := typed_keys.get((name, address)):
+    if typed := _typed_keys.get((name, address)):
         return typed.value
     if not variable:
         return None

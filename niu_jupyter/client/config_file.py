@@ -51,11 +51,18 @@ class ConfigFile:
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
 
-def load() -> ConfigFile:
+def location() -> Path:
     named = os.environ.get("NIU_CONFIG", "").strip()
-    folder = user_config_path("niu_jupyter", appauthor=False)
-    path = Path(named).expanduser() if named else folder / "config.toml"
-    if not named and not path.exists():
+    return Path(named).expanduser() if named else _usual_location()
+
+
+def _usual_location() -> Path:
+    return user_config_path("niu_jupyter", appauthor=False) / "config.toml"
+
+
+def load() -> ConfigFile:
+    path = location()
+    if path == _usual_location() and not path.exists():
         return ConfigFile(path)
     try:
         return _checked(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
@@ -65,7 +72,8 @@ def load() -> ConfigFile:
         problem = "The file is not UTF-8. Save it again with the encoding UTF-8."
     except tomllib.TOMLDecodeError as error:
         problem = (
-            f"Not valid TOML: {error}. Put text in straight quotes, and a Windows path in '…'."
+            f"Not valid TOML: {error}. Text needs straight quotes, and a Windows path '…'. "
+            "A paste can also bring no-break spaces or a ``` line."
         )
     except ConfigError as error:
         problem = str(error)
@@ -93,9 +101,14 @@ def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict
 def _checked(path: Path, document: dict[str, Any]) -> ConfigFile:
     if stray := sorted(document.keys() & SETTINGS.keys()):
         raise ConfigError(f"{stray[0]} belongs under a heading such as [profiles.work].")
+    # [Profiles.a] beside [profiles.b] is two tables to TOML, and one to the person who wrote it.
+    headings = [n for n, v in document.items() if n.lower() == "profiles" and isinstance(v, dict)]
+    tables = [item for heading in headings for item in document.pop(heading).items()]
     top = known_names(document, ("default", "profiles"), "the top level")
+    if "profiles" in top:
+        raise ConfigError("Write each profile under a heading such as [profiles.work].")
     profiles = {}
-    for name, table in _typed("profiles", top.get("profiles", {}), dict, path).items():
+    for name, table in tables:
         if not isinstance(table, dict):
             raise ConfigError(f"{name} belongs under a heading such as [profiles.work].")
         if name.lower() in profiles:

@@ -19,6 +19,7 @@ RATE_LIMITED_RESENDS = 8
 LONGEST_RETRY_AFTER = 60
 
 _NO_APPROVALS = "Sent without streaming, so no approval could be asked."
+_NO_CHAT = "The server named no chat, so the next turn starts another. Check read.chat_id."
 
 
 async def deliver(run: Run, slow_down: SlowDown | None = None) -> Ended:
@@ -48,6 +49,8 @@ async def deliver(run: Run, slow_down: SlowDown | None = None) -> Ended:
             return await recovery.follow(run, error.message)
         _greet(run)
         _check_replay(run, ended)
+        if conversation.id is None and ended.status == "completed":
+            run.emit(Notice("chat", _NO_CHAT))
         return ended
 
 

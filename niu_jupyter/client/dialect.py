@@ -90,6 +90,7 @@ class Dialect(ABC):
             role=payloads.text(self.wire.get(row, "role")).lower(),
             content=payloads.text(self.wire.get(row, "content")),
             created_at=payloads.text(self.wire.get(row, "created_at")) or None,
+            usage=payloads.mapping(row.get("usage")),
         )
 
 

@@ -84,8 +84,8 @@ def from_transport(error: Exception, profile: Profile, proxied: bool) -> Service
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             fix = "If it is only slow, raise idle_timeout or reply_timeout in the profile."
-            return ServiceError("silence", f"{host} went silent.", fix)
-        return ServiceError("connection_lost", f"The connection to {host} was cut.")
+            return ServiceError("silence", "The server went silent.", fix)
+        return ServiceError("connection_lost", "The connection was cut.")
 
     tls = next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
     if tls:

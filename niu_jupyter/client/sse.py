@@ -144,6 +144,6 @@ class Sse(Dialect):
         message = super().message(row)
         key = payloads.mapping(row.get("metadata")).get(self.wire.send["metadata_key"])
         # A row is written while its turn still runs. Only its usage says that it is final.
-        final = message.role != "user" and payloads.mapping(row.get("usage"))
+        final = message.role != "user" and message.usage
         ended = sse_payloads.stored_result(row, self.wire) if final else None
         return replace(message, key=payloads.text(key) or None, ended=ended)

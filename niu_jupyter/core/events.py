@@ -76,3 +76,18 @@ class Message:
     created_at: str | None = None
     key: str | None = None  # the idempotency key, as it came back in the metadata
     ended: Ended | None = None  # None for a prompt, and for an answer that may still be running
+    usage: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def speaker(self) -> str:
+        return {"user": "You", "assistant": "Agent"}.get(self.role, self.role)
+
+    @property
+    def trouble(self) -> str:
+        """How an answer fell short, where the server says so."""
+        if not self.ended or self.ended.status == "completed":
+            return ""
+        return self.ended.status + (f" ({self.ended.error.code})" if self.ended.error else "")
+
+    def record(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("id", "role", "content", "created_at")}

@@ -6,6 +6,8 @@ from ..core.errors import UsageError
 from .flags import CHAT_FLAGS, Flags, parse
 from .session import Session
 
+_KEY_WITHOUT_CHAT = "A key counts only in its chat. Add --chat ID to keep it safe across a restart."
+
 
 def niuchat(session: Session, line: str, body: str) -> None:
     flags, question = parse(line, CHAT_FLAGS)
@@ -24,6 +26,8 @@ def ask(session: Session, prompt: str, flags: Flags) -> None:
     )
     allowed = (",".join(flags.get(name, ())) for name in ("--allow", "--allow-unattended"))
     turn = chat._prepare(request, rules(next(allowed), next(allowed), None))
+    if "--key" in flags and "--chat" not in flags:
+        turn._state.notices["key"] = _KEY_WITHOUT_CHAT
     session.run(turn, flags)
 
 

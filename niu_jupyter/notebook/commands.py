@@ -1,21 +1,23 @@
-"""The commands of %niu."""
+"""The commands of %niu that are about chats and turns, and the way to all of them."""
 
 from collections.abc import Callable
 
+from ..client import loop
 from ..core.errors import UsageError, suggest
-from .flags import COMMANDS, Flags, parse
+from ..view import conversation
+from . import screen, server_commands
+from .flags import COMMANDS, Flags, parse_command
 from .present import show_again
 from .session import Session
+
+_ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the turn ended."
 
 
 def dispatch(session: Session, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     if name not in COMMANDS:
         raise UsageError(f"Unknown command {name!r}. {suggest(name, COMMANDS)}")
-    flags, argument = parse("".join(rest), COMMANDS[name].flags)
-    if argument and not COMMANDS[name].argument:
-        raise UsageError(f"%niu {name} takes only flags. A bare %niu lists them.")
-    _HANDLERS[name](session, flags, argument)
+    _HANDLERS[name](session, *parse_command(name, "".join(rest)))
 
 
 def last(session: Session, flags: Flags, _: str) -> None:
@@ -24,4 +26,63 @@ def last(session: Session, flags: Flags, _: str) -> None:
     show_again(turn, session.plain(flags))
 
 
-_HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {"last": last}
+def history(session: Session, flags: Flags, _: str) -> None:
+    chat = session.existing_chat(flags)
+    messages = chat._messages()
+    session.bind(flags, [message.record() for message in messages])
+    screen.show(conversation.history(chat.id or "", messages))
+
+
+def usage(session: Session, flags: Flags, _: str) -> None:
+    records = session.existing_chat(flags).usage()
+    session.bind(flags, records)
+    print(conversation.usage(records))
+
+
+def replay(session: Session, flags: Flags, name: str) -> None:
+    turn = session.turn(name)
+    session.run(turn._replay(), flags, in_place_of=turn)
+
+
+def retry(session: Session, flags: Flags, name: str) -> None:
+    turn = session.turn(name)
+    # This line may stay in a notebook, and the next Run All must not ask twice because of it.
+    if turn.status == "completed":
+        session.bind(flags, turn)
+        print("The turn completed, so there is nothing to retry.")
+    else:
+        session.run(turn._retry("--force" in flags), flags, in_place_of=turn)
+
+
+def cancel(session: Session, flags: Flags, name: str) -> None:
+    if flags:
+        _cancel_in_chat(session, flags)
+        return
+    turn = session.turn(name)
+    if turn._state.ended and not turn._run.abandoned:
+        print(f"Nothing to cancel: the turn is {turn.status}. For another, give its variable.")
+        return
+    turn.cancel()
+    print(_ASKED_TO_CANCEL if turn._run.abandoned else f"The turn is {turn.status}.")
+
+
+def _cancel_in_chat(session: Session, flags: Flags) -> None:
+    """For a turn that this kernel does not know, such as one from before a restart."""
+    chat = session.existing_chat(flags)
+    running = [row for row in chat._messages() if row.role != "user" and not row.usage]
+    for row in running:
+        loop.run(chat._conversation.connection.dialect.cancel(chat.id or "", row.id))
+    print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
+
+
+_HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
+    "connect": server_commands.connect,
+    "status": server_commands.status,
+    "doctor": server_commands.doctor,
+    "history": history,
+    "usage": usage,
+    "last": last,
+    "cancel": cancel,
+    "replay": replay,
+    "retry": retry,
+}

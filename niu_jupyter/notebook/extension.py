@@ -73,3 +73,5 @@ def unload(shell: Any) -> None:
     shell.configurables[:] = [each for each in shell.configurables if each is not magics]
     if screen := sys.modules.get(f"{__package__}.screen"):
         screen.release()
+    if config := sys.modules.get("niu_jupyter.client.config"):
+        config.disconnect()

@@ -26,6 +26,10 @@ OUTPUT = Flag("--output", "NAME", "Bind the result to this variable.", short="-o
 PLAIN = Flag("--plain", "", "Stream as text, and ask for decisions with input().")
 PROFILE = Flag("--profile", "NAME", "Use this profile from the config file, or sandbox.")
 CHAT = Flag("--chat", "ID", "Join this chat.")
+PROTOCOL = Flag("--protocol", "NAME", "Speak sse or ndjson.")
+AGENT = Flag("--agent", "NAME", "The agent to ask, over NDJSON.")
+FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
+SERVER = (PROFILE, PROTOCOL, AGENT)
 CHAT_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
@@ -34,9 +38,7 @@ CHAT_FLAGS = (
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
-    PROFILE,
-    Flag("--protocol", "NAME", "Speak sse or ndjson."),
-    Flag("--agent", "NAME", "The agent to ask, over NDJSON."),
+    *SERVER,
     Flag("--key", "K", "The idempotency key. If the chat has seen it, show the stored answer."),
     Flag("--meta", "K=V", "Send metadata, which comes back in turn.metadata.", repeats=True),
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
@@ -47,11 +49,21 @@ CHAT_FLAGS = (
 class Command:
     help: str
     flags: tuple[Flag, ...] = ()
-    argument: str = ""  # what may follow the flags
+    argument: str = ""  # a PROMPT follows the flags; any other is one word, before or after them
 
 
 COMMANDS = {
+    "connect": Command("Ask for a key, and use that server.", (PROTOCOL, AGENT), "PROFILE|URL"),
+    "status": Command("Show which server and chat the next cell would use.", SERVER),
+    "doctor": Command(
+        "Try our assumptions on the server. PROMPT should call a harmless tool.", SERVER, "PROMPT"
+    ),
+    "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),
+    "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
     "last": Command("Show the last turn again.", (OUTPUT, PLAIN)),
+    "cancel": Command("Stop a turn on the server.", (CHAT, PROFILE), "TURN"),
+    "replay": Command("Read a turn's stored result, with the same key.", (OUTPUT, PLAIN), "TURN"),
+    "retry": Command("Ask again, as a new turn with a new key.", (OUTPUT, PLAIN, FORCE), "TURN"),
 }
 
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*|[\u2013\u2014][a-z][\w-]*|--(?=\s|$))(=?)")
@@ -91,18 +103,30 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
     return found, rest
 
 
+def parse_command(name: str, line: str) -> tuple[Flags, str]:
+    command, leading = COMMANDS[name], ""
+    if command.argument != "PROMPT" and (word := re.match(r"[^\s\u2013\u2014-]\S*", line)):
+        leading, line = word[0], line[word.end() :]
+    flags, rest = parse(line, command.flags)
+    argument = f"{leading} {rest}".strip()
+    if argument and (not command.argument or (command.argument != "PROMPT" and " " in argument)):
+        raise UsageError(f"Too many words. Use: {_synopsis(name)}")
+    return flags, argument
+
+
 def describe(flags: tuple[Flag, ...]) -> str:
     width = max(len(flag.usage) for flag in flags)
     return "\n".join(f"  {flag.usage:{width}}  {flag.help}" for flag in flags)
 
 
 def describe_commands() -> str:
-    lines = []
-    for name, command in COMMANDS.items():
-        flags = [f"[{flag.short or flag.name} {flag.value}".strip() + "]" for flag in command.flags]
-        argument = [f"[{command.argument}]"] if command.argument else []
-        lines += [" ".join(["%niu", name, *flags, *argument]), f"    {command.help}"]
-    return "\n".join(lines)
+    return "\n".join(f"{_synopsis(name)}\n    {each.help}" for name, each in COMMANDS.items())
+
+
+def _synopsis(name: str) -> str:
+    command = COMMANDS[name]
+    options = [f"{flag.short or flag.name} {flag.value}".strip() for flag in command.flags]
+    return " ".join(["%niu", name, *(f"[{each}]" for each in [*options, command.argument] if each)])
 
 
 def _unquoted(part: re.Match[str]) -> str:

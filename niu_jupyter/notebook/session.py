@@ -9,7 +9,7 @@ from ..client.connection import Connection, connect
 from ..client.profile import Profile
 from ..client.turn import Turn
 from ..core.errors import UsageError
-from .flags import Flags
+from .flags import CHAT, SERVER, Flags
 from .present import present
 
 
@@ -34,6 +34,14 @@ class Session:
             return Chat._of(connection.conversation(flags.get("--chat")))
         return self._chats[connection]
 
+    def existing_chat(self, flags: Flags) -> Chat:
+        """The chat that the flags name, or else the last turn's."""
+        named = flags.keys() & {flag.name for flag in (CHAT, *SERVER)}
+        chat = self.last.chat if self.last and not named else self.chat(flags)
+        if chat.id is None:
+            raise UsageError("There is no chat yet. Ask something, or name one with --chat ID.")
+        return chat
+
     def turn(self, name: str = "") -> Turn:
         """The turn in this variable, or else the last one."""
         turn = self.shell.user_ns.get(name) if name else self.last
@@ -52,8 +60,12 @@ class Session:
                 raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
             self.shell.user_ns[name] = value
 
-    def run(self, turn: Turn, flags: Flags) -> None:
+    def run(self, turn: Turn, flags: Flags, in_place_of: Turn | None = None) -> None:
         self.bind(flags, turn)
+        if in_place_of and "--output" not in flags:
+            variables = self.shell.user_ns
+            names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
+            variables.update(dict.fromkeys(names, turn))
         self.last = turn
         self._chats[turn._run.conversation.connection] = turn.chat
         present(turn, self.plain(flags), "--background" in flags)

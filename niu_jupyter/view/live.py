@@ -14,7 +14,7 @@ from .clock import clock
 from .live_answer import LiveAnswer
 from .live_steps import LiveSteps
 from .style import LIVE
-from .widgets import Widget, Widgets, put
+from .widgets import Column, Widget, Widgets, put
 
 Bundle = dict[str, str]
 
@@ -91,16 +91,18 @@ class LiveTurn(Live):
     def _build(self) -> tuple[Widget, ...]:
         widgets = self._widgets
         self._steps, self._answer = LiveSteps(widgets), LiveAnswer(widgets)
-        self._images, self._closing = widgets.html(), widgets.html(parts.closing(self._run.state))
-        return *self._steps.children, self._answer.box, self._images, self._cards.box, self._closing
+        self._images = Column(widgets, "niu-flow")
+        self._closing = widgets.html(parts.closing(self._run.state))
+        below = (self._images.box, self._cards.box, self._closing)
+        return *self._steps.children, self._answer.box, *below
 
     def _paint(self) -> None:
         state = self._run.state
         self._answer.paint(state.fragments)
         self._steps.paint(state.steps, state.ended)
-        if len(state.images) != self._pictures:
-            self._pictures = len(state.images)
-            put(self._images, "value", "".join(map(parts.image, state.images)))
+        if fresh := state.images[self._pictures :]:
+            self._pictures += len(fresh)
+            self._images.append(self._widgets.html("".join(map(parts.image, fresh))))
         self._cards.paint([self._run])
         put(self._closing, "value", parts.closing(state))
         put(self._stop, "disabled", self._run.stopping)

@@ -35,6 +35,9 @@ div.niu.niu table tr:nth-child(n) :is(th, td) { text-align: left; vertical-align
 .niu .niu-answer :is(th, td) { border-bottom: 1px solid var(--line) }
 div.niu .niu-values th { color: var(--dim); font-weight: 400 }
 div.niu .niu-values td { overflow-wrap: anywhere }
+.niu .niu-said { margin-bottom: 10px }
+div.niu blockquote.niu-prompt { margin: 2px 0; padding: 4px 10px; background: var(--wash);
+  border-left: 3px solid var(--accent) }
 .niu img { max-width: 100% }
 .niu .niu-note, .niu .niu-error { font-size: 13px; margin: 6px 0; padding: 4px 10px;
   background: var(--wash); border-left: 3px solid var(--jp-warn-color1, #f57c00) }

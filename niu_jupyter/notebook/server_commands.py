@@ -1,0 +1,70 @@
+"""The commands of %niu that are about the server."""
+
+import getpass
+
+from ..client import config, config_file, connection
+from ..client.doctor import Doctor
+from ..client.profile import Profile, checked_address, checked_key
+from ..core.errors import UsageError
+from ..core.secrets import Secret
+from ..core.text import visible
+from . import screen
+from .flags import Flags
+from .session import Session
+
+
+def connect(session: Session, flags: Flags, target: str) -> None:
+    file = config_file.load()
+    target = target or session.settings.profile or config.usual_target(file) or ""
+    if not target:
+        if screen.audience() == "nobody":
+            raise UsageError("Nobody is here to type. Set NIU_BASE_URL and NIU_API_KEY.")
+        target = input("The server's address, or a profile: ").strip()
+    is_address = "://" in target
+    address = target if is_address else config.settings_of(file, target).get("base_url", "")
+    key = _ask_for_key(checked_address(address, False, True)) if address else None
+    profile = config.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
+    session.settings.profile = ""
+    unchecked = "" if profile.sandbox else " Nothing was sent yet; %niu doctor tries it."
+    print(visible(f"Cells now go to {_server(profile)}.{unchecked}"))
+
+
+def status(session: Session, flags: Flags, _: str) -> None:
+    profile, turn = session.profile(flags), session.last
+    rows = {
+        "server": _server(profile),
+        "protocol": profile.protocol + (f", agent {profile.agent}" if profile.agent else ""),
+        "key": "not needed" if profile.sandbox else "set" if profile.key else "none",
+        "confirmed": "yes" if profile.confirmed or profile.sandbox else "no; see %niu doctor",
+        "chat": session.chat(flags).id or "none yet",
+        "last turn": turn.status + (f" ({turn.error.code})" if turn.error else "")
+        if turn
+        else "none",
+        "config file": config_file.location(),
+    }
+    print("\n".join(visible(f"{name:12} {value}") for name, value in rows.items()))
+
+
+def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
+    profile = session.profile(flags)
+    if tool_prompt and profile.protocol != "sse":
+        raise UsageError("NDJSON has no approvals, so a tool would just run. Give no prompt.")
+    print(
+        visible(f"Checking {_server(profile)} in a new chat. This spends a turn or two.\n"),
+        flush=True,
+    )
+    examination = Doctor(connection.connect(profile), tool_prompt)
+    for finding in examination.examine():
+        detail = f": {finding.detail}" if finding.detail else ""
+        print(visible(f"{finding.outcome:10} {finding.check}{detail}"), flush=True)
+    print(f"\n{examination.verdict()}")
+
+
+def _ask_for_key(address: str) -> Secret | None:
+    if screen.audience() == "nobody":
+        return None
+    return checked_key(getpass.getpass(f"Key for {address} (empty keeps the configured one): "))
+
+
+def _server(profile: Profile) -> str:
+    return profile.source if profile.sandbox else f"{profile.base_url} ({profile.source})"

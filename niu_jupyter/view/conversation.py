@@ -1,0 +1,48 @@
+"""A chat's history and its usage, as static output."""
+
+from typing import Any
+
+from ..core.events import Message
+from ..core.text import as_text, counted, printable, visible
+from . import markdown, parts, saved
+from .markup import inert, literal, tag
+
+_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+
+
+def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
+    html, text = [], []
+    for message in messages:
+        who = " · ".join(filter(None, [message.speaker, message.trouble, f"message {message.id}"]))
+        if message.role == "user":
+            said = f'<div style="white-space:pre-wrap">{inert(message.content)}</div>'
+            body = tag("blockquote", "niu-prompt", said)
+        else:
+            body = tag("div", "niu-answer", markdown.render(message.content))
+        steps = message.ended.steps if message.ended else ()
+        tree = "".join(parts.step(step, turn_ended=True) for step in steps)
+        tree = tree and parts.fold(counted(len(steps), "step"), tree, "niu-steps")
+        html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
+        calls = [f"    {c.title}: {step.status}" for step in steps for c in step.tool_calls]
+        text.append(
+            "\n".join([visible(f"[{who}]"), *map(visible, calls), printable(message.content)])
+        )
+    closing = f"chat {chat_id} · {counted(len(messages), 'message')}"
+    html.append(parts.footer(literal(closing)))
+    return saved.page("".join(html), "\n\n".join([*text, visible(closing)]))
+
+
+def usage(records: list[dict[str, Any]]) -> str:
+    """The tokens of each model, and of all together."""
+    if not records:
+        return "The server reports no usage for this chat."
+    by_model: dict[str, list[dict[str, Any]]] = {}
+    for record in records:
+        by_model.setdefault(visible(as_text(record.get("model") or "unnamed")), []).append(record)
+    groups = [*by_model.items(), *[("all", records)] * (len(by_model) > 1)]
+    width = max(len("model"), *map(len, by_model))
+    lines = [f"{'model':{width}}  turns      prompt  completion       total"]
+    for model, turns in groups:
+        sums = (sum(t[n] for t in turns if isinstance(t.get(n), int)) for n in _COUNTS)
+        lines.append(f"{model:{width}}  {len(turns):5}" + "".join(f"{n:12,}" for n in sums))
+    return "\n".join(lines)
