@@ -7,6 +7,7 @@ from .client import host as _host
 
 if TYPE_CHECKING:
     from .client.action import Action
+    from .client.batch import ask_many
     from .client.chat import Chat
     from .client.turn import Turn
     from .core.errors import ConfigError, NiuError, ServiceError, TurnError, UsageError
@@ -20,9 +21,15 @@ __all__ = [
     "Turn",
     "TurnError",
     "UsageError",
+    "ask_many",
 ]
 
-_MODULES = {"Action": "client.action", "Chat": "client.chat", "Turn": "client.turn"}
+_MODULES = {
+    "Action": "client.action",
+    "Chat": "client.chat",
+    "Turn": "client.turn",
+    "ask_many": "client.batch",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,9 +2,11 @@
 
 import inspect
 import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from ..core.answers import inert_markdown
 from ..core.errors import UsageError
 from ..core.events import Message
 from ..core.secrets import Secret, masked
@@ -35,13 +37,17 @@ class Chat:
         chosen = config.resolve(
             profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent
         )
-        self._conversation = connect(chosen).conversation(None if id is None else str(id))
+        self._join(connect(chosen).conversation(None if id is None else str(id)))
 
     @classmethod
     def _of(cls, conversation: Conversation) -> "Chat":
         chat = cls.__new__(cls)
-        chat._conversation = conversation
+        chat._join(conversation)
         return chat
+
+    def _join(self, conversation: Conversation) -> None:
+        self._conversation = conversation
+        conversation.connection.chats.add(self)
 
     @property
     def id(self) -> str | None:
@@ -97,6 +103,14 @@ class Chat:
         """The tokens of each finished answer, as the server counts them."""
         return [{"message_id": row.id, **row.usage} for row in self._messages() if row.usage]
 
+    def to_markdown(self) -> str:
+        """The whole chat as a Markdown document."""
+        blocks = [f"# Chat {_word(self.id or '')}".strip()]
+        for row in self._messages():
+            heading = ", ".join(filter(None, [row.speaker, row.trouble]))
+            blocks += [f"## {_word(heading)}", inert_markdown(row.content)]
+        return "\n\n".join(blocks) + "\n"
+
     def __repr__(self) -> str:
         profile = self._conversation.connection.profile
         return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
@@ -110,6 +124,10 @@ def rules(
     ):
         raise UsageError("on_action must be a plain function that takes an Action.")
     return Policy(_tool_names(allow), _tool_names(allow_unattended), on_action)
+
+
+def _word(text: str) -> str:
+    return re.sub(r"[^\w (),.-]", "?", text)
 
 
 def _tool_names(names: str | Iterable[str]) -> frozenset[str]:

@@ -1,10 +1,12 @@
 """The open connections of this process, one for each profile, and the chats on them."""
 
 import asyncio
+import gc
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
-from weakref import WeakValueDictionary
+from weakref import WeakSet, WeakValueDictionary
 
 from ..core.secrets import Secret
 from . import loop
@@ -27,7 +29,14 @@ class Connection:
         self.http = Http(profile)
         self.dialect = _DIALECTS[profile.protocol](self.http)
         self.warned = False
+        self.chats: WeakSet[object] = WeakSet()  # those in someone's hands
         self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.chats) or any(
+            each.unfinished for each in list(self.conversations.values())
+        )
 
     def conversation(self, chat_id: str | None) -> "Conversation":
         """Everyone who joins one chat shares its queue."""
@@ -64,12 +73,19 @@ def connect(profile: Profile) -> Connection:
         return connection
 
 
-def close_all() -> None:
+def close_unused() -> None:
+    """Close all but what a Chat or Turn in someone's hands still needs."""
+    gc.collect()
+    close_all(keep=lambda connection: connection.in_use)
+
+
+def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
     with _lock:
-        while _connections:
-            loop.run(_connections.pop()[1].http.close())
-        while _sandboxes:
-            _sandboxes.popitem()[1].close()
+        for entry in [entry for entry in _connections if not keep(entry[1])]:
+            _connections.remove(entry)
+            loop.run(entry[1].http.close())
+        for unused in _sandboxes.keys() - {profile.sandbox for profile, _ in _connections}:
+            _sandboxes.pop(unused).close()
 
 
 def _with_sandbox(profile: Profile) -> Profile:

@@ -10,9 +10,9 @@ from ..core.errors import ServiceError
 from ..core.events import Ended, Event, Notice, Started
 from . import recovery
 from .run import Run
+from .throttle import Throttle
 
 T = TypeVar("T")
-SlowDown = Callable[[float], None]
 
 REFUSED_DELAYS = (0.25, 0.5, 1.0)
 RATE_LIMITED_RESENDS = 8
@@ -22,7 +22,7 @@ _NO_APPROVALS = "Sent without streaming, so no approval could be asked."
 _NO_CHAT = "The server named no chat, so the next turn starts another. Check read.chat_id."
 
 
-async def deliver(run: Run, slow_down: SlowDown | None = None) -> Ended:
+async def deliver(run: Run, throttle: Throttle | None = None) -> Ended:
     conversation, request = run.conversation, run.request
     if conversation.queue.locked():
         run.emit(Notice("progress", "Queued behind an earlier turn in this chat."))
@@ -31,7 +31,7 @@ async def deliver(run: Run, slow_down: SlowDown | None = None) -> Ended:
         stored = None
         try:
             if conversation.id is None:
-                conversation.identify(await _resending(run, run.dialect.new_chat, slow_down))
+                conversation.identify(await _resending(run, run.dialect.new_chat, throttle))
             elif request.chosen_key and not run.replays:
                 stored = await recovery.find_by_key(run)
         except ServiceError as error:
@@ -42,13 +42,15 @@ async def deliver(run: Run, slow_down: SlowDown | None = None) -> Ended:
         if not request.stream and run.dialect.tracks_turns:
             run.emit(Notice("stream", _NO_APPROVALS))
         try:
-            ended = await _resending(run, partial(_send, run), slow_down)
+            ended = await _resending(run, partial(_send, run), throttle)
         except ServiceError as error:
             if not run.dialect.tracks_turns or error.code not in recovery.RECOVERABLE:
                 raise
             return await recovery.follow(run, error.message)
         _greet(run)
         _check_replay(run, ended)
+        if run.replays and run.replays.sent:
+            run.emit(Notice("stored", "A replay: this is the stored result of the same turn."))
         if conversation.id is None and ended.status == "completed":
             run.emit(Notice("chat", _NO_CHAT))
         return ended
@@ -100,7 +102,7 @@ def _check_replay(run: Run, event: Started | Ended) -> None:
     run.stop(error)
 
 
-async def _resending(run: Run, call: Callable[[], Awaitable[T]], slow_down: SlowDown | None) -> T:
+async def _resending(run: Run, call: Callable[[], Awaitable[T]], throttle: Throttle | None) -> T:
     """Repeat a call only while the server has certainly not acted on it."""
     refusals, throttled = iter(REFUSED_DELAYS), 0
     while True:
@@ -113,12 +115,14 @@ async def _resending(run: Run, call: Callable[[], Awaitable[T]], slow_down: Slow
                 patient = (error.retry_after or 0) <= LONGEST_RETRY_AFTER
                 if patient and throttled <= RATE_LIMITED_RESENDS:
                     delay = error.retry_after
-                if slow_down:
-                    slow_down(1 if delay is None else delay)
+                if throttle:
+                    throttle.slow_down(run, 1 if delay is None else delay)
             if delay is None:
                 raise
             run.emit(Notice("progress", f"{error.message} Trying again in {delay:.2g} s."))
         await asyncio.sleep(delay)
+        if throttle and throttled:
+            await throttle.admit(run)
         if run.stopping:
             raise asyncio.CancelledError
         _clear_progress(run)

@@ -179,6 +179,7 @@ class Doctor:
 
     def _finish(self, turn: Turn) -> Turn:
         turn._run.unattended = True  # which rejects whatever is asked
+        turn._run.has_output = True
         try:
             turn._start(wait=False).wait(self._connection.profile.recovery_timeout)
         except TimeoutError:

@@ -5,6 +5,7 @@ from concurrent.futures import Future
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from .batch import Batch
     from .run import Run, Watcher
 
 
@@ -23,7 +24,9 @@ class Host(Protocol):
         """Block until the job ends, putting its actions to the person if there is one."""
 
     async def wait_async(self, job: Job) -> None: ...
+    def run_batch(self, batch: "Batch") -> None: ...
     def bundle(self, run: "Run") -> dict[str, str]: ...
 
 
 locate: Callable[[], Host]  # set when the package is imported
+preferred_profile: Callable[[], str] = str  # what %config says, while the extension is loaded

@@ -35,7 +35,8 @@ class Run:
         self.watchers: tuple[Watcher, ...] = ()
         self.label = ""  # which prompt this is, in a batch
         self.replays: Run | None = None
-        self.shown = False  # a view has its cards
+        self.has_cards = False  # a view shows them
+        self.has_output = False  # a view shows its notices
         self.unattended = False
         self.sent = False  # the request has reached the server, or may have
         self.stopping = False

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from ..core import answers
 from ..core.errors import ServiceError, TurnError, UsageError
 from ..core.events import Event, MessageId, Status
 from ..core.steps import Step
@@ -42,6 +43,15 @@ class Turn:
     def text(self) -> str:
         """The answer, or as much of it as has arrived."""
         return self._state.text
+
+    @property
+    def code(self) -> str:
+        """The answer's code without its fences, or "" if it has none."""
+        return answers.code_in(self.text)
+
+    def json(self) -> Any:
+        """The JSON in the answer, fenced or not."""
+        return answers.json_in(self.raise_for_status().text)
 
     @property
     def status(self) -> Status:

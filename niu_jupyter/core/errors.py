@@ -26,7 +26,7 @@ class ConfigError(NiuError):
 
 
 class TurnError(NiuError):
-    """A turn that had to complete did not."""
+    """A turn did not complete, or its answer is not what was needed."""
 
 
 class ServiceError(NiuError):

@@ -72,7 +72,7 @@ def _numbers(cells: list[str]) -> list[float]:
 
 
 def _first_named(names: list[str], question: str) -> str:
-    asked = question.splitlines()[0].lower()
+    asked = question.partition("Types:")[0].lower()
     return next((name for name in names if name.lower() in asked), names[0])
 
 

@@ -35,7 +35,7 @@ async def plan(speaker: Speaker, _: str) -> None:
     if approved:
         await speaker.say(await _mail(speaker, late, postscript=feedback))
     else:
-        why = "You rejected the plan" if speaker.turn.can_ask else _NOBODY_ASKED
+        why = "The plan was rejected" if speaker.turn.can_ask else _NOBODY_ASKED
         await speaker.say(f"{why}, so I did nothing." + (f" Noted: {feedback}" * bool(feedback)))
 
 

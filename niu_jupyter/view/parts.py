@@ -57,14 +57,16 @@ def closing(state: TurnState) -> str:
     notes = list(state.notices.values())
     if state.status == "completed" and not state.text.strip() and not state.images:
         notes.append(wording.EMPTY_ANSWER)
-    badge = [tag("b", "niu-badge", "sandbox")] if state.sandbox else []
-    lines = [" · ".join(badge + list(map(literal, wording.footer(state))))]
-    lines.append(literal(wording.sources(state)))
+    lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
     return (
         "".join(map(notice, notes))
         + (failure(state.error) if state.error else "")
         + footer("<br>".join(filter(None, lines)))
     )
+
+
+def facts(words: list[str], sandbox: bool) -> str:
+    return " · ".join([tag("b", "niu-badge", "sandbox")] * sandbox + list(map(literal, words)))
 
 
 def decisions(state: TurnState) -> str:

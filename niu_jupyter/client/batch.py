@@ -1,0 +1,108 @@
+"""Many prompts at once, each in a chat of its own."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
+from functools import partial
+from typing import Any
+
+from ..core.errors import UsageError
+from ..core.secrets import Secret
+from ..core.text import one_line
+from . import config, host, loop
+from .chat import Chat, rules
+from .connection import connect
+from .delivery import deliver
+from .dialect import Request
+from .policy import Decider
+from .run import Run, Watcher
+from .throttle import Throttle
+from .turn import Turn
+
+
+def ask_many(
+    prompts: Iterable[str],
+    *,
+    concurrency: int = 8,
+    allow: str | Iterable[str] = (),
+    allow_unattended: str | Iterable[str] = (),
+    on_action: Decider | None = None,
+    permission_mode: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    profile: str | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    protocol: str | None = None,
+    agent: str | None = None,
+) -> list[Turn]:
+    """One turn for each prompt, in order. Failed and stopped ones are there too: see `status`."""
+    key = Secret(api_key.strip()) if api_key else None
+    del api_key  # a verbose traceback prints a frame's arguments
+    if isinstance(prompts, str | Mapping) or hasattr(prompts, "columns"):
+        raise UsageError("ask_many takes a list or one column of prompts, such as df['question'].")
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise UsageError("concurrency must be a whole number, 1 or more.")
+    connection = connect(
+        config.resolve(profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent)
+    )
+    policy, turns = rules(allow, allow_unattended, on_action), []
+    for position, prompt in enumerate(prompts):
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise UsageError(f"Prompt {position} is empty or not text, so nothing was sent.")
+        request = Request(prompt, permission_mode, dict(metadata or {}))
+        turns.append(Chat._of(connection.conversation(None))._prepare(request, policy))
+        turns[-1]._run.label = f"prompt {position}: {one_line(turns[-1].prompt, 80)}"
+    if turns:
+        host.locate().run_batch(Batch([turn._run for turn in turns], concurrency))
+    return turns
+
+
+class Batch:
+    def __init__(self, runs: list[Run], concurrency: int) -> None:
+        self.all = runs
+        self.outcomes: Counter[str] = Counter()
+        self.throttle = Throttle(concurrency)
+        self.finished: Future[None] = Future()
+        self.watchers: tuple[Watcher, ...] = ()
+        self.stopping = False
+        self.seconds: float | None = None
+        self.warning = ""
+        self._active: dict[Run, None] = {}
+
+    def start(self) -> None:
+        loop.submit(self._drive())
+
+    def runs(self) -> list[Run]:
+        return list(self._active)
+
+    def stop(self) -> None:
+        self.stopping = True
+        for run in self.runs():
+            run.stop()
+        loop.call(self.throttle.open_wide)
+
+    async def _drive(self) -> None:
+        began = time.monotonic()
+        for run in self.all:
+            await self.throttle.admit(run)
+            self._active[run] = None
+            run.stopping |= self.stopping
+            run.watchers += (self._changed,)
+            run.finished.add_done_callback(partial(self._ended, run))
+            run.start(partial(deliver, throttle=self.throttle))
+        await asyncio.gather(*(asyncio.wrap_future(run.finished) for run in self.runs()))
+        self.seconds, self.watchers = time.monotonic() - began, ()
+        self.finished.set_result(None)
+
+    def _ended(self, run: Run, _: object) -> None:
+        del self._active[run]
+        self.outcomes[run.state.status] += 1
+        self.warning = self.warning or run.state.notices.get("unconfirmed", "")
+        self.throttle.release(run, run.state.status == "completed")
+        self._changed(False)
+
+    def _changed(self, only_text: bool) -> None:
+        for watcher in () if only_text else self.watchers:
+            watcher(False)
