@@ -1,13 +1,16 @@
 """The commands of %niu that are about chats and turns, and the way to all of them."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from ..client import loop
 from ..core.errors import UsageError, suggest
+from ..core.text import printable
 from ..view import conversation
-from . import screen, server_commands
+from . import chat_magic, screen, server_commands
 from .flags import COMMANDS, Flags, parse_command
 from .present import show_again
+from .prompt import with_values
 from .session import Session
 
 _ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the turn ended."
@@ -17,7 +20,11 @@ def dispatch(session: Session, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     if name not in COMMANDS:
         raise UsageError(f"Unknown command {name!r}. {suggest(name, COMMANDS)}")
-    _HANDLERS[name](session, *parse_command(name, "".join(rest)))
+    flags, argument = parse_command(name, "".join(rest))
+    variables = session.shell.user_ns
+    if COMMANDS[name].argument != "PROMPT":
+        argument = with_values({"": argument}, variables)[""]
+    _HANDLERS[name](session, with_values(flags, variables), argument)
 
 
 def last(session: Session, flags: Flags, _: str) -> None:
@@ -37,6 +44,24 @@ def usage(session: Session, flags: Flags, _: str) -> None:
     records = session.existing_chat(flags).usage()
     session.bind(flags, records)
     print(conversation.usage(records))
+
+
+def export(session: Session, flags: Flags, file: str) -> None:
+    if not file:
+        raise UsageError("Name the file to write: %niu export chat.md")
+    text = session.existing_chat(flags).to_markdown()
+    try:
+        with (
+            Path(file)
+            .expanduser()
+            .open("w" if "--force" in flags else "x", encoding="utf-8") as out
+        ):
+            out.write(text)
+    except FileExistsError:
+        raise UsageError(f"{file} exists. Choose another name, or add --force.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Check the path.") from None
+    print(printable(f"Wrote {file}."))
 
 
 def replay(session: Session, flags: Flags, name: str) -> None:
@@ -81,6 +106,8 @@ _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
     "doctor": server_commands.doctor,
     "history": history,
     "usage": usage,
+    "export": export,
+    "explain": chat_magic.explain,
     "last": last,
     "cancel": cancel,
     "replay": replay,

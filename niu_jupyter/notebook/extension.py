@@ -5,8 +5,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
-from traitlets import Bool, Unicode
+from traitlets import Bool, Int, Unicode
 
+from ..client import host
+from . import as_typed, completion
+from .cells import Recorder
 from .flags import CHAT_FLAGS, describe, describe_commands
 
 if TYPE_CHECKING:
@@ -15,11 +18,18 @@ if TYPE_CHECKING:
 _CHAT_HELP = f"""Send the cell to the agent and stream its answer.
 
 %%niuchat [flags]
-Where is order 8842? Tell the customer.
+Which region in {{{{ sales }}}} sold most?
+
+%niuchat [flags] A question on one line?
+
+{{{{ expression }}}} puts a value from the notebook into the prompt or a flag.
 
 {describe(CHAT_FLAGS)}
+
+%config Niu lists the defaults, and %niu the other commands.
 """
 _NIU_HELP = f"""Look after chats and servers. To ask the agent something, use %%niuchat.
+TURN is a variable that holds a turn; without it, the last one is meant.
 
 {describe_commands()}
 """
@@ -27,15 +37,20 @@ _NIU_HELP = f"""Look after chats and servers. To ask the agent something, use %%
 
 @magics_class
 class Niu(Magics):
-    profile = Unicode("", help="The profile that cells use when they name none.").tag(config=True)
+    profile = Unicode("", help="The profile to use where none is named.").tag(config=True)
     permission_mode = Unicode("", help="The mode to ask for in place of manual.").tag(config=True)
     plain = Bool(False, help="Use text and input() in place of widgets.").tag(config=True)
+    value_budget = Int(20_000, min=100, help="Characters for one value in a prompt.").tag(
+        config=True
+    )
+
+    recorder: Recorder
 
     @cached_property
     def session(self) -> "Session":
         from .session import Session
 
-        return Session(self.shell, self)
+        return Session(self.shell, self, self.recorder)
 
     @no_var_expand
     @line_cell_magic
@@ -58,9 +73,14 @@ class Niu(Magics):
 
 
 def load(shell: Any) -> None:
-    if "Niu" not in shell.magics_manager.registry:
-        magics = Niu(shell)
-        shell.register_magics(magics)
+    if "Niu" in shell.magics_manager.registry:
+        return
+    magics = Niu(shell)
+    magics.recorder = Recorder(shell.events)
+    shell.register_magics(magics)
+    as_typed.install(shell)
+    completion.install(shell)
+    host.preferred_profile = lambda: magics.profile
 
 
 def unload(shell: Any) -> None:
@@ -71,7 +91,11 @@ def unload(shell: Any) -> None:
         for name in names:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables[:] = [each for each in shell.configurables if each is not magics]
-    if screen := sys.modules.get(f"{__package__}.screen"):
+    magics.recorder.remove()
+    as_typed.remove(shell)
+    completion.remove(shell)
+    host.preferred_profile = str
+    if session := vars(magics).pop("session", None):
+        session.close()
+    elif screen := sys.modules.get(f"{__package__}.screen"):
         screen.release()
-    if config := sys.modules.get("niu_jupyter.client.config"):
-        config.disconnect()

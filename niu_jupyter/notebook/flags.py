@@ -29,11 +29,17 @@ CHAT = Flag("--chat", "ID", "Join this chat.")
 PROTOCOL = Flag("--protocol", "NAME", "Speak sse or ndjson.")
 AGENT = Flag("--agent", "NAME", "The agent to ask, over NDJSON.")
 FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
+OVERWRITE = Flag("--force", "", "Replace the file if it exists.")
 SERVER = (PROFILE, PROTOCOL, AGENT)
 CHAT_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
     CHAT,
+    Flag("--raw", "", "Leave {{ }} in the prompt as typed."),
+    Flag("--cells", "N", "Add the last N cells that ran, with their results."),
+    Flag("--dry-run", "", "Show what would be sent, and send nothing."),
+    Flag("--code", "", "Put the answer's code in a new cell below. It is not run."),
+    Flag("--background", "", "Free the kernel while the output goes on updating."),
     Flag("--allow", "TOOL[,TOOL]", "Approve an action whose tools are all listed.", repeats=True),
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
@@ -60,6 +66,8 @@ COMMANDS = {
     ),
     "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),
     "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
+    "export": Command("Write the chat to a Markdown file.", (OVERWRITE, CHAT, *SERVER), "FILE"),
+    "explain": Command("Ask about the last exception.", CHAT_FLAGS, "PROMPT"),
     "last": Command("Show the last turn again.", (OUTPUT, PLAIN)),
     "cancel": Command("Stop a turn on the server.", (CHAT, PROFILE), "TURN"),
     "replay": Command("Read a turn's stored result, with the same key.", (OUTPUT, PLAIN), "TURN"),
@@ -105,13 +113,15 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
 
 def parse_command(name: str, line: str) -> tuple[Flags, str]:
     command, leading = COMMANDS[name], ""
-    if command.argument != "PROMPT" and (word := re.match(r"[^\s\u2013\u2014-]\S*", line)):
-        leading, line = word[0], line[word.end() :]
+    if command.argument != "PROMPT" and not _FLAG.match(line) and (word := _VALUE.match(line)):
+        leading, line = word[1], line[word.end() :]
     flags, rest = parse(line, command.flags)
     argument = f"{leading} {rest}".strip()
-    if argument and (not command.argument or (command.argument != "PROMPT" and " " in argument)):
+    if command.argument == "PROMPT" or not argument:
+        return flags, argument
+    if not command.argument or re.search(r"\s", re.sub(_VALUE_PART, "x", argument)):
         raise UsageError(f"Too many words. Use: {_synopsis(name)}")
-    return flags, argument
+    return flags, re.sub(_VALUE_PART, _unquoted, argument)
 
 
 def describe(flags: tuple[Flag, ...]) -> str:
@@ -126,6 +136,7 @@ def describe_commands() -> str:
 def _synopsis(name: str) -> str:
     command = COMMANDS[name]
     options = [f"{flag.short or flag.name} {flag.value}".strip() for flag in command.flags]
+    options = ["flags of %%niuchat"] if command.flags is CHAT_FLAGS else options
     return " ".join(["%niu", name, *(f"[{each}]" for each in [*options, command.argument] if each)])
 
 

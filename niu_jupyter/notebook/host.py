@@ -2,14 +2,16 @@
 
 import asyncio
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
+from ..client.batch import Batch
 from ..client.host import Job
 from ..client.run import Run
-from ..view import terminal
+from ..view import progress, saved, terminal
 from . import screen
 
 POLL = 0.02  # for kernels that cannot wake a waiting cell
@@ -33,6 +35,28 @@ class Host:
             self._due = math.inf
             self._wait(job)
             raise
+        if isinstance(job, Run) and not job.has_output and "unconfirmed" in job.state.notices:
+            job.has_output = True
+            print(job.state.notices["unconfirmed"], file=sys.stderr)
+
+    def run_batch(self, batch: Batch) -> None:
+        """An interrupt stops the batch and is not raised again, or its results would be lost."""
+        if self._audience == "buttons":
+            from ..view.live_batch import LiveBatch
+
+            for run in batch.all:
+                run.has_cards = True
+            screen.show_live(LiveBatch(batch))
+        try:
+            batch.start()
+            self._wait(batch)
+        except KeyboardInterrupt:
+            batch.stop()
+            self._wait(batch)
+        if self._audience != "buttons" and screen.shell():
+            screen.show(progress.summary(batch))
+        elif self._audience != "buttons" and batch.warning:
+            print(batch.warning, file=sys.stderr)
 
     async def wait_async(self, job: Job) -> None:
         changed, running = asyncio.Event(), asyncio.get_running_loop()
@@ -51,8 +75,6 @@ class Host:
             raise
 
     def bundle(self, run: Run) -> dict[str, str]:
-        from ..view import saved
-
         return saved.bundle(run.state)
 
     def _wait(self, job: Job) -> None:
@@ -94,7 +116,7 @@ class Host:
         if self._transcript:
             self._transcript.catch_up()
         for run in job.runs():
-            if not run.shown:
+            if not run.has_cards:
                 self._put_to_person(run)
         if not job.finished.done():
             return False
@@ -112,7 +134,7 @@ class Host:
                 if self._audience == "buttons":
                     from ..view.live import LiveDecisions
 
-                    run.shown = True
+                    run.has_cards = True
                     screen.show_live(LiveDecisions(run))
                     return
                 if self._transcript:

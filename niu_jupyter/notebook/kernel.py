@@ -3,6 +3,9 @@
 A kernel queues widget messages behind the running cell, so a button could never answer a cell that
 waits for it. While one of our cells waits, the tap takes our own widgets' messages out of the
 shell stream, and that cell delivers them. Everything else goes to the kernel as before, in order.
+
+A click can also come while some other cell runs, and be queued behind a cell that will wait for it.
+So the tap notes our messages that it passed on, and a cell that starts to wait takes those over.
 """
 
 import threading
@@ -22,7 +25,7 @@ def accepts_input(kernel: Any) -> bool:
 
 
 def can_tap(kernel: Any) -> bool:
-    needs = ("session", "comm_manager", "get_parent", "_publish_status")
+    needs = ("session", "comm_manager", "shell_handlers", "get_parent", "_publish_status")
     receiver = getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)
     return callable(receiver) and all(hasattr(kernel, name) for name in needs)
 
@@ -35,18 +38,24 @@ class Tap:
         self._original = self._stream._recv_callback
         self._lock = threading.Lock()
         self._kept: deque[Any] = deque()
+        self._passed_on: dict[str, Any] = {}  # by message id, until the kernel gets to them
+        self._taken_over: set[str] = set()
         self._waiters: list[Callable[[], None]] = []
         self._control_comm: str | None = None
         self._cell = self._kernel.get_parent("shell")
         # ipykernel 7 receives on a thread of its own. Before it, a waiting cell has to look.
         self.must_poll = getattr(self._kernel, "shell_channel_thread", None) is None
         self._stream._recv_callback = self._receive
+        self._kernel_handler = self._kernel.shell_handlers["comm_msg"]
+        self._kernel.shell_handlers["comm_msg"] = self._handle_unless_taken_over
         self._events.register("pre_run_cell", self._cell_began)
         self._events.register("post_run_cell", self._cell_ended)
 
     def remove(self) -> None:
         if self._stream._recv_callback == self._receive:
             self._stream._recv_callback = self._original
+        if self._kernel.shell_handlers["comm_msg"] == self._handle_unless_taken_over:
+            self._kernel.shell_handlers["comm_msg"] = self._kernel_handler
         self._events.unregister("pre_run_cell", self._cell_began)
         self._events.unregister("post_run_cell", self._cell_ended)
 
@@ -55,6 +64,9 @@ class Tap:
         """Keep our widgets' messages, calling `wake` for each. None is left undelivered."""
         with self._lock:
             self._waiters.append(wake)
+            self._kept += self._passed_on.values()
+            self._taken_over.update(self._passed_on)
+            self._passed_on.clear()
         try:
             yield
         finally:
@@ -72,8 +84,7 @@ class Tap:
     def deliver(self) -> None:
         kernel = self._kernel
         while self._kept:
-            identities, frames = kernel.session.feed_identities(self._kept.popleft(), copy=False)
-            message = kernel.session.deserialize(frames, content=True, copy=False)
+            identities, message = self._kept.popleft()
             try:
                 getattr(kernel.comm_manager, message["msg_type"])(self._stream, identities, message)
             finally:
@@ -83,31 +94,42 @@ class Tap:
                     kernel._publish_status("busy", "shell", parent=self._cell)
 
     def _receive(self, frames: Any) -> Any:
-        if self._is_ours(frames):
+        if ours := self._read_if_ours(frames):
             with self._lock:
                 if self._waiters:
-                    self._kept.append(frames)
+                    self._kept.append(ours)
                     for wake in self._waiters:
                         wake()
                     return None
+                if ours[1]["msg_type"] == "comm_msg":
+                    self._passed_on[ours[1]["msg_id"]] = ours
         return self._original(frames)
 
-    def _is_ours(self, frames: Any) -> bool:
+    def _handle_unless_taken_over(self, stream: Any, identities: Any, message: Any) -> Any:
+        with self._lock:
+            self._passed_on.pop(message["msg_id"], None)
+            if message["msg_id"] in self._taken_over:
+                self._taken_over.remove(message["msg_id"])
+                return None
+        return self._kernel_handler(stream, identities, message)
+
+    def _read_if_ours(self, frames: Any) -> tuple[Any, Any] | None:
         session = self._kernel.session
         try:
             # Without its content a message's signature is checked but not used up.
-            parts = session.feed_identities(frames, copy=False)[1]
+            identities, parts = session.feed_identities(frames, copy=False)
             message = session.deserialize(parts, content=False, copy=False)
             if message["msg_type"] not in _COMM_MESSAGES:
-                return False
-            content = session.unpack(message["content"])
+                return None
+            message["content"] = content = session.unpack(message["content"])
             comm_id = content["comm_id"]
             if content.get("target_name") == _CONTROL_TARGET:
                 self._control_comm = comm_id
                 self._on_reload()
-            return comm_id == self._control_comm or comm_id in self._ours
+            is_ours = comm_id == self._control_comm or comm_id in self._ours
+            return (identities, message) if is_ours else None
         except Exception:
-            return False  # the kernel reports a malformed message in its own way
+            return None  # the kernel reports a malformed message in its own way
 
     def _cell_began(self, _: object = None) -> None:
         self._cell = self._kernel.get_parent("shell")

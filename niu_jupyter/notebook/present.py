@@ -13,16 +13,19 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
     # A test runner sees only what is published once, so it gets only the finished output.
     published_once = audience == "nobody" and screen.in_kernel() and not plain
     transcript = None if audience == "buttons" or published_once else Transcript(run)
+    host, interrupted, run.has_output = Host(plain, transcript), False, True
     if audience == "buttons":
         from ..view.live import LiveTurn
 
-        view, run.shown = LiveTurn(run), True
+        view, run.has_cards = LiveTurn(run), True
         view.in_background = background
         screen.show_live(view)
-    host, interrupted = Host(plain, transcript), False
     try:
         turn._start(wait=False)
+        # With nobody there the notebook is saved as soon as its cells end, so this one waits.
         if background and audience != "nobody":
+            if transcript:
+                print("Running in the background. %niu last waits for it and asks its decisions.")
             return
         host.wait(run)
     except KeyboardInterrupt:
@@ -32,14 +35,17 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
         transcript.finish()
     elif published_once:
         screen.show(host.bundle(run))
-    if turn.error:
-        raise TurnError(f"The turn failed ({turn.error.code}).")
-    if turn.status != "completed":
-        raise TurnError("The turn was stopped.")
+    if turn.status != "completed" and not background:
+        raise TurnError(
+            f"The turn failed ({turn.error.code})." if turn.error else "The turn was stopped."
+        )
     if interrupted:
-        raise TurnError("Interrupted, but the turn had already completed.")
+        raise TurnError("Interrupted, but the turn had already ended.")
 
 
 def show_again(turn: Turn, plain: bool) -> None:
-    bundle = Host().bundle(turn._run)
+    """A turn that still runs is waited for, since its output could not be saved before."""
+    host = Host(plain)
+    host.wait(turn._run)
+    bundle = host.bundle(turn._run)
     screen.show({"text/plain": bundle["text/plain"]} if plain else bundle)

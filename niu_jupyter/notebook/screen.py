@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any, Literal
 from uuid import uuid4
 
@@ -70,7 +71,12 @@ def live_views() -> list["Live"]:
 
 
 def release() -> None:
+    """Stop what is live, since its buttons are about to lose their tap."""
     global _tap
+    views = live_views()
+    for view in views:
+        view.job.stop()
+    wait([view.finished for view in views])
     if _tap:
         _tap.remove()
     _tap = None

@@ -49,10 +49,8 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
     profile = session.profile(flags)
     if tool_prompt and profile.protocol != "sse":
         raise UsageError("NDJSON has no approvals, so a tool would just run. Give no prompt.")
-    print(
-        visible(f"Checking {_server(profile)} in a new chat. This spends a turn or two.\n"),
-        flush=True,
-    )
+    server = visible(profile.source if profile.name else profile.base_url)
+    print(f"Checking {server} in a new chat. This spends a turn or two.\n", flush=True)
     examination = Doctor(connection.connect(profile), tool_prompt)
     for finding in examination.examine():
         detail = f": {finding.detail}" if finding.detail else ""

@@ -5,23 +5,26 @@ from typing import Any
 
 from ..client import config
 from ..client.chat import Chat
-from ..client.connection import Connection, connect
+from ..client.connection import Connection, close_unused, connect
 from ..client.profile import Profile
 from ..client.turn import Turn
 from ..core.errors import UsageError
+from . import screen
+from .cells import Recorder
 from .flags import CHAT, SERVER, Flags
 from .present import present
 
 
 class Session:
-    def __init__(self, shell: Any, settings: Any) -> None:
-        self.shell, self.settings = shell, settings
+    def __init__(self, shell: Any, settings: Any, recorder: Recorder) -> None:
+        self.shell, self.settings, self.recorder = shell, settings, recorder
         self.last: Turn | None = None
         self._chats: dict[Connection, Chat] = {}
 
     def profile(self, flags: Flags) -> Profile:
-        name = flags.get("--profile") or self.settings.profile
-        return config.resolve(name, protocol=flags.get("--protocol"), agent=flags.get("--agent"))
+        return config.resolve(
+            flags.get("--profile"), protocol=flags.get("--protocol"), agent=flags.get("--agent")
+        )
 
     def chat(self, flags: Flags) -> Chat:
         """The chat that these flags mean. It becomes the current one only when a turn is sent."""
@@ -69,3 +72,10 @@ class Session:
         self.last = turn
         self._chats[turn._run.conversation.connection] = turn.chat
         present(turn, self.plain(flags), "--background" in flags)
+
+    def close(self) -> None:
+        screen.release()
+        self.last = None
+        self._chats.clear()
+        config.disconnect()
+        close_unused()

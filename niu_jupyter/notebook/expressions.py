@@ -1,0 +1,110 @@
+"""Evaluates {{ … }}. There are no calls, so that pasted text cannot run code."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Mapping
+from types import FrameType
+from typing import Any
+
+from ..core.errors import UsageError, suggest
+from ..core.secrets import masked
+from ..core.text import one_line
+
+PLACEHOLDER = re.compile(r"\{\{(?!\s*\}\})([^{}\n]*)\}\}")
+LARGEST_RESULT = 1_000_000  # bits of a power, or items of a repeated list or string
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: operator.pow,
+    ast.BitAnd: operator.and_,
+    ast.BitOr: operator.or_,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+    ast.Invert: operator.invert,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+
+
+def expand(text: str, variables: Mapping[str, Any], show: Callable[[str, Any], str]) -> str:
+    """One pass: a placeholder inside a value stays as it is."""
+
+    def fill(match: re.Match[str]) -> str:
+        source = match[1].strip()
+        try:
+            tree = ast.parse(source, mode="eval").body
+            if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
+                raise UsageError("It holds a call. Assign the result to a variable first.")
+            if isinstance(tree, ast.Tuple):
+                raise SyntaxError
+            return show(source, _value(tree, variables))
+        except UsageError as error:
+            problem = str(error)
+        except SyntaxError:
+            problem = "It is not one expression."
+        except Exception as error:
+            problem = one_line(masked(f"{type(error).__name__}: {error}"), 200) + "."
+        raise UsageError(
+            f"Nothing was sent, because of {{{{ {one_line(source, 60)} }}}}. {problem} "
+            "To send the braces as typed, use --raw."
+        )
+
+    return PLACEHOLDER.sub(fill, text)
+
+
+def _value(node: ast.expr | None, variables: Mapping[str, Any]) -> Any:
+    def of(part: ast.expr | None) -> Any:
+        return _value(part, variables)
+
+    match node:
+        case None:
+            return None
+        case ast.Constant(value):
+            return value
+        case ast.Name(name) if name in variables and not name.startswith("__"):
+            return variables[name]
+        case ast.Name(name):
+            hint = suggest(name, (known for known in variables if not known.startswith("_")))
+            raise UsageError(f"{name} is not defined.{f' {hint}' * hint.endswith('?')}")
+        case ast.Attribute(holder, name):
+            if name.startswith("_") or isinstance(found := getattr(of(holder), name), FrameType):
+                raise UsageError(f"{name} is private. Assign it to a variable first.")
+            return found
+        case ast.Subscript(holder, index):
+            return of(holder)[of(index)]
+        case ast.Slice(lower, upper, step):
+            return slice(of(lower), of(upper), of(step))
+        case ast.List(items):
+            return list(map(of, items))
+        case ast.Tuple(items):
+            return tuple(map(of, items))
+        case ast.UnaryOp(sign, operand) if type(sign) in _OPERATORS:
+            return _OPERATORS[type(sign)](of(operand))
+        case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]) if (
+            type(op) in _OPERATORS
+        ):
+            return _calculate(op, of(left), of(right))
+    raise UsageError("Only names, attributes, indexing and arithmetic work. Assign it first.")
+
+
+def _calculate(op: ast.AST, left: Any, right: Any) -> Any:
+    size = 0
+    if isinstance(op, ast.Pow) and isinstance(left, int) and isinstance(right, int):
+        size = left.bit_length() * right
+    elif isinstance(op, ast.Mult):
+        for items, times in ((left, right), (right, left)):
+            if isinstance(items, str | bytes | list | tuple) and isinstance(times, int):
+                size = len(items) * times
+    if size > LARGEST_RESULT or (isinstance(op, ast.Mod) and isinstance(left, str | bytes)):
+        raise UsageError("The result could be huge. Assign it to a variable first.")
+    return _OPERATORS[type(op)](left, right)

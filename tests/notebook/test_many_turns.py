@@ -1,0 +1,73 @@
+import httpx
+import pytest
+
+from tests.support.kernel import WIDGET_VIEW
+
+ORDER = "Where is order 8842? Tell the customer."
+
+
+def test_a_background_turn_frees_the_kernel_and_ends_in_its_own_cell(kernel, sandbox):
+    cell = kernel.run(f"%%niuchat --background -o turn\n{ORDER}")
+    kernel.find("Approve")
+    assert kernel.value("turn.status") == "waiting"
+    kernel.click("Approve")
+    kernel.until(lambda: WIDGET_VIEW not in cell.outputs[0])
+    assert "I have written" in cell.text
+    assert len(sandbox.outbox) == 1
+
+
+@pytest.mark.parametrize("wait", ["turn.wait()", "await turn"])
+def test_waiting_keeps_the_buttons_alive(kernel, wait):
+    kernel.run(f"%%niuchat --background -o turn\n{ORDER}")
+    cell = kernel.start(f"print('waiting', flush=True)\nprint(({wait}).status)")
+    kernel.until(lambda: cell.printed)
+    kernel.click("Approve")
+    assert kernel.finish(cell).printed.split() == ["waiting", "completed"]
+    assert not cell.outputs
+
+
+def test_a_click_made_before_the_wait_begins_is_not_stuck_behind_it(kernel, server):
+    server.on("GET /slow", lambda request: (server.awaits("go")(), request.reply({})))
+    kernel.run(f"%%niuchat --background -o turn\n{ORDER}")
+    kernel.find("Approve")
+    kernel.start(f"import httpx; httpx.get('{server.url}/slow', trust_env=False, timeout=30)")
+    waiting = kernel.start("print(turn.wait().status)")
+    kernel.click("Approve")
+    kernel.until(lambda: server.requests)
+    httpx.post(f"{server.url}/go", trust_env=False)
+    assert kernel.finish(waiting).printed == "completed\n"
+
+
+def test_one_chat_queues_and_other_chats_run_at_once(kernel):
+    kernel.run(f"%%niuchat --background -o first\n{ORDER}")
+    kernel.run("%%niuchat --background -o second\nWhen did it ship?")
+    kernel.shows("Queued behind an earlier turn")
+    assert "1, 2." in kernel.run("%%niuchat --new\nCount to 2").text
+    cell = kernel.start("print(second.wait())")
+    kernel.click("Reject")
+    assert "Order **8842**" in kernel.finish(cell).printed
+
+
+def test_unattended_a_background_turn_still_leaves_its_output(kernel):
+    assert "1, 2." in kernel.run("%%niuchat --background\nCount to 2", attended=False).text
+
+
+def test_a_batch_shows_its_approvals_in_one_place(kernel, sandbox):
+    kernel.run("from niu_jupyter import ask_many")
+    cell = kernel.start(f"turns = ask_many(['Count to 1', {ORDER!r}])")
+    kernel.shows("prompt 1: Where is order 8842?")
+    kernel.shows("1 of 2 completed")
+    kernel.click("Approve")
+    (output,) = kernel.finish(cell).outputs
+    assert "2 of 2 completed" in output["text/plain"]
+    assert len(sandbox.outbox) == 1
+
+
+@pytest.mark.parametrize("how", ["button", "interrupt"])
+def test_a_stopped_batch_keeps_what_is_done(kernel, how):
+    kernel.run("from niu_jupyter import ask_many")
+    cell = kernel.start(f"turns = ask_many(['Count to 1', {ORDER!r}, 'Count to 2'], concurrency=1)")
+    kernel.find("Approve")
+    kernel.click("Stop") if how == "button" else kernel.interrupt()
+    assert "1 of 3 completed · 2 cancelled" in kernel.finish(cell).text
+    assert kernel.value("turns[0].text, turns[2].chat_id") == ("1.", None)
