@@ -5,8 +5,11 @@ from pathlib import Path
 
 import pytest
 
+import niu_jupyter
 from niu_jupyter.client import config, config_file, wire
 from niu_jupyter.core import limits
+from niu_jupyter.notebook import flags
+from niu_jupyter.notebook.extension import Niu
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -38,3 +41,22 @@ def test_the_example_files_load(name, configure, monkeypatch):
         monkeypatch.setenv(settings.get("key_env", "UNUSED"), "a-key")
         assert config.resolve(profile).base_url == settings["base_url"]
     assert profiles
+
+
+def test_the_flags_are_those_of_the_parser():
+    rows = re.findall(r"(?m)^\| `(-.*?)` \| (.*) \|$", page("magics"))
+    assert rows == [(flag.usage, flag.help) for flag in flags.CHAT_FLAGS]
+
+
+def test_the_commands_are_those_of_the_parser():
+    rows = re.findall(r"(?m)^\| `(%niu .*?)` \| (.*) \|$", page("magics").replace("\\|", "|"))
+    assert [line.strip() for line in flags.describe_commands().splitlines()] == [
+        cell for row in rows for cell in row
+    ]
+
+
+def test_every_default_and_public_name_is_described():
+    classes = (niu_jupyter.Chat, niu_jupyter.Turn, niu_jupyter.Action)
+    names = [*niu_jupyter.__all__, *(n for kind in classes for n in vars(kind) if n[0] != "_")]
+    assert [name for name in names if not re.search(rf"`\.?{name}\b", page("api"))] == []
+    assert all(f"`Niu.{name}`" in page("magics") for name in Niu.class_own_traits(config=True))

@@ -1,0 +1,48 @@
+from pathlib import Path
+
+from playwright.sync_api import expect
+
+NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
+ORDER = "Where is order 8842? Tell the customer."
+
+
+def test_the_approvals_tutorial_by_clicking(lab):
+    def card(text):
+        return lab.page.locator(".niu-card:not(.niu-settled)", has_text=text)
+
+    lab.open(NOTEBOOKS / "02-approvals-plans-forms.ipynb")
+    lab.run_all()
+    card("customer15").get_by_role("button", name="Reject").click()
+    card("Follow this plan?").get_by_label("Feedback").press_sequentially("Sorry for the wait.")
+    lab.screenshot("plan")
+    card("Follow this plan?").get_by_role("button", name="Approve").click()
+    expect(card("Run all 2 of these tools?")).to_contain_text("Sorry for the wait.")
+    card("Run all 2").get_by_role("button", name="Approve").click()
+    card("draft the refund").get_by_label("Reason").fill("Broken")
+    card("draft the refund").get_by_role("button", name="Submit").click()
+    card("service's own UI").get_by_role("button", name="Cancel").click()
+    expect(lab.output(7)).to_contain_text("The outbox holds 3 mails.")
+
+
+def test_a_background_turn_and_a_batch_under_run_all(lab):
+    lab.create(
+        f"%%niuchat --background -o turn\n{ORDER}",
+        f"from niu_jupyter import ask_many\nturns = ask_many(['Count to 3'] * 5 + [{ORDER!r}])",
+        "%%niuchat --new --code\nWrite code:\n```csv\ncity,sales\nOslo,1\n```",
+    )
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("5 of 6 completed")
+    expect(lab.output(2).locator(".niu-card")).to_contain_text("prompt 5: Where is order")
+    lab.screenshot("batch")
+    lab.output(1).get_by_role("button", name="Reject").click()
+    expect(lab.output(1)).to_contain_text("sandbox · no model")
+    expect(lab.output(1).locator(".niu-live")).to_have_count(0)
+    lab.output(2).get_by_role("button", name="Approve").click()
+    expect(lab.page.locator(".jp-CodeCell")).to_have_count(5)
+    cells = lab.save().cells
+    assert "rejected gmail_send" in cells[1].outputs[0].data["text/plain"]
+    assert "6 of 6 completed" in cells[2].outputs[0].data["text/plain"]
+    assert (cells[4].source, cells[4].execution_count) == (
+        "df.groupby('city')['sales'].sum()",
+        None,
+    )
