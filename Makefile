@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars
 
-.PHONY: lab test lint test-kernels tutorials
+.PHONY: lab test lint test-kernels tutorials benchmark
 
 # JupyterLab saves by itself, so it gets copies: the originals are tests.
 lab: .venv/tutorials
@@ -31,6 +31,9 @@ define test-on
 	.venv-$(1)/bin/pip install --quiet . $(KERNEL_TEST_TOOLS) $(2)
 	.venv-$(1)/bin/pytest tests/notebook
 endef
+
+benchmark: .venv/benchmark
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # Stores fresh output in the tutorials. Read the diff before you commit it.
 tutorials: .venv/test

@@ -18,6 +18,7 @@ from .widgets import Widgets, put
 TYPING_SETTLES = 0.25
 # A decided card keeps its place this long, so that a double click cannot hit the next one.
 LINGER = 0.7
+MOST_DECIDED_KEPT = 30
 
 
 class Card:
@@ -106,9 +107,15 @@ class Cards:
             for pending in run.actions.values():
                 if pending.for_person and pending.stage == "open" and pending not in self._cards:
                     self._cards[pending] = Card(run, pending, self._repaint)
-        for pending, card in list(self._cards.items()):
+        for card in self._cards.values():
             card.paint()
-            if card.settled_at and time.monotonic() - card.settled_at >= LINGER - 0.01:
+        cutoff = time.monotonic() - LINGER + 0.01
+        over = [
+            p for p, card in self._cards.items() if card.settled_at and card.settled_at < cutoff
+        ]
+        # Removing a card would slide another one's button under the pointer.
+        if len(over) == len(self._cards) or len(over) > MOST_DECIDED_KEPT:
+            for pending in over:
                 self._cards.pop(pending).widgets.close()
         put(self.box, "children", tuple(card.box for card in self._cards.values()))
 

@@ -1,0 +1,31 @@
+"""python -m benchmarks [NAME …] prints the table in docs/performance.md."""
+
+import os
+import platform
+import sys
+from importlib.metadata import version
+
+from . import in_browser, in_kernel
+from .rig import serving
+
+MEASURES = {
+    measure.__name__: measure
+    for measure in (
+        *(in_kernel.burst, in_kernel.growth, in_browser.visible, in_browser.clicks),
+        *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
+        *(in_kernel.leaks, in_kernel.batch),
+    )
+}
+
+if not MEASURES.keys() >= set(sys.argv[1:]):
+    sys.exit(f"Choose from: {', '.join(MEASURES)}")
+for variable in [name for name in os.environ if name.startswith("NIU_")]:
+    del os.environ[variable]
+packages = ("ipykernel", "ipywidgets", "jupyterlab", "httpx", "chatlas")
+print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},", end=" ")
+print(", ".join(f"{name} {version(name)}" for name in packages))
+print("\n| Measure | Result |\n|---|---|")
+with serving():
+    for name in sys.argv[1:] or MEASURES:
+        for measure, result in MEASURES[name]():
+            print(f"| {measure} | {result} |", flush=True)

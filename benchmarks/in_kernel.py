@@ -1,0 +1,164 @@
+"""What can be measured at a real kernel's sockets. Each function yields (measure, result) rows."""
+
+import json
+import time
+from bisect import bisect
+from statistics import fmean, median
+
+from .rig import PATIENCE, Metered, ask, server_log, warm_kernel
+
+BURST = json.dumps({"size": 32_000, "step": 4})
+OTHERS = """
+import json, os, chatlas, httpx, httpx_sse
+from IPython.display import Markdown, display
+url, http = os.environ["NIU_BASE_URL"], httpx.Client(trust_env=False)
+
+def texts(job):
+    with httpx_sse.connect_sse(http, "POST", url + "/stream", json={"content": job}) as source:
+        yield from (e.json()["text"] for e in source.iter_sse() if e.event == "message.delta")
+
+def bare(job):
+    assert "".join(texts(job))
+
+def idiom(job):
+    handle, text = display(Markdown(""), display_id=True), ""
+    for delta in texts(job):
+        handle.update(Markdown(text := text + delta))
+
+def with_chatlas(job):
+    chatlas.ChatOpenAICompletions(base_url=url, model="bench", api_key="none").chat(job)
+
+for way in (bare, idiom, with_chatlas):
+    way(json.dumps({"size": 100}))
+"""
+
+
+def burst():
+    with warm_kernel() as kernel:
+        kernel.measure(OTHERS)
+
+        def typical(code, runs):
+            return [
+                median(each)
+                for each in zip(*(kernel.measure(code) for _ in range(runs)), strict=True)
+            ]
+
+        seconds, size, _ = typical(f"%%niuchat\n{BURST}", 9)
+        yield "8,000 deltas (32 kB) at full speed", f"{seconds:.2f} s, {size / 1e3:.0f} kB"
+        bare = typical(f"bare({BURST!r})", 9)[0]
+        yield "… a bare httpx-sse loop", f"{bare:.2f} s; we take {seconds / bare:.1f} times that"
+        for name, way in (("chatlas", "with_chatlas"), ("Markdown on each delta", "idiom")):
+            theirs, sent, _ = typical(f"{way}({BURST!r})", 3)
+            ratios = f"{theirs / seconds:.0f} times our time, {sent / size:,.0f} times our bytes"
+            yield f"… {name}", f"{theirs:.1f} s, {sent / 1e6:.0f} MB: {ratios}"
+
+
+def growth():
+    with warm_kernel() as kernel:
+        for shape in ("prose", "code", "table", "list"):
+            short = [
+                kernel.measure(ask(shape=shape, size=6_000, step=8, rate=250)) for _ in range(3)
+            ]
+            _, size, cpu = kernel.measure(ask(shape=shape, size=60_000, step=8, rate=250))
+            _, short_size, short_cpu = map(fmean, zip(*short, strict=True))
+            ratios = f"{size / short_size:.1f} times the bytes, {cpu / short_cpu:.1f} times the CPU"
+            yield (
+                f"60 kB against 6 kB, paced: {shape}",
+                f"{ratios} ({size / 1e6:.1f} MB, {cpu:.1f} s)",
+            )
+
+
+def messages():
+    with warm_kernel() as kernel:
+        for rate in (20, 200, 2000):
+            kernel.traffic.clear()
+            for _ in range(20):
+                last = kernel.start(ask("--new --background", size=rate * 16, rate=rate))
+            kernel.finish(last, PATIENCE)
+            kernel.until(lambda: not kernel.widgets, PATIENCE)
+            times = [moment for moment, _ in kernel.traffic]
+            peak = max(bisect(times, moment + 1) - at for at, moment in enumerate(times))
+            yield (
+                f"20 turns at {rate:,} deltas a second each",
+                f"{peak} messages in the busiest second",
+            )
+
+
+def steps():
+    with warm_kernel() as kernel:
+        costs = {n: kernel.measure(ask(steps=n, size=4, rate=25))[1] / (2 * n) for n in (50, 500)}
+        yield (
+            "Bytes for one step update",
+            f"{costs[50]:,.0f} with 50 steps, {costs[500]:,.0f} with 500",
+        )
+
+
+def start_up():
+    def first(code, *setup):
+        seconds = []
+        for _ in range(5):
+            with Metered(*setup) as kernel:
+                seconds.append(kernel.measure(code)[0])
+        return median(seconds) * 1000
+
+    load = "%load_ext niu_jupyter"
+    yield (
+        "`%load_ext`",
+        f"{first(load):.0f} ms; `import chatlas` takes {first('import chatlas'):,.0f} ms",
+    )
+    cold, warm = first(ask(size=4), load), first(ask(size=4), load, ask(size=4))
+    sandbox = first("%niuchat --profile sandbox Count to 1", load)
+    yield (
+        "The first turn",
+        f"{cold:.0f} ms, or {sandbox:.0f} ms if it starts the sandbox; the next, {warm:.0f} ms",
+    )
+
+
+def waiting():
+    with warm_kernel() as kernel:
+        cell = kernel.start(ask(actions=1, size=4))
+        kernel.find("Approve")
+        kernel.idle(1)
+        before = kernel.cpu()
+        kernel.idle(20)
+        yield "Waiting on an approval", f"{(kernel.cpu() - before) / 20:.2%} of a core"
+        kernel.click("Approve")
+        kernel.finish(cell)
+
+
+def leaks():
+    def after(turns):
+        kernel.measure(
+            f"for _ in range({turns}): get_ipython().run_cell_magic('niuchat', '', {job!r})"
+        )
+        kernel.idle(3)
+        objects = kernel.value("(gc.collect(), len(gc.get_objects()))[1]")
+        process = kernel.process
+        counts = len(kernel.widgets), process.num_threads(), len(process.net_connections("all"))
+        return (
+            "{} widgets, {} threads, {} sockets".format(*counts),
+            objects,
+            process.memory_info().rss,
+        )
+
+    job = json.dumps({"size": 400, "steps": 2, "rate": 4000})
+    with warm_kernel() as kernel:
+        kernel.run("import gc")
+        early, late = after(100), after(1000)
+        yield "After 100 turns", early[0]
+        grown = f"{late[1] - early[1]:+,} objects, {(late[2] - early[2]) / 1e6:+.1f} MB"
+        yield "After 1,000 more", f"{late[0]}; {grown}"
+
+
+def batch():
+    with warm_kernel() as kernel:
+        kernel.measure("from niu_jupyter import ask_many")
+        for turn_seconds in (0.5, 0.1):
+            job = json.dumps({"size": 80, "rate": 20 / turn_seconds})
+            server_log()
+            began = time.perf_counter()
+            kernel.measure(f"turns = ask_many([{job!r}] * 1000, concurrency=50)")
+            seconds, own = time.perf_counter() - began, sum(server_log()["turn_seconds"]) / 50
+            assert kernel.value("{turn.status for turn in turns}") == {"completed"}
+            result = f"{seconds:.1f} s, {seconds / own:.2f} times the server's own time"
+            yield f"`ask_many`, 1,000 prompts of {turn_seconds} s, 50 at a time", result
