@@ -77,10 +77,13 @@ def messages():
             kernel.finish(last, PATIENCE)
             kernel.until(lambda: not kernel.widgets, PATIENCE)
             times = [moment for moment, _ in kernel.traffic]
-            peak = max(bisect(times, moment + 1) - at for at, moment in enumerate(times))
+            peak, over_three = (
+                max(bisect(times, moment + span) - at for at, moment in enumerate(times)) // span
+                for span in (1, 3)
+            )
             yield (
                 f"20 turns at {rate:,} deltas a second each",
-                f"{peak} messages in the busiest second",
+                f"{over_three} messages a second over the busiest 3 s; {peak} in the busiest one",
             )
 
 

@@ -89,7 +89,7 @@ class Batch:
             await self.throttle.admit(run)
             self._active[run] = None
             run.stopping |= self.stopping
-            run.watchers += (self._changed,)
+            run.watchers += (partial(self._changed, run),)
             run.finished.add_done_callback(partial(self._ended, run))
             run.start(partial(deliver, throttle=self.throttle))
         await asyncio.gather(*(asyncio.wrap_future(run.finished) for run in self.runs()))
@@ -101,8 +101,8 @@ class Batch:
         self.outcomes[run.state.status] += 1
         self.warning = self.warning or run.state.notices.get("unconfirmed", "")
         self.throttle.release(run, run.state.status == "completed")
-        self._changed(False)
+        self._changed(run, False)
 
-    def _changed(self, only_text: bool) -> None:
+    def _changed(self, run: Run, only_text: bool) -> None:
         for watcher in () if only_text else self.watchers:
-            watcher(False)
+            watcher(run.state.status != "waiting")  # progress alone need not wake the cell

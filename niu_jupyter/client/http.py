@@ -5,6 +5,8 @@ import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from functools import partial
+from http.cookiejar import CookieJar
 from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -14,6 +16,7 @@ import httpx
 from ..core import limits
 from ..core.errors import ConfigError
 from . import http_errors, payloads
+from .lanes import KEEP_ALIVE, Lanes
 from .profile import Profile, is_loopback
 
 
@@ -23,16 +26,17 @@ class Http:
         self.sandbox = profile.sandbox  # one that runs alone is known by its first reply
         self._local = is_loopback(profile.base_url)
         self._proxy = None if self._local else _proxy_for(profile.base_url)
+        make_client = partial(
+            httpx.AsyncClient,
+            verify=_tls(profile),
+            proxy=self._proxy,
+            trust_env=False,
+            follow_redirects=False,
+            cookies=CookieJar(),  # shared, for a balancer that pins a chat to one server by cookie
+            limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
+        )
         try:
-            self._client = httpx.AsyncClient(
-                verify=_tls(profile),
-                proxy=self._proxy,
-                trust_env=False,
-                follow_redirects=False,
-                # A POST on a connection that the server has just closed would be in doubt,
-                # so idle ones are dropped well before servers usually drop them.
-                limits=httpx.Limits(max_keepalive_connections=4, keepalive_expiry=2),
-            )
+            self._lanes = Lanes(make_client)
         except (ImportError, ValueError, httpx.InvalidURL):
             raise ConfigError(
                 "The proxy in the environment cannot be used. Check HTTPS_PROXY and ALL_PROXY; "
@@ -40,7 +44,7 @@ class Http:
             ) from None
 
     async def close(self) -> None:
-        await self._client.aclose()
+        await self._lanes.close()
 
     @asynccontextmanager
     async def open(
@@ -58,15 +62,18 @@ class Http:
         try:
             path = profile.wire.path(call, chat_id=chat_id, agent=profile.agent)
             url = httpx.URL(profile.base_url + path)
-            async with self._client.stream(
-                "GET" if body is None else "POST",
-                url.copy_merge_params(query) if query else url,
-                content=None if body is None else json.dumps(body),
-                headers=self._headers(headers or {}, has_body=body is not None),
-                timeout=httpx.Timeout(
-                    patience or profile.idle_timeout, connect=profile.connect_timeout
-                ),
-            ) as response:
+            async with (
+                self._lanes.take() as client,
+                client.stream(
+                    "GET" if body is None else "POST",
+                    url.copy_merge_params(query) if query else url,
+                    content=None if body is None else json.dumps(body),
+                    headers=self._headers(headers or {}, has_body=body is not None),
+                    timeout=httpx.Timeout(
+                        patience or profile.idle_timeout, connect=profile.connect_timeout
+                    ),
+                ) as response,
+            ):
                 self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
                 if not response.is_success:
                     said = await self._error_body(response)
@@ -121,6 +128,13 @@ class Http:
 
 def content_type(response: httpx.Response) -> str:
     return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+
+async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
+    """Only a stream that was read to its end leaves a connection that can be used again."""
+    with suppress(httpx.HTTPError, OSError):
+        async with asyncio.timeout(0.02):
+            await anext(chunks, None)
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes:

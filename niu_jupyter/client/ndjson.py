@@ -10,7 +10,7 @@ from ..core.errors import ServiceError
 from ..core.events import Ended
 from . import http_errors, payloads
 from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
-from .http import content_type
+from .http import content_type, finish_reading
 from .ndjson_lines import Lines
 
 
@@ -38,7 +38,9 @@ class Ndjson(Dialect):
                 if "html" in content_type(response):
                     raise http_errors.not_the_api("html", "turn")
                 if request.stream:
-                    return await read_stream(response.aiter_bytes(), lines)
+                    ended = await read_stream(chunks := response.aiter_bytes(), lines)
+                    await finish_reading(chunks)
+                    return ended
                 reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))
                 return replace(lines.whole_reply(payloads.mapping(reply)), synthetic_ids=True)
         except ServiceError as error:

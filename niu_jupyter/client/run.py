@@ -18,7 +18,7 @@ from .action import Action, Pending
 from .connection import Conversation
 from .dialect import Request
 
-# Called on the loop after each change, with whether it was only more text.
+# Called on the loop after each change, with whether it only needs painting, as more text does.
 Watcher = Callable[[bool], None]
 
 _MAY_STILL_RUN = "Stopped here, but the server did not confirm it: the turn may still be running."

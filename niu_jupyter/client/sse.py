@@ -16,7 +16,7 @@ from ..core.errors import ServiceError
 from ..core.events import Ended, Message, MessageId, Steps
 from . import http_errors, payloads, sse_payloads
 from .dialect import EVENTS_PER_SLICE, DeltaMender, Dialect, Emit, Request
-from .http import content_type
+from .http import content_type, finish_reading
 
 _EVENT_STREAM = "text/event-stream"
 _EVENTS = {
@@ -68,7 +68,9 @@ class Sse(Dialect):
         ) as response:
             kind = content_type(response)
             if kind == _EVENT_STREAM:
-                return await self.read_stream(response.aiter_bytes(), emit)
+                ended = await self.read_stream(chunks := response.aiter_bytes(), emit)
+                await finish_reading(chunks)
+                return ended
             if "json" not in kind:
                 raise http_errors.not_the_api(kind, call)
             reply = self.wire.unwrapped(await self.http.read_json(response, call))

@@ -41,6 +41,11 @@ LONGEST_LINE = 400
 LINES_AT_ONCE = 200
 
 
+def effort(code: str) -> int:
+    """In characters of ordinary code. Some lexers take the square of a long line's length."""
+    return sum(len(line) * max(1, len(line) // 60) for line in code.splitlines())
+
+
 def highlighted(code: str, language: str) -> str:
     lines = code.splitlines(keepends=True)
     if language not in _LANGUAGES or any(len(line) > LONGEST_LINE for line in lines):

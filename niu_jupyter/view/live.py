@@ -94,7 +94,7 @@ class LiveTurn(Live):
         self._images = Column(widgets, "niu-flow")
         self._closing = widgets.html(parts.closing(self._run.state))
         below = (self._images.box, self._cards.box, self._closing)
-        return *self._steps.children, self._answer.box, *below
+        return self._steps.box, self._answer.box, *below
 
     def _paint(self) -> None:
         state = self._run.state

@@ -19,9 +19,7 @@ _TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="Steps"></su
 class LiveSteps:
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
-        self._switch, self._count = widgets.html("", "niu-switch"), widgets.html()
-        self._column = Column(widgets, "niu-flow", "niu-tree")
-        self.children = (self._switch, self._count, self._column.box)
+        self.box = widgets.make("Box", "niu-flow")
         self._read = 0
         self._rows: list[tuple[Widget, dict[str, Widget]] | tuple[Widget, range]] = []
 
@@ -30,7 +28,13 @@ class LiveSteps:
         self._read, known = len(tree.changes), len(self._rows)
         if not changed:
             return
-        put(self._switch, "value", _TREE_SWITCH)
+        if not known:
+            switch, self._count = (
+                self._widgets.html(_TREE_SWITCH, "niu-switch"),
+                self._widgets.html(),
+            )
+            self._column = Column(self._widgets, "niu-flow", "niu-tree")
+            put(self.box, "children", (switch, self._count, self._column.box))
         put(self._count, "value", tag("div", "niu-count", counted(len(tree.rows), "step")))
         for index in sorted(changed.intersection(range(known))):
             holder, content = self._rows[index]

@@ -11,14 +11,16 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
 from . import maths
-from .highlight import highlighted
+from .highlight import effort, highlighted
 from .markup import inert, is_safe_link, open_link
 
 LONGEST_ANSWER = 1_000_000
 LONGEST_PARAGRAPH = 100_000
 DEEPEST_NESTING = 30
 PARSER_STEPS = 150_000
-HIGHLIGHTED_CHARACTERS = 400_000
+HIGHLIGHTING_EFFORT = 300_000
+LINK_CHARACTERS = 1_000_000
+WIDEST_TABLE = 300
 LONG_TABLE_ROWS = 20
 
 Env = MutableMapping[str, Any]
@@ -42,7 +44,14 @@ def as_plain(text: str) -> str:
 def parse(text: str, parser: MarkdownIt | None = None) -> list[Token]:
     if len(text) > LONGEST_ANSWER or text.count("|") + text.count("\n") > PARSER_STEPS:
         raise TooComplex
-    return (parser or _FULL).parse(text, {"steps": 0})
+    tokens = (parser or _FULL).parse(text, {"steps": 0})
+    # One long definition can be linked to thousands of times.
+    attributes = (
+        v for token in tokens for child in token.children or () for v in child.attrs.values()
+    )
+    if sum(len(str(value)) for value in attributes) > LINK_CHARACTERS:
+        raise TooComplex
+    return tokens
 
 
 def outline(text: str) -> list[Token]:
@@ -63,6 +72,8 @@ def _spend(env: Env, steps: int) -> None:
 def _guard_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     _spend(state.env, 1)
     if state.level > DEEPEST_NESTING or len(state.tokens) > 2 * PARSER_STEPS:
+        raise TooComplex
+    if state.src.count("|", state.bMarks[start], state.eMarks[start]) > WIDEST_TABLE:
         raise TooComplex
     return False
 
@@ -88,8 +99,8 @@ class _Renderer(RendererHTML):
 
     def fence(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
         token = tokens[idx]
-        env["highlighted"] += len(token.content)
-        affordable = env["highlighted"] <= HIGHLIGHTED_CHARACTERS
+        env["highlighted"] += effort(token.content)
+        affordable = env["highlighted"] <= HIGHLIGHTING_EFFORT
         language = token.info.strip().partition(" ")[0].lower() if affordable else ""
         code = highlighted(token.content, language)
         return f"<pre{self.renderAttrs(token)}><code>{code}</code></pre>\n"

@@ -11,8 +11,8 @@ from markdown_it.token import Token
 
 from . import markdown
 
-PIECE = 1_000
-LONGEST_UNCUT = 64_000
+PIECE = 800
+LONGEST_UNCUT = 24_000
 _DECIDING_CHARACTERS = 12  # enough of a line to tell a list's next item from a paragraph
 _WORD_START = re.compile(r"(?<=\S) (?=[^\W\d_])")
 

@@ -28,7 +28,7 @@ div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border
 .niu .niu-answer pre { background: var(--wash); padding: 8px 12px; white-space: pre-wrap }
 .niu .niu-answer :is(pre code, .niu-plain) { background: none; padding: 0; font-size: 13px }
 div.niu table { border-collapse: collapse; table-layout: auto; font-size: 13px; margin: 2px 0 }
-div.niu table.niu-long { table-layout: fixed; width: 100% }
+div.niu table.niu-long { table-layout: fixed; width: calc(100% - 80px) }
 div.niu table tbody tr:nth-child(n) { background: none }
 div.niu.niu table tr:nth-child(n) :is(th, td) { text-align: left; vertical-align: top;
   max-width: none; padding: 3px 12px 3px 0; overflow-wrap: break-word }

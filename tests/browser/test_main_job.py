@@ -180,3 +180,35 @@ def test_hostile_text_runs_and_fetches_nothing(lab, server):
     expect(dangers).to_have_count(0)
     assert lab.page.evaluate("window.hacked") is None
     assert not [request for request in server.requests if "bait" in request.path]
+
+
+def test_a_long_table_list_and_code_block_read_as_one_while_they_stream(lab, server):
+    rows = "".join(f"| {n} | {'word ' * (n % 7)} |\n" for n in range(70))
+    items = "".join(f"1. item number {n} of the list\n" for n in range(50))
+    code = "".join(f"value_{n} = compute('{n}')\n" for n in range(60))
+    text = f"| N | Note |\n|---|---|\n{rows}\n{items}\n```python\n{code}```\n\nThe end."
+    pause = server.awaits("never", timeout=0.04)
+    frames = [
+        part for at in range(0, len(text), 150) for part in (delta(text[at : at + 150]), pause)
+    ]
+    server.streams(START, *frames, action(), server.awaits("approve-tool"), completed(text))
+    lab.create(connect_to(server), "%%niuchat\nGo")
+    lab.run_all()
+    answer = lab.output(2).locator(".niu-answer")
+    places = """answer => [...answer.querySelectorAll("td, li, p")].map(part => {
+        const box = part.getBoundingClientRect(), origin = answer.getBoundingClientRect();
+        return [box.x - origin.x, box.y - origin.y]; })"""
+    expect(lab.button("Approve")).to_be_attached()
+    expect(answer).to_contain_text("The end.")
+    assert min(answer.locator(name).count() for name in ("table", "ol", "pre")) > 1
+    live = answer.evaluate(places)
+    answer.locator("table").nth(1).scroll_into_view_if_needed()
+    lab.screenshot("long-live")
+    lab.button("Approve").click()
+    expect(answer.locator("table")).to_have_count(1)
+    shifts = [
+        abs(a - b)
+        for pair in zip(live, answer.evaluate(places), strict=True)
+        for a, b in zip(*pair, strict=True)
+    ]
+    assert max(shifts) <= 3
