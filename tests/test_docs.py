@@ -33,13 +33,13 @@ def test_the_limits_are_the_stated_ones():
     assert sorted(stated) == sorted(f"{v:,}" for n, v in vars(limits).items() if n.isupper())
 
 
-@pytest.mark.parametrize("name", ["configuration", "wire"])
+@pytest.mark.parametrize("name", ["configuration", "wire", "sandbox"])
 def test_the_example_files_load(name, configure, monkeypatch):
     configure(re.search(r"(?s)```toml\n(.*?)```", page(name))[1])
     profiles = config_file.load().profiles
     for profile, settings in profiles.items():
         monkeypatch.setenv(settings.get("key_env", "UNUSED"), "a-key")
-        assert config.resolve(profile).base_url == settings["base_url"]
+        assert config.resolve(profile).base_url == settings.get("base_url", "")
     assert profiles
 
 

@@ -1,13 +1,14 @@
 """Chooses the server: argument over environment over file, with the key from the same place."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 from ..core.errors import ConfigError, suggest
 from ..core.secrets import Secret
 from . import config_file, host
 from .config_file import ConfigFile
-from .profile import Profile, build
+from .profile import Profile, SandboxSetup, build
 
 SANDBOX = "sandbox"
 
@@ -74,8 +75,7 @@ def _choose(
     if api_key:
         raise ConfigError("api_key needs the base_url that it belongs to.")
     if profile:
-        # Naming a profile is a flag, so the environment only fills in what it leaves unset.
-        return _named(config_file.load(), profile, below=environment, above=flags)
+        return _named(config_file.load(), profile, environment, flags, is_flag=True)
     if env("NIU_BASE_URL"):
         settings = {"base_url": env("NIU_BASE_URL"), **environment, **flags}
         return build("", "NIU_BASE_URL", env_key, settings)
@@ -88,7 +88,7 @@ def _choose(
             "NIU_API_KEY is set but NIU_BASE_URL is not. Set the address that the key belongs "
             "to, or unset the key to use the sandbox."
         )
-    return _named(file, name or SANDBOX, below={}, above={**environment, **flags})
+    return _named(file, name or SANDBOX, environment, flags, is_flag=False)
 
 
 def env(name: str) -> str:
@@ -106,18 +106,47 @@ def _present(**values: str | None) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
-def _named(file: ConfigFile, name: str, below: dict[str, str], above: dict[str, str]) -> Profile:
-    settings, name = {**below, **settings_of(file, name), **above}, name.lower()
+def _named(
+    file: ConfigFile, name: str, environment: dict[str, str], flags: dict[str, str], is_flag: bool
+) -> Profile:
+    """Where naming the profile is itself a flag, the environment only fills in what it leaves."""
+    own, name = dict(settings_of(file, name)), name.lower()
+    for_sandbox = {key: own.pop(key) for key in list(own) if key.startswith("sandbox_")}
+    settings = {**environment, **own, **flags} if is_flag else {**own, **environment, **flags}
     try:
+        if settings.get("base_url") and for_sandbox:
+            raise ConfigError(f"It has a base_url, so {min(for_sandbox)} does nothing. Remove one.")
         if settings.get("base_url"):
             return build(name, f"profile {name}", _key_of(name, settings), settings)
-        if name != SANDBOX or "key_env" in settings:
+        if "key_env" in settings or not (name == SANDBOX or for_sandbox):
             raise ConfigError("It has no base_url. Add the server's address.")
-        return build(name, "the built-in sandbox", None, {**settings, "sandbox": True})
+        setup = _sandbox_setup(for_sandbox, is_flag, settings.get("allow_http", False))
+        source = "the built-in sandbox" + (f", on {setup.model}" if setup.model else "")
+        return build(name, source, None, {**settings, "sandbox": setup})
     except ConfigError as error:
         if name not in file.profiles:
             raise
         raise ConfigError(f"{file.path}, profile {name}: {error}") from None
+
+
+def _sandbox_setup(own: dict[str, Any], profile_first: bool, allow_http: bool) -> SandboxSetup:
+    def choose(name: str) -> Any:
+        in_file, in_environment = own.get(f"sandbox_{name}"), env(f"NIU_SANDBOX_{name.upper()}")
+        return (in_file or in_environment) if profile_first else (in_environment or in_file)
+
+    url, model, library = choose("model_url") or "", choose("model") or "", choose("library")
+    key, variable = Secret(env("NIU_SANDBOX_MODEL_KEY")), own.get("sandbox_model_key_env")
+    # The key comes from where the address did.
+    if url != env("NIU_SANDBOX_MODEL_URL") or (variable and url == own.get("sandbox_model_url")):
+        if variable == "NIU_SANDBOX_MODEL_KEY" and env("NIU_SANDBOX_MODEL_URL") not in ("", url):
+            raise ConfigError(
+                f"{variable} belongs to NIU_SANDBOX_MODEL_URL. Name another variable."
+            )
+        if variable and not env(variable):
+            raise ConfigError("The variable that sandbox_model_key_env names is not set. Set it.")
+        key = Secret(env(variable) if variable else "")
+    folder = Path(library).expanduser().absolute() if library else None
+    return SandboxSetup(url, model, key, folder, allow_http)
 
 
 def _key_of(name: str, settings: dict[str, Any]) -> str | None:

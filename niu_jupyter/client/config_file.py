@@ -27,6 +27,10 @@ SETTINGS: dict[str, type] = {
     "reply_timeout": float,
     "cancel_timeout": float,
     "recovery_timeout": float,
+    "sandbox_model_url": str,
+    "sandbox_model": str,
+    "sandbox_model_key_env": str,
+    "sandbox_library": Path,
     "paths": dict,
     "headers": dict,
     "send": dict,
@@ -85,10 +89,11 @@ def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict
     result = {}
     for typed, value in table.items():
         name = typed.lower().replace("-", "_")
-        if name in ("key", "api_key", "token"):
+        if name in ("key", "api_key", "token", "sandbox_model_key"):
+            setting = "sandbox_model_key_env" if "sandbox" in name else "key_env"
             raise ConfigError(
                 f"A key does not belong in the file ({where}). Put it in an environment "
-                "variable, and name that variable with key_env."
+                f"variable, and name that variable with {setting}."
             )
         if name not in known:
             raise ConfigError(f"Unknown setting {typed!r} in {where}. {suggest(name, known)}")

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 from weakref import WeakSet, WeakValueDictionary
 
+from ..core.errors import ConfigError
 from ..core.secrets import Secret
 from . import loop
 from .dialect import Dialect
 from .http import Http
 from .ndjson import Ndjson
-from .profile import Profile
+from .profile import Profile, SandboxSetup
 from .sse import Sse
 
 if TYPE_CHECKING:
@@ -68,7 +69,9 @@ def connect(profile: Profile) -> Connection:
         for known, connection in _connections:
             if known == profile:
                 return connection
-        connection = Connection(_with_sandbox(profile) if profile.sandbox else profile)
+        connection = Connection(
+            _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
+        )
         _connections.append((profile, connection))
         return connection
 
@@ -88,11 +91,21 @@ def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
             _sandboxes.pop(unused).close()
 
 
-def _with_sandbox(profile: Profile) -> Profile:
+def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
     from ..sandbox import Sandbox
+    from ..sandbox.failure import SettingError
 
-    if profile.sandbox not in _sandboxes:
-        _sandboxes[profile.sandbox] = Sandbox()
-    sandbox = _sandboxes[profile.sandbox]
+    if setup not in _sandboxes:
+        try:
+            _sandboxes[setup] = Sandbox(
+                model_url=setup.model_url,
+                model=setup.model,
+                model_key=setup.model_key.value,
+                allow_http=setup.allow_http,
+                library=setup.library or "",
+            )
+        except SettingError as error:
+            raise ConfigError(str(error)) from None
+    sandbox = _sandboxes[setup]
     agent = profile.agent or "support"
     return replace(profile, base_url=sandbox.url, key=Secret(sandbox.token), agent=agent)

@@ -23,7 +23,7 @@ from .profile import Profile, is_loopback
 class Http:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.sandbox = profile.sandbox  # one that runs alone is known by its first reply
+        self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
         self._local = is_loopback(profile.base_url)
         self._proxy = None if self._local else _proxy_for(profile.base_url)
         make_client = partial(

@@ -3,7 +3,7 @@
 import ipaddress
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -14,6 +14,15 @@ from .config_file import known_names
 from .wire import DEFAULTS, Wire
 
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class SandboxSetup:
+    model_url: str = field(repr=False)  # not checked yet, so it may hold a password
+    model: str
+    model_key: Secret
+    library: Path | None
+    allow_http: bool
 
 
 @dataclass(frozen=True)
@@ -34,7 +43,7 @@ class Profile:
     reply_timeout: float = 600
     cancel_timeout: float = 5
     recovery_timeout: float = 120
-    sandbox: bool = False
+    sandbox: SandboxSetup | None = None
 
     @property
     def host(self) -> str:

@@ -59,7 +59,7 @@ def _show_request(turn: Turn) -> None:
     run = turn._run
     body = run.dialect.body(turn.chat_id, replace(run.request, prompt="(below)"))
     profile = run.conversation.connection.profile
-    server = "the sandbox" if profile.sandbox else profile.base_url
+    server = profile.source if profile.sandbox else profile.base_url
     lines = [f"Nothing was sent. This would go to {server}:", as_text(body), "", turn.prompt]
     print(printable(masked("\n".join(lines))))
 

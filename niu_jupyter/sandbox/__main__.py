@@ -1,21 +1,37 @@
 """python -m niu_jupyter.sandbox"""
 
 import argparse
+import os
 import sys
 import threading
 from contextlib import suppress
 
 from . import Sandbox
+from .failure import SettingError
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m niu_jupyter.sandbox", description="Run the sandbox until Ctrl+C."
+        prog="python -m niu_jupyter.sandbox",
+        description="Run the sandbox until Ctrl+C.",
+        epilog="It reads NIU_SANDBOX_MODEL_URL, _MODEL, _MODEL_KEY and _LIBRARY.",
     )
     parser.add_argument("--port", type=int, default=0, help="default: any free one")
     port = parser.parse_args().port
+
+    def setting(name: str) -> str:
+        return os.environ.get(f"NIU_SANDBOX_{name}", "").strip()
+
     try:
-        sandbox = Sandbox(port=port)
+        sandbox = Sandbox(
+            port=port,
+            model_url=setting("MODEL_URL"),
+            model=setting("MODEL"),
+            model_key=setting("MODEL_KEY"),
+            library=setting("LIBRARY"),
+        )
+    except SettingError as error:
+        sys.exit(str(error))
     except (OSError, OverflowError) as error:
         sys.exit(f"Cannot listen on port {port} ({error}). Choose another, or leave --port out.")
     with sandbox, suppress(KeyboardInterrupt):

@@ -22,3 +22,7 @@ class TurnFailure(Exception):
                 "retry_action": "check_status",
             }
         return body
+
+
+class SettingError(ValueError):
+    """The sandbox cannot start as it was asked to. The message names the fix."""

@@ -22,6 +22,10 @@ I am the sandbox's agent. I have no model, so I follow a few rules. Try:
 
 For real answers, connect a server or give the sandbox a model with `NIU_SANDBOX_MODEL_URL`."""
 
+NOTHING_FOUND = """\
+Nothing in your library matches that. I have no model, so I can only quote the passage that shares \
+most words with your question. For real answers, set `NIU_SANDBOX_MODEL_URL`."""
+
 
 class RuleAgent:
     model = "no model"
@@ -50,4 +54,4 @@ async def _answer(speaker: Speaker, prompt: str) -> None:
         best = hits[0]
         await speaker.say(f"From **{best['heading'] or best['file']}**:\n\n{best['text']}")
     else:
-        await speaker.say(ABILITIES)
+        await speaker.say(ABILITIES if speaker.turn.tools.library.orders else NOTHING_FOUND)

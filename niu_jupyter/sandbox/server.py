@@ -5,6 +5,7 @@ import secrets
 import socket
 import threading
 from concurrent.futures import Future
+from pathlib import Path
 from typing import Any
 
 from tornado.httpserver import HTTPServer
@@ -13,17 +14,41 @@ from tornado.web import Application
 
 from . import ndjson_routes, routes, sse_routes
 from .chats import Service
+from .failure import SettingError
+from .folder import documents
 from .library import Library
+from .model import ModelAgent
+from .provider import Provider
 from .rules import RuleAgent
 from .tools import Toolbox
+from .turn import Agent
 
 
 class Sandbox:
     """A running server on loopback. The built-in agent pauses `pace` seconds after a word."""
 
-    def __init__(self, *, port: int = 0, pace: float = 0.02) -> None:
+    def __init__(
+        self,
+        *,
+        port: int = 0,
+        pace: float = 0.02,
+        model_url: str = "",
+        model: str = "",
+        model_key: str = "",
+        allow_http: bool = False,
+        library: str | Path = "",
+    ) -> None:
+        if (model_url or model or model_key) and not (model_url and model):
+            raise SettingError(
+                "A model needs its address and its name. Set NIU_SANDBOX_MODEL_URL and "
+                "NIU_SANDBOX_MODEL, or sandbox_model_url and sandbox_model in a profile."
+            )
+        agent: Agent = RuleAgent(pace)
+        if model_url:
+            agent = ModelAgent(Provider(model_url, model, model_key, allow_http))
+        index = Library(documents(Path(library).expanduser())) if library else Library.bundled()
         self.token = secrets.token_urlsafe(24)
-        self._service = Service(RuleAgent(pace), Toolbox(Library.bundled()), self.token)
+        self._service = Service(agent, Toolbox(index), self.token)
         sockets = bind_sockets(port, "127.0.0.1")
         self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
         self._closing: Future[None] = Future()

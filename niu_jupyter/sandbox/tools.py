@@ -15,20 +15,24 @@ class ToolError(Exception):
 
 
 @dataclass(frozen=True)
-class Tool:
+class Signature:
     name: str
-    server: str
-    label: str
     description: str
     parameters: dict[str, str]  # each is required text, with its description
-    function: Callable[..., Any]
-    has_effect: bool = False
 
     def check(self, given: Any) -> None:
         fits = isinstance(given, dict) and given.keys() == self.parameters.keys()
         if not fits or not all(isinstance(value, str) for value in given.values()):
             names = ", ".join(self.parameters)
             raise ToolError(f"{self.name} takes a JSON object with exactly these strings: {names}.")
+
+
+@dataclass(frozen=True)
+class Tool(Signature):
+    server: str
+    label: str
+    function: Callable[..., Any]
+    has_effect: bool = False
 
     def run(self, given: Any, sources: Sources) -> Any:
         self.check(given)
@@ -42,26 +46,26 @@ class Toolbox:
         tools = [
             Tool(
                 "search_documents",
-                "sandbox",
-                "Searching the library",
                 "Search the user's documents by keywords, and get the best passages.",
                 {"query": "A few keywords."},
+                "sandbox",
+                "Searching the library",
                 self._search,
             ),
             Tool(
                 "lookup_order",
-                "sandbox",
-                "Looking up the order",
                 "Get the orders that have this number or this status.",
                 {"order": "A number such as 8842, or a status such as delayed."},
+                "sandbox",
+                "Looking up the order",
                 self._orders,
             ),
             Tool(
                 "gmail_send",
-                "gmail",
-                "Sending a mail",
                 "Send a mail. It goes to a local outbox and reaches nobody.",
                 {"to": "One address.", "subject": "The subject.", "body": "The text."},
+                "gmail",
+                "Sending a mail",
                 self._send,
                 has_effect=True,
             ),

@@ -118,6 +118,11 @@ class Turn:
             self._report(step, status=status, duration=_milliseconds(began))
         return results
 
+    def skip(self, key: str, why: str, status: str) -> None:
+        """A step for something that was not done."""
+        self._end_thought()
+        self._step(key, why, status)
+
     async def propose(self, plan: str | list[str]) -> tuple[bool, str]:
         """Whether the plan may go ahead, and the user's feedback."""
         if not self.can_ask:

@@ -72,7 +72,7 @@ def footer(state: TurnState) -> list[str]:
             state.status, state.status
         ),
         as_text(state.usage.get("model") or ""),
-        counted(tokens, "token") if isinstance(tokens, int) else "",
+        counted(tokens, "token") if isinstance(tokens, int) and tokens else "",
         "" if state.seconds is None else seconds(state.seconds),
         *map(str, state.decisions),
         "anonymised" if state.anonymization else "",
