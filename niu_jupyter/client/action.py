@@ -77,7 +77,7 @@ class Pending:
             if self.stage == "open":
                 self.stage = "retired"
 
-    async def settle(self, seconds: float) -> None:
+    async def settle(self, seconds: float | None) -> None:
         if self.stage == "sending" and self.sending:
             await asyncio.wait([asyncio.wrap_future(self.sending)], timeout=seconds)
 
@@ -92,7 +92,7 @@ class Pending:
         with self._lock:
             self.error = error
             self.stage = "decided" if not error else "retired" if self._closed else "open"
-            if error and not error.may_have_landed and not in_doubt:
+            if error and not in_doubt and (error.status == 409 or not error.may_have_landed):
                 self.reply = None
         self._changed()
 

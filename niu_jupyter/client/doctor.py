@@ -90,7 +90,7 @@ class Doctor:
             self._ask(Request(PROMPT)),
             "agent, paths.turn, or the send and read tables",
         )
-        if turn.error and turn.error.code != "no_answer":
+        if turn.error and turn.error.code not in ("no_answer", "bad_reply"):
             yield _first_failure(turn.error, "streaming", settings)
             return
         yield from (Finding("auth", "ok"), _streaming(turn, settings))

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from dataclasses import replace
 from typing import Any
 
 from ..core import limits
@@ -42,7 +41,7 @@ class Ndjson(Dialect):
                     await finish_reading(chunks)
                     return ended
                 reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))
-                return replace(lines.whole_reply(payloads.mapping(reply)), synthetic_ids=True)
+                return lines.whole_reply(payloads.mapping(reply))
         except ServiceError as error:
             # Without a stream there is no telling whether a tool was called.
             if request.stream and error.code in ("connection_lost", "silence"):

@@ -17,6 +17,20 @@ from .profile import Profile
 # A step carries its whole text, so reasoning is reported only when it has grown by this factor.
 REASONING_GROWTH = 1.05
 
+_KINDS = (
+    "chat",
+    "message",
+    "message_start",
+    "message_end",
+    "delta",
+    "thinking",
+    "tool_call",
+    "tool",
+    "image",
+    "done",
+    "error",
+)
+
 
 class Lines:
     """The lines of one turn."""
@@ -31,9 +45,16 @@ class Lines:
         self._thought_began = 0.0
         self._open_calls: dict[str, tuple[ToolCall, float]] = {}
         self._calls = 0
+        self._understood: bool | None = None  # None before the first line
 
     def take(self, line: dict[str, Any]) -> Ended | None:
         kind = self._get(line, "type")
+        if kind in _KINDS:
+            self._understood = True
+        elif self._understood is None:
+            if isinstance(self._get(reply := self._profile.wire.unwrapped(line), "messages"), list):
+                return self.whole_reply(cleaned(reply))  # the server did not stream
+            self._understood = False
         if kind == "thinking":
             self._think(self._get(line, "thinking"))
             return None
@@ -65,9 +86,11 @@ class Lines:
         if not isinstance(self._get(reply, "messages"), list):
             raise unreadable("The reply holds no messages.", "Check read.messages in the profile.")
         self._join_chat(reply)
-        return self._done(reply)
+        return replace(self._done(reply), synthetic_ids=True)
 
     def no_answer(self, cause: str) -> ServiceError:
+        if self._understood is False:  # so the turn may well have run, tools and all
+            return unreadable("No line had a known type.", "Check read.type in the profile.")
         advice = "A tool had already been called." if self.tool_called else ""
         message = f"No answer arrived. {cause}"
         return ServiceError("no_answer", message, advice, retryable=not self.tool_called)

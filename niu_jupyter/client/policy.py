@@ -1,7 +1,9 @@
 """Decides the actions that need no person, and those for which there is none."""
 
 import asyncio
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,7 +35,7 @@ async def screen(run: "Run", pending: Pending) -> None:
         await _send(pending, Reply(True, by="--allow"))
     elif ask.answerable and policy.on_action:
         await _consult(run, pending, policy.on_action)
-    await pending.settle(run.conversation.connection.profile.idle_timeout)
+    await pending.settle(None)
     if pending.stage == "open":
         pending.for_person = True
         if run.unattended:
@@ -67,20 +69,34 @@ async def decide_unattended(run: "Run", pending: Pending) -> None:
 async def _consult(run: "Run", pending: Pending, decider: Decider) -> None:
     action = Action(pending, by="callback")
 
-    def decide() -> None:
-        verdict = decider(action)
-        if verdict is True and action.open:
-            action.submit() if action.kind == QUESTION else action.approve()
-        elif verdict is False and action.open:
-            action.reject()
+    failure: Future[str] = Future()
 
-    try:
-        await asyncio.to_thread(decide)  # the user's code may block
-    except Exception as error:
-        if not pending.error:
-            said = one_line(masked(f"{type(error).__name__}: {error}"), 300)
-            run.emit(Notice(f"callback {pending.ask.id}", f"on_action raised {said}"))
-            await _send(pending, Reply(False, by="the callback failed"))
+    def decide() -> None:
+        try:
+            _obey(action, decider(action))
+        except BaseException as error:  # even sys.exit() must not leave the turn waiting
+            failure.set_result(one_line(masked(f"{type(error).__name__}: {error}"), 300))
+        else:
+            failure.set_result("")
+
+    # The user's code may block, and the loop's own few threads are needed to look up hosts.
+    threading.Thread(target=decide, name="niu-on-action", daemon=True).start()
+    if (said := await asyncio.wrap_future(failure)) and not pending.error:
+        run.emit(Notice(f"callback {pending.ask.id}", f"on_action raised {said}"))
+        await _send(pending, Reply(False, by="the callback failed"))
+
+
+def _obey(action: Action, verdict: object) -> None:
+    if verdict is None or not action.open:
+        return
+    if type(verdict).__name__ not in ("bool", "bool_"):  # NumPy's count too
+        raise TypeError(f"Return True, False or None, not {type(verdict).__name__}.")
+    if not verdict:
+        action.reject()
+    elif action.kind == QUESTION:
+        action.submit()
+    else:
+        action.approve()
 
 
 async def _send(pending: Pending, reply: Reply) -> None:

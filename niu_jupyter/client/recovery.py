@@ -22,9 +22,13 @@ async def find_by_key(run: Run) -> tuple[Message | None, Message | None] | None:
 
 async def resume(run: Run, prompt: Message | None, answer: Message | None) -> Ended:
     """Take over the earlier turn in place of sending a new one."""
+    ended = answer.ended if answer else None
+    if not ended:
+        run.sent = True
+        ended = await follow(run, "This key's turn has not finished.")
     # A server that anonymises stores other words than were sent.
-    comparable = answer and answer.ended and not answer.ended.anonymization
-    if prompt and comparable and prompt.content.strip() != run.request.prompt.strip():
+    if prompt and not ended.anonymization and prompt.content.strip() != run.request.prompt.strip():
+        run.sent = False
         raise ServiceError(
             "key_reused",
             "This key was used for another prompt in this chat, so nothing was sent.",
@@ -32,9 +36,7 @@ async def resume(run: Run, prompt: Message | None, answer: Message | None) -> En
         )
     run.sent = True
     run.emit(Notice("stored", "This key was used before, so nothing was sent again."))
-    if answer and answer.ended:
-        return answer.ended
-    return await follow(run, "Its turn has not finished.")
+    return ended
 
 
 async def follow(run: Run, cause: str) -> Ended:

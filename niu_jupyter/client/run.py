@@ -17,6 +17,7 @@ from . import loop, policy
 from .action import Action, Pending
 from .connection import Conversation
 from .dialect import Request
+from .resending import resending
 
 # Called on the loop after each change, with whether it only needs painting, as more text does.
 Watcher = Callable[[bool], None]
@@ -115,7 +116,12 @@ class Run:
             loop.submit(policy.screen(self, pending))
 
     async def _post_decision(self, ask: Ask, reply: Reply) -> None:
-        await self.dialect.decide(self.conversation.id or "", ask, reply)
+        try:
+            await resending(
+                self, partial(self.dialect.decide, self.conversation.id or "", ask, reply)
+            )
+        except asyncio.CancelledError:
+            raise ServiceError("cancelled", "The turn ended first.").before_any_effect() from None
 
     def _retire_actions(self) -> None:
         for pending in list(self.actions.values()):
@@ -148,6 +154,13 @@ class Run:
     def _end(self, ended: Ended) -> None:
         if self._stop_error:
             ended = replace(ended, status="failed", error=self._stop_error)
+        if self.replays and ended.status != "completed" and not (ended.text or self.state.text):
+            earlier = (
+                self.replays.state
+            )  # a replay that brings nothing must not lose what there was
+            ended = replace(
+                ended, text=earlier.text, steps=ended.steps or tuple(earlier.steps.rows)
+            )
         own = (self.dialect.wire.send.get("metadata_key"), self.request.random_key)
         ended = replace(ended, metadata=dict(i for i in ended.metadata.items() if i != own))
         self.state.sandbox = self.dialect.http.sandbox

@@ -178,7 +178,9 @@ class Turn:
     def _retry(self, force: bool) -> "Turn":
         self._require_ended("retried")
         run = self._run
-        if not force and not (self.error.retryable if self.error else not run.sent):
+        if run.replays and not run.sent:
+            run = run.replays  # a replay that never left says nothing about the turn's effects
+        if not force and not (run.state.error.retryable if run.state.error else not run.sent):
             raise UsageError(
                 "This turn may have had effects, which a retry would repeat. Read the history "
                 "first (%niu history), then use %niu retry --force or retry(force=True)."

@@ -13,7 +13,7 @@ from .errors import TurnError
 from .text import fenced, one_line, printable
 
 _PYTHON = ("python", "py", "python3", "ipython", "ipython3")
-_BARE_JSON = re.compile(r"(?ms)^\[.*\]|\{.*\}")
+_BARE_JSON = re.compile(r"(?s)\[.*\]|\{.*\}")
 _ACTIVE = ("html_block", "html_inline", "image")
 _LONGEST_INSPECTED = 100_000
 
@@ -29,7 +29,7 @@ def code_in(text: str) -> str:
 
 def json_in(text: str) -> Any:
     blocks = sorted(_blocks(text), key=lambda block: block[0] != "json")
-    opener = re.search(r"(?m)^\[|\{", text)
+    opener = re.search(r'(?m)^\[|\[\s*[\[{"]|\{', text)
     bare = opener and _BARE_JSON.match(text, opener.start())
     for candidate in [text, *(code for _, code in blocks), bare[0] if bare else ""]:
         with suppress(ValueError, RecursionError):

@@ -26,5 +26,13 @@ def masked(text: str) -> str:
     return text
 
 
+def begun_key(text: str) -> int:
+    """How many of the text's last characters look like the start of a key."""
+    starts = ((key, text.rfind(key[:SHORTEST_MASKED])) for key in _known)
+    return max(
+        (len(text) - at for key, at in starts if at >= 0 and key.startswith(text[at:])), default=0
+    )
+
+
 def longest_key() -> int:
     return max(map(len, _known), default=0)

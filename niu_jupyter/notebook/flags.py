@@ -75,7 +75,8 @@ COMMANDS = {
 }
 
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*|[\u2013\u2014][a-z][\w-]*|--(?=\s|$))(=?)")
-_VALUE_PART = r"""\{\{.*?\}\}|"[^"]*"|'[^']*'|\S"""
+# A quote opens only where a value starts, or O'Brien would swallow the flags after it.
+_VALUE_PART = r"""\{\{.*?\}\}|(?<![^\s=,])(?:"[^"]*"|'[^']*')|\S"""
 _VALUE = re.compile(rf"\s*((?:{_VALUE_PART})+)")
 
 

@@ -78,10 +78,14 @@ def _from_pandas(frame: Any, positions: list[int], columns: int) -> _Part:
             if frame.ndim == 1
             else frame.iloc[:, :columns].iloc[positions]
         )
-        if type(frame.index).__name__ != "RangeIndex" or frame.index.name:
+        if frame.index.name or not _only_counts(frame.index):
             part = part.reset_index(allow_duplicates=True)
     cells = part.astype(object).where(part.notna(), None)
     return list(part.dtypes.items()), cells.to_numpy().tolist()
+
+
+def _only_counts(index: Any) -> bool:
+    return type(index).__name__ == "RangeIndex" and (index.start, index.step) == (0, 1)
 
 
 def _from_polars(frame: Any, positions: list[int], columns: int) -> _Part:

@@ -52,7 +52,8 @@ class Host:
             self._wait(batch)
         except KeyboardInterrupt:
             batch.stop()
-            self._wait(batch)
+            with suppress(KeyboardInterrupt):  # a second one only gives up on the server's word
+                self._wait(batch)
         if self._audience != "buttons" and screen.shell():
             screen.show(progress.summary(batch))
         elif self._audience != "buttons" and batch.warning:

@@ -27,6 +27,9 @@ class Call:
     def arguments(self) -> str:
         return "".join(self.fragments)
 
+    def is_followed_by(self, call_id: str) -> bool:
+        return call_id != self.id if call_id else self.fragments[-1].rstrip().endswith("}")
+
 
 class Completion:
     def __init__(self, say: Callable[[str], None], think: Callable[[str], None]) -> None:
@@ -76,7 +79,7 @@ class Completion:
         call_id, name = self._text(fragment.get("id")), self._text(function.get("name"))
         call = self._by_index.get(index)
         # Some servers give every call the index 0, or none, so a new id also starts a new call.
-        if call is None or (name and call.name and call_id != call.id):
+        if call is None or (name and call.name and call.is_followed_by(call_id)):
             if len(self.calls) == MOST_CALLS:
                 raise ValueError(f"it made more than {MOST_CALLS} tool calls at once")
             self.calls.append(call := Call(call_id or f"call_{secrets.token_hex(4)}"))

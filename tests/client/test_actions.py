@@ -126,3 +126,20 @@ def test_nothing_can_be_approved_after_stop(server, waiting):
         asked.approve()
     assert until(lambda: server.posts("cancel"))[0].json == {"message_id": 9}
     assert "may still be running" in turn._repr_mimebundle_()["text/plain"]
+
+
+def test_a_decision_that_only_ever_met_a_conflict_is_not_recorded(server, waiting):
+    server.on("POST .*/approve-tool", lambda request: request.reply({}, 409))
+    turn, asked = waiting(action(), posts=3)
+    for _ in range(2):
+        with pytest.raises(ServiceError, match="conflict"):
+            asked.reject()
+    assert not turn._state.decisions
+
+
+def test_a_rate_limited_decision_is_sent_again(server, connect):
+    server.on(
+        "POST .*/approve-tool", lambda r: r.reply({}, 429, retry_after=0), lambda r: r.reply({})
+    )
+    server.streams(START, action(), server.awaits("approve-tool", 2), completed("Done"))
+    assert connect().ask("Go", allow="gmail_send").status == "completed"

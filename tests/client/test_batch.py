@@ -1,5 +1,7 @@
+import sys
 import threading
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -82,7 +84,25 @@ def test_a_callback_decides(many, sandbox):
     assert "broken" in turns[2].text
 
 
-@pytest.mark.parametrize("decide", [lambda action: 1 / 0, lambda action: "no", lambda action: None])
+@pytest.mark.parametrize("decide", [lambda action: 1 / 0, lambda action: None])
 def test_a_callback_that_does_not_say_true_approves_nothing(many, sandbox, decide):
     (turn,) = many(["Where is order 8842? Tell the customer."], on_action=decide)
     assert (turn.status, sandbox.outbox) == ("completed", [])
+
+
+@pytest.mark.parametrize("decide", [lambda _: np.False_, lambda _: "no", lambda _: sys.exit()])
+def test_a_callbacks_no_or_failure_wins_over_allow_unattended(many, sandbox, decide):
+    many(["Order 8842: tell the customer."], on_action=decide, allow_unattended="gmail_send")
+    assert not sandbox.outbox
+
+
+def test_many_callbacks_at_once_leave_room_to_look_up_the_host(sandbox):
+    together = threading.Barrier(40, timeout=30)
+    ask_many(
+        ["Order 8842: tell the customer."] * 40,
+        concurrency=40,
+        on_action=lambda _: np.bool_(together.wait() >= 0),
+        base_url=sandbox.url.replace("127.0.0.1", "localhost"),
+        api_key=sandbox.token,
+    )
+    assert len(sandbox.outbox) == 40

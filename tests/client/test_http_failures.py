@@ -1,12 +1,13 @@
 import socket
 import ssl
 import traceback
+from itertools import takewhile
 
 import pytest
 import trustme
 
 from niu_jupyter import Chat, ServiceError
-from tests.support.scripted import KEY, START, Scripted, completed, delta, shown
+from tests.support.scripted import KEY, START, Scripted, completed, delta, shown, sse
 
 
 @pytest.mark.parametrize(
@@ -97,3 +98,12 @@ def test_a_key_that_the_server_quotes_is_shown_nowhere(server, connect):
     everything = [shown(turn), shown(turn, "text/html"), list(turn), chat, profile, *trace.format()]
     assert KEY not in repr(everything)
     assert turn.text == "It is [key hidden]"
+
+
+def test_a_key_that_streams_letter_by_letter_is_never_mostly_shown(server, connect):
+    server.streams(START, *map(delta, f"It is {KEY}, not {KEY[:12]}."), sse("cancelled"))
+    turn = connect().ask("Hello")
+    deltas = [event for event in turn if event.type == "delta"]
+    before_masking = takewhile(lambda event: not event.replace, deltas)
+    assert "".join(event.text for event in before_masking) == f"It is {KEY[:7]}"
+    assert turn.text == f"It is [key hidden], not {KEY[:12]}."

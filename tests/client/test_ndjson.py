@@ -134,3 +134,16 @@ def test_there_is_no_replay(server, agent):
     server.lines(CHAT, done("Hi"))
     with pytest.raises(UsageError, match="no replay"):
         agent.ask("Hello").replay()
+
+
+def test_a_server_that_answers_whole_although_asked_to_stream(server, agent):
+    reply = {"chat": {"id": "c7"}, "messages": [{"role": "assistant", "content": "Hi"}]}
+    server.on("POST .*", lambda request: request.reply(reply))
+    turn = agent.ask("Hello")
+    assert (turn.text, turn.chat_id, turn.synthetic_ids) == ("Hi", "c7", True)
+
+
+def test_lines_of_no_known_type_are_not_an_invitation_to_retry(server, agent):
+    server.lines(b'{"event": "tool_call"}\n{"event": "done"}\n')
+    error = agent.ask("Hello").error
+    assert (error.code, error.retryable, "read.type" in error.advice) == ("bad_reply", False, True)

@@ -1,7 +1,7 @@
 import pytest
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.client import connection, delivery
+from niu_jupyter.client import connection, resending
 from tests.support.scripted import CUT, START, action, answer, completed, delta, shown, sse
 from tests.support.waiting import finished, next_action, until
 
@@ -84,7 +84,7 @@ def test_a_request_that_may_have_started_a_turn_is_never_sent_again(server, conn
 
 
 def test_a_refused_connection_is_tried_again(server, connect, monkeypatch):
-    monkeypatch.setattr(delivery, "REFUSED_DELAYS", (0, 0))
+    monkeypatch.setattr(resending, "REFUSED_DELAYS", (0, 0))
     chat = connect()
     server.__exit__()
     turn = chat.ask("Hello")
@@ -114,3 +114,32 @@ def test_with_a_key_nothing_is_sent_if_the_history_cannot_be_read(server, connec
     server.on("GET .*", lambda request: request.reply({}, 500))
     assert connect(id="c1").ask("Hello", key="k").error.code == "server_error"
     assert not server.posts("")
+
+
+def test_a_key_whose_running_turn_has_another_prompt_is_refused(server, connect):
+    prompt = {"role": "user", "content": "Mail Alice", "metadata": {"idempotency_key": "k"}}
+    pages = ([prompt, answer("", usage=None)], [prompt, answer("Mailed Alice")])
+    server.on("GET .*", *(lambda request, page=page: request.reply(page) for page in pages))
+    turn = connect(id="c1").ask("Mail Bob", key="k")
+    assert (turn.error.code, turn.text, server.posts("")) == ("key_reused", "", [])
+
+
+def test_a_replay_of_a_turn_with_no_id_reads_the_history_first(server, connect):
+    def time_out(request):
+        server.rows.append(answer("Stored", metadata=request.json["metadata"]))
+        request.reply({}, 504)
+
+    server.on("POST .*/stream", time_out)
+    assert (connect().ask("Hello").replay().text, len(server.posts("stream"))) == ("Stored", 1)
+
+
+def test_a_replay_that_brings_nothing_keeps_the_text_and_the_need_for_force(server, connect):
+    server.streams(START, delta("Whole"), sse("error", code="outcome_unknown"))
+    failed = connect().ask("Hello")
+    server.on("POST .*/stream", lambda request: request.reply({}, 429, retry_after=50))
+    replay = failed.replay(wait=False)
+    until(lambda: "Trying again" in shown(replay))
+    replay.cancel()
+    assert replay.text == "Whole"
+    with pytest.raises(UsageError, match="may have had effects"):
+        replay.retry()

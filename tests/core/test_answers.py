@@ -50,3 +50,7 @@ def test_an_export_fences_what_a_viewer_would_act_on(text):
 def test_an_export_leaves_ordinary_markdown_alone():
     text = "**a** < [b](https://h/)\n\n```html\n<img>\n```"
     assert inert_markdown(text) == text
+
+
+def test_a_list_in_mid_line_stays_a_list():
+    assert json_in('Here you go: [{"a": 1}]') == [{"a": 1}]

@@ -80,3 +80,9 @@ def test_loading_reloading_and_unloading_leave_the_kernel_clean():
         assert kernel.value(FOOTPRINT) == before
         kernel.until(lambda: not kernel.widgets)
         assert "cancelled" in waiting.text
+
+
+def test_quotes_group_a_value_but_an_apostrophe_swallows_no_flag():
+    flags, question = parse("--meta who=O'Brien --meta a='b c' --dry-run What's new?", CHAT_FLAGS)
+    assert flags == {"--meta": ["who=O'Brien", "a=b c"], "--dry-run": True}
+    assert question == "What's new?"

@@ -48,6 +48,7 @@ def test_wide_frames_and_long_cells_keep_to_the_budget(library):
         (pd.Series([3, 4], index=pd.Index(["a", "b"], name="k"), name="n"), "k,n\na,3\nb,4"),
         (pd.DataFrame({"a": [1], "b": [2]}).columns, "\na\nb\n"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "a,a\n1,2"),
+        (pd.DataFrame({"a": [7, 8, 9]})[1:], "index,a\n1,8\n2,9"),
         (pd.DataFrame(), "0 rows and 0 columns"),
         (pl.DataFrame(), "0 rows and 0 columns"),
         (pl.Series("n", [3, 4]), "n\n3\n4"),
