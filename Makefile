@@ -9,7 +9,7 @@ lab: .venv/tutorials
 	mkdir -p scratch
 	for notebook in notebooks/*.ipynb; do \
 		[ -e "scratch/$${notebook##*/}" ] || cp "$$notebook" scratch/; done
-	cd scratch && ../$(BIN)/jupyter lab 01-first-chat.ipynb \
+	cd scratch && ../$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/01-first-chat.ipynb \
 		$$([ "$$(id -u)" = 0 ] && echo --allow-root) $(ARGS)
 
 test: .venv/test

@@ -42,7 +42,7 @@ def ask_many(
     del api_key  # a verbose traceback prints a frame's arguments
     if isinstance(prompts, str | Mapping) or hasattr(prompts, "columns"):
         raise UsageError("ask_many takes a list or one column of prompts, such as df['question'].")
-    if not isinstance(concurrency, int) or concurrency < 1:
+    if not hasattr(concurrency, "__index__") or concurrency < 1:
         raise UsageError("concurrency must be a whole number, 1 or more.")
     connection = connect(
         config.resolve(profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent)
@@ -55,7 +55,7 @@ def ask_many(
         turns.append(Chat._of(connection.conversation(None))._prepare(request, policy))
         turns[-1]._run.label = f"prompt {position}: {one_line(turns[-1].prompt, 80)}"
     if turns:
-        host.locate().run_batch(Batch([turn._run for turn in turns], concurrency))
+        host.locate().run_batch(Batch([turn._run for turn in turns], int(concurrency)))
     return turns
 
 

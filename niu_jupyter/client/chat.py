@@ -83,6 +83,11 @@ class Chat:
             raise UsageError(f"The metadata must be JSON. {error}.") from None
         if not self._conversation.connection.dialect.tracks_turns:
             _refuse_sse_options(request, policy)
+        if not request.stream and policy != Policy():
+            raise UsageError(
+                "Without streaming no approval is asked, so none can be given. "
+                "Remove --no-stream, or the rule that approves."
+            )
         request = Request(
             masked(join_surrogates(request.prompt)),
             request.permission_mode,

@@ -95,6 +95,8 @@ def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict
                 f"A key does not belong in the file ({where}). Put it in an environment "
                 f"variable, and name that variable with {setting}."
             )
+        if name == "default" and name not in known:
+            raise ConfigError("default belongs at the top of the file, above the first heading.")
         if name not in known:
             raise ConfigError(f"Unknown setting {typed!r} in {where}. {suggest(name, known)}")
         if name in result:
@@ -135,7 +137,9 @@ def _typed(name: str, value: Any, kind: type, file: Path) -> Any:
         return tuple(host.strip().lower() for host in value)
     if kind is str and isinstance(value, str):
         if "key_env in" in name and not re.fullmatch(r"[A-Za-z_]\w*", value.strip()):
-            raise ConfigError(f"{name} must be the name of a variable, not the key itself.")
+            raise ConfigError(
+                f"{name} must be a variable's name, with no $, and not the key itself."
+            )
         return value.strip()
     if kind in (bool, dict) and isinstance(value, kind):
         return value

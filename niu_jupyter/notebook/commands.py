@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..client import loop
+from ..client.turn import Turn
 from ..core.errors import UsageError, suggest
 from ..core.text import printable
 from ..view import conversation
@@ -84,6 +85,8 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
         _cancel_in_chat(session, flags)
         return
     turn = session.turn(name)
+    if not name and turn._state.ended and (running := turn._run.conversation.unfinished[-1:]):
+        turn = Turn(turn.chat, running[0])  # one that no variable holds any more
     if turn._state.ended and not turn._run.abandoned:
         print(f"Nothing to cancel: the turn is {turn.status}. For another, give its variable.")
         return

@@ -76,7 +76,7 @@ def load(shell: Any) -> None:
     if "Niu" in shell.magics_manager.registry:
         return
     magics = Niu(shell)
-    magics.recorder = Recorder(shell.events)
+    magics.recorder = Recorder(shell)
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)

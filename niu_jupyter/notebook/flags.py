@@ -138,7 +138,8 @@ def _synopsis(name: str) -> str:
     command = COMMANDS[name]
     options = [f"{flag.short or flag.name} {flag.value}".strip() for flag in command.flags]
     options = ["flags of %%niuchat"] if command.flags is CHAT_FLAGS else options
-    return " ".join(["%niu", name, *(f"[{each}]" for each in [*options, command.argument] if each)])
+    words = ["%niu", name, *(f"[{each}]" for each in [*options, command.argument] if each)]
+    return " ".join(words).replace("[FILE]", "FILE")
 
 
 def _unquoted(part: re.Match[str]) -> str:

@@ -81,7 +81,8 @@ def _from_pandas(frame: Any, positions: list[int], columns: int) -> _Part:
         if frame.index.name or not _only_counts(frame.index):
             part = part.reset_index(allow_duplicates=True)
     cells = part.astype(object).where(part.notna(), None)
-    return list(part.dtypes.items()), cells.to_numpy().tolist()
+    names = (" ".join(map(str, n)).strip() if isinstance(n, tuple) else n for n in part.columns)
+    return list(zip(names, part.dtypes, strict=True)), cells.to_numpy().tolist()
 
 
 def _only_counts(index: Any) -> bool:

@@ -44,22 +44,11 @@ class Prompt:
 
     def _cell(self, name: str, cell: Cell) -> str:
         parts = [fenced(cell.source, "python")] if cell.source else []
-        if cell.printed:
-            parts += [
-                "It printed:",
-                fenced(self._writer.clip(f"what {name} printed", cell.printed)),
-            ]
-        if cell.result is not None:
-            parts += ["Its result:", self._result(f"{name}'s result", cell.result)]
+        if cell.output.strip():
+            parts += ["Its output:", fenced(self._writer.clip(f"{name}'s output", cell.output))]
         if cell.error:
             parts += ["It raised:", fenced(cell.error)]
         return "\n".join(parts)
-
-    def _result(self, name: str, result: Any) -> str:
-        try:
-            return self._writer.write(name, result)
-        except UsageError:  # such as a class with no source, which nobody asked for by name
-            return self._writer.clip(name, repr(result))
 
 
 def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:

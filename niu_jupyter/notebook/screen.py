@@ -31,7 +31,8 @@ def in_kernel() -> bool:
 def audience(plain: bool = False) -> Audience:
     if not in_kernel():
         return "typing" if plain or (sys.stdin and sys.stdin.isatty()) else "nobody"
-    if not kernel.accepts_input(shell().kernel):
+    captured = type(shell().display_pub).__name__ == "CapturingDisplayPublisher"  # %%capture
+    if captured or not kernel.accepts_input(shell().kernel):
         return "nobody"
     return "buttons" if not plain and kernel.can_tap(shell().kernel) else "typing"
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from . import frames
 
 DEEPEST = 20
 
+_ONLY_AN_ADDRESS = re.compile(r"<[^\n]{1,200} at 0x[0-9a-fA-F]+>")
 _COLLECTIONS = (Mapping, list, tuple, set, frozenset)
 
 
@@ -23,6 +25,8 @@ class Writer:
     def write(self, name: str, value: Any) -> str:
         if frames.is_lazy(value):
             raise UsageError("It is a lazy frame. Assign its collect() to a variable first.")
+        if frames.library_of(value) == "pandas" and hasattr(value, "_from_sequence"):
+            value = sys.modules["pandas"].Series(value, name="value", copy=False)  # from unique()
         if frames.is_frame(value):
             text, kept = frames.describe(value, self._budget)
             self._note(name, kept)
@@ -33,7 +37,10 @@ class Writer:
             return f"\n{fenced(self.clip(name, _source(value)), 'python')}\n"
         if isinstance(value, _COLLECTIONS):
             return self._collection(name, value)
-        return self.clip(name, str(value))
+        text = str(value)
+        if not isinstance(value, str) and _ONLY_AN_ADDRESS.fullmatch(text):
+            raise UsageError(f"A {type(value).__name__} has no text. Name the data in it instead.")
+        return self.clip(name, text)
 
     def clip(self, name: str, text: str) -> str:
         if len(text) <= self._budget:
@@ -80,7 +87,7 @@ class Writer:
             for position, (key, item) in enumerate(pairs):
                 yield ", " * bool(position)
                 yield f"{json.dumps(str(key), ensure_ascii=False)}: " if named else ""
-                yield from self._json(name, item, depth + 1)
+                yield from self._json(f"{name}[{key!r}]", item, depth + 1)
             yield "}" if named else "]"
 
     def _note(self, name: str, kept: str) -> str:

@@ -18,9 +18,10 @@ REQUEST = re.compile(
 async def simulate(speaker: Speaker, fault: str, prompt: str, answer: Skill) -> None:
     turn = speaker.turn
 
+    def words() -> int:
+        return int(turn.usage["completion_tokens"])
+
     def strike() -> None:
-        if turn.usage["completion_tokens"] != _WORDS_BEFORE:
-            return
         if fault == "cut":
             turn.emit("cut")
         elif fault == "failover":
@@ -35,8 +36,10 @@ async def simulate(speaker: Speaker, fault: str, prompt: str, answer: Skill) -> 
     if any(earlier.prompt == turn.prompt for earlier in turn.earlier):
         await answer(speaker, prompt)
     elif fault in _MIDWAY:
-        speaker.after_word = strike
+        speaker.after_word = lambda: strike() if words() == _WORDS_BEFORE else None
         await answer(speaker, prompt)
+        if words() < _WORDS_BEFORE:
+            strike()
     elif fault in _AFTER_THE_WORK:
         await answer(speaker, prompt)
         raise TurnFailure(fault, "Simulated, as you asked.", stored=True)

@@ -21,7 +21,9 @@ _log = logging.getLogger("niu_jupyter")
 def documents(folder: Path) -> list[tuple[str, str]]:
     """Each file's path inside the folder, and its text."""
     if not folder.is_dir():
-        raise SettingError(f"The library {folder} is not a folder. Check NIU_SANDBOX_LIBRARY.")
+        raise SettingError(
+            f"The library {folder} is not a folder. Check NIU_SANDBOX_LIBRARY, or sandbox_library."
+        )
     skipped: list[str] = []
     entries = list(islice(_entries(folder, skipped), MOST_ENTRIES + 1))
     files = [

@@ -9,6 +9,7 @@ from ..client.action import Pending
 from ..client.run import Run
 from ..core.actions import NO, PLAN, QUESTION, YES, Reply
 from ..core.errors import UsageError
+from ..core.text import one_line
 from . import parts, wording
 from .form import Form
 from .markup import literal, tag
@@ -22,7 +23,7 @@ MOST_DECIDED_KEPT = 30
 
 
 class Card:
-    def __init__(self, run: Run, pending: Pending, repaint: Callable[[], None]) -> None:
+    def __init__(self, run: Run, pending: Pending, about: str, repaint: Callable[[], None]) -> None:
         self.widgets = widgets = Widgets()
         self.settled_at: float | None = None
         self._pending, self._repaint, self._problem = pending, repaint, ""
@@ -47,7 +48,7 @@ class Card:
             self._buttons[False] = widgets.button("Stop", run.stop)
         self._status, self._outcome = widgets.html(), widgets.html()
         self._row = widgets.make("HBox", "niu-buttons", children=(*self._buttons.values(),))
-        body = widgets.html(parts.ask(ask, run.label))
+        body = widgets.html(parts.ask(ask, about))
         children = (body, *self._form.children, self._status, self._row)
         self.box = widgets.make("Box", "niu-block", "niu-card", children=children)
 
@@ -102,11 +103,12 @@ class Cards:
         self._cards: dict[Pending, Card] = {}
         self._repaint = repaint
 
-    def paint(self, runs: list[Run]) -> None:
+    def paint(self, runs: list[Run], intro: str = "") -> None:
         for run in runs:
             for pending in run.actions.values():
                 if pending.for_person and pending.stage == "open" and pending not in self._cards:
-                    self._cards[pending] = Card(run, pending, self._repaint)
+                    about = intro + one_line(run.request.prompt, 80) if intro else run.label
+                    self._cards[pending] = Card(run, pending, about, self._repaint)
         for card in self._cards.values():
             card.paint()
         cutoff = time.monotonic() - LINGER + 0.01

@@ -87,6 +87,10 @@ class LiveTurn(Live):
         self._run = run
         self._pictures = 0
         super().__init__(run)
+        # Their cards show here too, since running their cell again has erased their output.
+        self._ahead = [earlier for earlier in run.conversation.unfinished if earlier.has_cards]
+        for earlier in self._ahead:
+            earlier.watchers += (self._touch,)
 
     def _build(self) -> tuple[Widget, ...]:
         widgets = self._widgets
@@ -103,6 +107,8 @@ class LiveTurn(Live):
         if fresh := state.images[self._pictures :]:
             self._pictures += len(fresh)
             self._images.append(self._widgets.html("".join(map(parts.image, fresh))))
+        self._ahead = [earlier for earlier in self._ahead if not earlier.state.ended]
+        self._cards.paint(self._ahead, "This waits on an earlier turn: ")
         self._cards.paint([self._run])
         put(self._closing, "value", parts.closing(state))
         put(self._stop, "disabled", self._run.stopping)

@@ -27,4 +27,5 @@ def kernel(module_kernel, sandbox):
         kernel.interrupt()
     kernel.run("import os; os.environ.clear(); os.environ.update(saved_environment)")
     kernel.run("%unload_ext niu_jupyter\n%reset -f")
+    kernel.until(lambda: not kernel.widgets)  # or the next test could click one that is closing
     kernel.prompts.clear()

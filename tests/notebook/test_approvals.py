@@ -156,3 +156,8 @@ def test_other_widgets_wait_their_turn_and_lose_nothing(kernel):
     kernel.until(lambda: edit.idle)
     assert kernel.value("theirs.value") == "typed"
     kernel.run("for widget in (theirs.layout, theirs.style, theirs): widget.close()")
+
+
+def test_under_capture_no_card_can_show_so_nothing_waits(kernel, sandbox):
+    kernel.run(f"%%capture\n%%niuchat -o answer\n{ORDER}")
+    assert (kernel.value("answer.status"), sandbox.outbox) == ("completed", [])

@@ -102,7 +102,12 @@ def test_last_shows_the_turn_again_without_asking(kernel):
 
 @pytest.mark.parametrize(
     ("line", "complaint"),
-    [("-o 2x", "variable's name"), ("--new --chat c", "Keep one"), ("--meta x", "name=value")],
+    [
+        ("-o 2x", "variable's name"),
+        ("--new --chat c", "Keep one"),
+        ("--meta x", "name=value"),
+        ("--no-stream --allow x", "no approval"),
+    ],
 )
 def test_bad_flags_send_nothing(kernel, server, line, complaint):
     kernel.use(server.url)

@@ -71,3 +71,24 @@ def test_a_stopped_batch_keeps_what_is_done(kernel, how):
     kernel.click("Stop") if how == "button" else kernel.interrupt()
     assert "1 of 3 completed · 2 cancelled" in kernel.finish(cell).text
     assert kernel.value("turns[0].text, turns[2].chat_id") == ("1.", None)
+
+
+def test_a_queued_turn_shows_the_card_that_it_waits_on_and_that_is_decided_once(kernel, sandbox):
+    kernel.run(f"%%niuchat --background\n{ORDER}")
+    original = kernel.find("Approve")
+    cell = kernel.start("%%niuchat\nCount to 2")
+    kernel.shows("This waits on an earlier turn: Where is order 8842?")
+    kernel.until(
+        lambda: sum(s.get("description") == "Approve" for s in kernel.widgets.values()) == 2
+    )
+    kernel.click("Approve")
+    kernel.send(original, {"method": "custom", "content": {"event": "click"}})
+    assert "1, 2." in kernel.finish(cell).text
+    assert len(sandbox.outbox) == 1
+
+
+def test_cancel_reaches_a_turn_that_no_variable_holds(kernel):
+    for _ in range(2):
+        kernel.run(f"%%niuchat --background\n{ORDER}")
+    said = [kernel.run("%niu cancel").printed for _ in range(3)]
+    assert ["Nothing to cancel" in line for line in said] == [False, False, True]

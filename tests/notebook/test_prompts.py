@@ -105,3 +105,11 @@ def test_export_keeps_an_existing_file(kernel, tmp_path):
     file.write_text("mine")
     assert "add --force" in kernel.run(f"%niu export '{file}'").error
     assert file.read_text() == "mine"
+
+
+def test_cells_sends_output_as_it_was_shown(kernel, sent):
+    kernel.run("rows = [1]\ndisplay(2 * 21)\nrows")
+    kernel.run("rows.append('sec' + 'ret')")
+    prompt = sent("%%niuchat --cells 2\nWhy?")
+    assert "42\n[1]\n" in prompt
+    assert "secret" not in prompt

@@ -49,6 +49,8 @@ def test_wide_frames_and_long_cells_keep_to_the_budget(library):
         (pd.DataFrame({"a": [1], "b": [2]}).columns, "\na\nb\n"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "a,a\n1,2"),
         (pd.DataFrame({"a": [7, 8, 9]})[1:], "index,a\n1,8\n2,9"),
+        (pd.Series([f"u{n}" for n in range(300)]).unique(), "u149\nu150"),
+        ({"k": pd.DataFrame({"a": [1]})}, "x['k']"),
         (pd.DataFrame(), "0 rows and 0 columns"),
         (pl.DataFrame(), "0 rows and 0 columns"),
         (pl.Series("n", [3, 4]), "n\n3\n4"),
@@ -84,11 +86,13 @@ def test_nothing_is_cut_silently(big):
 def test_a_list_that_holds_itself_ends():
     loop = []
     loop.append(loop)
-    assert write(loop)[1] == "only 20 levels"
+    assert "only 20 levels" in write(loop)[0]
 
 
 @pytest.mark.parametrize(
-    "value", [pl.LazyFrame({"a": [1]}), pd.DataFrame().head, len], ids=["lazy", "method", "builtin"]
+    "value",
+    [pl.LazyFrame({"a": [1]}), pd.DataFrame().head, len, pd.Series([1]).groupby([1])],
+    ids=["lazy", "method", "builtin", "groups"],
 )
 def test_what_has_no_useful_text_is_refused(value):
     with pytest.raises(UsageError):
