@@ -36,21 +36,19 @@ for way in (bare, idiom, with_chatlas):
 def burst():
     with warm_kernel() as kernel:
         kernel.measure(OTHERS)
-
-        def typical(code, runs):
-            return [
-                median(each)
-                for each in zip(*(kernel.measure(code) for _ in range(runs)), strict=True)
-            ]
-
-        seconds, size, _ = typical(f"%%niuchat\n{BURST}", 9)
-        yield "8,000 deltas (32 kB) at full speed", f"{seconds:.2f} s, {size / 1e3:.0f} kB"
-        bare = typical(f"bare({BURST!r})", 9)[0]
-        yield "… a bare httpx-sse loop", f"{bare:.2f} s; we take {seconds / bare:.1f} times that"
-        for name, way in (("chatlas", "with_chatlas"), ("Markdown on each delta", "idiom")):
-            theirs, sent, _ = typical(f"{way}({BURST!r})", 3)
-            ratios = f"{theirs / seconds:.0f} times our time, {sent / size:,.0f} times our bytes"
-            yield f"… {name}", f"{theirs:.1f} s, {sent / 1e6:.0f} MB: {ratios}"
+        cells = [f"%%niuchat\n{BURST}"]
+        cells += [f"{way}({BURST!r})" for way in ("bare", "with_chatlas", "idiom")]
+        # In turns, so that a slow spell of the machine falls on all of them.
+        rounds = [[kernel.measure(cell) for cell in cells] for _ in range(5)]
+    ours, bare, *others = (
+        [median(each) for each in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
+    )
+    seconds, size, _ = ours
+    yield "8,000 deltas (32 kB) at full speed", f"{seconds:.2f} s, {size / 1e3:.0f} kB"
+    yield "… a bare httpx-sse loop", f"{bare[0]:.2f} s; we take {seconds / bare[0]:.1f} times that"
+    for name, (theirs, sent, _) in zip(("chatlas", "Markdown on each delta"), others, strict=True):
+        ratios = f"{theirs / seconds:.0f} times our time, {sent / size:,.0f} times our bytes"
+        yield f"… {name}", f"{theirs:.1f} s, {sent / 1e6:.0f} MB: {ratios}"
 
 
 def growth():
