@@ -6,6 +6,17 @@ NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
 ORDER = "Where is order 8842? Tell the customer."
 
 
+def test_run_all_leaves_the_first_tutorials_output_in_view_on_a_small_screen(lab):
+    lab.page.set_viewport_size({"width": 1366, "height": 700})
+    lab.open(NOTEBOOKS / "01-first-chat.ipynb")
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_attached()
+    lab.screenshot("first-tutorial")
+    expect(lab.page.locator(".niu-count")).to_be_in_viewport()
+    lab.button("Approve").click()
+    expect(lab.output(2)).to_contain_text("completed | I have written")
+
+
 def test_the_approvals_tutorial_by_clicking(lab):
     def card(text):
         return lab.page.locator(".niu-card:not(.niu-settled)", has_text=text)
@@ -21,7 +32,7 @@ def test_the_approvals_tutorial_by_clicking(lab):
     card("draft the refund").get_by_label("Reason").fill("Broken")
     card("draft the refund").get_by_role("button", name="Submit").click()
     card("service's own UI").get_by_role("button", name="Cancel").click()
-    expect(lab.output(7)).to_contain_text("The outbox holds 3 mails.")
+    expect(lab.output(8)).to_contain_text("The outbox holds 3 mails.")
 
 
 def test_a_background_turn_and_a_batch_under_run_all(lab):
