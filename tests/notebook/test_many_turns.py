@@ -2,6 +2,7 @@ import httpx
 import pytest
 
 from tests.support.kernel import WIDGET_VIEW
+from tests.support.scripted import START, completed
 
 ORDER = "Where is order 8842? Tell the customer."
 
@@ -71,6 +72,24 @@ def test_a_stopped_batch_keeps_what_is_done(kernel, how):
     kernel.click("Stop") if how == "button" else kernel.interrupt()
     assert "1 of 3 completed · 2 cancelled" in kernel.finish(cell).text
     assert kernel.value("turns[0].text, turns[2].chat_id") == ("1.", None)
+
+
+def test_a_second_interrupt_still_keeps_a_batchs_results(kernel, server):
+    server.on(
+        "POST .*/stream",
+        lambda request: request.stream(START, completed("Done")),
+        lambda request: request.stream(START, server.silence),
+    )
+    server.on("POST .*/cancel", lambda request: server.silence())
+    kernel.use(server.url)
+    kernel.run("from niu_jupyter import ask_many")
+    cell = kernel.start("turns = ask_many(['One', 'Two'], concurrency=1)")
+    kernel.until(lambda: len(server.posts("/stream")) == 2)
+    kernel.interrupt()
+    kernel.until(lambda: server.posts("/cancel"))
+    kernel.interrupt()
+    assert kernel.finish(cell).status == "ok"
+    assert kernel.value("len(turns), turns[0].text") == (2, "Done")
 
 
 def test_a_queued_turn_shows_the_card_that_it_waits_on_and_that_is_decided_once(kernel, sandbox):
