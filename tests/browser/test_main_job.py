@@ -1,8 +1,13 @@
+import re
+import threading
+from functools import partial
+
 import nbformat
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from tests.support.scripted import KEY, MAIL, START, action, completed, delta, sse
+from tests.support.waiting import TIMEOUT
 
 ORDER = "%%niuchat -o answer\nWhere is order 8842? Tell the customer."
 OUTBOX = "%niuchat What is in the outbox."
@@ -183,23 +188,28 @@ def test_hostile_text_runs_and_fetches_nothing(lab, server):
 
 
 def test_a_long_table_list_and_code_block_read_as_one_while_they_stream(lab, server):
-    rows = "".join(f"| {n} | {'word ' * (n % 7)} |\n" for n in range(70))
-    items = "".join(f"1. item number {n} of the list\n" for n in range(50))
-    code = "".join(f"value_{n} = compute('{n}')\n" for n in range(60))
+    rows = "".join(f"| row{n}x | {'word ' * (n % 7)} |\n" for n in range(70))
+    items = "".join(f"1. item{n}x is one of a long list\n" for n in range(50))
+    code = "".join(f"value{n}x = compute('{n}')\n" for n in range(60))
     text = f"| N | Note |\n|---|---|\n{rows}\n{items}\n```python\n{code}```\n\nThe end."
-    pause = server.awaits("never", timeout=0.04)
+    lines = text.splitlines(keepends=True)
+    parts = ["".join(lines[at : at + 8]) for at in range(0, len(lines), 8)]
+    # Each part waits until the last is on screen: a block that came in one frame would not be cut.
+    seen = threading.Semaphore(0)
     frames = [
-        part for at in range(0, len(text), 150) for part in (delta(text[at : at + 150]), pause)
+        step for part in parts for step in (delta(part), partial(seen.acquire, True, TIMEOUT))
     ]
     server.streams(START, *frames, action(), server.awaits("approve-tool"), completed(text))
     lab.create(connect_to(server), "%%niuchat\nGo")
     lab.run_all()
     answer = lab.output(2).locator(".niu-answer")
+    for part in parts:
+        expect(answer).to_contain_text(re.findall(r"\w+\dx|The end", part)[-1])
+        seen.release()
     places = """answer => [...answer.querySelectorAll("td, li, p")].map(part => {
         const box = part.getBoundingClientRect(), origin = answer.getBoundingClientRect();
         return [box.x - origin.x, box.y - origin.y]; })"""
     expect(lab.button("Approve")).to_be_attached()
-    expect(answer).to_contain_text("The end.")
     assert min(answer.locator(name).count() for name in ("table", "ol", "pre")) > 1
     live = answer.evaluate(places)
     answer.locator("table").nth(1).scroll_into_view_if_needed()
