@@ -13,11 +13,16 @@ from platformdirs import user_config_path
 
 from ..core.errors import ConfigError, suggest
 
+
+class VariableName(str):
+    """The kind of a setting that names the environment variable in which a key is."""
+
+
 SETTINGS: dict[str, type] = {
     "base_url": str,
     "protocol": str,
     "agent": str,
-    "key_env": str,
+    "key_env": VariableName,
     "confirmed": bool,
     "allow_http": bool,
     "ca_bundle": Path,
@@ -29,7 +34,7 @@ SETTINGS: dict[str, type] = {
     "recovery_timeout": float,
     "sandbox_model_url": str,
     "sandbox_model": str,
-    "sandbox_model_key_env": str,
+    "sandbox_model_key_env": VariableName,
     "sandbox_library": Path,
     "paths": dict,
     "headers": dict,
@@ -40,6 +45,7 @@ SETTINGS: dict[str, type] = {
 }
 _EXPECTED = {
     str: "text in quotes",
+    VariableName: "text in quotes",
     Path: "a path in quotes",
     bool: "true or false, with no quotes",
     float: "a number of seconds above 0, with no quotes",
@@ -135,8 +141,8 @@ def _typed(name: str, value: Any, kind: type, file: Path) -> Any:
         return (file.parent / Path(value).expanduser()).absolute()
     if kind is list and isinstance(value, list) and all(isinstance(v, str) for v in value):
         return tuple(host.strip().lower() for host in value)
-    if kind is str and isinstance(value, str):
-        if "key_env in" in name and not re.fullmatch(r"[A-Za-z_]\w*", value.strip()):
+    if kind in (str, VariableName) and isinstance(value, str):
+        if kind is VariableName and not re.fullmatch(r"[A-Za-z_]\w*", value.strip()):
             raise ConfigError(
                 f"{name} must be a variable's name, with no $, and not the key itself."
             )
