@@ -20,8 +20,7 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
         else:
             body = tag("div", "niu-answer", markdown.render(message.content))
         steps = message.ended.steps if message.ended else ()
-        tree = "".join(parts.step(step, turn_ended=True) for step in steps)
-        tree = tree and parts.fold(counted(len(steps), "step"), tree, "niu-steps")
+        tree = parts.tree(steps, turn_ended=True, is_open=False)
         html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
         calls = [f"    {c.title}: {step.status}" for step in steps for c in step.tool_calls]
         text.append(

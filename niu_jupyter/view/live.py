@@ -31,7 +31,6 @@ class Live(ABC):
         self.in_background = False
         self.finished: Future[None] = Future()
         self._context = copy_context()
-        self._over = False
         self._widgets = widgets = Widgets()
         self._stop = widgets.button("Stop", job.stop, "niu-stop", tooltip="Cancel on the server")
         self._cards = Cards(widgets, self._touch)
@@ -61,11 +60,10 @@ class Live(ABC):
         clock.request(self._frame, self._context)
 
     def _frame(self) -> None:
-        if not self._over and not self.job.finished.done():
+        if not self.job.finished.done():
             self._paint()
 
     def _finish(self, publish: Callable[[Bundle], None]) -> None:
-        self._over = True
         at_once = 0 if self.in_background else CLOSED_AT_ONCE
         try:
             publish(self._bundle())

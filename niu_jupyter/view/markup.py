@@ -23,9 +23,9 @@ def is_safe_link(url: str) -> bool:
     return bool(_SAFE_LINK.fullmatch(url))
 
 
-def link(url: str, label: str | None = None) -> str:
+def link(url: str) -> str:
     """A link that shows its whole address, or only text where following it is not safe."""
-    shown = literal(url) if label is None else inert(label)
+    shown = literal(url)
     return f"{open_link(url)}{shown}</a>" if is_safe_link(url) else shown
 
 

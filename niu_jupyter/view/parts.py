@@ -1,5 +1,6 @@
 """The HTML of a turn's parts. Live and saved output are both built from these."""
 
+from collections.abc import Sequence
 from html import escape
 
 from ..core.actions import Ask
@@ -7,7 +8,7 @@ from ..core.errors import ServiceError
 from ..core.events import Image
 from ..core.state import TurnState
 from ..core.steps import Step, ToolCall
-from ..core.text import visible
+from ..core.text import counted, visible
 from . import markdown, wording
 from .markup import inert, link, literal, table, tag
 
@@ -44,6 +45,11 @@ def step(row: Step, turn_ended: bool) -> str:
     return step_head(row, turn_ended) + calls + thought
 
 
+def tree(rows: Sequence[Step], turn_ended: bool, is_open: bool) -> str:
+    html = "".join(step(row, turn_ended) for row in rows)
+    return html and fold(counted(len(rows), "step"), html, "niu-steps", is_open)
+
+
 def image(picture: Image) -> str:
     if picture.trusted:
         return f'<p><img src="{escape(picture.url)}" alt="A picture from the agent"></p>'
@@ -54,9 +60,7 @@ def image(picture: Image) -> str:
 
 def closing(state: TurnState) -> str:
     """All that stands under the answer: notices, the error, and the footer."""
-    notes = list(state.notices.values())
-    if state.status == "completed" and not state.text.strip() and not state.images:
-        notes.append(wording.EMPTY_ANSWER)
+    notes = [*state.notices.values(), wording.empty_answer(state)]
     lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
     return (
         "".join(map(notice, notes))

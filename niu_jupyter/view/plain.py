@@ -37,8 +37,7 @@ def closing(state: TurnState) -> str:
         lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
         lines += [f"  request id {error.request_id}"] if error.request_id else []
         lines += [f"  {command} {does}" for command, does in wording.next_steps(error)]
-    elif state.status == "completed" and not state.text.strip() and not state.images:
-        lines.append(wording.EMPTY_ANSWER)
+    lines.append(wording.empty_answer(state))
     lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state)))
     return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
 

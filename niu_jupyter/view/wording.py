@@ -10,7 +10,6 @@ from ..core.text import as_text, counted, one_line
 
 Rows = list[tuple[str, str]]
 
-EMPTY_ANSWER = "The agent finished with an empty answer."
 _TITLES = {
     PLAN: "Follow this plan?",
     QUESTION: "The agent asks",
@@ -63,6 +62,12 @@ def value_rows(value: Any, name: str = "input") -> Rows:
 
 def preview(value: Any) -> str:
     return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value)), 70)
+
+
+def empty_answer(state: TurnState) -> str:
+    """The line that tells an empty answer from one that never came; "" for any other turn."""
+    is_empty = state.status == "completed" and not state.text.strip() and not state.images
+    return "The agent finished with an empty answer." if is_empty else ""
 
 
 def footer(state: TurnState) -> list[str]:
