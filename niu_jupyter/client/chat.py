@@ -4,6 +4,7 @@ import inspect
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ..core.answers import inert_markdown
@@ -88,12 +89,11 @@ class Chat:
                 "Without streaming no approval is asked, so none can be given. "
                 "Remove --no-stream, or the rule that approves."
             )
-        request = Request(
-            masked(join_surrogates(request.prompt)),
-            request.permission_mode,
-            metadata,
-            request.stream,
-            None if request.chosen_key is None else str(request.chosen_key),
+        request = replace(
+            request,
+            prompt=masked(join_surrogates(request.prompt)),
+            metadata=metadata,
+            chosen_key=None if request.chosen_key is None else str(request.chosen_key),
         )
         return Turn(self, Run(self._conversation, request, policy))
 

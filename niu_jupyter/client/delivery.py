@@ -5,7 +5,7 @@ from functools import partial
 from ..core.actions import Ask
 from ..core.errors import ServiceError
 from ..core.events import Ended, Event, Notice, Started
-from . import recovery
+from . import http_errors, recovery
 from .resending import clear_progress, resending
 from .run import Run
 from .throttle import Throttle
@@ -37,7 +37,7 @@ async def deliver(run: Run, throttle: Throttle | None = None) -> Ended:
         try:
             ended = await resending(run, partial(_send, run), throttle)
         except ServiceError as error:
-            if not run.dialect.tracks_turns or error.code not in recovery.RECOVERABLE:
+            if not run.dialect.tracks_turns or error.code not in http_errors.BROKEN_OFF:
                 raise
             return await recovery.follow(run, error.message)
         _greet(run)

@@ -13,6 +13,7 @@ from .chat import Chat
 from .connection import Connection
 from .dialect import Request
 from .policy import Policy
+from .recovery import answer_with_id
 from .turn import Turn
 
 PROMPT = "This is a connection test. Use no tool. Count to 3."
@@ -109,9 +110,7 @@ class Doctor:
             rows = self._chat._messages()
         except ServiceError as error:
             return _failed("history", str(error), "paths.history"), []
-        answer = next(
-            (r for r in rows if r.role != "user" and str(r.id) == str(turn.message_id)), None
-        )
+        answer = answer_with_id(rows, turn.message_id)
         for holds, problem, settings in (
             (answer, "The answer is not in it.", "paths.history, read.id or read.role"),
             (

@@ -16,6 +16,8 @@ from ..core.text import one_line
 from . import payloads
 from .profile import Profile
 
+BROKEN_OFF = ("connection_lost", "silence")  # the turn itself may be going on
+
 _KEY_FIX = "Check the key (%niu connect), and headers.auth in the profile."
 _STATUSES = {
     401: ("unauthorized", "The server did not accept the key", _KEY_FIX),
@@ -77,6 +79,10 @@ def not_the_api(content_type: str, call: str) -> ServiceError:
         f"The server answered with {what or 'no content type'} in place of the API.",
         f"Check the address and paths.{call}; a login page means a proxy or VPN is in the way.",
     )
+
+
+def ended_early() -> ServiceError:
+    return ServiceError("connection_lost", "The stream ended before the turn did.")
 
 
 def from_transport(error: Exception, profile: Profile, proxied: bool) -> ServiceError:

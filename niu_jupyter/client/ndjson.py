@@ -44,7 +44,7 @@ class Ndjson(Dialect):
                 return lines.whole_reply(payloads.mapping(reply))
         except ServiceError as error:
             # Without a stream there is no telling whether a tool was called.
-            if request.stream and error.code in ("connection_lost", "silence"):
+            if request.stream and error.code in http_errors.BROKEN_OFF:
                 raise lines.no_answer(f"{error.message} {error.advice}".strip()) from None
             raise
 
@@ -70,7 +70,7 @@ async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
     except ServiceError:
         ended = None  # half a line is a cut, not a malformed one
     if not ended:
-        raise ServiceError("connection_lost", "The stream ended before the turn did.")
+        raise http_errors.ended_early()
     return ended
 
 

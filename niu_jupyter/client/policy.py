@@ -9,9 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..core.actions import NO, QUESTION, TOOL, Reply
-from ..core.errors import ServiceError, UsageError
+from ..core.errors import ServiceError, UsageError, described
 from ..core.events import Notice
-from ..core.secrets import masked
 from ..core.text import one_line
 from .action import Action, Pending
 
@@ -75,7 +74,7 @@ async def _consult(run: "Run", pending: Pending, decider: Decider) -> None:
         try:
             _obey(action, decider(action))
         except BaseException as error:  # even sys.exit() must not leave the turn waiting
-            failure.set_result(one_line(masked(f"{type(error).__name__}: {error}"), 300))
+            failure.set_result(one_line(described(error), 300))
         else:
             failure.set_result("")
 

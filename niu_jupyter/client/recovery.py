@@ -6,10 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..core.errors import ServiceError
-from ..core.events import Ended, Message, Notice, Started
+from ..core.events import Ended, Message, MessageId, Notice, Started
 from .run import Run
 
-RECOVERABLE = {"connection_lost", "silence"}
 FIRST_DELAY, LONGEST_DELAY = 0.25, 8.0
 
 
@@ -79,9 +78,13 @@ async def _look(run: Run) -> Ended | None:
         if answer and answer.id is not None:
             run.emit(Started(message_id=answer.id))
     else:
-        wanted = str(run.state.message_id)
-        answer = next((r for r in rows if r.role != "user" and str(r.id) == wanted), None)
+        answer = answer_with_id(rows, run.state.message_id)
     return answer.ended if answer else None
+
+
+def answer_with_id(rows: list[Message], wanted: MessageId | None) -> Message | None:
+    """Ids are compared as text, since a stream and a history may differ in their type."""
+    return next((r for r in rows if r.role != "user" and str(r.id) == str(wanted)), None)
 
 
 def _by_key(rows: list[Message], key: str) -> tuple[Message | None, Message | None]:

@@ -9,9 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from ..core.actions import Ask, Reply
-from ..core.errors import ServiceError
+from ..core.errors import ServiceError, described
 from ..core.events import Delta, Ended, Event, Notice, Started
-from ..core.secrets import masked
 from ..core.state import TurnState
 from . import loop, policy
 from .action import Action, Pending
@@ -140,10 +139,8 @@ class Run:
         except ServiceError as error:
             ended = Ended("failed", error=error.with_traceback(None))
         except Exception as error:  # a bug of ours must still end the cell and keep the text
-            message = masked(f"{type(error).__name__}: {error}")
-            ended = Ended(
-                "failed", error=ServiceError("client_error", message, "Please report it.")
-            )
+            bug = ServiceError("client_error", described(error), "Please report it.")
+            ended = Ended("failed", error=bug)
         self._task = None
         self._retire_actions()
         # The end of the stream can overtake the reply to the decision that brought it about.
@@ -155,9 +152,8 @@ class Run:
         if self._stop_error:
             ended = replace(ended, status="failed", error=self._stop_error)
         if self.replays and ended.status != "completed" and not (ended.text or self.state.text):
-            earlier = (
-                self.replays.state
-            )  # a replay that brings nothing must not lose what there was
+            # A replay that brings nothing must not lose what there was.
+            earlier = self.replays.state
             ended = replace(
                 ended, text=earlier.text, steps=ended.steps or tuple(earlier.steps.rows)
             )

@@ -12,7 +12,6 @@ from httpx_sse import EventSource
 
 from ..core import limits
 from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
-from ..core.errors import ServiceError
 from ..core.events import Ended, Message, MessageId, Steps
 from . import http_errors, payloads, sse_payloads
 from .dialect import EVENTS_PER_SLICE, DeltaMender, Dialect, Emit, Request
@@ -102,7 +101,7 @@ class Sse(Dialect):
                         return ended
                 if count % EVENTS_PER_SLICE == 0:
                     await asyncio.sleep(0)
-        raise ServiceError("connection_lost", "The stream ended before the turn did.")
+        raise http_errors.ended_early()
 
     def _translate(
         self, name: str, data: dict[str, Any], mender: DeltaMender, emit: Emit

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Literal
 
+from .secrets import masked
 from .text import printable
 
 NextStep = Literal["retry", "replay", "history", "cancel"]
@@ -65,6 +66,11 @@ class ServiceError(NiuError):
         """Mark a failure that came before the turn was sent, so that a new turn is safe."""
         self.retryable, self.may_have_landed, self.next_step = True, False, "retry"
         return self
+
+
+def described(error: BaseException) -> str:
+    """Someone else's exception, fit to show: its message may quote a key."""
+    return masked(f"{type(error).__name__}: {error}")
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

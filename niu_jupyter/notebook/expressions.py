@@ -7,8 +7,7 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from ..core.errors import UsageError, suggest
-from ..core.secrets import masked
+from ..core.errors import UsageError, described, suggest
 from ..core.text import one_line
 
 PLACEHOLDER = re.compile(r"\{\{(?!\s*\}\})([^{}\n]*)\}\}")
@@ -53,7 +52,7 @@ def expand(text: str, variables: Mapping[str, Any], show: Callable[[str, Any], s
         except SyntaxError:
             problem = "It is not one expression."
         except Exception as error:
-            problem = one_line(masked(f"{type(error).__name__}: {error}"), 200) + "."
+            problem = one_line(described(error), 200) + "."
         raise UsageError(
             f"Nothing was sent, because of {{{{ {one_line(source, 60)} }}}}. {problem} "
             "To send the braces as typed, use --raw."
