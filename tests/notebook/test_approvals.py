@@ -39,7 +39,7 @@ def test_a_form_is_checked_before_it_is_sent(kernel):
     cell = kernel.start("%%niuchat\nRefund order 8840.")
     kernel.fill("Reason *", value="broken")
     kernel.fill("Amount *", value="900")
-    kernel.send(kernel.find("Submit"), {"method": "custom", "content": {"event": "click"}})
+    kernel.press(kernel.find("Submit"))
     kernel.shows("Amount must be at most 74.9")
     kernel.fill("Amount *", value="9.5")
     kernel.click("Submit")
@@ -74,7 +74,7 @@ def test_a_post_in_doubt_offers_only_the_same_decision(kernel, server):
     kernel.use(server.url)
     cell = kernel.start("%%niuchat\nGo")
     reject = kernel.find("Reject")
-    kernel.send(kernel.find("Approve"), {"method": "custom", "content": {"event": "click"}})
+    kernel.press(kernel.find("Approve"))
     kernel.shows("may have arrived")
     assert kernel.widgets[reject]["disabled"]
     kernel.click("Approve")

@@ -101,7 +101,7 @@ def test_a_queued_turn_shows_the_card_that_it_waits_on_and_that_is_decided_once(
         lambda: sum(s.get("description") == "Approve" for s in kernel.widgets.values()) == 2
     )
     kernel.click("Approve")
-    kernel.send(original, {"method": "custom", "content": {"event": "click"}})
+    kernel.press(original)
     assert "1, 2." in kernel.finish(cell).text
     assert len(sandbox.outbox) == 1
 

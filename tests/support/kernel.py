@@ -97,8 +97,12 @@ class Kernel:
     def click(self, description, times=1):
         button = self.find(description)
         for _ in range(times):
-            self.send(button, {"method": "custom", "content": {"event": "click"}})
+            self.press(button)
         self.widgets[button]["disabled"] = True
+
+    def press(self, button):
+        """One click, after which this helper still takes the button to be usable."""
+        self.send(button, {"method": "custom", "content": {"event": "click"}})
 
     def fill(self, description, **state):
         change = {"method": "update", "state": state, "buffer_paths": []}

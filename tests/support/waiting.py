@@ -19,5 +19,5 @@ def finished(turn):
     return turn
 
 
-def next_action(turn, number=0):
-    return until(lambda: turn.actions[number:])[0]
+def next_action(turn):
+    return until(lambda: turn.actions)[0]
