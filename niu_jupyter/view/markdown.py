@@ -32,7 +32,7 @@ class TooComplex(Exception):
 
 def render(text: str, references: bool = True) -> str:
     try:
-        return to_html(parse(text, _FULL if references else _NO_REFERENCES))
+        return to_html(parse(text, references))
     except TooComplex:
         return as_plain(text)
 
@@ -41,26 +41,42 @@ def as_plain(text: str) -> str:
     return f'<code class="niu-plain" style="white-space:pre-wrap">{escape(text, False)}</code>'
 
 
-def parse(text: str, parser: MarkdownIt | None = None) -> list[Token]:
-    if len(text) > LONGEST_ANSWER or text.count("|") + text.count("\n") > PARSER_STEPS:
-        raise TooComplex
-    tokens = (parser or _FULL).parse(text, {"steps": 0})
-    # One long definition can be linked to thousands of times.
-    attributes = (
-        v for token in tokens for child in token.children or () for v in child.attrs.values()
-    )
-    if sum(len(str(value)) for value in attributes) > LINK_CHARACTERS:
-        raise TooComplex
+def parse(text: str, references: bool = True) -> list[Token]:
+    """The blocks, each with its own text already turned into HTML.
+
+    Keeping every word's token until the end sets off garbage collections of the user's whole heap.
+    """
+    env: Env = {"steps": 0, "link_characters": 0}
+    tokens = _blocks(text, _BLOCKS if references else _BLOCKS_WITHOUT_REFERENCES, env)
+    for token in tokens:
+        if token.type == "inline" and token.content:
+            token.children = [Token("html_inline", "", 0, content=_inline_html(token.content, env))]
     return tokens
 
 
 def outline(text: str) -> list[Token]:
     """The blocks alone, which is much cheaper than a whole parse."""
-    return parse(text, _BLOCKS_ONLY)
+    return _blocks(text, _BLOCKS, {"steps": 0})
 
 
 def to_html(tokens: Sequence[Token]) -> str:
     return str(_FULL.renderer.render(tokens, _FULL.options, {"highlighted": 0}))
+
+
+def _blocks(text: str, parser: MarkdownIt, env: Env) -> list[Token]:
+    if len(text) > LONGEST_ANSWER or text.count("|") + text.count("\n") > PARSER_STEPS:
+        raise TooComplex
+    return parser.parse(text, env)
+
+
+def _inline_html(text: str, env: Env) -> str:
+    [line] = _FULL.parseInline(text, env)
+    # One long definition can be linked to thousands of times.
+    attributes = (value for child in line.children or () for value in child.attrs.values())
+    env["link_characters"] += sum(len(str(value)) for value in attributes)
+    if env["link_characters"] > LINK_CHARACTERS:
+        raise TooComplex
+    return to_html([line])
 
 
 def _spend(env: Env, steps: int) -> None:
@@ -134,5 +150,6 @@ class _Parser(MarkdownIt):
 
 
 _FULL = _Parser()
-_BLOCKS_ONLY = _Parser().disable(["inline", "text_join"])
-_NO_REFERENCES = _Parser().disable("reference")  # a link definition would hide its line
+_BLOCKS = _Parser().disable(["inline", "text_join"])
+# A link definition would hide its line.
+_BLOCKS_WITHOUT_REFERENCES = _Parser().disable(["inline", "text_join", "reference"])

@@ -87,6 +87,13 @@ def test_ten_times_the_answer_sends_about_ten_times_as_much(shape):
     assert long < 12 * short
 
 
+def test_a_parsed_paragraph_keeps_no_token_for_each_word():
+    def kept(words):
+        return sum(len(token.children or ()) for token in markdown.parse("**a** `b` " * words))
+
+    assert kept(1_000) == kept(1)
+
+
 HOSTILE = {
     "nesting": ">" * 50_000 + " a",
     "lists": "- " * 5_000 + "a",
