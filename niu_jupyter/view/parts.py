@@ -9,7 +9,7 @@ from ..core.events import Image
 from ..core.state import TurnState
 from ..core.steps import Step, ToolCall
 from ..core.text import counted, visible
-from . import markdown, wording
+from . import advice, markdown, wording
 from .markup import inert, link, literal, table, tag
 
 
@@ -64,7 +64,7 @@ def closing(state: TurnState) -> str:
     lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
     return (
         "".join(map(notice, notes))
-        + (failure(state.error) if state.error else "")
+        + (failure(state.error, advice.next_steps(state)) if state.error else "")
         + footer("<br>".join(filter(None, lines)))
     )
 
@@ -85,9 +85,9 @@ def notice(text: str) -> str:
     return tag("div", "niu-note", literal(text))
 
 
-def failure(error: ServiceError) -> str:
+def failure(error: ServiceError, next_steps: wording.Rows) -> str:
     lines = [f"<b>✗ {literal(error.code)}</b> {literal(error.message)} {literal(error.advice)}"]
-    lines += [f"<code>{command}</code> {does}" for command, does in wording.next_steps(error)]
+    lines += [f"<code>{command}</code> {does}" for command, does in next_steps]
     if error.request_id:
         lines.append(tag("small", "niu-dim", f"request id {literal(error.request_id)}"))
     details = wording.error_rows(error)

@@ -2,11 +2,10 @@
 
 from ..client.action import Pending
 from ..client.run import Run
-from ..core import forms
 from ..core.actions import AUTH, NO, PLAN, QUESTION, YES, Reply
 from ..core.errors import UsageError
-from ..core.text import as_text, printable, visible
-from . import plain, wording
+from ..core.text import printable, visible
+from . import plain, typed_form, wording
 
 
 class Transcript:
@@ -96,7 +95,7 @@ def _reply(pending: Pending) -> Reply:
     verb = "Answer" if kind == QUESTION else YES[kind][0]
     yes = _agrees(f"{verb}? No {NO[kind][0].lower()}s.")
     if kind == QUESTION and yes:
-        return pending.answer({field.name: _field(field) for field in pending.fields})
+        return pending.answer(typed_form.fill_in(pending.fields, input))
     return Reply(yes, input("Feedback (optional): ").strip() if kind == PLAN else "")
 
 
@@ -105,15 +104,3 @@ def _agrees(question: str) -> bool:
         if answer in ("", "n", "no"):
             return False
     return True
-
-
-def _field(field: forms.Field) -> object:
-    hints = [field.description, ", ".join(label for label, _ in field.options) or field.kind]
-    hints += ["several, with commas"] if field.kind == "choices" else []
-    hints += [] if field.default is None else [f"default {as_text(field.default)}"]
-    prompt = visible(f"{field.label} ({'; '.join(filter(None, hints))}): ")
-    while True:
-        try:
-            return forms.read(field, input(prompt) or field.default)
-        except ValueError as problem:
-            print(visible(f"{field.label} {problem}."))

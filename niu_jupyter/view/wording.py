@@ -15,18 +15,6 @@ _TITLES = {
     QUESTION: "The agent asks",
     AUTH: "A connector is not connected",
 }
-_NEXT_STEPS = {
-    "retry": [("%niu retry", "asks again, as a new turn")],
-    "replay": [("%niu replay", "reads the stored result with the same key; no new turn")],
-    "history": [
-        ("%niu history", "shows what happened, since this turn may have had effects"),
-        ("%niu retry --force", "then asks again, as a new turn"),
-    ],
-    "cancel": [
-        ("%niu cancel", "stops the turn on the server"),
-        ("%niu history", "shows what happened"),
-    ],
-}
 
 
 def seconds(amount: float) -> str:
@@ -101,10 +89,6 @@ def sources(state: TurnState) -> str:
 def error_rows(error: ServiceError) -> Rows:
     skipped = ("request_id", "schema_version")
     return [(name, as_text(value)) for name, value in error.details.items() if name not in skipped]
-
-
-def next_steps(error: ServiceError) -> Rows:
-    return _NEXT_STEPS[error.next_step]
 
 
 def ask_title(ask: Ask) -> str:
