@@ -4,11 +4,14 @@ KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polar
 
 .PHONY: lab test lint test-kernels tutorials benchmark
 
-# JupyterLab saves by itself, so it gets copies: the originals are tests.
+# JupyterLab saves by itself, so it gets copies: the originals are tests. The copies have no
+# output, which after a reload would pass for something that had happened here.
 lab: .venv/tutorials
 	mkdir -p scratch
 	for notebook in notebooks/*.ipynb; do \
-		[ -e "scratch/$${notebook##*/}" ] || cp "$$notebook" scratch/; done
+		[ -e "scratch/$${notebook##*/}" ] || $(BIN)/jupyter nbconvert "$$notebook" \
+			--to notebook --ClearOutputPreprocessor.enabled=True --output-dir scratch \
+			--log-level ERROR || exit; done
 	cd scratch && ../$(BIN)/jupyter lab --LabApp.default_url=/lab/tree/01-first-chat.ipynb \
 		$$([ "$$(id -u)" = 0 ] && echo --allow-root) $(ARGS)
 

@@ -1,6 +1,5 @@
 """Registers the magics. It imports little, so that %load_ext is quick."""
 
-import sys
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from traitlets import Bool, Int, Unicode
 
 from ..client import host
-from . import as_typed, completion
+from . import as_typed, completion, screen
 from .cells import Recorder
 from .flags import CHAT_FLAGS, describe, describe_commands
 
@@ -80,6 +79,7 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)
+    screen.follow_cells()
     host.preferred_profile = lambda: magics.profile
 
 
@@ -97,5 +97,5 @@ def unload(shell: Any) -> None:
     host.preferred_profile = str
     if session := vars(magics).pop("session", None):
         session.close()
-    elif screen := sys.modules.get(f"{__package__}.screen"):
+    else:
         screen.release()

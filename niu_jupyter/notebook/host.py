@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 
 from ..client.batch import Batch
 from ..client.host import Job
 from ..client.run import Run
 from ..view import progress, saved, terminal
+from ..view.undrawable import undrawable
 from . import screen
 
 POLL = 0.02  # for kernels that cannot wake a waiting cell
@@ -84,6 +85,7 @@ class Host:
         with self._watching(job, changed.set):
             while not self._attend(job):
                 if (left := self._due - time.monotonic()) <= 0:
+                    _leave_in_background(job)
                     raise TimeoutError("The turn has not ended yet. It goes on; wait again.")
                 while not changed.wait(min(pause, left)) and time.monotonic() < self._due:
                     if self._tap:
@@ -104,16 +106,13 @@ class Host:
             each.watchers += (watcher,)
         job.finished.add_done_callback(lambda _: wake())
         try:
-            with self._tap.holding(wake) if self._tap else nullcontext():
-                yield
+            yield
         finally:
             for each in watched:
                 each.watchers = tuple(other for other in each.watchers if other is not watcher)
 
     def _attend(self, job: Job) -> bool:
         """Do what is due. True once the job has ended and its output is final."""
-        if self._tap:
-            self._tap.deliver()
         if self._transcript:
             self._transcript.catch_up()
         for run in job.runs():
@@ -144,3 +143,11 @@ class Host:
                     terminal.ask_person(run, pending)
                 except EOFError:
                     run.leave_unattended()
+                except Exception as error:
+                    run.stop(undrawable(error))
+
+
+def _leave_in_background(job: Job) -> None:
+    for view in screen.live_views():
+        if view.job is job:
+            view.go_to_background()

@@ -1,22 +1,43 @@
 """The one file that leans on ipykernel's internals.
 
 A kernel queues widget messages behind the running cell, so a button could never answer a cell that
-waits for it. While one of our cells waits, the tap takes our own widgets' messages out of the
-shell stream, and that cell delivers them. Everything else goes to the kernel as before, in order.
+waits for it. The tap takes our own widgets' messages out of the shell stream as they arrive, and
+hands them to the thread that paints. Everything else goes to the kernel as before, in order.
 
-A click can also come while some other cell runs, and be queued behind a cell that will wait for it.
-So the tap notes our messages that it passed on, and a cell that starts to wait takes those over.
+ipykernel 7 reads that stream on a thread of its own, so the tap always hears. ipykernel 6 reads it
+between cells, and a cell of ours that waits has to poll.
 """
 
 import threading
-from collections import deque
-from collections.abc import Callable, Container, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection
+from contextvars import copy_context
+from dataclasses import dataclass, field
 from typing import Any
 
 _CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks for all widgets
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 _POLLIN = 1
+# The browser holds back an edit until the one before it is acknowledged. A kernel that hears only
+# between cells listens this long after each message, so that the next cell cannot strand the rest.
+LISTENS_ON = 0.4
+
+
+@dataclass(frozen=True)
+class CellRequest:
+    """A page's request to run a cell. Output that names it as its parent lands in that cell."""
+
+    id: str
+    page: str  # new after each reload
+    cell_id: str | None
+    header: dict[str, Any] = field(repr=False, compare=False)
+
+    @classmethod
+    def of(cls, message: Any) -> "CellRequest | None":
+        header = (message or {}).get("header", {})
+        if header.get("msg_type") != "execute_request":
+            return None
+        return cls(header["msg_id"], header["session"], message["metadata"].get("cellId"), header)
 
 
 def accepts_input(kernel: Any) -> bool:
@@ -25,114 +46,150 @@ def accepts_input(kernel: Any) -> bool:
 
 
 def can_tap(kernel: Any) -> bool:
-    needs = ("session", "comm_manager", "shell_handlers", "get_parent", "_publish_status")
+    needs = ("session", "comm_manager", "iopub_socket", "get_parent", "_publish_status")
     receiver = getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)
     return callable(receiver) and all(hasattr(kernel, name) for name in needs)
 
 
-class Tap:
-    def __init__(self, shell: Any, ours: Container[str], on_reload: Callable[[], None]) -> None:
+def hears_during_cells(kernel: Any) -> bool:
+    return getattr(kernel, "shell_channel_thread", None) is not None
+
+
+def current_request(kernel: Any) -> CellRequest | None:
+    """None inside a widget's callback, which belongs to no cell."""
+    return CellRequest.of(kernel.get_parent("shell"))
+
+
+def output_is_captured(kernel: Any) -> bool:
+    """Whether an Output widget takes what is displayed now."""
+    parent = kernel.get_parent("shell").get("header", {}).get("msg_id")
+    callbacks = [comm._msg_callback for comm in list(kernel.comm_manager.comms.values())]
+    widgets = (getattr(callback, "__self__", None) for callback in callbacks)
+    return bool(parent) and any(getattr(widget, "msg_id", None) == parent for widget in widgets)
+
+
+def display_under(
+    kernel: Any, request: CellRequest, bundle: dict[str, Any], display_id: str, update: bool = False
+) -> None:
+    """Show something in that request's cell, from any thread, even before the cell runs."""
+    content = {"data": bundle, "metadata": {}, "transient": {"display_id": display_id}}
+    kind = "update_display_data" if update else "display_data"
+    kernel.session.send(kernel.iopub_socket, kind, content, parent=request.header)
+
+
+class Cells:
+    """Knows which cell runs, and which ran last."""
+
+    def __init__(self, shell: Any) -> None:
         self._kernel, self._events = shell.kernel, shell.events
-        self._ours, self._on_reload = ours, on_reload
-        self._stream = self._kernel.shell_stream
-        self._original = self._stream._recv_callback
         self._lock = threading.Lock()
-        self._kept: deque[Any] = deque()
-        self._passed_on: dict[str, Any] = {}  # by message id, until the kernel gets to them
-        self._taken_over: set[str] = set()
-        self._waiters: list[Callable[[], None]] = []
-        self._control_comm: str | None = None
-        self._cell = self._kernel.get_parent("shell")
-        # ipykernel 7 receives on a thread of its own. Before it, a waiting cell has to look.
-        self.must_poll = getattr(self._kernel, "shell_channel_thread", None) is None
+        self.last = self._running = current_request(self._kernel)
+        self._events.register("pre_run_cell", self._began)
+        self._events.register("post_run_cell", self._ended)
+
+    def remove(self) -> None:
+        self._events.unregister("pre_run_cell", self._began)
+        self._events.unregister("post_run_cell", self._ended)
+
+    def acknowledge(self, message: Any) -> None:
+        """Tell the browser that a message is handled, without making a busy kernel look idle."""
+        with self._lock:
+            self._kernel._publish_status("idle", "shell", parent=message)
+            if self._running:
+                self._kernel._publish_status("busy", "shell", parent=self._running.header)
+
+    def _began(self, _: object = None) -> None:
+        self._running = current_request(self._kernel)
+        self.last = self._running or self.last
+
+    def _ended(self, _: object = None) -> None:
+        with self._lock:
+            self._running = None
+
+
+class Tap:
+    def __init__(
+        self,
+        kernel: Any,
+        cells: Cells,
+        ours: Collection[str],
+        run_soon: Callable[..., None],
+        on_reload: Callable[[], None],
+        on_request: Callable[[CellRequest], None],
+    ) -> None:
+        self._kernel, self._cells, self._ours = kernel, cells, ours
+        self._run_soon, self._on_reload, self._on_request = run_soon, on_reload, on_request
+        self._context = copy_context()  # ipykernel 7.0 cannot send a widget's message without one
+        self._control_comms: set[str] = set()
+        self._listening_until: float | None = None
+        self.must_poll = not hears_during_cells(kernel)
+        self._stream = kernel.shell_stream
+        self._original = self._stream._recv_callback
         self._stream._recv_callback = self._receive
-        self._kernel_handler = self._kernel.shell_handlers["comm_msg"]
-        self._kernel.shell_handlers["comm_msg"] = self._handle_unless_taken_over
-        self._events.register("pre_run_cell", self._cell_began)
-        self._events.register("post_run_cell", self._cell_ended)
 
     def remove(self) -> None:
         if self._stream._recv_callback == self._receive:
             self._stream._recv_callback = self._original
-        if self._kernel.shell_handlers["comm_msg"] == self._handle_unless_taken_over:
-            self._kernel.shell_handlers["comm_msg"] = self._kernel_handler
-        self._events.unregister("pre_run_cell", self._cell_began)
-        self._events.unregister("post_run_cell", self._cell_ended)
-
-    @contextmanager
-    def holding(self, wake: Callable[[], None]) -> Iterator[None]:
-        """Keep our widgets' messages, calling `wake` for each. None is left undelivered."""
-        with self._lock:
-            self._waiters.append(wake)
-            self._kept += self._passed_on.values()
-            self._taken_over.update(self._passed_on)
-            self._passed_on.clear()
-        try:
-            yield
-        finally:
-            try:
-                self.deliver()
-            finally:
-                with self._lock:
-                    self._waiters.remove(wake)
-                self.deliver()
 
     def poll(self) -> None:
-        if self.must_poll:
+        if self.must_poll and threading.current_thread() is threading.main_thread():
             self._stream.flush(_POLLIN)
 
-    def deliver(self) -> None:
-        kernel = self._kernel
-        while self._kept:
-            identities, message = self._kept.popleft()
-            try:
-                getattr(kernel.comm_manager, message["msg_type"])(self._stream, identities, message)
-            finally:
-                # The browser holds back a widget's next edit until it sees idle for this one.
-                kernel._publish_status("idle", "shell", parent=message)
-                if self._cell:
-                    kernel._publish_status("busy", "shell", parent=self._cell)
-
     def _receive(self, frames: Any) -> Any:
-        if ours := self._read_if_ours(frames):
-            with self._lock:
-                if self._waiters:
-                    self._kept.append(ours)
-                    for wake in self._waiters:
-                        wake()
-                    return None
-                if ours[1]["msg_type"] == "comm_msg":
-                    self._passed_on[ours[1]["msg_id"]] = ours
+        message = self._peek(frames) if self._ours or self._control_comms else None
+        if message and message["msg_type"] == "execute_request":
+            content, request = message["content"], CellRequest.of(message)
+            by_a_person = content.get("allow_stdin") and content.get("store_history")
+            if request and by_a_person:
+                self._on_request(request)
+        elif message and self._claim(message):
+            self._run_soon(self._context.run, self._deliver, message)
+            if self.must_poll:
+                self._listen_on()
+            return None
         return self._original(frames)
 
-    def _handle_unless_taken_over(self, stream: Any, identities: Any, message: Any) -> Any:
-        with self._lock:
-            self._passed_on.pop(message["msg_id"], None)
-            if message["msg_id"] in self._taken_over:
-                self._taken_over.remove(message["msg_id"])
-                return None
-        return self._kernel_handler(stream, identities, message)
-
-    def _read_if_ours(self, frames: Any) -> tuple[Any, Any] | None:
+    def _peek(self, frames: Any) -> Any:
         session = self._kernel.session
         try:
             # Without its content a message's signature is checked but not used up.
-            identities, parts = session.feed_identities(frames, copy=False)
+            _, parts = session.feed_identities(frames, copy=False)
             message = session.deserialize(parts, content=False, copy=False)
-            if message["msg_type"] not in _COMM_MESSAGES:
-                return None
-            message["content"] = content = session.unpack(message["content"])
-            comm_id = content["comm_id"]
-            if content.get("target_name") == _CONTROL_TARGET:
-                self._control_comm = comm_id
-                self._on_reload()
-            is_ours = comm_id == self._control_comm or comm_id in self._ours
-            return (identities, message) if is_ours else None
+            if message["msg_type"] in (*_COMM_MESSAGES, "execute_request"):
+                return {**message, "content": dict(session.unpack(message["content"]))}
         except Exception:
-            return None  # the kernel reports a malformed message in its own way
+            pass  # the kernel reports a malformed message in its own way
+        return None
 
-    def _cell_began(self, _: object = None) -> None:
-        self._cell = self._kernel.get_parent("shell")
+    def _claim(self, message: Any) -> bool:
+        comm_id = str(message["content"].get("comm_id"))
+        if message["content"].get("target_name") == _CONTROL_TARGET:
+            self._control_comms.add(comm_id)
+            self._on_reload()
+        is_ours = comm_id in self._ours or comm_id in self._control_comms
+        if message["msg_type"] == "comm_close":
+            self._control_comms.discard(comm_id)
+        return is_ours
 
-    def _cell_ended(self, _: object = None) -> None:
-        self._cell = None
+    def _deliver(self, message: Any) -> None:
+        manager = self._kernel.comm_manager
+        try:
+            if message["msg_type"] != "comm_msg":
+                getattr(manager, message["msg_type"])(self._stream, [], message)
+            elif comm := manager.comms.get(message["content"]["comm_id"]):
+                # Not through handle_msg, whose post_execute would flush a running cell's plots.
+                comm._msg_callback(message)
+        finally:
+            self._cells.acknowledge(message)
+
+    def _listen_on(self) -> None:
+        already_listening = self._listening_until is not None
+        self._listening_until = time.monotonic() + LISTENS_ON
+        if already_listening:
+            return
+        try:
+            while (left := self._listening_until - time.monotonic()) > 0:
+                if self._stream.socket.poll(left * 1000):
+                    self._stream.flush(_POLLIN)
+        finally:
+            self._listening_until = None

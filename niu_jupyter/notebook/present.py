@@ -1,5 +1,6 @@
 """Runs a magic's turn, with the output that suits its audience."""
 
+from ..client.run import Run
 from ..client.turn import Turn
 from ..core.errors import TurnError
 from ..view.terminal import Transcript
@@ -14,13 +15,9 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
     published_once = audience == "nobody" and screen.in_kernel() and not plain
     transcript = None if audience == "buttons" or published_once else Transcript(run)
     host, interrupted, run.has_output = Host(plain, transcript), False, True
-    if audience == "buttons":
-        from ..view.live import LiveTurn
-
-        view, run.has_cards = LiveTurn(run), True
-        view.in_background = background
-        screen.show_live(view)
     try:
+        if audience == "buttons":
+            _show_live(run, background)
         turn._start(wait=False)
         # With nobody there the notebook is saved as soon as its cells end, so this one waits.
         if background and audience != "nobody":
@@ -41,6 +38,19 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
         )
     if interrupted:
         raise TurnError("Interrupted, but the turn had already ended.")
+
+
+def _show_live(run: Run, background: bool) -> None:
+    from ..view.live import LiveTurn
+
+    # Their cards show in this turn's output too, since nothing else says what it waits for.
+    in_sight = [view.job for view in screen.views_in_this_cell()]
+    ahead = [
+        each for each in run.conversation.unfinished if each.has_cards and each not in in_sight
+    ]
+    view, run.has_cards = LiveTurn(run, ahead), True
+    view.in_background = background
+    screen.show_live(view)
 
 
 def show_again(turn: Turn, plain: bool) -> None:

@@ -4,19 +4,21 @@ import sys
 import threading
 from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any, Literal
-from uuid import uuid4
 
 from . import kernel
+from .showing import Showing
 
 if TYPE_CHECKING:
     from ..view.live import Live
 
 Audience = Literal["buttons", "typing", "nobody"]
 
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_UNSEEN = "A card waits, with no place to show. Run any cell to see it, or use an Output widget."
 
+_lock = threading.Lock()
+_cells: kernel.Cells | None = None
 _tap: kernel.Tap | None = None
-_live: set["Live"] = set()
+_live: set[Showing] = set()
 
 
 def shell() -> Any:
@@ -37,16 +39,27 @@ def audience(plain: bool = False) -> Audience:
     return "buttons" if not plain and kernel.can_tap(shell().kernel) else "typing"
 
 
+def follow_cells() -> kernel.Cells | None:
+    """From now on, know a cell in which a widget's callback can show its cards."""
+    global _cells
+    with _lock:
+        if _cells is None and in_kernel() and kernel.can_tap(shell().kernel):
+            _cells = kernel.Cells(shell())
+        return _cells
+
+
 def tap() -> kernel.Tap | None:
-    """The tap, where the calling thread is the one that runs cells."""
     global _tap
-    if threading.current_thread() is not threading.main_thread() or audience() != "buttons":
-        return None
-    if _tap is None:
+    if audience() == "buttons" and (cells := follow_cells()):
+        from ..client import loop
         from ..view.widgets import open_ids
 
-        _tap = kernel.Tap(shell(), open_ids, _page_reloaded)
-    return _tap
+        with _lock:
+            _tap = _tap or kernel.Tap(
+                shell().kernel, cells, open_ids, loop.call, _page_reloaded, _cell_requested
+            )
+        return _tap
+    return None
 
 
 def show(bundle: dict[str, str]) -> None:
@@ -58,31 +71,43 @@ def show(bundle: dict[str, str]) -> None:
 
 def show_live(view: "Live") -> None:
     tap()
-    publisher, transient = shell().display_pub, {"display_id": uuid4().hex}
-    widget = {"version_major": 2, "version_minor": 0, "model_id": view.root.model_id}
-    placeholder = "Running… If nothing moves here, this front end has no widgets: use --plain."
-    publisher.publish({_WIDGET_VIEW: widget, "text/plain": placeholder}, transient=transient)
-    _live.add(view)
-    view.finished.add_done_callback(lambda _: _live.discard(view))
-    view.follow(lambda bundle: publisher.publish(bundle, transient=transient, update=True))
+    view.clicks_can_wait = not kernel.hears_during_cells(shell().kernel)
+    showing = Showing(shell(), view, _cells.last if _cells else None)
+    _live.add(showing)
+    view.finished.add_done_callback(lambda _: _live.discard(showing))
+    view.follow(showing.finish)
+    if showing.unseen:
+        print(_UNSEEN, file=sys.stderr, flush=True)
 
 
 def live_views() -> list["Live"]:
-    return list(_live)
+    return [showing.view for showing in list(_live)]
+
+
+def views_in_this_cell() -> list["Live"]:
+    here = kernel.current_request(shell().kernel)
+    return [showing.view for showing in list(_live) if here and showing.home == here]
 
 
 def release() -> None:
     """Stop what is live, since its buttons are about to lose their tap."""
-    global _tap
+    global _cells, _tap
     views = live_views()
     for view in views:
         view.job.stop()
     wait([view.finished for view in views])
     if _tap:
         _tap.remove()
-    _tap = None
+    if _cells:
+        _cells.remove()
+    _tap = _cells = None
 
 
 def _page_reloaded() -> None:
-    for view in live_views():
-        view.reloaded = True
+    for showing in list(_live):
+        showing.page_reloaded()
+
+
+def _cell_requested(request: kernel.CellRequest) -> None:
+    for showing in list(_live):
+        showing.cell_requested(request)

@@ -13,21 +13,27 @@ from ..core.text import one_line
 from . import parts, wording
 from .form import Form
 from .markup import literal, tag
+from .undrawable import undrawable
 from .widgets import Widgets, put
 
-# A click can overtake the last keystrokes, which the browser sends one at a time.
-TYPING_SETTLES = 0.25
+# A click can overtake the last edit, which the browser holds until the one before is acknowledged.
+INPUT_SETTLES = 0.25
 # A decided card keeps its place this long, so that a double click cannot hit the next one.
 LINGER = 0.7
 MOST_DECIDED_KEPT = 30
 
+_CLICKS_WAIT = "While another cell runs, clicks wait for it to end. The last one counts."
+
 
 class Card:
-    def __init__(self, run: Run, pending: Pending, about: str, repaint: Callable[[], None]) -> None:
-        self.widgets = widgets = Widgets()
+    def __init__(
+        self, widgets: Widgets, run: Run, pending: Pending, about: str, repaint: Callable[[], None]
+    ) -> None:
+        self.widgets = widgets
         self.settled_at: float | None = None
         self._pending, self._repaint, self._problem = pending, repaint, ""
-        self._clicked = False
+        self._choice: bool | None = None  # clicked, and not yet sent
+        self._clicks_wait, self._clicked_at = False, 0.0
         ask, self._form = pending.ask, Form(widgets)
         for field in pending.fields:
             self._form.add(field)
@@ -38,7 +44,7 @@ class Card:
         self._buttons = {
             yes: widgets.button(
                 words[ask.kind][0],
-                partial(loop.call, self._click, yes),
+                partial(self._click, yes),
                 button_style="primary" if yes else "",
             )
             for yes, words in ((True, YES), (False, NO))
@@ -52,8 +58,8 @@ class Card:
         children = (body, *self._form.children, self._status, self._row)
         self.box = widgets.make("Box", "niu-block", "niu-card", children=children)
 
-    def paint(self) -> None:
-        pending = self._pending
+    def paint(self, clicks_wait: bool) -> None:
+        pending, self._clicks_wait = self._pending, clicks_wait
         locked = pending.stage != "open" or pending.reply is not None
         for widget in self._form.inputs:
             put(widget, "disabled", locked)
@@ -63,7 +69,8 @@ class Card:
         problem = self._problem
         if pending.error and not problem:
             problem = wording.failed_send(pending.error, in_doubt=pending.reply is not None)
-        put(self._status, "value", tag("div", "niu-error", literal(problem)))
+        hint = tag("small", "niu-dim", _CLICKS_WAIT) if clicks_wait and not locked else ""
+        put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
         if not pending.unsettled and self.settled_at is None:
             self.settled_at = time.monotonic()
             put(self._outcome, "value", literal(str(pending.decision or "no longer open")))
@@ -72,15 +79,21 @@ class Card:
             loop.get().call_later(LINGER, self._repaint)
 
     def _click(self, yes: bool) -> None:
-        if not self._clicked and self._pending.stage == "open":
-            self._clicked = True
-            self._decide(yes)
-
-    def _decide(self, yes: bool) -> None:
-        if (wait := self._form.last_edit + TYPING_SETTLES - time.monotonic()) > 0:
-            loop.get().call_later(wait, self._decide, yes)
+        if self._pending.stage != "open":
             return
-        pending, self._clicked, self._problem = self._pending, False, ""
+        first, self._choice = self._choice is None, yes
+        if self._clicks_wait:  # so a change of mind may be right behind this one
+            self._clicked_at = time.monotonic()
+        if first:
+            self._decide()
+
+    def _decide(self) -> None:
+        last_input = max(self._form.last_edit, self._clicked_at)
+        if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
+            loop.get().call_later(wait, self._decide)
+            return
+        pending, yes = self._pending, self._choice is True
+        self._choice, self._problem = None, ""
         try:
             same = pending.reply if pending.reply and pending.reply.yes == yes else None
             pending.send(same or self._reply(yes))
@@ -102,15 +115,16 @@ class Cards:
         self.box = widgets.make("Box", "niu-flow")
         self._cards: dict[Pending, Card] = {}
         self._repaint = repaint
+        self.clicks_wait = False
 
     def paint(self, runs: list[Run], intro: str = "") -> None:
         for run in runs:
             for pending in run.actions.values():
                 if pending.for_person and pending.stage == "open" and pending not in self._cards:
                     about = intro + one_line(run.request.prompt, 80) if intro else run.label
-                    self._cards[pending] = Card(run, pending, about, self._repaint)
+                    self._open(run, pending, about)
         for card in self._cards.values():
-            card.paint()
+            card.paint(self.clicks_wait)
         cutoff = time.monotonic() - LINGER + 0.01
         over = [
             p for p, card in self._cards.items() if card.settled_at and card.settled_at < cutoff
@@ -121,6 +135,15 @@ class Cards:
                 self._cards.pop(pending).widgets.close()
         put(self.box, "children", tuple(card.box for card in self._cards.values()))
 
+    def _open(self, run: Run, pending: Pending, about: str) -> None:
+        widgets = Widgets()
+        try:
+            self._cards[pending] = Card(widgets, run, pending, about, self._repaint)
+        except Exception as error:
+            widgets.close()
+            run.stop(undrawable(error))
+
     def close(self, at_once: int) -> None:
+        put(self.box, "children", ())
         while self._cards:
             self._cards.popitem()[1].widgets.close(at_once)

@@ -1,5 +1,6 @@
 """Live output: widgets that follow a job until it ends, and then give way to static output."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -8,7 +9,8 @@ from contextvars import copy_context
 from ..client import loop
 from ..client.host import Job
 from ..client.run import Run
-from . import parts, saved
+from ..core.errors import described
+from . import parts, saved, severed
 from .cards import Cards
 from .clock import clock
 from .live_answer import LiveAnswer
@@ -20,21 +22,27 @@ Bundle = dict[str, str]
 
 CLOSED_AT_ONCE = 48
 _RELOADED = "The page was reloaded, so this output will not be saved. %niu last gives one that is."
+_BROUGHT_BACK = "This began before you ran this cell, and has not ended. Decide it, or stop it."
+_FROM_EARLIER = "This began before you ran this cell."
 
 
 class Live(ABC):
-    """Built in the cell's thread. From `follow` on, it is touched only on the background loop."""
+    """Built in the cell's thread. From `follow` on, it is painted only on the background loop."""
 
     def __init__(self, job: Job) -> None:
         self.job = job
         self.reloaded = False
+        self.keeps_widgets = False  # its place on the page cannot take static output
         self.in_background = False
+        self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
         self.finished: Future[None] = Future()
+        self._from_earlier = self._failed_to_paint = False
         self._context = copy_context()
         self._widgets = widgets = Widgets()
+        self._sheet, self._banner = widgets.html(LIVE), widgets.html()
         self._stop = widgets.button("Stop", job.stop, "niu-stop", tooltip="Cancel on the server")
         self._cards = Cards(widgets, self._touch)
-        children = (widgets.html(LIVE), self._stop, *self._build())
+        children = (self._sheet, self._banner, self._stop, *self._build())
         self.root = widgets.make(
             "Box", "niu", "niu-live", "jp-RenderedHTMLCommon", children=children
         )
@@ -43,7 +51,11 @@ class Live(ABC):
     def _build(self) -> tuple[Widget, ...]: ...
 
     @abstractmethod
-    def _paint(self) -> None: ...
+    def _paint(self) -> None:
+        """All but the cards."""
+
+    @abstractmethod
+    def _paint_cards(self) -> None: ...
 
     @abstractmethod
     def _bundle(self) -> Bundle: ...
@@ -56,37 +68,58 @@ class Live(ABC):
             lambda _: loop.call(self._context.run, self._finish, publish)
         )
 
+    def brought_back(self) -> None:
+        self._from_earlier = True
+        loop.call(self._touch)
+
+    def go_to_background(self) -> None:
+        self.in_background = True
+        loop.call(self._touch)
+
     def _touch(self, _: object = None) -> None:
         clock.request(self._frame, self._context)
 
     def _frame(self) -> None:
-        if not self.job.finished.done():
+        if self.job.finished.done():
+            return
+        self._cards.clicks_wait = self.clicks_can_wait and self.in_background
+        self._paint_cards()
+        try:
+            earlier = parts.notice(_BROUGHT_BACK) if self._from_earlier else ""
+            put(self._banner, "value", severed.notice(self.job) + earlier)
             self._paint()
+        except Exception as error:  # it would cost every other view its frame
+            if not self._failed_to_paint:
+                self._failed_to_paint = True
+                logging.getLogger("niu_jupyter").error("Cannot draw: %s", described(error))
 
     def _finish(self, publish: Callable[[Bundle], None]) -> None:
         at_once = 0 if self.in_background else CLOSED_AT_ONCE
         try:
-            publish(self._bundle())
-            if self.reloaded:
-                # A reloaded page drops the update above, so the widgets are all that it has.
-                self._paint()
-                gone = (self._stop, self._cards.box)
-                kept = [child for child in self.root.children if child not in gone]
-                put(self.root, "children", (*kept, self._widgets.html(parts.notice(_RELOADED))))
+            bundle = self._bundle()
+            publish(_marked_as_earlier(bundle) if self._from_earlier else bundle)
+            self._cards.close(at_once)
+            if self.reloaded or self.keeps_widgets:
+                # Such a page drops the update above, so widgets are all that it has.
+                html = bundle["text/html"] + (parts.notice(_RELOADED) if self.reloaded else "")
+                put(self.root, "children", (self._sheet, self._widgets.html(html, maths=True)))
+                self._widgets.close(at_once, but=self.root)
             else:
                 self._widgets.close(at_once)
-            self._cards.close(at_once)
         finally:
             self.finished.set_result(None)
 
 
+def _marked_as_earlier(bundle: Bundle) -> Bundle:
+    note = saved.page(parts.notice(_FROM_EARLIER), _FROM_EARLIER + "\n")
+    return {kind: note[kind] + bundle[kind] for kind in note}
+
+
 class LiveTurn(Live):
-    def __init__(self, run: Run) -> None:
-        self._run = run
+    def __init__(self, run: Run, ahead: list[Run]) -> None:
+        self._run, self._ahead = run, ahead
         self._pictures = 0
         super().__init__(run)
-        # Their cards show here too, since running their cell again has erased their output.
-        self._ahead = [earlier for earlier in run.conversation.unfinished if earlier.has_cards]
         for earlier in self._ahead:
             earlier.watchers += (self._touch,)
 
@@ -105,11 +138,13 @@ class LiveTurn(Live):
         if fresh := state.images[self._pictures :]:
             self._pictures += len(fresh)
             self._images.append(self._widgets.html("".join(map(parts.image, fresh))))
+        put(self._closing, "value", parts.closing(state))
+        put(self._stop, "disabled", self._run.stopping)
+
+    def _paint_cards(self) -> None:
         self._ahead = [earlier for earlier in self._ahead if not earlier.state.ended]
         self._cards.paint(self._ahead, "This waits on an earlier turn: ")
         self._cards.paint([self._run])
-        put(self._closing, "value", parts.closing(state))
-        put(self._stop, "disabled", self._run.stopping)
 
     def _bundle(self) -> Bundle:
         return saved.bundle(self._run.state)
@@ -127,8 +162,10 @@ class LiveDecisions(Live):
         return self._summary, self._cards.box
 
     def _paint(self) -> None:
-        self._cards.paint([self._run])
         put(self._summary, "value", parts.decisions(self._run.state))
+
+    def _paint_cards(self) -> None:
+        self._cards.paint([self._run])
 
     def _bundle(self) -> Bundle:
         state = self._run.state

@@ -21,7 +21,9 @@ class LiveBatch(Live):
         bar = f'<progress aria-label="Prompts done" value="{done}" max="{total}"></progress>'
         put(self._bar, "value", f"<div>{bar}</div>{standing(batch)}")
         put(self._stop, "disabled", batch.stopping)
-        self._cards.paint(batch.runs())
+
+    def _paint_cards(self) -> None:
+        self._cards.paint(self._batch.runs())
 
     def _bundle(self) -> Bundle:
         return summary(self._batch)

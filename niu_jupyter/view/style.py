@@ -33,8 +33,9 @@ div.niu table tbody tr:nth-child(n) { background: none }
 div.niu.niu table tr:nth-child(n) :is(th, td) { text-align: left; vertical-align: top;
   max-width: none; padding: 3px 12px 3px 0; overflow-wrap: break-word }
 .niu .niu-answer :is(th, td) { border-bottom: 1px solid var(--line) }
-div.niu .niu-values th { color: var(--dim); font-weight: 400 }
-div.niu .niu-values td { overflow-wrap: anywhere }
+div.niu .niu-values th { color: var(--dim); font-weight: 400; min-width: 5em }
+div.niu.niu :is(.niu-values, .niu-card table) tr:nth-child(n) :is(th, td) {
+  overflow-wrap: anywhere }
 .niu .niu-said { margin-bottom: 10px }
 div.niu blockquote.niu-prompt { margin: 2px 0; padding: 4px 10px; background: var(--wash);
   border-left: 3px solid var(--accent) }
@@ -61,7 +62,7 @@ _LIVE = """
 .niu-live .niu-answer, .niu-live .niu-block { display: block; overflow: visible }
 .niu-live .niu-answer:not(:has(.niu-html > div > *, .niu-answer > *)).widget-box { margin: 0 }
 .niu-live .niu-stop { float: right; width: 64px; height: 24px; line-height: 24px;
-  margin: 0 0 0 8px }
+  margin: 0 0 0 8px; position: relative; z-index: 1 }
 .niu-live .niu-switch summary { position: relative; width: 90px }
 .niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
@@ -72,7 +73,7 @@ _LIVE = """
 .niu-live .niu-answer p:is(.niu-to, .niu-from) { display: inline }
 .niu-live .niu-answer p.niu-from:not(.niu-to)::after { content: ""; display: block; height: 10px }
 .niu-live .niu-card { border: 1px solid var(--accent); border-radius: 6px; padding: 10px 14px;
-  margin: 8px 0; clear: both; overflow: hidden }
+  margin: 8px 0; clear: both; overflow: auto }
 .niu-live .niu-card.niu-settled { border-color: var(--line); opacity: .6 }
 .niu-live .niu-title { font-weight: 600; margin-bottom: 4px }
 .niu-live .niu-tool { margin-top: 6px }
@@ -88,6 +89,13 @@ _LIVE = """
 .niu-live .niu-input.niu-option { margin: 0 0 0 14px }
 .niu-live .niu-input > select { min-height: 28px }
 .niu-live .niu-group { font-size: 13px; margin-top: 8px }
+.niu-live .niu-severed { display: none }
+.niu-live.jupyter-widgets-disconnected .niu-severed { display: block }
+.niu-live.jupyter-widgets-disconnected :is(.niu-stop, .niu-buttons, .niu-input, .niu-foot),
+.niu-live.jupyter-widgets-disconnected .niu-severed ~ .niu-note,
+.niu-live.jupyter-widgets-disconnected::before, .niu-live .jupyter-widgets-disconnected::before {
+  display: none }
+.niu-live.jupyter-widgets-disconnected .niu-card { border-color: var(--line); opacity: .6 }
 .niu-live progress { width: min(60%, 24em); accent-color: var(--accent); margin-right: 10px }
 """
 

@@ -6,6 +6,7 @@ from ..core.actions import AUTH, NO, PLAN, QUESTION, YES, Reply
 from ..core.errors import UsageError
 from ..core.text import printable, visible
 from . import plain, typed_form, wording
+from .withdrawal import Withdrawn, input_while_open
 
 
 class Transcript:
@@ -79,15 +80,17 @@ def ask_person(run: Run, pending: Pending) -> None:
         run.stop()
     else:
         try:
-            pending.send(pending.reply or _reply(pending)).result()
+            pending.send(pending.reply or _reply(run, pending)).result()
+        except Withdrawn:
+            print("\nThe turn went on, so there is nothing to cancel.")
         except UsageError as error:
             print(visible(str(error)))
 
 
-def _reply(pending: Pending) -> Reply:
+def _reply(run: Run, pending: Pending) -> Reply:
     kind = pending.ask.kind
     if kind == AUTH:
-        input("Press Enter to cancel: ")
+        input_while_open("Press Enter to cancel: ", run, pending)
         return Reply(False)
     if pending.takes_free_text:
         text = input("Your answer (empty to decline): ")

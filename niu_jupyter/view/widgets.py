@@ -1,6 +1,6 @@
 """Makes stock widgets, and keeps hold of them so that every one gets closed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
 from typing import Any
@@ -40,10 +40,17 @@ class Widgets:
         button.on_click(lambda _: on_click())
         return button
 
-    def close(self, at_once: int = 0) -> None:
-        """Close a number of widgets now and the rest on the clock, since each is a message."""
+    def close(self, at_once: int = 0, but: Widget | None = None) -> None:
+        """Close a number of widgets now and the rest on the clock, since each is a message.
+
+        Each goes before what it holds: one closed widget in an open box breaks a page that reloads.
+        """
+        shared = [self._layout, *self._styles.values()]
+        held = {child for widget in self._all for child in getattr(widget, "children", ())}
+        tops = [widget for widget in self._all if widget not in held and widget not in shared]
+        closing = [widget for top in tops if top is not but for widget in _with_contents(top)]
         context = copy_context()
-        for count, widget in enumerate(reversed(self._all)):
+        for count, widget in enumerate(closing if but else closing + shared):
             if count < at_once:
                 _close(widget)
             else:
@@ -81,6 +88,12 @@ def put(widget: Widget, trait: str, value: Any) -> None:
     if getattr(widget, trait) != value:
         setattr(widget, trait, value)
         clock.charge(len(value) if isinstance(value, str) else 0)
+
+
+def _with_contents(widget: Widget) -> Iterator[Widget]:
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _with_contents(child)
 
 
 def _close(widget: Widget) -> None:

@@ -78,7 +78,7 @@ def test_stop_keeps_the_partial_text_and_ends_run_all(lab):
     lab.create("%%niuchat\nCount to 5000.", "print('went on')")
     lab.run_all()
     expect(lab.output(1)).to_contain_text("9, 10, 11")
-    lab.button("Stop").press("Enter")
+    lab.click(lab.button("Stop"))
     expect(lab.output(1)).to_contain_text("TurnError: The turn was stopped.")
     expect(lab.output(1)).to_contain_text("cancelled")
     expect(lab.output(1)).to_contain_text("9, 10, 11")

@@ -6,6 +6,7 @@ import re
 import time
 from dataclasses import dataclass, field
 from html import unescape
+from uuid import uuid4
 
 import zmq
 from jupyter_client import KernelManager
@@ -46,7 +47,7 @@ class Kernel:
         self.client.start_channels()
         self.client.wait_for_ready(60)
         self.widgets, self.prompts, self._cells, self._displays = {}, [], {}, {}
-        self._started, self._poller = [], zmq.Poller()
+        self._started, self._loaded, self._poller = [], [], zmq.Poller()
         client = self.client
         self._channels = (client.iopub_channel, client.shell_channel, client.stdin_channel)
         for channel in self._channels:
@@ -67,6 +68,28 @@ class Kernel:
         cell = self._track(self.client.execute(code, allow_stdin=attended, **options))
         self._started.append(cell)
         return cell
+
+    def start_from_page(self, code, cell_id, page=None):
+        """As JupyterLab runs a cell. `page` stands for a page that was loaded afresh."""
+        content = {"code": code, "silent": False, "store_history": True, "allow_stdin": True}
+        message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
+        message["header"]["session"] = page or message["header"]["session"]
+        self.client.shell_channel.send(message)
+        self._started.append(cell := self._track(message["header"]["msg_id"]))
+        return cell
+
+    def load_widgets(self):
+        """The states of all widgets, asked for as a reloaded page does."""
+        comm_id = uuid4().hex
+        opening = {"comm_id": comm_id, "target_name": "jupyter.widget.control", "data": {}}
+        session = self.client.session
+        self.client.shell_channel.send(
+            session.msg("comm_open", opening, metadata={"version": "1.0.0"})
+        )
+        self.send(comm_id, {"method": "request_states"})
+        states = self.until(lambda: self._loaded and [self._loaded.pop()])[0]
+        self.client.shell_channel.send(session.msg("comm_close", {"comm_id": comm_id, "data": {}}))
+        return states
 
     def finish(self, cell, timeout=TIMEOUT):
         self.until(lambda: cell.reply and cell.idle, timeout)
@@ -100,16 +123,21 @@ class Kernel:
             self.press(button)
         self.widgets[button]["disabled"] = True
 
-    def press(self, button):
+    def press(self, button, **header):
         """One click, after which this helper still takes the button to be usable."""
-        self.send(button, {"method": "custom", "content": {"event": "click"}})
+        return self.send(button, {"method": "custom", "content": {"event": "click"}}, **header)
 
     def fill(self, description, **state):
         change = {"method": "update", "state": state, "buffer_paths": []}
         return self.send(self.find(description), change)
 
-    def send(self, comm_id, data):
+    def new_subshell(self):
+        self.client.control_channel.send(self.client.session.msg("create_subshell_request", {}))
+        return self.client.control_channel.get_msg(timeout=TIMEOUT)["content"]["subshell_id"]
+
+    def send(self, comm_id, data, **header):
         message = self.client.session.msg("comm_msg", {"comm_id": comm_id, "data": data})
+        message["header"].update(header)
         self.client.shell_channel.send(message)
         return self._track(message["header"]["msg_id"])
 
@@ -143,16 +171,19 @@ class Kernel:
         display_id = content.get("transient", {}).get("display_id")
         if kind == "comm_open":
             self.widgets[content["comm_id"]] = dict(content["data"].get("state", {}))
+        elif kind == "comm_msg" and content["data"].get("method") == "update_states":
+            self._loaded.append(content["data"]["states"])
         elif kind == "comm_msg":
             self.widgets.get(content["comm_id"], {}).update(content["data"].get("state", {}))
         elif kind == "comm_close":
             self.widgets.pop(content["comm_id"], None)
         elif kind in ("display_data", "execute_result"):
             cell.outputs.append(dict(content["data"]))
-            self._displays[display_id] = cell.outputs[-1]
+            self._displays.setdefault(display_id, []).append(cell.outputs[-1])
         elif kind == "update_display_data":
-            self._displays[display_id].clear()
-            self._displays[display_id].update(content["data"])
+            for output in self._displays[display_id]:
+                output.clear()
+                output.update(content["data"])
         elif kind == "stream":
             cell.printed += content["text"]
         elif kind == "error":

@@ -98,6 +98,21 @@ class Lab:
     def button(self, name):
         return self.page.locator(".niu-live").get_by_role("button", name=name, exact=True)
 
+    def click(self, target):
+        """With the mouse, at the middle of the target, on whatever lies on top there."""
+        expect(target).to_be_enabled()
+        target.scroll_into_view_if_needed()
+        target.hover(force=True)
+        self.page.mouse.down()
+        self.page.mouse.up()
+
+    def reload(self):
+        self.page.reload()
+        self.page.wait_for_function(
+            "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"
+            "?.connectionStatus == 'connected'"
+        )
+
     def save(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.context.save()")
         return nbformat.read(self.path, 4)
