@@ -79,7 +79,7 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)
-    screen.follow_cells()
+    screen.tap()  # from now on, so that it knows which cells have been run again
     host.preferred_profile = lambda: magics.profile
 
 

@@ -110,37 +110,49 @@ class Cells:
 class Tap:
     def __init__(
         self,
-        kernel: Any,
-        cells: Cells,
+        shell: Any,
         ours: Collection[str],
         run_soon: Callable[..., None],
         on_reload: Callable[[], None],
         on_request: Callable[[CellRequest], None],
     ) -> None:
-        self._kernel, self._cells, self._ours = kernel, cells, ours
+        self._kernel, self._ours = shell.kernel, ours
+        self.cells = Cells(shell)
         self._run_soon, self._on_reload, self._on_request = run_soon, on_reload, on_request
         self._context = copy_context()  # ipykernel 7.0 cannot send a widget's message without one
         self._control_comms: set[str] = set()
+        self._latest: dict[str | None, CellRequest] = {}  # for each cell, in order of arrival
         self._listening_until: float | None = None
-        self.must_poll = not hears_during_cells(kernel)
-        self._stream = kernel.shell_stream
+        self.must_poll = not hears_during_cells(shell.kernel)
+        self._stream = shell.kernel.shell_stream
         self._original = self._stream._recv_callback
         self._stream._recv_callback = self._receive
 
     def remove(self) -> None:
+        self.cells.remove()
         if self._stream._recv_callback == self._receive:
             self._stream._recv_callback = self._original
+
+    def overtaking(self, request: CellRequest) -> CellRequest | None:
+        """A queued request that shows this one's output to be lost: for its cell, or a new page."""
+        latest = self._latest.copy()
+        if request.cell_id and latest.get(request.cell_id, request) != request:
+            return latest[request.cell_id]
+        last = next(reversed(latest.values()), request)
+        return last if last.page != request.page else None
 
     def poll(self) -> None:
         if self.must_poll and threading.current_thread() is threading.main_thread():
             self._stream.flush(_POLLIN)
 
     def _receive(self, frames: Any) -> Any:
-        message = self._peek(frames) if self._ours or self._control_comms else None
+        message = self._peek(frames)
         if message and message["msg_type"] == "execute_request":
             content, request = message["content"], CellRequest.of(message)
             by_a_person = content.get("allow_stdin") and content.get("store_history")
             if request and by_a_person:
+                self._latest.pop(request.cell_id, None)
+                self._latest[request.cell_id] = request
                 self._on_request(request)
         elif message and self._claim(message):
             self._run_soon(self._context.run, self._deliver, message)
@@ -163,7 +175,7 @@ class Tap:
 
     def _claim(self, message: Any) -> bool:
         comm_id = str(message["content"].get("comm_id"))
-        if message["content"].get("target_name") == _CONTROL_TARGET:
+        if message["content"].get("target_name") == _CONTROL_TARGET and self._ours:
             self._control_comms.add(comm_id)
             self._on_reload()
         is_ours = comm_id in self._ours or comm_id in self._control_comms
@@ -180,7 +192,7 @@ class Tap:
                 # Not through handle_msg, whose post_execute would flush a running cell's plots.
                 comm._msg_callback(message)
         finally:
-            self._cells.acknowledge(message)
+            self.cells.acknowledge(message)
 
     def _listen_on(self) -> None:
         already_listening = self._listening_until is not None

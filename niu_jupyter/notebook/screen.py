@@ -5,6 +5,8 @@ import threading
 from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..client import loop
+from ..view.open_widgets import open_ids
 from . import kernel
 from .showing import Showing
 
@@ -16,7 +18,6 @@ Audience = Literal["buttons", "typing", "nobody"]
 _UNSEEN = "A card waits, with no place to show. Run any cell to see it, or use an Output widget."
 
 _lock = threading.Lock()
-_cells: kernel.Cells | None = None
 _tap: kernel.Tap | None = None
 _live: set[Showing] = set()
 
@@ -39,27 +40,14 @@ def audience(plain: bool = False) -> Audience:
     return "buttons" if not plain and kernel.can_tap(shell().kernel) else "typing"
 
 
-def follow_cells() -> kernel.Cells | None:
-    """From now on, know a cell in which a widget's callback can show its cards."""
-    global _cells
-    with _lock:
-        if _cells is None and in_kernel() and kernel.can_tap(shell().kernel):
-            _cells = kernel.Cells(shell())
-        return _cells
-
-
 def tap() -> kernel.Tap | None:
+    """The tap, which is set on first use, where there is a person with buttons."""
     global _tap
-    if audience() == "buttons" and (cells := follow_cells()):
-        from ..client import loop
-        from ..view.widgets import open_ids
-
-        with _lock:
-            _tap = _tap or kernel.Tap(
-                shell().kernel, cells, open_ids, loop.call, _page_reloaded, _cell_requested
-            )
+    if audience() != "buttons":
+        return None
+    with _lock:
+        _tap = _tap or kernel.Tap(shell(), open_ids, loop.call, _page_reloaded, _cell_requested)
         return _tap
-    return None
 
 
 def show(bundle: dict[str, str]) -> None:
@@ -70,10 +58,13 @@ def show(bundle: dict[str, str]) -> None:
 
 
 def show_live(view: "Live") -> None:
-    tap()
-    view.clicks_can_wait = not kernel.hears_during_cells(shell().kernel)
-    showing = Showing(shell(), view, _cells.last if _cells else None)
+    listener = tap()
+    assert listener, "live views are only for an audience with buttons"
+    view.clicks_can_wait = listener.must_poll
+    showing = Showing(shell(), view, listener.cells.last)
     _live.add(showing)
+    if showing.home and (later := listener.overtaking(showing.home)):
+        showing.cell_requested(later)
     view.finished.add_done_callback(lambda _: _live.discard(showing))
     view.follow(showing.finish)
     if showing.unseen:
@@ -91,16 +82,14 @@ def views_in_this_cell() -> list["Live"]:
 
 def release() -> None:
     """Stop what is live, since its buttons are about to lose their tap."""
-    global _cells, _tap
+    global _tap
     views = live_views()
     for view in views:
         view.job.stop()
     wait([view.finished for view in views])
     if _tap:
         _tap.remove()
-    if _cells:
-        _cells.remove()
-    _tap = _cells = None
+    _tap = None
 
 
 def _page_reloaded() -> None:

@@ -47,7 +47,7 @@ class Showing:
         """The page has emptied that cell, and now takes output for it."""
         home = self.home
         with self._lock:
-            if self._ended:
+            if self._ended or request == home:
                 return
             if home and home.cell_id and home.cell_id == request.cell_id:
                 self._move_home(request)
@@ -69,7 +69,8 @@ class Showing:
 
     def _needs_a_place(self, request: CellRequest) -> bool:
         if guest := self._guests.get(request.page):
-            return request.cell_id is not None and guest[0].cell_id == request.cell_id
+            same_cell = request.cell_id is not None and guest[0].cell_id == request.cell_id
+            return same_cell and guest[0] != request
         return self.home.page != request.page if self.home else not self._captured
 
     def _move_home(self, request: CellRequest) -> None:

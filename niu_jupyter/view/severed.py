@@ -28,6 +28,8 @@ def _what_to_do(job: Job) -> str:
     where = f"--chat {shlex.quote(chat_id)}"
     if profile.name:
         where += f" --profile {shlex.quote(profile.name)}"
+    if not job.dialect.tracks_turns:
+        where += f" --protocol {profile.protocol} --agent {shlex.quote(profile.agent)}"
     read = f"<code>{literal(f'%niu history {where}')}</code> shows what it had done."
     stop = f"<code>{literal(f'%niu cancel {where}')}</code> stops the turn on the server."
     steps = f"{stop} {read}" if job.dialect.tracks_turns else read

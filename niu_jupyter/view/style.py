@@ -33,9 +33,9 @@ div.niu table tbody tr:nth-child(n) { background: none }
 div.niu.niu table tr:nth-child(n) :is(th, td) { text-align: left; vertical-align: top;
   max-width: none; padding: 3px 12px 3px 0; overflow-wrap: break-word }
 .niu .niu-answer :is(th, td) { border-bottom: 1px solid var(--line) }
-div.niu .niu-values th { color: var(--dim); font-weight: 400; min-width: 5em }
+div.niu .niu-values th { color: var(--dim); font-weight: 400 }
 div.niu.niu :is(.niu-values, .niu-card table) tr:nth-child(n) :is(th, td) {
-  overflow-wrap: anywhere }
+  overflow-wrap: anywhere; min-width: 4.5em }
 .niu .niu-said { margin-bottom: 10px }
 div.niu blockquote.niu-prompt { margin: 2px 0; padding: 4px 10px; background: var(--wash);
   border-left: 3px solid var(--accent) }

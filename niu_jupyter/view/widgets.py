@@ -8,11 +8,9 @@ from typing import Any
 import ipywidgets
 
 from .clock import clock
+from .open_widgets import open_ids
 
 Widget = Any  # ipywidgets has no types
-
-# The comm ids of our open widgets, which is how the kernel tap knows our messages from others'.
-open_ids: set[str] = set()
 
 
 class Widgets:

@@ -72,6 +72,18 @@ def test_a_new_page_gets_the_card_in_its_first_cell_and_then_in_the_cards_own(ke
     assert (first.text, second.outputs) == ("", [])
 
 
+@pytest.mark.parametrize(("cell_id", "page"), [("order", None), ("other", "reloaded")])
+def test_a_card_shows_though_its_cell_was_wiped_while_it_was_queued(
+    kernel, other_cell, cell_id, page
+):
+    with other_cell():
+        kernel.start_from_page(f"%%niuchat\n{ORDER}", "order")
+        later = kernel.start_from_page("pass", cell_id, page)
+    kernel.until(lambda: later.outputs)
+    kernel.click("Reject")
+    assert "rejected gmail_send" in kernel.finish(later).text
+
+
 def test_a_background_cell_that_is_run_again_shows_its_card_once(kernel):
     kernel.finish(kernel.start_from_page(f"%%niuchat --background\n{ORDER}", "order"))
     kernel.find("Approve")
