@@ -1,16 +1,20 @@
 """One decision that a turn waits for, and the guarantee that it is sent once."""
 
 import asyncio
+import json
 import threading
 from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
+from copy import deepcopy
+from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
 from ..core import forms
 from ..core.actions import PLAN, QUESTION, TOOL, Ask, Decision, Reply
-from ..core.errors import ServiceError, UsageError
+from ..core.errors import ServiceError, UsageError, described
 from ..core.steps import ToolCall
 from . import loop
+from .interrupts import Finish, uninterrupted
 
 Stage = Literal["open", "sending", "decided", "retired"]
 
@@ -52,6 +56,8 @@ class Pending:
             return Reply(True, content=content)
         if isinstance(content, str):
             raise UsageError("This question takes a dict with the form's fields, not text.")
+        if content is not None and not isinstance(content, Mapping):
+            raise UsageError("This question takes a dict with the form's fields.")
         checked, problems = forms.check(self.fields, content or {})
         if problems:
             raise UsageError(" ".join(problems))
@@ -59,7 +65,14 @@ class Pending:
 
     def send(self, reply: Reply) -> Future[None]:
         """Post the reply, from any thread. Of two callers only the first gets through."""
-        with self._lock:
+        reply = replace(
+            reply,
+            feedback=_json_copy(reply.feedback, "feedback"),
+            content=_json_copy(reply.content, "answer"),
+        )
+        if reply.feedback and self.ask.kind != PLAN:
+            raise UsageError("Only a plan takes feedback.")
+        with uninterrupted(), self._lock:
             if not self.ask.answerable:
                 raise UsageError("This client cannot answer that request. Cancel the turn.")
             if self.stage != "open":
@@ -68,8 +81,9 @@ class Pending:
                 raise UsageError("The first decision may have arrived, so only it can be sent.")
             in_doubt = self.reply is not None
             self.stage, self.reply, self.error = "sending", reply, None
-            self.sending = loop.submit(self._deliver(reply, in_doubt))
-            return self.sending
+            self.sending = sending = Finish()
+            loop.submit(self._deliver(reply, in_doubt, sending))
+            return sending
 
     def retire(self) -> None:
         with self._lock:
@@ -81,20 +95,32 @@ class Pending:
         if self.stage == "sending" and self.sending:
             await asyncio.wait([asyncio.wrap_future(self.sending)], timeout=seconds)
 
-    async def _deliver(self, reply: Reply, in_doubt: bool) -> None:
-        self._changed()
+    async def _deliver(self, reply: Reply, in_doubt: bool, sending: Finish) -> None:
         error = None
         try:
+            self._changed()
             await self._post(reply)
         except ServiceError as failure:
             # After a send in doubt, "already decided" means that the first one did arrive.
             error = None if in_doubt and failure.status == 409 else failure
+        except Exception as bug:  # it must not leave the action sending for good
+            error = ServiceError("client_error", described(bug), "Please report it.")
         with self._lock:
             self.error = error
             self.stage = "decided" if not error else "retired" if self._closed else "open"
             if error and not in_doubt and (error.status == 409 or not error.may_have_landed):
                 self.reply = None
-        self._changed()
+        try:
+            self._changed()
+        finally:
+            sending.set_result(None)
+
+
+def _json_copy(value: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"The {what} must be text or JSON. {error}. Nothing was sent.") from None
 
 
 class Action:
@@ -107,7 +133,7 @@ class Action:
 
     @property
     def id(self) -> Any:
-        return self._pending.ask.id
+        return deepcopy(self._pending.ask.id)
 
     @property
     def kind(self) -> str:
@@ -116,12 +142,12 @@ class Action:
 
     @property
     def payload(self) -> Any:
-        """The request as the server sent it."""
-        return self._pending.ask.payload
+        """A copy of the request as the server sent it."""
+        return deepcopy(self._pending.ask.payload)
 
     @property
     def tools(self) -> tuple[ToolCall, ...]:
-        return self._pending.ask.tools
+        return deepcopy(self._pending.ask.tools)
 
     @property
     def open(self) -> bool:
@@ -144,9 +170,9 @@ class Action:
         self._send(True, content=self._pending.answer(answer).content)
 
     def _send(self, yes: bool, feedback: str = "", content: Any = None) -> None:
-        if feedback and self.kind != PLAN:
-            raise UsageError("Only a plan takes feedback.")
-        self._pending.send(Reply(yes, feedback, content, self._by)).result()
+        self._pending.send(
+            Reply(yes, "" if feedback is None else feedback, content, self._by)
+        ).result()
         if self._pending.error:
             raise self._pending.error
 

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from .chat import Chat, rules
 from .connection import connect
 from .delivery import deliver
 from .dialect import Request
+from .interrupts import Finish
 from .policy import Decider
 from .run import Run, Watcher
 from .throttle import Throttle
@@ -55,8 +57,18 @@ def ask_many(
         turns.append(Chat._of(connection.conversation(None))._prepare(request, policy))
         turns[-1]._run.label = f"prompt {position}: {one_line(turns[-1].prompt, 80)}"
     if turns:
-        host.locate().run_batch(Batch([turn._run for turn in turns], int(concurrency)))
+        _run_to_its_end(Batch([turn._run for turn in turns], int(concurrency)))
     return turns
+
+
+def _run_to_its_end(batch: "Batch") -> None:
+    host.load()
+    try:
+        host.locate().run_batch(batch)
+    except KeyboardInterrupt:  # not raised again, or the results would be lost
+        batch.stop()
+        with suppress(KeyboardInterrupt):
+            batch.finished.result()
 
 
 class Batch:
@@ -64,24 +76,32 @@ class Batch:
         self.all = runs
         self.outcomes: Counter[str] = Counter()
         self.throttle = Throttle(concurrency)
-        self.finished: Future[None] = Future()
+        self.finished: Future[None] = Finish()
         self.watchers: tuple[Watcher, ...] = ()
         self.stopping = False
         self.seconds: float | None = None
         self.warning = ""
         self._active: dict[Run, None] = {}
+        self._begun = False
 
     def start(self) -> None:
-        loop.submit(self._drive())
+        loop.call(self._begin)
 
     def runs(self) -> list[Run]:
         return list(self._active)
 
     def stop(self) -> None:
+        """From any thread, at any time. A batch that was never started finishes too."""
         self.stopping = True
         for run in self.runs():
             run.stop()
         loop.call(self.throttle.open_wide)
+        loop.call(self._begin)
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            loop.submit(self._drive())
 
     async def _drive(self) -> None:
         began = time.monotonic()

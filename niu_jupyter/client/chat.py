@@ -82,8 +82,11 @@ class Chat:
             metadata = json.loads(json.dumps(request.metadata, allow_nan=False))
         except (TypeError, ValueError) as error:
             raise UsageError(f"The metadata must be JSON. {error}.") from None
-        if not self._conversation.connection.dialect.tracks_turns:
+        dialect = self._conversation.connection.dialect
+        if not dialect.tracks_turns:
             _refuse_sse_options(request, policy)
+        elif (spare := dialect.wire.key_fields[1]) in metadata:
+            raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
         if not request.stream and policy != Policy():
             raise UsageError(
                 "Without streaming no approval is asked, so none can be given. "
@@ -106,7 +109,8 @@ class Chat:
 
     def usage(self) -> list[dict[str, Any]]:
         """The tokens of each finished answer, as the server counts them."""
-        return [{"message_id": row.id, **row.usage} for row in self._messages() if row.usage]
+        finished = [row for row in self._messages() if not row.running]
+        return [{"message_id": row.id, **row.usage} for row in finished if row.usage]
 
     def to_markdown(self) -> str:
         """The whole chat as a Markdown document."""
@@ -136,8 +140,16 @@ def _word(text: str) -> str:
 
 
 def _tool_names(names: str | Iterable[str]) -> frozenset[str]:
-    listed = names.split(",") if isinstance(names, str) else names
-    return frozenset(name.strip() for name in listed) - {""}
+    if isinstance(names, str):
+        names = names.split(",")
+    # Iterating over a dict or a frame gives its names, whatever it says about each.
+    if isinstance(names, Iterable) and not (
+        isinstance(names, Mapping) or hasattr(names, "columns")
+    ):
+        listed = list(names)
+        if all(isinstance(name, str) for name in listed):
+            return frozenset(name.strip() for name in listed) - {""}
+    raise UsageError("allow and allow_unattended take only tool names, such as ['gmail_send'].")
 
 
 def _refuse_sse_options(request: Request, policy: Policy) -> None:

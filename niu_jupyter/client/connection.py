@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,8 +12,10 @@ from weakref import WeakSet, WeakValueDictionary
 from ..core.errors import ConfigError
 from ..core.secrets import Secret
 from . import loop
+from .approvals import Approvals
 from .dialect import Dialect
 from .http import Http
+from .interrupts import uninterrupted
 from .ndjson import Ndjson
 from .profile import Profile, SandboxSetup
 from .sse import Sse
@@ -29,6 +32,7 @@ class Connection:
         self.profile = profile
         self.http = Http(profile)
         self.dialect = _DIALECTS[profile.protocol](self.http)
+        self.approvals = Approvals(self.dialect)
         self.warned = False
         self.chats: WeakSet[object] = WeakSet()  # those in someone's hands
         self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
@@ -52,6 +56,11 @@ class Conversation:
         self.id: str | None = None
         self.queue = asyncio.Lock()
         self.unfinished: list[Run] = []
+        loop.tenants.add(self)
+
+    def leave_loop(self) -> object:
+        unfinished, self.unfinished, self.queue = self.unfinished, [], asyncio.Lock()
+        return unfinished
 
     def identify(self, chat_id: str | None) -> None:
         if chat_id and not self.id:
@@ -69,10 +78,10 @@ def connect(profile: Profile) -> Connection:
         for known, connection in _connections:
             if known == profile:
                 return connection
-        connection = Connection(
-            _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
-        )
-        _connections.append((profile, connection))
+        reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
+        with uninterrupted():  # httpx imports its transport here
+            connection = Connection(reachable)
+            _connections.append((profile, connection))
         return connection
 
 
@@ -92,8 +101,9 @@ def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
 
 
 def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
-    from ..sandbox import Sandbox
-    from ..sandbox.failure import SettingError
+    with uninterrupted():
+        from ..sandbox import Sandbox
+        from ..sandbox.failure import SettingError
 
     if setup not in _sandboxes:
         try:
@@ -109,3 +119,13 @@ def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
     sandbox = _sandboxes[setup]
     agent = profile.agent or "support"
     return replace(profile, base_url=sandbox.url, key=Secret(sandbox.token), agent=agent)
+
+
+def _unlock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)

@@ -24,8 +24,8 @@ async def deliver(run: Run, throttle: Throttle | None = None) -> Ended:
         try:
             if conversation.id is None:
                 conversation.identify(await resending(run, run.dialect.new_chat, throttle))
-            # Without the first turn's id, nothing would show that a server ignored the key.
-            elif run.replays.state.message_id is None if run.replays else request.chosen_key:
+                conversation.connection.approvals.known_chats.add(conversation.id)
+            elif _looks_first(run):
                 stored = await recovery.find_by_key(run)
         except ServiceError as error:
             raise _judged(run, error.before_any_effect()) from None
@@ -49,6 +49,13 @@ async def deliver(run: Run, throttle: Throttle | None = None) -> Ended:
         return ended
 
 
+def _looks_first(run: Run) -> bool:
+    if not run.replays:
+        return bool(run.request.chosen_key)
+    # Without the first turn's id, nothing would show that a server ignored the key.
+    return run.replays.state.message_id is None or run.replays.sought_key != run.request.key
+
+
 async def _send(run: Run) -> Ended:
     greeted = False
 
@@ -70,7 +77,7 @@ async def _send(run: Run) -> Ended:
 
 
 def _judged(run: Run, error: ServiceError) -> ServiceError:
-    if run.replays and not error.may_have_landed:
+    if run.replays and (error.retryable or not error.may_have_landed):
         # This request did nothing, but the turn that it repeats may have.
         error.retryable, error.next_step = False, "replay"
     return error

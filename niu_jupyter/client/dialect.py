@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
@@ -20,6 +20,9 @@ Emit = Callable[[Event | Ask], None]
 # Reading pauses this often, so that a click or a repaint gets its turn during a burst.
 EVENTS_PER_SLICE = 64
 
+# A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
+RETRY_MARK = ":retry:"
+
 
 @dataclass(frozen=True)
 class Request:
@@ -33,6 +36,11 @@ class Request:
     @property
     def key(self) -> str:
         return self.chosen_key or self.random_key
+
+    def with_new_key(self) -> "Request":
+        chosen = self.chosen_key or self.random_key.rpartition(RETRY_MARK)[0]
+        key = f"{chosen}{RETRY_MARK}{uuid4()}" if chosen else str(uuid4())
+        return replace(self, chosen_key=None, random_key=key)
 
 
 class Dialect(ABC):

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future
+from functools import cache
 from typing import TYPE_CHECKING, Protocol
+
+from .interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from .batch import Batch
@@ -30,3 +33,10 @@ class Host(Protocol):
 
 locate: Callable[[], Host]  # set when the package is imported
 preferred_profile: Callable[[], str] = str  # what %config says, while the extension is loaded
+
+
+@cache
+def load() -> None:
+    """Import the host before anything is sent. An interrupted import can keep Python's lock."""
+    with uninterrupted():
+        locate()  # noqa: F821

@@ -57,11 +57,13 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     details = payloads.mapping(payloads.mapping(reply.get("meta")).get("error_details"))
     # A redirect can follow a request that was carried out, as a gateway's time-out can.
     landed = not 400 <= status < 500 or status in (408, 409)
+    landed |= details.get("operation_outcome") == "unknown"
+    stated = details.get("retryable")
     return ServiceError(
         code,
         f"{cause} (HTTP {status}{f': {said}' if said else ''}).",
         fix.format(call=call),
-        retryable=not landed,
+        retryable=stated if isinstance(stated, bool) else not landed,
         may_have_landed=landed,
         request_id=payloads.text(details.get("request_id"))
         or masked(response.headers.get("x-request-id", ""))

@@ -24,6 +24,11 @@ class Lanes:
         self._make = make
         self._idle = deque([(time.monotonic(), make())])  # made now, so bad settings fail now
         self._sweep: asyncio.TimerHandle | None = None
+        loop.tenants.add(self)
+
+    def leave_loop(self) -> object:
+        idle, self._idle, self._sweep = self._idle, deque(), None
+        return idle
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[httpx.AsyncClient]:

@@ -1,27 +1,40 @@
 """The one background event loop on which all I/O and all painting happen."""
 
 import asyncio
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
+from weakref import WeakSet
+
+from .interrupts import Finish, uninterrupted
 
 T = TypeVar("T")
 
+
+class Tenant(Protocol):
+    def leave_loop(self) -> object:
+        """Let go of all that belongs to the loop, and return it."""
+
+
+tenants: WeakSet[Tenant] = WeakSet()
+
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
-_thread: threading.Thread | None = None
-_unfinished: set[Future[Any]] = set()  # asyncio holds its tasks only weakly
+_unfinished: set[object] = set()  # asyncio holds its tasks only weakly
+_inherited: list[object] = []  # never freed: closing them would disturb the parent's sockets
 
 
 def get() -> asyncio.AbstractEventLoop:
-    global _loop, _thread
-    with _lock:
-        # A forked child inherits the loop but not its thread.
-        if _loop is None or _thread is None or not _thread.is_alive():
-            _loop = asyncio.new_event_loop()
-            _thread = threading.Thread(target=_loop.run_forever, name="niu-client", daemon=True)
-            _thread.start()
+    global _loop
+    if _loop:
+        return _loop
+    with uninterrupted(), _lock:
+        if _loop is None:
+            fresh = asyncio.new_event_loop()
+            threading.Thread(target=fresh.run_forever, name="niu-client", daemon=True).start()
+            _loop = fresh
         return _loop
 
 
@@ -30,16 +43,44 @@ def call(function: Callable[..., object], *args: object) -> None:
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    future = asyncio.run_coroutine_threadsafe(work, get())
-    _unfinished.add(future)
-    future.add_done_callback(_unfinished.discard)
-    return future
+    async def held() -> T:
+        _unfinished.add(task := asyncio.current_task())
+        try:
+            return await work
+        finally:
+            _unfinished.discard(task)
+
+    return asyncio.run_coroutine_threadsafe(held(), get())
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
     """Block until the work is done. An interrupt abandons it."""
-    future = submit(work)
+    finished = Finish()
+    tasks: list[asyncio.Task[T]] = []
+
+    def begin() -> None:
+        tasks.append(asyncio.create_task(work))
+        tasks[0].add_done_callback(lambda _: finished.set_result(None))
+
+    def abandon() -> None:
+        for task in tasks:
+            task.cancel()
+
     try:
-        return future.result()
-    finally:
-        future.cancel()
+        call(begin)
+        finished.result()
+    except BaseException:
+        call(abandon)
+        raise
+    return tasks[0].result()
+
+
+def _start_afresh() -> None:
+    """A forked child inherits the loop, but not its thread."""
+    global _lock, _loop
+    _inherited.extend([_loop, *(tenant.leave_loop() for tenant in tenants)])
+    _lock, _loop = threading.Lock(), None
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -43,28 +43,24 @@ class Ndjson(Dialect):
                 reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))
                 return lines.whole_reply(payloads.mapping(reply))
         except ServiceError as error:
-            # Without a stream there is no telling whether a tool was called.
             if request.stream and error.code in http_errors.BROKEN_OFF:
-                raise lines.no_answer(f"{error.message} {error.advice}".strip()) from None
+                raise lines.no_answer(f"{error.message} {error.advice}".strip(), cut=True) from None
             raise
 
 
 async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
     unfinished, count = bytearray(), 0
-    try:
-        async for chunk in chunks:
-            # Only LF ends a line: U+2028 and U+0085 may stand inside one.
-            *ends, rest = chunk.split(b"\n")
-            for end in ends:
-                line, unfinished, count = unfinished + end, bytearray(), count + 1
-                if ended := _take(line, lines):
-                    return ended
-                if count % EVENTS_PER_SLICE == 0:
-                    await asyncio.sleep(0)
-            unfinished += rest
-            _check_size(unfinished)
-    finally:
-        lines.tool_called |= b'"tool' in unfinished  # the cut may have fallen inside the call
+    async for chunk in chunks:
+        # Only LF ends a line: U+2028 and U+0085 may stand inside one.
+        *ends, rest = chunk.split(b"\n")
+        for end in ends:
+            line, unfinished, count = unfinished + end, bytearray(), count + 1
+            if ended := _take(line, lines):
+                return ended
+            if count % EVENTS_PER_SLICE == 0:
+                await asyncio.sleep(0)
+        unfinished += rest
+        _check_size(unfinished)
     try:
         ended = _take(unfinished, lines)
     except ServiceError:

@@ -88,12 +88,14 @@ class Lines:
         self._join_chat(reply)
         return replace(self._done(reply), synthetic_ids=True)
 
-    def no_answer(self, cause: str) -> ServiceError:
+    def no_answer(self, cause: str, cut: bool = False) -> ServiceError:
         if self._understood is False:  # so the turn may well have run, tools and all
             return unreadable("No line had a known type.", "Check read.type in the profile.")
-        advice = "A tool had already been called." if self.tool_called else ""
+        advice = "A tool may have run whose line never arrived." if cut else ""
+        if self.tool_called:
+            advice = "A tool had already been called."
         message = f"No answer arrived. {cause}"
-        return ServiceError("no_answer", message, advice, retryable=not self.tool_called)
+        return ServiceError("no_answer", message, advice, retryable=not (cut or self.tool_called))
 
     def _join_chat(self, line: dict[str, Any]) -> None:
         self._emit(Started(chat_id=text(identifier(self._get(line, "chat_id"))) or None))

@@ -35,6 +35,11 @@ async def screen(run: "Run", pending: Pending) -> None:
     elif ask.answerable and policy.on_action:
         await _consult(run, pending, policy.on_action)
     await pending.settle(None)
+    if pending.stage == "open" and not (run.unattended or pending.reply or ask.approved_before):
+        approvals, chat_id = run.conversation.connection.approvals, run.conversation.id
+        await approvals.recall(chat_id, ask)
+        if pending.stage == "open":
+            pending.ask = approvals.marked(chat_id, ask)
     if pending.stage == "open":
         pending.for_person = True
         if run.unattended:

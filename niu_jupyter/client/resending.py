@@ -28,7 +28,8 @@ async def resending(
             return await call()
         except ServiceError as error:
             delay = next(refusals, None) if error.code == "connection_refused" else None
-            if error.code == "rate_limited":
+            unwelcome = error.may_have_landed or error.details.get("retryable") is False
+            if error.code == "rate_limited" and not unwelcome:
                 throttled += 1
                 patient = (error.retry_after or 0) <= LONGEST_RETRY_AFTER
                 if patient and throttled <= RATE_LIMITED_RESENDS:

@@ -7,8 +7,9 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from ..core.actions import Ask, Reply
+from ..core.actions import AUTH, Ask, Reply
 from ..core.errors import ServiceError, described
 from ..core.events import Delta, Ended, Event, Notice, Started
 from ..core.state import TurnState
@@ -16,6 +17,7 @@ from . import loop, policy
 from .action import Action, Pending
 from .connection import Conversation
 from .dialect import Request
+from .interrupts import Finish
 from .resending import resending
 
 # Called on the loop after each change, with whether it only needs painting, as more text does.
@@ -29,9 +31,11 @@ class Run:
         self.conversation, self.request, self.policy = conversation, request, rules
         self.dialect = conversation.connection.dialect
         self.state = TurnState(chat_id=conversation.id, sandbox=self.dialect.http.sandbox)
+        self.state.prompt, self.state.tracked = request.prompt, self.dialect.tracks_turns
+        self.sought_key = request.key  # what finds the turn in the history
         self.log: list[Event | Action] = []
         self.actions: dict[str, Pending] = {}
-        self.finished: Future[None] = Future()
+        self.finished: Future[None] = Finish()
         self.watchers: tuple[Watcher, ...] = ()
         self.label = ""  # which prompt this is, in a batch
         self.replays: Run | None = None
@@ -41,13 +45,14 @@ class Run:
         self.sent = False  # the request has reached the server, or may have
         self.stopping = False
         self.nudge = asyncio.Event()  # wakes whatever waits for a start, a decision or a stop
-        self._server_ended = False
+        self._begun = self._halted = self._server_ended = False
+        self._sign_ins: list[Pending] = []
         self._stop_error: ServiceError | None = None
         self._task: asyncio.Task[object] | None = None
 
     def start(self, work: Callable[["Run"], Awaitable[Ended]]) -> None:
         self.conversation.unfinished.append(self)
-        loop.submit(self._drive(work))
+        loop.call(self._begin, work)
 
     def runs(self) -> list["Run"]:
         """This turn and those ahead of it in its chat: all whose actions can hold it up."""
@@ -60,12 +65,16 @@ class Run:
         return self.state.ended and self.sent and not self._server_ended
 
     def stop(self, error: ServiceError | None = None) -> None:
-        """Cancel the turn, from any thread. From this moment nothing more can be approved."""
-        if self.stopping or self.state.ended:
+        """Cancel the turn, from any thread. From this moment nothing more can be approved.
+
+        The turn finishes even if it was never started, or an earlier stop was interrupted.
+        """
+        if self.state.ended:
             return
-        self.stopping, self._stop_error = True, error
+        if not self.stopping:
+            self._stop_error, self.stopping = error, True
         self._retire_actions()
-        loop.submit(self._stop())
+        loop.call(self._halt)
 
     def leave_unattended(self) -> None:
         async def decide_the_waiting() -> None:
@@ -83,8 +92,11 @@ class Run:
             return
         if self.state.ended:
             return
+        changes = len(self.state.steps.changes)
         self.state.apply(event)
         self.log.append(event)
+        if self._sign_ins and self._is_progress(event, changes):
+            self._retire_sign_ins()
         if isinstance(event, Started):
             self.conversation.identify(event.chat_id)
             self.nudge.set()
@@ -94,9 +106,42 @@ class Run:
         if not self.state.ended:
             waiting = any(pending.unsettled for pending in self.actions.values())
             self.state.status = "waiting" if waiting else "running"
+        self.state.asks = [pending.ask for pending in self.actions.values()]
         self.state.decisions = [p.decision for p in self.actions.values() if p.decision]
         self.nudge.set()
         self._notify(False)
+
+    def _begin(self, work: Callable[["Run"], Awaitable[Ended]]) -> None:
+        if not self._begun:
+            self._begun = True
+            loop.submit(self._drive(work))
+        elif self.state.ended:
+            self._leave_queue()
+
+    def _halt(self) -> None:
+        if not self._begun:
+            self._begun, self.state.seconds = True, 0
+            self._end(Ended("cancelled"))
+        elif not self._halted:
+            loop.submit(self._stop())
+        self._halted = True
+
+    def _leave_queue(self) -> None:
+        with suppress(ValueError):
+            self.conversation.unfinished.remove(self)
+
+    def _is_progress(self, event: Event, earlier_changes: int) -> bool:
+        if isinstance(event, Delta):
+            return bool(event.text)
+        steps = self.state.steps
+        changed = [steps.rows[index] for index in steps.changes[earlier_changes:]]
+        return any(step.status not in ("waiting", "pending") for step in changed)
+
+    def _retire_sign_ins(self) -> None:
+        """A connector is connected in the service's UI. The only sign is that the turn goes on."""
+        while self._sign_ins:
+            self._sign_ins.pop().retire()
+        self.actions_changed()
 
     def _notify(self, only_text: bool) -> None:
         for watcher in self.watchers:
@@ -105,8 +150,13 @@ class Run:
     def _open_action(self, ask: Ask) -> None:
         if repr(ask.id) in self.actions:
             return
+        if self._sign_ins:
+            self._retire_sign_ins()
+        ask = self.conversation.connection.approvals.marked(self.conversation.id, ask)
         pending = Pending(ask, partial(self._post_decision, ask), self.actions_changed)
         self.actions[repr(ask.id)] = pending
+        if ask.kind == AUTH:
+            self._sign_ins.append(pending)
         if self.stopping:
             pending.retire()
         self.log.append(Action(pending))
@@ -115,12 +165,22 @@ class Run:
             loop.submit(policy.screen(self, pending))
 
     async def _post_decision(self, ask: Ask, reply: Reply) -> None:
+        chat_id, approvals = self.conversation.id, self.conversation.connection.approvals
+        too_late = ServiceError("cancelled", "The turn ended first.").before_any_effect()
+        if self.stopping:
+            raise too_late
+        # Noted first, because the agent's next request can overtake the reply to this one.
+        approved = ask.tools if reply.yes else ()
+        approvals.add(chat_id, approved)
         try:
-            await resending(
-                self, partial(self.dialect.decide, self.conversation.id or "", ask, reply)
-            )
+            await resending(self, partial(self.dialect.decide, chat_id or "", ask, reply))
         except asyncio.CancelledError:
-            raise ServiceError("cancelled", "The turn ended first.").before_any_effect() from None
+            approvals.take_back(chat_id, approved)
+            raise too_late from None
+        except ServiceError as error:
+            if not error.may_have_landed:
+                approvals.take_back(chat_id, approved)
+            raise
 
     def _retire_actions(self) -> None:
         for pending in list(self.actions.values()):
@@ -157,8 +217,12 @@ class Run:
             ended = replace(
                 ended, text=earlier.text, steps=ended.steps or tuple(earlier.steps.rows)
             )
-        own = (self.dialect.wire.send.get("metadata_key"), self.request.random_key)
-        ended = replace(ended, metadata=dict(i for i in ended.metadata.items() if i != own))
+        ended = replace(ended, metadata=self._without_our_key(ended.metadata))
+        self.state.sent = self.sent or bool(self.replays and self.replays.sent)
+        self.state.abandoned = self.sent and not self._server_ended
+        self.state.replayed = bool(self.replays) and self._server_ended
+        if self.replays and self.state.message_id is None and ended.message_id is None:
+            ended = replace(ended, message_id=self.replays.state.message_id)
         self.state.sandbox = self.dialect.http.sandbox
         self.state.notices.pop("progress", None)
         self.actions_changed()
@@ -166,9 +230,16 @@ class Run:
             self.emit(ended)
         except ServiceError as error:  # the terminal event itself is past a limit
             self.emit(Ended("failed", error=error))
-        self.conversation.unfinished.remove(self)
+        self._leave_queue()
         self.watchers = ()
         self.finished.set_result(None)
+
+    def _without_our_key(self, metadata: dict[str, Any]) -> dict[str, Any]:
+        usual, spare = self.dialect.wire.key_fields
+        ours = {spare}
+        if spare not in metadata and self.sought_key != self.request.chosen_key:
+            ours.add(usual)
+        return {n: v for n, v in metadata.items() if n not in ours or v != self.sought_key}
 
     async def _stop(self) -> None:
         self.actions_changed()

@@ -46,11 +46,15 @@ class Sse(Dialect):
         return str(chat_id)
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        usual, spare = self.wire.key_fields
         return self.wire.body(
             content=request.prompt,
             permission_mode=request.permission_mode or "manual",
             # The header is a guess. The metadata is documented to come back, so the key rides too.
-            metadata={**request.metadata, self.wire.send["metadata_key"]: request.key},
+            metadata={
+                **request.metadata,
+                spare if usual in request.metadata else usual: request.key,
+            },
         )
 
     async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
@@ -143,8 +147,11 @@ class Sse(Dialect):
 
     def message(self, row: dict[str, Any]) -> Message:
         message = super().message(row)
-        key = payloads.mapping(row.get("metadata")).get(self.wire.send["metadata_key"])
-        # A row is written while its turn still runs. Only its usage says that it is final.
-        final = message.role != "user" and message.usage
-        ended = sse_payloads.stored_result(row, self.wire) if final else None
-        return replace(message, key=payloads.text(key) or None, ended=ended)
+        metadata, (usual, spare) = payloads.mapping(row.get("metadata")), self.wire.key_fields
+        message = replace(
+            message, key=payloads.text(metadata.get(spare, metadata.get(usual))) or None
+        )
+        if message.role == "user":
+            return message
+        ended = sse_payloads.stored_result(row, self.wire) if sse_payloads.is_final(row) else None
+        return replace(message, ended=ended, running=not ended, steps=sse_payloads.steps(row))

@@ -24,6 +24,12 @@ _ERRORS: dict[str, tuple[str, NextStep | None]] = {
         "replay",
     ),
 }
+_FINAL: dict[str, Status] = {
+    **dict.fromkeys(("completed", "complete", "finished", "done", "ok"), "completed"),
+    **dict.fromkeys(("success", "succeeded"), "completed"),
+    **dict.fromkeys(("cancelled", "canceled"), "cancelled"),
+    **dict.fromkeys(("failed", "error"), "failed"),
+}
 _TOOL_FIELDS = {"tool_use_id", "name", "server", "input"}
 
 
@@ -64,17 +70,29 @@ def ended(status: Status, data: dict[str, Any]) -> Ended:
     )
 
 
+def is_final(row: dict[str, Any]) -> bool:
+    """A row is written while its turn still runs, and its usage may then be zero or partial."""
+    if status := text(row.get("status")).lower():
+        return status in _FINAL
+    usage = mapping(row.get("usage"))
+    counted = all(usage.get(name) for name in ("completion_tokens", "total_tokens"))
+    return counted or bool(row.get("error"))
+
+
 def stored_result(row: dict[str, Any], wire: Wire) -> Ended:
     """A turn's result as JSON: from the synchronous call, a replay or the history."""
     content = wire.get(row, "content")
     if content is None and "code" in row:
         return Ended("failed", error=error(row))
-    if content is None and not row.get("usage"):
+    if content is None and not (row.get("usage") or is_final(row)):
         raise unreadable("The reply holds no answer.", "Check read.content in the profile.")
+    status = _FINAL.get(text(row.get("status")).lower() or "completed")
     row = {**row, "content": content, "id": wire.get(row, "id")}
-    if row.get("error") or row.get("status") == "failed":
+    if row.get("error") or status == "failed":
         return replace(ended("failed", row), error=error(mapping(row.get("error"))))
-    return ended("cancelled" if row.get("status") == "cancelled" else "completed", row)
+    if status is None:
+        raise ServiceError("conflict", "The turn has not finished.", "Wait.", next_step="replay")
+    return ended(status, row)
 
 
 def error(data: dict[str, Any]) -> ServiceError:

@@ -1,20 +1,20 @@
 """The public face of one turn."""
 
-import threading
 import time
 from collections.abc import Generator, Iterator
+from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from uuid import uuid4
 
-from ..core import answers
+from ..core import advice, answers
 from ..core.errors import ServiceError, TurnError, UsageError
-from ..core.events import Event, MessageId, Status
+from ..core.events import Ended, Event, MessageId, Status, Steps
 from ..core.steps import Step
 from ..core.text import one_line
 from . import host, loop
 from .action import Action
 from .delivery import deliver
+from .interrupts import Wakeup
 from .policy import Policy
 from .run import Run
 
@@ -59,7 +59,7 @@ class Turn:
 
     @property
     def steps(self) -> list[Step]:
-        return list(self._state.steps.rows)
+        return deepcopy(list(self._state.steps.rows))
 
     @property
     def sources(self) -> list[dict[str, Any]]:
@@ -105,7 +105,7 @@ class Turn:
 
     def events(self, timeout: float | None = None) -> Iterator[Event | Action]:
         """Every event from the first to the last. Actions among them are yours to answer."""
-        run, changed, position = self._run, threading.Event(), 0
+        run, changed, position = self._run, Wakeup(), 0
         deadline = None if timeout is None else time.monotonic() + timeout
 
         def wake(_: object) -> None:
@@ -116,7 +116,7 @@ class Turn:
             while True:
                 changed.clear()
                 while position < len(run.log):
-                    event = run.log[position]
+                    event = _handed_out(run.log[position])
                     position += 1
                     if event.type == "end":
                         run.finished.result()
@@ -136,7 +136,11 @@ class Turn:
 
     def wait(self, timeout: float | None = None) -> "Turn":
         """Block until the turn ends. Its actions go to the person, or are rejected if none."""
-        host.locate().wait(self._run, timeout)
+        try:
+            host.locate().wait(self._run, timeout)
+        except KeyboardInterrupt:
+            self._run.stop()
+            raise
         return self
 
     def __await__(self) -> Generator[Any, None, "Turn"]:
@@ -173,30 +177,40 @@ class Turn:
         # No rule approves anything here: a server that ignored the key would repeat the effect.
         run = Run(self._run.conversation, self._run.request, Policy())
         run.replays = self._run.replays or self._run
-        return Turn(self.chat, run)
+        return self._followed_by(run)
 
     def _retry(self, force: bool) -> "Turn":
         self._require_ended("retried")
         run = self._run
         if run.replays and not run.sent:
             run = run.replays  # a replay that never left says nothing about the turn's effects
-        if not force and not (run.state.error.retryable if run.state.error else not run.sent):
-            raise UsageError(
-                "This turn may have had effects, which a retry would repeat. Read the history "
-                "first (%niu history), then use %niu retry --force or retry(force=True)."
-            )
-        request = replace(run.request, random_key=str(uuid4()))
-        if run.sent or force:  # a key that never left must go on guarding its turn
-            request = replace(request, chosen_key=None)
-        return Turn(self.chat, Run(run.conversation, request, (run.replays or run).policy))
+        if not force and not advice.safe_to_retry(run.state):
+            raise UsageError(advice.refusal(run.state))
+        request = run.request
+        if run.state.error and run.state.error.code == "key_reused":
+            request = replace(request, chosen_key=None)  # the key stays with its own prompt
+        # A key that never left must go on guarding its turn.
+        if run.sent or force or not request.chosen_key:
+            request = request.with_new_key()
+        return self._followed_by(Run(run.conversation, request, (run.replays or run).policy))
+
+    def _followed_by(self, run: Run) -> "Turn":
+        run.state.earlier_effects = advice.effects(self._state)
+        run.state.magic_flags = self._state.magic_flags
+        return Turn(self.chat, run)
 
     def _require_ended(self, verb: str) -> None:
         if not self._state.ended:
             raise UsageError(f"A turn that is still {self.status} cannot be {verb}. Wait first.")
 
     def _start(self, wait: bool) -> "Turn":
-        self._run.start(deliver)
-        return self.wait() if wait else self
+        try:
+            host.load()
+            self._run.start(deliver)
+            return self.wait() if wait else self
+        except KeyboardInterrupt:
+            self._run.stop()
+            raise
 
     def __str__(self) -> str:
         return self.text
@@ -206,3 +220,10 @@ class Turn:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return host.locate().bundle(self._run)
+
+
+def _handed_out(event: Event | Action) -> Event | Action:
+    """With its own copy of what the server sent, so that a change to it alters no record."""
+    if isinstance(event, Ended):
+        return replace(deepcopy(replace(event, error=None)), error=event.error)
+    return deepcopy(event) if isinstance(event, Steps) else event

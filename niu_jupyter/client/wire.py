@@ -96,6 +96,12 @@ class Wire:
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
+    @property
+    def key_fields(self) -> tuple[str, str]:
+        """The key's name in the metadata, and its name where the user's metadata has that one."""
+        name = self.send.get("metadata_key", "")
+        return name, f"niu_{name}"
+
     def path(self, name: str, **values: str) -> str:
         path = self.paths[name]
         for placeholder, value in values.items():

@@ -36,6 +36,7 @@ class Ask:
     url: str = ""
     connector: str = ""
     rest: Any = None
+    approved_before: bool = False  # one of its calls, with the same input, in this chat
 
     @property
     def answerable(self) -> bool:

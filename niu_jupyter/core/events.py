@@ -77,6 +77,8 @@ class Message:
     key: str | None = None  # the idempotency key, as it came back in the metadata
     ended: Ended | None = None  # None for a prompt, and for an answer that may still be running
     usage: dict[str, Any] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()
+    running: bool = False
 
     @property
     def speaker(self) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from . import limits
-from .actions import Decision
+from .actions import Ask, Decision
 from .errors import ServiceError
 from .events import Delta, Ended, Event, Image, MessageId, Notice, Started, Status, Steps
 from .steps import StepTree
@@ -18,6 +18,7 @@ class TurnState:
     steps: StepTree = field(default_factory=StepTree)
     images: list[Image] = field(default_factory=list)
     notices: dict[str, str] = field(default_factory=dict)
+    asks: list[Ask] = field(default_factory=list)  # in order, decided or not
     decisions: list[Decision] = field(default_factory=list)
     sources: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, Any] = field(default_factory=dict)
@@ -30,6 +31,14 @@ class TurnState:
     synthetic_ids: bool = False
     sandbox: bool = False
     seconds: float | None = None
+    # What the advice after a failure or a stop depends on.
+    prompt: str = ""
+    tracked: bool = False  # the server can cancel the turn, and find it by its key
+    sent: bool = False  # it, or the turn that it replays, may have reached the server
+    abandoned: bool = False  # it may go on there
+    replayed: bool = False  # this is what the server has stored for it
+    earlier_effects: dict[str, bool] = field(default_factory=dict)
+    magic_flags: str | None = None  # those that reach its server; None if no magic sent it
     _length: int = 0
 
     @property

@@ -8,6 +8,8 @@ from typing import Any
 from . import limits
 
 _UNFINISHED = {"", "running", "pending", "started", "in_progress", "waiting"}
+_REFUSED = {"rejected", "denied", "declined", "skipped"}
+_SUCCEEDED = {"completed", "success", "done", "ok"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,14 @@ class Step:
     @property
     def finished(self) -> bool:
         return self.status not in _UNFINISHED
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in _SUCCEEDED
+
+    @property
+    def refused(self) -> bool:
+        return self.status in _REFUSED
 
 
 class StepTree:

@@ -1,5 +1,6 @@
 """From a %%niuchat cell to a turn."""
 
+import re
 from dataclasses import replace
 
 from ..client.chat import rules
@@ -9,7 +10,7 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, printable
 from .cells import Cell
-from .flags import CHAT_FLAGS, Flags, parse
+from .flags import CHAT_FLAGS, SERVER, Flags, parse
 from .prompt import Prompt, with_values
 from .session import Session
 
@@ -48,11 +49,23 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         turn._state.notices["shortened"] = prompt.warning
     if "--key" in flags and "--chat" not in flags:
         turn._state.notices["key"] = _KEY_WITHOUT_CHAT
+    turn._state.magic_flags = _flags_to_go_on(flags)
     session.run(turn, flags)
     if "--code" in flags and (code := turn.code):
         session.shell.set_next_input(printable(code), replace=False)
     elif "--code" in flags:
         print("The answer holds no code, so no cell was added.")
+
+
+def _flags_to_go_on(flags: Flags) -> str:
+    """The same variable and server, but no rule that approves: a repeat must come to a person."""
+    words = ["-o", flags["--output"]] if "--output" in flags else []
+    for flag in SERVER:
+        if value := flags.get(flag.name):
+            words += [flag.name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
+    if "--plain" in flags:
+        words.append("--plain")
+    return " ".join(words)
 
 
 def _show_request(turn: Turn) -> None:

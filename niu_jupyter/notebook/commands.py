@@ -97,7 +97,7 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
 def _cancel_in_chat(session: Session, flags: Flags) -> None:
     """For a turn that this kernel does not know, such as one from before a restart."""
     chat = session.existing_chat(flags)
-    running = [row for row in chat._messages() if row.role != "user" and not row.usage]
+    running = [row for row in chat._messages() if row.role != "user" and not row.ended]
     for row in running:
         loop.run(chat._conversation.connection.dialect.cancel(chat.id or "", row.id))
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")

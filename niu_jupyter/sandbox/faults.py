@@ -10,13 +10,20 @@ _MIDWAY = ("turn_timeout", "upstream_error", "cut", "failover")
 _WORDS_BEFORE = 4
 
 REQUEST = re.compile(
-    rf"simulate (?:an? )?({'|'.join(_AFTER_THE_WORK + _MIDWAY)}|empty answer)\b[.:]?\s*(.*)",
+    rf"simulate (?:an? )?({'|'.join(_AFTER_THE_WORK + _MIDWAY)}|empty answer)\b"
+    r"( after the mail)?[.:]?\s*(.*)",
     re.IGNORECASE | re.DOTALL,
 )
 
 
-async def simulate(speaker: Speaker, fault: str, prompt: str, answer: Skill) -> None:
-    turn = speaker.turn
+def job(prompt: str) -> str:
+    """The prompt without its request for a fault."""
+    request = REQUEST.match(prompt)
+    return (request[3] or "Count to 12") if request else prompt
+
+
+async def simulate(speaker: Speaker, request: re.Match[str], answer: Skill) -> None:
+    turn, fault, prompt = speaker.turn, request[1].lower(), job(request.string)
 
     def words() -> int:
         return int(turn.usage["completion_tokens"])
@@ -34,6 +41,9 @@ async def simulate(speaker: Speaker, fault: str, prompt: str, answer: Skill) -> 
 
     # Once in a chat, so that a retry gets through.
     if any(earlier.prompt == turn.prompt for earlier in turn.earlier):
+        await answer(speaker, prompt)
+    elif fault in _MIDWAY and request[2]:
+        speaker.after_mail = strike
         await answer(speaker, prompt)
     elif fault in _MIDWAY:
         speaker.after_word = lambda: strike() if words() == _WORDS_BEFORE else None

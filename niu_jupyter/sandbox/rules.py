@@ -26,6 +26,8 @@ NOTHING_FOUND = """\
 Nothing in your library matches that. I have no model, so I can only quote the passage that shares \
 most words with your question. For real answers, set `NIU_SANDBOX_MODEL_URL`."""
 
+_GO_ON = re.compile(r"go on(?: with my request \((.*)\))?\s*(?:[.!]|$)", re.IGNORECASE)
+
 
 class RuleAgent:
     model = "no model"
@@ -37,9 +39,28 @@ class RuleAgent:
         speaker = Speaker(turn, self._pace)
         turn.usage["prompt_tokens"] = len(turn.prompt.split())
         if fault := faults.REQUEST.match(turn.prompt):
-            await faults.simulate(speaker, fault[1].lower(), fault[2] or "Count to 12", _answer)
+            await faults.simulate(speaker, fault, _answer)
+        elif request := _GO_ON.match(turn.prompt):
+            await _go_on(speaker, request[1] or "")
         else:
             await _answer(speaker, turn.prompt)
+
+
+async def _go_on(speaker: Speaker, quoted: str) -> None:
+    """Do the latest request that begins with the quoted words, except for mails already sent."""
+    earlier = speaker.turn.earlier
+    requests = [past.prompt for past in earlier if not _GO_ON.match(past.prompt)]
+    meant = [prompt for prompt in requests if _letters(prompt).startswith(_letters(quoted))]
+    if not meant:
+        await speaker.say("This chat has no such request to go on with.")
+        return
+    first = next(at for at, past in enumerate(earlier) if past.prompt == meant[-1])
+    speaker.already_sent = [mail for past in earlier[first:] for mail in past.effects]
+    await _answer(speaker, faults.job(meant[-1]))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text)
 
 
 async def _answer(speaker: Speaker, prompt: str) -> None:

@@ -14,6 +14,8 @@ class Speaker:
     def __init__(self, turn: Turn, pace: float) -> None:
         self.turn, self._pace = turn, pace
         self.after_word: Callable[[], None] = lambda: None
+        self.after_mail: Callable[[], None] = lambda: None
+        self.already_sent: list[Any] = []  # by the turns that this one goes on from
 
     async def say(self, text: str) -> None:
         for word in re.findall(r"\s*\S+|\s+", text):

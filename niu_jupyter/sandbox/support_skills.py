@@ -131,11 +131,16 @@ async def _mail(speaker: Speaker, orders: list[Order], postscript: str = "") -> 
         }
         for order in orders
     ]
+    sent = {(mail["to"], mail["subject"]) for mail in speaker.already_sent}
+    mails = [mail for mail in mails if (mail["to"], mail["subject"]) not in sent]
+    if not mails:
+        return "I had already written, so I sent no second mail."
     results = await speaker.use_all(("gmail_send", mail) for mail in mails)
     if refusal := results[0].get("error"):
         return (
             f"{_NOBODY_ASKED if refusal == NOT_ASKED else 'That was rejected'}, so I sent no mail."
         )
+    speaker.after_mail()
     return f"I have written to {' and '.join(result['sent_to'] for result in results)}."
 
 

@@ -40,6 +40,7 @@ class Turn:
         self.failure: TurnFailure | None = None
         self.usage: dict[str, Any] = {"prompt_tokens": 0, "completion_tokens": 0}
         self.notes: list[dict[str, Any]] = []  # whatever the agent wants to find again later
+        self.effects: list[Any] = []  # the input of each call that had one
         self.actions: dict[str, tuple[str, asyncio.Future[Any]]] = {}
         self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self.ended = asyncio.Event()
@@ -111,6 +112,8 @@ class Turn:
             await asyncio.sleep(delay)
             try:
                 results.append(tool.run(call["input"], self._sources))
+                if tool.has_effect:
+                    self.effects.append(call["input"])
             except ToolError as error:
                 results.append({"error": str(error)})
                 status = "failed"

@@ -4,6 +4,7 @@ from itertools import accumulate
 
 import pytest
 
+from niu_jupyter import UsageError
 from tests.support.scripted import CUT, MAIL, START, action, answer, completed, delta, line, sse
 
 WHOLE = "Looking. Sent ✓"
@@ -74,5 +75,6 @@ def test_ndjson(server, connect, offset, ending):
         assert turn.status == "completed"
     else:
         assert turn.error.code == "no_answer"
-        assert turn.error.retryable == (offset <= sum(map(len, NDJSON[:2])))
+        with pytest.raises(UsageError, match="may have had effects"):
+            turn.retry()
     assert len(server.requests) == 1

@@ -84,9 +84,10 @@ def test_no_answer_fails_and_can_be_retried_in_the_same_chat(server, agent, endi
     turn = agent.ask("Hello")
     assert (turn.status, turn.error.code, turn.text) == ("failed", "no_answer", "Part")
     assert "No answer arrived" in shown(turn)
-    assert "%niu retry asks again" in shown(turn)
+    was_cut = ending is CUT or b"error" not in ending
+    assert ("%niu retry asks again" in shown(turn), turn.error.retryable) == (not was_cut,) * 2
     server.lines(done("Whole"))
-    assert turn.retry().text == "Whole"
+    assert turn.retry(force=was_cut).text == "Whole"
     assert server.requests[-1].json["chat_id"] == "c7"
 
 
@@ -94,7 +95,8 @@ def test_no_answer_fails_and_can_be_retried_in_the_same_chat(server, agent, endi
 def test_after_a_tool_call_a_retry_must_be_forced(server, agent, call):
     server.lines(CHAT, call, CUT)
     turn = agent.ask("Hello")
-    assert "%niu retry --force" in shown(turn)
+    assert "Go on with my request (Hello)" in shown(turn)
+    assert "--force" not in shown(turn)
     with pytest.raises(UsageError, match="may have had effects"):
         turn.retry()
 
