@@ -10,8 +10,11 @@ from contextlib import suppress
 import pytest
 
 from niu_jupyter import Chat, ask_many
+from niu_jupyter.client.batch import Batch
+from niu_jupyter.client.dialect import Request
+from niu_jupyter.client.policy import Policy
 from tests.support.scripted import START, action, completed, sse
-from tests.support.waiting import TIMEOUT, finished
+from tests.support.waiting import TIMEOUT, finished, next_action
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:coroutine .* was never awaited"),
@@ -152,9 +155,10 @@ def test_an_interrupt_in_the_first_turns_imports_or_as_its_thread_starts(point):
 @pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks safely.")
 def test_a_forked_worker_runs_turns(chat, sandbox):
-    chat.ask("Count to 1")
     waiting = Chat(base_url=sandbox.url, api_key=sandbox.token)
-    waiting.ask("Order 8842: tell the customer.", wait=False)
+    next_action(waiting.ask("Order 8842: tell the customer.", wait=False))
+    chat.ask("Count to 1")
+    chat.history()  # which leaves an open connection
     forking = multiprocessing.get_context("fork")
     answers = forking.Queue()
 
@@ -169,3 +173,18 @@ def test_a_forked_worker_runs_turns(chat, sandbox):
     finally:
         worker.kill()
     assert chat.ask("Count to 3").text == "1, 2, 3."
+
+
+@pytest.mark.parametrize("order", ["stop", "stop start", "start stop", "stop start stop"])
+@pytest.mark.parametrize("many", [False, True])
+def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
+    turns = [
+        chat._prepare(Request("Order 8842: tell them."), Policy()) for _ in range(1 + 2 * many)
+    ]
+    job = Batch([turn._run for turn in turns], 1) if many else turns[0]._run
+    start = job.start if many else lambda: turns[0]._start(wait=False)
+    for word in order.split():
+        {"start": start, "stop": job.stop}[word]()
+    job.finished.result(TIMEOUT)
+    assert {turn.status for turn in turns} == {"cancelled"}
+    assert finished(chat.ask("Count to 1", wait=False)).text == "1."
