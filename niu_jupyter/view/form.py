@@ -1,18 +1,24 @@
-"""The inputs of a card: a form's fields, free text, or feedback on a plan."""
+"""The inputs of a card: a form's fields, free text, or feedback on a plan.
+
+Every input is a text box. JupyterLab runs its one-letter shortcuts, such as d d to delete the cell,
+while a menu, a checkbox or a radio button has the focus. And a date or number widget hides what was
+typed when it cannot read it.
+"""
 
 import time
 from collections.abc import Callable
-from datetime import date
 from typing import Any
 
-from ..core.forms import Field
-from ..core.text import as_text, visible
+from ..core.forms import Field, Typed
+from ..core.text import visible
+from .field_hints import hints
 from .markup import literal, tag
 from .widgets import Widget, Widgets
 
 # A widget's description is HTML in ipywidgets 7, and maths in every version.
 _LOOKALIKES = str.maketrans("<>&$\\", "\uff1c\uff1e\uff06\uff04\uff3c")
-_HINTS = {"integer": "a whole number", "number": "a number", "date-time": "2026-09-01 14:30"}
+_MARKUP = frozenset('<>"')
+LONGEST_ON_ONE_LINE = 60
 
 
 class Form:
@@ -31,39 +37,22 @@ class Form:
         self._readers[name] = lambda: box.value.strip()
 
     def add(self, field: Field) -> None:
-        label, default = field.label + " *" * field.required, field.default
-        if field.kind == "choices":
-            self.children.append(self._widgets.html(tag("div", "niu-group", literal(label))))
-            boxes = [
-                (self._input("Checkbox", name, value=value in (default or ()), indent=False), value)
-                for name, value in field.options
-            ]
-            for box, _ in boxes:
-                box.add_class("niu-option")
-            self._readers[field.name] = lambda: [value for box, value in boxes if box.value]
-        elif field.kind == "choice" or (field.kind == "boolean" and default is None):
-            options = [("", None), *(field.options or [("Yes", True), ("No", False)])]
-            names = [(visible(name), position) for position, (name, _) in enumerate(options)]
-            chosen = [value for _, value in options].index(default)
-            menu = self._input("Dropdown", label, options=names, value=chosen)
-            self._readers[field.name] = lambda: options[menu.value or 0][1]
+        label = f"{field.label} *" if field.required else field.label
+        # The default is sent unless it is changed, so nothing in it may be hidden.
+        shown = visible(field.default_text)
+        if field.options:
+            # Older front ends paste suggestions into the page as HTML. The hint lists these too.
+            suggestions = [name for name, _ in field.options if _MARKUP.isdisjoint(name)]
+            box = self._input("Combobox", label, value=shown, options=suggestions)
+        elif field.kind == "json" or "\n" in shown or len(shown) > LONGEST_ON_ONE_LINE:
+            box = self._input("Textarea", label, value=shown)
         else:
-            widget = self._single(field, label, default)
-            self._readers[field.name] = lambda: widget.value
-        if field.description:
-            hint = tag("small", "niu-dim", literal(field.description))
+            box = self._input("Text", label, value=shown)
+        self._readers[field.name] = lambda: Typed(
+            field.default_text if box.value == shown else box.value
+        )
+        if hint := tag("small", "niu-dim", literal(" · ".join(hints(field)))):
             self.children.append(self._widgets.html(f"<div>{hint}</div>"))
-
-    def _single(self, field: Field, label: str, default: Any) -> Widget:
-        if field.kind == "boolean":
-            return self._input("Checkbox", field.label, value=default, indent=False)
-        if field.kind == "date":
-            return self._input("DatePicker", label, value=default and date.fromisoformat(default))
-        # Numbers are typed as text, because a number widget cannot be left empty.
-        text = "" if default is None else as_text(default)
-        kind = "Textarea" if field.kind == "json" or "\n" in text else "Text"
-        hint = "JSON" if field.kind == "json" else _HINTS.get(field.kind, "")
-        return self._input(kind, label, value=text, placeholder=hint)
 
     def _input(self, kind: str, label: str, **traits: Any) -> Widget:
         description = visible(label).translate(_LOOKALIKES)

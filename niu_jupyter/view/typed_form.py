@@ -4,20 +4,28 @@ from collections.abc import Callable
 from typing import Any
 
 from ..core import forms
-from ..core.text import as_text, visible
+from ..core.text import visible
+from .field_hints import hints
+
+# Enter alone keeps the default, so removing it needs a sign.
+EMPTY = '""'
 
 
 def fill_in(fields: list[forms.Field], read_line: Callable[[str], str]) -> dict[str, Any]:
     return {field.name: _field(field, read_line) for field in fields}
 
 
-def _field(field: forms.Field, read_line: Callable[[str], str]) -> object:
-    hints = [field.description, ", ".join(label for label, _ in field.options) or field.kind]
-    hints += ["several, with commas"] if field.kind == "choices" else []
-    hints += [] if field.default is None else [f"default {as_text(field.default)}"]
-    prompt = visible(f"{field.label} ({'; '.join(filter(None, hints))}): ")
+def _field(field: forms.Field, read_line: Callable[[str], str]) -> forms.Typed:
+    remarks = hints(field)
+    if field.default_text:
+        remarks.append(f"default {field.default_text}")
+        if not forms.check([field], {field.name: ""})[1]:
+            remarks.append(f"{EMPTY} for none")
+    prompt = visible(f"{field.label} ({'; '.join(remarks) or 'text'}): ")
     while True:
-        try:
-            return forms.read(field, read_line(prompt) or field.default)
-        except ValueError as problem:
-            print(visible(f"{field.label} {problem}."))
+        line = read_line(prompt)
+        answer = forms.Typed("" if line.strip() == EMPTY else line or field.default_text)
+        _, problems = forms.check([field], {field.name: answer})
+        if not problems:
+            return answer
+        print(visible(problems[0]))

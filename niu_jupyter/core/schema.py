@@ -1,0 +1,87 @@
+"""Follows a JSON schema's references and unions, at a cost that the schema cannot raise."""
+
+from typing import Any
+from urllib.parse import unquote
+
+STEPS = 100_000
+DEEPEST = 80
+
+Spec = dict[str, Any]
+
+
+class TooComplex(Exception):
+    """The schema refers to itself with no end, or would take too long to follow."""
+
+
+class Schema:
+    """A whole schema, and one allowance of steps for reading it."""
+
+    def __init__(self, root: Any) -> None:
+        self.root = root
+        self._steps = 0
+
+    def spend(self, steps: int, depth: int = 0) -> None:
+        self._steps += steps
+        if self._steps > STEPS or depth > DEEPEST:
+            raise TooComplex
+
+    def included(self, spec: Spec) -> list[Any]:
+        """The schemas that apply along with this one."""
+        referred = [self._target(spec["$ref"])] if "$ref" in spec else []
+        return referred + listed(spec, "allOf")
+
+    def merged(self, spec: Any, depth: int = 0) -> Spec:
+        """The schema and all that it includes as one, which is enough to draw it."""
+        spec = spec if isinstance(spec, dict) else {}
+        self.spend(1 + len(spec), depth)
+        parts = [*(self.merged(each, depth + 1) for each in self.included(spec)), spec]
+        whole = {name: value for part in parts for name, value in part.items()}
+        whole.pop("$ref", None)
+        whole.pop("allOf", None)
+        properties = {name: each for part in parts for name, each in named(part).items()}
+        required = [name for part in parts for name in listed(part, "required")]
+        self.spend(len(properties) + len(required))
+        return whole | {"properties": properties, "required": required}
+
+    def shapes(self, spec: Any, depth: int = 0) -> list[Spec]:
+        """The forms other than null that a value may take, each with one `type`, or "" for any."""
+        whole = self.merged(spec, depth)
+        if depth == 0:
+            whole.pop("title", None)  # a title names a shape only inside a union
+        branches = listed(whole, "anyOf") or listed(whole, "oneOf")
+        if branches:
+            shared = {k: v for k, v in whole.items() if k not in ("anyOf", "oneOf", "title")}
+            return [
+                shape
+                for branch in branches
+                for shape in self.shapes({"allOf": [shared, branch]}, depth + 1)
+            ]
+        kinds = types_of(whole) or [""]
+        self.spend(len(kinds) * len(whole))
+        return [whole | {"type": kind} for kind in kinds if kind != "null"]
+
+    def _target(self, reference: Any) -> Any:
+        """What a reference points to. Nothing outside the schema is fetched."""
+        if not isinstance(reference, str) or reference.partition("/")[0] != "#":
+            return {}
+        self.spend(1 + len(reference) // 20)
+        found = self.root
+        for step in unquote(reference).split("/")[1:]:
+            if isinstance(found, list):
+                self.spend(len(found))
+                found = {str(position): each for position, each in enumerate(found)}
+            name = step.replace("~1", "/").replace("~0", "~")
+            found = found.get(name) if isinstance(found, dict) else None
+        return found
+
+
+def listed(spec: Spec, keyword: str) -> list[Any]:
+    return spec[keyword] if isinstance(spec.get(keyword), list) else []
+
+
+def named(spec: Spec) -> Spec:
+    return spec["properties"] if isinstance(spec.get("properties"), dict) else {}
+
+
+def types_of(spec: Spec) -> list[str]:
+    return [kind for kind in listed(spec, "type") or [spec.get("type")] if isinstance(kind, str)]
