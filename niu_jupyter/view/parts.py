@@ -9,7 +9,7 @@ from ..core.events import Image
 from ..core.state import TurnState
 from ..core.steps import Step, ToolCall
 from ..core.text import counted, visible
-from . import advice, markdown, wording
+from . import advice, asked, record, wording
 from .markup import inert, link, literal, table, tag
 
 
@@ -59,12 +59,18 @@ def image(picture: Image) -> str:
 
 
 def closing(state: TurnState) -> str:
-    """All that stands under the answer: notices, the error, and the footer."""
+    """All that stands under the answer: the record, notices, the error, and the footer."""
     notes = [*state.notices.values(), wording.empty_answer(state)]
     lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
+    next_steps = advice.next_steps(state)
+    if state.error:
+        trouble = failure(state.error, next_steps)
+    else:
+        trouble = tag("div", "niu-note", "<br>".join(_commands(next_steps)))
     return (
-        "".join(map(notice, notes))
-        + (failure(state.error, advice.next_steps(state)) if state.error else "")
+        record.html(state)
+        + "".join(map(notice, notes))
+        + trouble
         + footer("<br>".join(filter(None, lines)))
     )
 
@@ -74,7 +80,8 @@ def facts(words: list[str], sandbox: bool) -> str:
 
 
 def decisions(state: TurnState) -> str:
-    return footer(" · ".join(literal(str(made)) for made in state.decisions) or state.status)
+    made = " · ".join(literal(str(decision)) for decision in state.decisions)
+    return record.html(state, with_steps=False) + footer(made or state.status)
 
 
 def footer(html: str) -> str:
@@ -87,7 +94,7 @@ def notice(text: str) -> str:
 
 def failure(error: ServiceError, next_steps: wording.Rows) -> str:
     lines = [f"<b>✗ {literal(error.code)}</b> {literal(error.message)} {literal(error.advice)}"]
-    lines += [f"<code>{command}</code> {does}" for command, does in next_steps]
+    lines += _commands(next_steps)
     if error.request_id:
         lines.append(tag("small", "niu-dim", f"request id {literal(error.request_id)}"))
     details = wording.error_rows(error)
@@ -99,15 +106,15 @@ def ask(request: Ask, about: str = "") -> str:
     """Everything that a decision covers. None of it is folded, cut or hidden."""
     html = tag("div", "niu-dim", literal(about))
     html += tag("div", "niu-title", literal(wording.ask_title(request)))
-    for tool in request.tools:
-        html += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
-        html += table(wording.value_rows(tool.input))
-    if request.plan:
-        html += tag("div", "niu-answer", markdown.render(visible(request.plan), references=False))
-    html += tag("div", "niu-message", literal(wording.ask_message(request)))
-    if request.url:
-        html += tag("div", "niu-message", link(request.url))
-    return html + table(wording.value_rows(request.rest, "payload"))
+    if request.approved_before:
+        html += tag("div", "niu-note", f"<b>{wording.APPROVED_BEFORE}</b>")
+    return html + asked.html(request, wording.ask_message(request), "niu-answer")
+
+
+def _commands(next_steps: wording.Rows) -> list[str]:
+    return [
+        f"<code>{escape(visible(command))}</code> {literal(does)}" for command, does in next_steps
+    ]
 
 
 def _node(title: str, value: object, name: str) -> str:

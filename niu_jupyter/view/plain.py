@@ -1,22 +1,19 @@
 """A turn as text, for terminals and for the text/plain half of saved output."""
 
-from textwrap import indent
-
 from ..core.actions import Ask
 from ..core.events import Image
 from ..core.state import TurnState
 from ..core.steps import Step
 from ..core.text import printable, visible
-from . import advice, wording
+from . import advice, asked, record, wording
 
 
 def turn(state: TurnState) -> str:
     steps = "\n".join(step(row, state.ended) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
     notes = "\n".join(map(visible, state.notices.values()))
-    return "\n\n".join(
-        filter(None, [steps, printable(state.text), pictures, notes, closing(state)])
-    )
+    blocks = [steps, printable(state.text), pictures, record.text(state), notes, closing(state)]
+    return "\n\n".join(filter(None, blocks))
 
 
 def step(row: Step, turn_ended: bool) -> str:
@@ -36,7 +33,7 @@ def closing(state: TurnState) -> str:
         lines.append(f"✗ {error}")
         lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
         lines += [f"  request id {error.request_id}"] if error.request_id else []
-        lines += [f"  {command} {does}" for command, does in advice.next_steps(state)]
+    lines += [f"  {command} {does}" for command, does in advice.next_steps(state)]
     lines.append(wording.empty_answer(state))
     lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state)))
     return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
@@ -44,17 +41,7 @@ def closing(state: TurnState) -> str:
 
 def ask(request: Ask, about: str = "") -> str:
     lines = [visible(about), visible(wording.ask_title(request))]
-    for tool in request.tools:
-        lines += [f"  {visible(tool.title)}", _values(wording.value_rows(tool.input))]
-    for text in (request.plan, wording.ask_message(request), request.url):
-        lines.append(indent(visible(text), "  "))
-    lines.append(_values(wording.value_rows(request.rest, "payload")))
+    if request.approved_before:
+        lines.append(wording.APPROVED_BEFORE)
+    lines.append(asked.text(request, wording.ask_message(request)))
     return "\n".join(filter(None, lines))
-
-
-def _values(rows: wording.Rows) -> str:
-    # A value's later lines are marked, so that none can pass for another field.
-    return "\n".join(
-        "    " + f"{visible(name)}: {visible(value)}".replace("\n", "\n      | ")
-        for name, value in rows
-    )

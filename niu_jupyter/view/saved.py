@@ -1,7 +1,8 @@
 """A turn's static output, which needs no kernel, no widgets and no style sheet."""
 
 from ..core.state import TurnState
-from . import markdown, parts, plain
+from ..core.text import visible
+from . import markdown, parts, plain, record
 from .markup import tag
 from .style import SAVED
 
@@ -16,6 +17,13 @@ def bundle(state: TurnState) -> dict[str, str]:
     html += tag("div", "niu-answer", markdown.render(state.text))
     html += "".join(map(parts.image, state.images)) + parts.closing(state)
     return page(html, plain.turn(state))
+
+
+def decisions(state: TurnState) -> dict[str, str]:
+    """The output of a turn that was asked from Python, whose steps and answer are not shown."""
+    made = " · ".join(visible(str(decision)) for decision in state.decisions)
+    text = "\n\n".join(filter(None, [record.text(state, with_steps=False), made]))
+    return page(parts.decisions(state), text)
 
 
 def page(html: str, text: str) -> dict[str, str]:

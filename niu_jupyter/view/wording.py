@@ -10,6 +10,10 @@ from ..core.text import as_text, counted, one_line
 
 Rows = list[tuple[str, str]]
 
+APPROVED_BEFORE = (
+    "⚠ A call here was already approved in this chat with the same input. "
+    "Approving it again may repeat its effect."
+)
 _TITLES = {
     PLAN: "Follow this plan?",
     QUESTION: "The agent asks",

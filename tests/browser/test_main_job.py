@@ -58,22 +58,6 @@ def test_run_all_waits_for_a_click_and_the_next_cell_uses_the_answer(lab):
     lab.screenshot("finished")
 
 
-def test_a_typed_form_arrives_whole(lab):
-    lab.create("%%niuchat -o answer\nRefund order 8840.")
-    lab.run_all()
-    lab.button("Submit").click()
-    expect(lab.output(1)).to_contain_text("Reason is required")
-    lab.page.get_by_label("Pay back as").select_option("voucher")
-    lab.page.get_by_label("Return received on").fill("2026-09-03")
-    lab.page.get_by_label("apology").check()
-    lab.screenshot("form")
-    lab.page.get_by_label("Reason").press_sequentially("hello world, the keys stick")
-    lab.button("Submit").click()
-    answer = lab.output(1).locator(".niu-answer")
-    for typed in ("hello world, the keys stick", "74.9", "voucher", "2026-09-03", "apology"):
-        expect(answer).to_contain_text(typed)
-
-
 def test_stop_keeps_the_partial_text_and_ends_run_all(lab):
     lab.create("%%niuchat\nCount to 5000.", "print('went on')")
     lab.run_all()

@@ -1,0 +1,39 @@
+"""What the agent asked, whole, as a card and the record of it both show it."""
+
+from html import escape
+from textwrap import indent
+
+from ..core.actions import Ask
+from ..core.text import visible
+from . import markdown, wording
+from .markup import link, literal, table, tag
+
+
+def html(ask: Ask, message: str, plan_css: str) -> str:
+    shown = ""
+    for tool in ask.tools:
+        shown += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
+        shown += table(wording.value_rows(tool.input))
+    if ask.plan:
+        shown += tag("div", plan_css, markdown.render(visible(ask.plan), references=False))
+    shown += tag("div", "niu-message", literal(message))
+    if ask.url:
+        shown += tag("div", "niu-message", link(ask.url))
+    return shown + table(wording.value_rows(ask.rest, "payload"))
+
+
+def text(ask: Ask, message: str) -> str:
+    lines = []
+    for tool in ask.tools:
+        lines += [f"  {visible(tool.title)}", values(wording.value_rows(tool.input))]
+    lines += [indent(visible(said), "  ") for said in (ask.plan, message, ask.url)]
+    lines.append(values(wording.value_rows(ask.rest, "payload")))
+    return "\n".join(filter(None, lines))
+
+
+def values(rows: wording.Rows) -> str:
+    # A value's later lines are marked, so that none can pass for another field.
+    return "\n".join(
+        "    " + f"{visible(name)}: {visible(value)}".replace("\n", "\n      | ")
+        for name, value in rows
+    )

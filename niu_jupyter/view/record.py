@@ -1,0 +1,97 @@
+"""What a finished turn keeps of its cards: what was asked, and what was decided."""
+
+import json
+from dataclasses import dataclass
+
+from ..core.actions import AUTH, TOOL, Ask, Decision, Reply
+from ..core.fields import fields_of
+from ..core.secrets import masked
+from ..core.state import TurnState
+from ..core.steps import ToolCall
+from ..core.text import as_text, visible
+from . import asked, wording
+from .markup import literal, table, tag
+
+
+@dataclass(frozen=True, slots=True)
+class _Entry:
+    outcome: str
+    ask: Ask
+    answers: wording.Rows
+
+
+def html(state: TurnState, with_steps: bool = True) -> str:
+    # A quotation stands apart from the answer even where the style sheet is stripped.
+    return "".join(
+        tag(
+            "blockquote",
+            "niu-record",
+            f"<div><b>{literal(entry.outcome)}</b></div>"
+            + asked.html(entry.ask, entry.ask.message, "niu-plan")
+            + table(entry.answers),
+        )
+        for entry in _entries(state, with_steps)
+    )
+
+
+def text(state: TurnState, with_steps: bool = True) -> str:
+    blocks = []
+    for entry in _entries(state, with_steps):
+        lines = [
+            visible(entry.outcome),
+            asked.text(entry.ask, entry.ask.message),
+            asked.values(entry.answers),
+        ]
+        blocks.append("\n".join(filter(None, lines)))
+    return "\n\n".join(blocks)
+
+
+def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
+    """Nothing while the turn runs, since its cards are still there."""
+    if not state.ended or not (state.asks or state.decisions):
+        return []
+    decisions = {repr(made.ask.id): made for made in state.decisions}
+    steps = state.steps.rows if with_steps else []
+    in_steps = {_identity(call) for row in steps for call in row.tool_calls}
+    entries = []
+    for ask in state.asks or [made.ask for made in state.decisions]:
+        made = decisions.get(repr(ask.id))
+        if made is None:
+            entries.append(_Entry(f"Not decided: {ask.subject}", ask, _answers(ask, Reply(False))))
+        elif not _shown_elsewhere(ask, in_steps):
+            entries.append(_Entry(_outcome(made), ask, _answers(ask, made.reply)))
+    return entries
+
+
+def _identity(call: ToolCall) -> str:
+    return json.dumps([call.server, call.name, call.input], sort_keys=True)
+
+
+def _shown_elsewhere(ask: Ask, in_steps: set[str]) -> bool:
+    """Whether the steps and the footer already say all of it."""
+    all_in_steps = all(_identity(tool) in in_steps for tool in ask.tools)
+    return ask.kind in (TOOL, AUTH) and ask.rest is None and all_in_steps
+
+
+def _outcome(made: Decision) -> str:
+    words = str(made)
+    return words[0].upper() + words[1:]
+
+
+def _answers(ask: Ask, reply: Reply) -> wording.Rows:
+    rows = [("Feedback", reply.feedback)] if reply.feedback else []
+    fields = fields_of(ask.schema)
+    if isinstance(reply.content, str):
+        rows.append(("Answer", reply.content))
+    elif reply.content is not None:
+        for field in fields:
+            if field.name not in reply.content:
+                rows.append((field.label, "(left out)"))
+            elif field.format == "password":
+                rows.append((field.label, "(not saved)"))
+            else:
+                rows.append((field.label, as_text(reply.content[field.name]) or '""'))
+    elif fields:
+        rows.append(("Asked for", ", ".join(field.label for field in fields)))
+    # The server's text was masked as it came in, but this is the user's.
+    return [(name, masked(value)) for name, value in rows]
