@@ -1,12 +1,28 @@
-"""Holds keys so that they stay out of reprs, and takes them out of text."""
+"""Holds keys so that they stay out of reprs, and takes them out of text.
 
+A key counts however Markdown, HTML or a link spells it. So text and keys are compared bare: with
+entities and percent signs decoded, and without the marks that rendering takes away.
+"""
+
+import re
+from bisect import bisect_right
 from dataclasses import dataclass, field
+from html import unescape
 
 MASK = "[key hidden]"
 # A shorter key is a placeholder such as "test", and masking it would garble ordinary words.
 SHORTEST_MASKED = 8
+# The room that one character may take in a stream, as &#x0002d; with marks around it does.
+WIDEST_CHARACTER = 14
 
-_known: frozenset[str] = frozenset()
+_MARKS = re.compile(r"[\\*_`~\u00ad\u200b-\u200f\u2060\ufeff]+")
+_ENCODED = re.compile(r"&#?\w{1,24};|%[0-7][0-9A-Fa-f]")
+_MARKS_OR_ENCODED = re.compile(f"{_MARKS.pattern}|{_ENCODED.pattern}")
+_HALF_ENCODED = re.compile(r"(&#?\w{0,24}|%[0-7]?)\Z")
+
+# Longest first, since one key may hold another.
+_known: tuple[str, ...] = ()
+_known_bare: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,25 +30,87 @@ class Secret:
     value: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        global _known
+        global _known, _known_bare
         if len(self.value) >= SHORTEST_MASKED:
-            _known |= {self.value}
+            _known = tuple(sorted({*_known, self.value}, key=len, reverse=True))
+            _known_bare = tuple(key for key in map(_bare, _known) if len(key) >= SHORTEST_MASKED)
 
 
 def masked(text: str) -> str:
     """The text without any key that this process has been given."""
+    if not _known or len(text) < SHORTEST_MASKED:
+        return text
     for key in _known:
         text = text.replace(key, MASK)
-    return text
+    bare = _bare(text)
+    found = [key for key in _known_bare if key in bare]
+    if not found:
+        return text
+    places, kept, end = _Places(text), [], 0
+    for match in re.finditer("|".join(map(re.escape, found)), bare):
+        kept.append(text[end : places.start(match.start())])
+        end = places.end(match.end() - 1)
+    return MASK.join([*kept, text[end:]])
 
 
 def begun_key(text: str) -> int:
     """How many of the text's last characters look like the start of a key."""
-    starts = ((key, text.rfind(key[:SHORTEST_MASKED])) for key in _known)
-    return max(
-        (len(text) - at for key, at in starts if at >= 0 and key.startswith(text[at:])), default=0
-    )
+    if not _known:
+        return 0
+    text = text[-len(_known[0]) * WIDEST_CHARACTER :]
+    start = _start_of_key(text, _known)
+    bare = _bare(_HALF_ENCODED.sub("", text) if "&" in text or "%" in text else text)
+    if (bare_start := _start_of_key(bare, _known_bare)) < len(bare):
+        start = min(start, _Places(text).start(bare_start))
+    return len(text) - start
 
 
 def longest_key() -> int:
-    return max(map(len, _known), default=0)
+    """How far back a stream must look: a whole key, or as much as `begun_key` lets through."""
+    return max(len(_known[0]), SHORTEST_MASKED * WIDEST_CHARACTER) if _known else 0
+
+
+def _start_of_key(text: str, keys: tuple[str, ...]) -> int:
+    """Where the key that the text ends in starts, or else the text's length."""
+    start = len(text)
+    for key in keys:
+        head = key[:SHORTEST_MASKED]
+        at = text.find(head, max(0, len(text) - len(key)))
+        while at >= 0 and not key.startswith(text[at:]):
+            at = text.find(head, at + 1)
+        if at >= 0:
+            start = min(start, at)
+    return start
+
+
+def _bare(text: str) -> str:
+    if "&" in text or "%" in text:
+        text = _ENCODED.sub(_decoded, text)
+    return _MARKS.sub("", text)
+
+
+def _decoded(match: re.Match[str]) -> str:
+    written = match[0]
+    character = chr(int(written[1:], 16)) if written[0] == "%" else unescape(written)
+    return character if len(character) == 1 else written
+
+
+class _Places:
+    """Finds where a character of the bare text stands in the text as it was written."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._in_bare, self._in_text = [0], [0]
+        for match in _MARKS_OR_ENCODED.finditer(text):
+            length = match.start() - self._in_text[-1] + len(_bare(match[0]))
+            self._in_bare.append(self._in_bare[-1] + length)
+            self._in_text.append(match.end())
+
+    def start(self, position: int) -> int:
+        last = bisect_right(self._in_bare, position) - 1
+        return self._in_text[last] + position - self._in_bare[last]
+
+    def end(self, position: int) -> int:
+        start = self.start(position)
+        encoded = _ENCODED.match(self._text, start)
+        return encoded.end() if encoded else start + 1

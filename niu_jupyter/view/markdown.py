@@ -10,6 +10,7 @@ from markdown_it.rules_block import StateBlock
 from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 
+from ..core.secrets import masked
 from . import maths
 from .highlight import effort, highlighted
 from .markup import inert, is_safe_link, open_link
@@ -76,6 +77,10 @@ def _inline_html(text: str, env: Env) -> str:
     env["link_characters"] += sum(len(str(value)) for value in attributes)
     if env["link_characters"] > LINK_CHARACTERS:
         raise TooComplex
+    # The text was masked as it came in, but a link or a formula can still cut a key in two.
+    words = "".join(child.content for child in line.children or ())
+    if (without_keys := masked(words)) != words:
+        return inert(without_keys)
     return to_html([line])
 
 
