@@ -39,6 +39,11 @@ div.niu.niu :is(.niu-values, .niu-card table) tr:nth-child(n) :is(th, td) {
 .niu .niu-said { margin-bottom: 10px }
 div.niu blockquote.niu-prompt { margin: 2px 0; padding: 4px 10px; background: var(--wash);
   border-left: 3px solid var(--accent) }
+div.niu blockquote.niu-record { font-size: 13px; margin: 6px 0; padding: 2px 10px;
+  border-left: 3px solid var(--line) }
+.niu .niu-record .niu-message { white-space: pre-wrap }
+.niu .niu-plan :is(p, ul, ol, pre, h1, h2, h3, h4, h5, h6):nth-child(n) {
+  font-size: inherit; margin: 2px 0 }
 .niu img { max-width: 100% }
 .niu .niu-note, .niu .niu-error { font-size: 13px; margin: 6px 0; padding: 4px 10px;
   background: var(--wash); border-left: 3px solid var(--jp-warn-color1, #f57c00) }
