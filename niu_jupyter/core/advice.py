@@ -91,7 +91,15 @@ def refusal(state: TurnState) -> str:
     why = "This turn may have had effects, which a retry would repeat. Instead:"
     if not state.sent and not effects(state):
         why = "The same request would be refused again."
-    return "\n".join([why, *(f"  {command} {does}" for command, does in next_steps(state))])
+    return "\n".join([why, *as_lines(state)])
+
+
+def as_lines(state: TurnState) -> list[str]:
+    lines = []
+    for command, does in next_steps(state):
+        takes_the_line = not command.startswith("%niu ")  # a prompt runs to the end of its line
+        lines += [f"  {command}", f"    {does}"] if takes_the_line else [f"  {command} {does}"]
+    return lines
 
 
 def _go_on_command(state: TurnState) -> str:

@@ -3,13 +3,13 @@
 import asyncio
 import math
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..client.batch import Batch
 from ..client.host import Job
+from ..client.interrupts import Wakeup
 from ..client.run import Run
 from ..view import progress, saved, terminal
 from ..view.undrawable import undrawable
@@ -80,7 +80,7 @@ class Host:
         return saved.bundle(run.state)
 
     def _wait(self, job: Job) -> None:
-        changed = threading.Event()
+        changed = Wakeup()
         pause = POLL if self._tap and self._tap.must_poll else HEARTBEAT
         with self._watching(job, changed.set):
             while not self._attend(job):

@@ -2,7 +2,6 @@
 
 import sys
 import threading
-from concurrent.futures import wait
 from typing import TYPE_CHECKING, Any, Literal
 
 from ..client import loop
@@ -86,7 +85,8 @@ def release() -> None:
     views = live_views()
     for view in views:
         view.job.stop()
-    wait([view.finished for view in views])
+    for view in views:
+        view.finished.result()
     if _tap:
         _tap.remove()
     _tap = None

@@ -9,8 +9,9 @@ from ..core.validation import TYPE_WORDS
 LONGEST = 300
 
 
-def hints(field: Field) -> list[str]:
-    return [hint for hint in (field.description, _expected(field), _unfit_default(field)) if hint]
+def hints(field: Field, typed: bool = True) -> list[str]:
+    expected = _expected(field) if typed else ""
+    return [hint for hint in (field.description, expected, _unfit_default(field)) if hint]
 
 
 def _expected(field: Field) -> str:

@@ -1,8 +1,8 @@
 """The inputs of a card: a form's fields, free text, or feedback on a plan.
 
-Every input is a text box. JupyterLab runs its one-letter shortcuts, such as d d to delete the cell,
-while a menu, a checkbox or a radio button has the focus. And a date or number widget hides what was
-typed when it cannot read it.
+All that can be typed into is a text box. JupyterLab runs its one-letter shortcuts, such as d d to
+delete the cell, while a menu has the focus. And a date or number widget hides what was typed when
+it cannot read it.
 """
 
 import time
@@ -11,6 +11,7 @@ from typing import Any
 
 from ..core.forms import Field, Typed
 from ..core.text import visible
+from ..core.validation import same
 from .field_hints import hints
 from .markup import literal, tag
 from .widgets import Widget, Widgets
@@ -19,6 +20,7 @@ from .widgets import Widget, Widgets
 _LOOKALIKES = str.maketrans("<>&$\\", "\uff1c\uff1e\uff06\uff04\uff3c")
 _MARKUP = frozenset('<>"')
 LONGEST_ON_ONE_LINE = 60
+MOST_CHECKBOXES = 30
 
 
 class Form:
@@ -38,6 +40,37 @@ class Form:
 
     def add(self, field: Field) -> None:
         label = f"{field.label} *" if field.required else field.label
+        ticked = True
+        if field.kind == "boolean" and field.default is not None:
+            box = self._input("Checkbox", field.label, value=field.default, indent=False)
+            self._readers[field.name] = lambda: box.value
+        elif field.kind == "choices" and len(field.options) <= MOST_CHECKBOXES:
+            self._add_checkboxes(field, label)
+        else:
+            ticked = False
+            self._add_typed(field, label)
+        if hint := tag("small", "niu-dim", literal(" · ".join(hints(field, typed=not ticked)))):
+            self.children.append(self._widgets.html(f"<div>{hint}</div>"))
+
+    def _add_checkboxes(self, field: Field, label: str) -> None:
+        self.children.append(self._widgets.html(tag("div", "niu-group", literal(label))))
+        default = field.default if isinstance(field.default, list) else []
+        values = [value for _, value in field.options]
+        at_first = [any(same(value, each) for each in default) for value in values]
+        boxes = [
+            self._input("Checkbox", name, "niu-option", value=ticked, indent=False)
+            for (name, _), ticked in zip(field.options, at_first, strict=True)
+        ]
+
+        def read() -> Any:
+            if [box.value for box in boxes] == at_first:
+                return Typed(field.default_text)
+            chosen = [value for box, value in zip(boxes, values, strict=True) if box.value]
+            return chosen or Typed("")
+
+        self._readers[field.name] = read
+
+    def _add_typed(self, field: Field, label: str) -> None:
         # The default is sent unless it is changed, so nothing in it may be hidden.
         shown = visible(field.default_text)
         if field.options:
@@ -51,12 +84,13 @@ class Form:
         self._readers[field.name] = lambda: Typed(
             field.default_text if box.value == shown else box.value
         )
-        if hint := tag("small", "niu-dim", literal(" · ".join(hints(field)))):
-            self.children.append(self._widgets.html(f"<div>{hint}</div>"))
 
-    def _input(self, kind: str, label: str, **traits: Any) -> Widget:
+    def _input(self, kind: str, label: str, *css: str, **traits: Any) -> Widget:
         description = visible(label).translate(_LOOKALIKES)
-        widget = self._widgets.make(kind, "niu-input", description=description, **traits)
+        if kind != "Checkbox":
+            # The whole text comes when the box is left, and so before the click that left it.
+            traits["continuous_update"] = False
+        widget = self._widgets.make(kind, "niu-input", *css, description=description, **traits)
         widget.observe(self._edited, "value")
         self.children.append(widget)
         self.inputs.append(widget)

@@ -8,6 +8,7 @@ from contextvars import copy_context
 
 from ..client import loop
 from ..client.host import Job
+from ..client.interrupts import Finish
 from ..client.run import Run
 from ..core.errors import described
 from . import parts, saved, severed
@@ -35,7 +36,7 @@ class Live(ABC):
         self.keeps_widgets = False  # its place on the page cannot take static output
         self.in_background = False
         self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
-        self.finished: Future[None] = Future()
+        self.finished: Future[None] = Finish()
         self._from_earlier = self._failed_to_paint = False
         self._context = copy_context()
         self._widgets = widgets = Widgets()
@@ -168,5 +169,4 @@ class LiveDecisions(Live):
         self._cards.paint([self._run])
 
     def _bundle(self) -> Bundle:
-        state = self._run.state
-        return saved.page(parts.decisions(state), " · ".join(map(str, state.decisions)))
+        return saved.decisions(self._run.state)

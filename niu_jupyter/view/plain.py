@@ -1,11 +1,12 @@
 """A turn as text, for terminals and for the text/plain half of saved output."""
 
+from ..core import advice
 from ..core.actions import Ask
 from ..core.events import Image
 from ..core.state import TurnState
 from ..core.steps import Step
 from ..core.text import printable, visible
-from . import advice, asked, record, wording
+from . import asked, record, wording
 
 
 def turn(state: TurnState) -> str:
@@ -33,7 +34,7 @@ def closing(state: TurnState) -> str:
         lines.append(f"✗ {error}")
         lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
         lines += [f"  request id {error.request_id}"] if error.request_id else []
-    lines += [f"  {command} {does}" for command, does in advice.next_steps(state)]
+    lines += advice.as_lines(state)
     lines.append(wording.empty_answer(state))
     lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state)))
     return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))

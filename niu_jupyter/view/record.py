@@ -34,9 +34,9 @@ def html(state: TurnState, with_steps: bool = True) -> str:
     )
 
 
-def text(state: TurnState, with_steps: bool = True) -> str:
+def text(state: TurnState) -> str:
     blocks = []
-    for entry in _entries(state, with_steps):
+    for entry in _entries(state, with_steps=True):
         lines = [
             visible(entry.outcome),
             asked.text(entry.ask, entry.ask.message),
@@ -79,7 +79,7 @@ def _outcome(made: Decision) -> str:
 
 
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
-    rows = [("Feedback", reply.feedback)] if reply.feedback else []
+    rows = [("Feedback", as_text(reply.feedback))] if reply.feedback else []
     fields = fields_of(ask.schema)
     if isinstance(reply.content, str):
         rows.append(("Answer", reply.content))

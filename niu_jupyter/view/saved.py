@@ -22,7 +22,7 @@ def bundle(state: TurnState) -> dict[str, str]:
 def decisions(state: TurnState) -> dict[str, str]:
     """The output of a turn that was asked from Python, whose steps and answer are not shown."""
     made = " · ".join(visible(str(decision)) for decision in state.decisions)
-    text = "\n\n".join(filter(None, [record.text(state, with_steps=False), made]))
+    text = "\n\n".join(filter(None, [record.text(state), made]))
     return page(parts.decisions(state), text)
 
 

@@ -92,7 +92,6 @@ _LIVE = """
   white-space: normal; line-height: 1.7 }
 .niu-live .niu-input.widget-checkbox > .widget-label:first-child { display: none }
 .niu-live .niu-input.niu-option { margin: 0 0 0 14px }
-.niu-live .niu-input > select { min-height: 28px }
 .niu-live .niu-group { font-size: 13px; margin-top: 8px }
 .niu-live .niu-severed { display: none }
 .niu-live.jupyter-widgets-disconnected .niu-severed { display: block }

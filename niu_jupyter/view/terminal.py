@@ -90,7 +90,7 @@ def ask_person(run: Run, pending: Pending) -> None:
 def _reply(run: Run, pending: Pending) -> Reply:
     kind = pending.ask.kind
     if kind == AUTH:
-        input_while_open("Press Enter to cancel: ", run, pending)
+        input_while_open("Press Enter to cancel, unless the turn has gone on: ", run, pending)
         return Reply(False)
     if pending.takes_free_text:
         text = input("Your answer (empty to decline): ")

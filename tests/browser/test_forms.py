@@ -6,14 +6,8 @@ from tests.support.scripted import KEY, START, action, completed
 REFUND = "%%niuchat -o answer\nRefund order 8840."
 
 
-def click(lab, target):
-    target.scroll_into_view_if_needed()
-    box = target.bounding_box()
-    lab.page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)
-
-
 def retype(lab, label, text):
-    click(lab, lab.page.locator(".niu-live").get_by_label(label))
+    lab.click(lab.page.locator(".niu-live").get_by_label(label))
     lab.page.keyboard.press("Control+a")
     lab.page.keyboard.press("Backspace")
     lab.page.keyboard.type(text)
@@ -22,17 +16,17 @@ def retype(lab, label, text):
 def test_a_typed_form_arrives_whole(lab):
     lab.create(REFUND)
     lab.run_all()
-    click(lab, lab.button("Submit"))
+    lab.click(lab.button("Submit"))
     expect(lab.output(1)).to_contain_text("Reason is required")
     retype(lab, "Pay back as", "voucher")
-    retype(lab, "Also", "apology")
+    lab.click(lab.page.get_by_label("apology"))
     retype(lab, "Return received on", "09/31/2026")
-    click(lab, lab.button("Submit"))
+    lab.click(lab.button("Submit"))
     expect(lab.output(1)).to_contain_text("Return received on must be a real date")
     lab.screenshot("form")
     retype(lab, "Return received on", "2026-09-03")
     retype(lab, "Reason", "hello world, the keys stick")
-    click(lab, lab.button("Submit"))
+    lab.click(lab.button("Submit"))
     answer = lab.output(1).locator(".niu-answer")
     for typed in ("hello world, the keys stick", "74.9", "voucher", "2026-09-03", "apology"):
         expect(answer).to_contain_text(typed)
@@ -41,9 +35,9 @@ def test_a_typed_form_arrives_whole(lab):
 def test_typing_in_any_field_runs_no_shortcut(lab):
     lab.create(REFUND)
     lab.run_all()
-    click(lab, lab.page.get_by_label("Reason"))
-    inputs = lab.output(1).locator("input, select, textarea")
-    expect(inputs).to_have_count(6)
+    lab.click(lab.page.get_by_label("Reason"))
+    inputs = lab.output(1).locator("input:not([type=checkbox]), select, textarea")
+    expect(inputs).to_have_count(4)
     for box in inputs.all():
         lab.page.keyboard.type("ddaxmb")
         expect(box).to_have_value("ddaxmb")
@@ -67,11 +61,11 @@ def test_a_saved_notebook_shows_what_was_asked_and_sent(lab, server):
     lab.create(connect, "%%niuchat\nGo")
     lab.run_all()
     retype(lab, "Feedback", "Only the late ones")
-    click(lab, lab.button("Approve"))
-    expect(lab.page.get_by_label("Tags")).to_have_value("a")
+    lab.click(lab.button("Approve"))
+    expect(lab.page.get_by_label("a", exact=True)).to_be_checked()
     retype(lab, "Note", "")
-    retype(lab, "Tags", "")
-    click(lab, lab.button("Submit"))
+    lab.click(lab.page.get_by_label("a", exact=True))
+    lab.click(lab.button("Submit"))
     expect(lab.output(2).locator(".niu-record")).to_have_count(2)
     [sent] = [request.json for request in server.requests if "elicitation" in request.path]
     assert sent["content"] == {"note": "", "tags": []}

@@ -51,6 +51,8 @@ def test_the_first_tutorial_with_the_mouse_alone(lab):
     decide(lab, "Approve")
     expect(answer).to_contain_text("I have written")
     expect(answer.locator(OPEN_CARD)).to_have_count(1)
+    expect(answer.locator(OPEN_CARD)).to_contain_text("already approved in this chat")
+    answer.locator(OPEN_CARD).scroll_into_view_if_needed()
     lab.screenshot("run-all-again-second-card")
 
     for _ in range(2):

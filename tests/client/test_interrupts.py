@@ -63,9 +63,7 @@ class Interrupter:
         # A generator that is closed early is finalised too.
         if any(each.f_code.co_name in ("<genexpr>", "_remove", "remove") for each in stack):
             return True
-        reads_settings = names[-1].endswith(("config.py", "config_file.py", "profile.py"))
-        host_event = names[-1].endswith("notebook/host.py") and names[0].endswith("threading.py")
-        return reads_settings or host_event
+        return names[-1].endswith(("config.py", "config_file.py", "profile.py"))
 
 
 @pytest.mark.parametrize("head_start", [0, 0.02])

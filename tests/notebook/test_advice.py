@@ -13,7 +13,7 @@ FAULTS = [
     *(f"{fault} after the mail" for fault in MIDWAY),
     *("persistence_failed", "outcome_unknown", "idempotency_outcome_unknown"),
 ]
-COMMAND = re.compile(r"(?m)^  (%niuchat .* done\.|%niu \w+(?: --force)?) ")
+COMMAND = re.compile(r"(?m)^  (%niuchat .* done\.|%niu \w+(?: --force)?)(?: |$)")
 
 
 def follow(kernel, advice):

@@ -4,13 +4,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from niu_jupyter.core import forms
+from niu_jupyter.core import advice, forms
 from niu_jupyter.core.actions import Ask, Decision, Reply
 from niu_jupyter.core.errors import ServiceError
 from niu_jupyter.core.events import Ended, Image, Message
 from niu_jupyter.core.state import TurnState
 from niu_jupyter.core.steps import Step, ToolCall
-from niu_jupyter.view import advice, conversation, markdown, markup, parts, plain, saved, typed_form
+from niu_jupyter.view import conversation, markdown, markup, parts, plain, saved, typed_form
 from niu_jupyter.view.form import Form
 from niu_jupyter.view.terminal import Transcript
 from niu_jupyter.view.widgets import Widgets

@@ -82,14 +82,14 @@ def test_a_default_that_does_not_fit_is_named_and_not_filled_in():
 def test_defaults_are_shown_kept_and_emptied_alike_on_a_card_and_at_a_prompt():
     fields = forms.fields_of({"properties": DEFAULTS})
     form = drawn(fields)
-    assert [box.value for box in form.inputs] == ["Hi⟨U+200B⟩", "a, b", "yes"]
+    assert [box.value for box in form.inputs] == ["Hi⟨U+200B⟩", True, True, True]
     for answers in (form.values(), typed(fields, "", "", "")):
         kept = {name: spec["default"] for name, spec in DEFAULTS.items()}
         assert forms.check(fields, answers) == (kept, [])
     for box in form.inputs:
-        box.value = ""
-    for answers in (form.values(), typed(fields, '""', '""', '""')):
-        assert forms.check(fields, answers) == ({"note": "", "tags": [], "urgent": None}, [])
+        box.value = type(box.value)()
+    for answers, urgent in ((form.values(), False), (typed(fields, '""', '""', '""'), None)):
+        assert forms.check(fields, answers) == ({"note": "", "tags": [], "urgent": urgent}, [])
 
 
 def test_a_prompt_asks_again_for_what_cannot_be_empty(capsys):

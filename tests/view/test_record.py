@@ -1,11 +1,12 @@
 import pytest
 
+from niu_jupyter.core import advice
 from niu_jupyter.core.actions import Ask, Decision, Reply
 from niu_jupyter.core.events import Ended
 from niu_jupyter.core.secrets import Secret
 from niu_jupyter.core.state import TurnState
 from niu_jupyter.core.steps import Step, ToolCall
-from niu_jupyter.view import advice, parts, plain, saved
+from niu_jupyter.view import parts, plain, saved
 from tests.support.kernel import text_of
 from tests.support.scripted import KEY
 
@@ -49,7 +50,8 @@ def test_a_finished_turn_shows_what_was_asked_and_decided(output, ask, reply, ke
 def test_a_tool_is_recorded_only_where_no_step_shows_its_input():
     state = turn(TOOL, Reply(True), Step("k", tool_calls=(MAIL,)))
     assert not any("Approved" in half for half in halves(saved.bundle(state)))
-    assert all("the end" in half for half in halves(saved.decisions(state)))
+    html, text = halves(saved.decisions(state))
+    assert ("the end" in html, text) == (True, "approved gmail_send")
     other = ToolCall("1", "gmail_send", "gmail", {"body": "something else"})
     state = turn(TOOL, Reply(True), Step("k", tool_calls=(other,)))
     assert all("the end" in half for half in halves(saved.bundle(state)))
