@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextvars import copy_context
 from functools import partial
 from typing import Any
+from uuid import uuid4
 
 import ipywidgets
 
@@ -18,17 +19,17 @@ class Widgets:
         self._all: list[Widget] = []
         self._styles: dict[type, Widget] = {}
         # Each layout and style is a widget with its own messages, so they are shared.
-        self._layout = self._keep(ipywidgets.Layout())
+        self._layout = self._open(ipywidgets.Layout)
 
     def make(self, kind: str, *css: str, **traits: Any) -> Widget:
         widget_type = getattr(ipywidgets, kind)
         if style_trait := getattr(widget_type, "style", None):
             style = style_trait.klass
             if style not in self._styles:
-                self._styles[style] = self._keep(style())
+                self._styles[style] = self._open(style)
             traits["style"] = self._styles[style]
-        widget = widget_type(layout=self._layout, _dom_classes=css, **traits)
-        return self._keep(widget, len(traits.get("value", "")) if "HTML" in kind else 0)
+        size = len(traits.get("value", "")) if "HTML" in kind else 0
+        return self._open(widget_type, size, layout=self._layout, _dom_classes=css, **traits)
 
     def html(self, value: str = "", *css: str, maths: bool = False) -> Widget:
         return self.make("HTMLMath" if maths else "HTML", "niu-html", *css, value=value)
@@ -55,9 +56,9 @@ class Widgets:
                 clock.eventually(partial(_close, widget), context)
         self._all.clear()
 
-    def _keep(self, widget: Widget, size: int = 0) -> Widget:
-        self._all.append(widget)
-        open_ids.add(widget.model_id)
+    def _open(self, kind: Callable[..., Widget], size: int = 0, **traits: Any) -> Widget:
+        open_ids.add(model_id := uuid4().hex)  # the tap knows it before the page does
+        self._all.append(widget := kind(model_id=model_id, **traits))
         clock.charge(size)
         return widget
 
