@@ -6,6 +6,7 @@ from bisect import bisect
 from statistics import fmean, median
 
 from .rig import PATIENCE, Metered, ask, server_log, warm_kernel
+from .server import ECHOED_KEY
 
 BURST = json.dumps({"size": 32_000, "step": 4})
 OTHERS = """
@@ -64,6 +65,27 @@ def growth():
                 f"60 kB against 6 kB, paced: {shape}",
                 f"{ratios} ({size / 1e6:.1f} MB, {cpu:.1f} s)",
             )
+
+
+def scaling():
+    cases = (
+        ("keys", 2_000, "keys that are split across deltas"),
+        ("rewrites", 1_000, "rewrites of 10 kB"),
+        ("actions", 200, "approvals in a turn"),
+        ("calls", 2_000, "calls in one step, each updated once"),
+    )
+    kept = "sum(len(event.text) for event in turn if event.type == 'delta')"
+    with warm_kernel() as kernel:
+        kernel.measure(f"import os; os.environ['NIU_API_KEY'] = {ECHOED_KEY!r}")
+        for name, number, words in cases:
+            costs = []
+            for job in ({name: number}, {name: number * 10}):
+                cell = ask("--new -o turn --allow gmail_send", size=4, **job)
+                _, size, cpu = kernel.measure(cell)
+                costs.append((cpu, size, kernel.value(kept)))
+            cpu, size, text = (large / small for small, large in zip(*costs, strict=True))
+            ratios = f"{cpu:.1f} times the CPU, {size:.1f} the bytes, {text:.1f} the text kept"
+            yield f"{number * 10:,} {words}, against a tenth", f"{ratios} ({costs[1][0]:.1f} s)"
 
 
 def messages():

@@ -12,6 +12,8 @@ from uuid import uuid4
 
 from .texts import answer
 
+ECHOED_KEY = "sk-benchmark-0123456789"
+
 log = {"sent": [], "decided": [], "turn_seconds": []}
 decisions = {}
 message_ids = count(1)
@@ -36,6 +38,14 @@ async def paced(items, rate):
         yield item
 
 
+def odd_deltas(job):
+    for _ in range(job.get("keys", 0)):
+        yield event("delta", text=f"The key is {ECHOED_KEY[:5]}")
+        yield event("delta", text=f"{ECHOED_KEY[5:]}.\n\n")
+    for _ in range(job.get("rewrites", 0)):
+        yield event("delta", text="word " * 2_000, replace=True)
+
+
 async def niu_turn(job):
     began, said = time.monotonic(), []
     yield event("start", message_id=next(message_ids))
@@ -48,6 +58,12 @@ async def niu_turn(job):
         }
         status = ("running", "completed")[number % 2]
         yield event("step", steps=[{"key": "search", "status": status, "tool_calls": [call]}])
+    for text in odd_deltas(job):
+        yield text
+    if calls := [{"tool_use_id": f"t{n}", "name": "search"} for n in range(job.get("calls", 0))]:
+        yield event("step", steps=[{"key": "many", "status": "running", "tool_calls": calls}])
+        for call in calls:
+            yield event("step", steps=[{"key": "many", "tool_calls": [{**call, "input": "news"}]}])
     for _ in range(job.get("actions", 0)):
         decided = decisions[action_id := uuid4().hex] = asyncio.Event()
         tools = [{"name": "gmail_send", "input": {"to": "a@example.com"}}]

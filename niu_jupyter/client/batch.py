@@ -9,12 +9,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ..core.errors import UsageError
-from ..core.secrets import Secret
 from ..core.text import one_line
-from . import config, host, loop
-from .chat import Chat, rules
-from .connection import connect
+from . import arguments, host, loop
+from .chat import Chat, connection_to, rules
 from .delivery import deliver
 from .dialect import Request
 from .interrupts import Finish
@@ -40,24 +37,21 @@ def ask_many(
     agent: str | None = None,
 ) -> list[Turn]:
     """One turn for each prompt, in order. Failed and stopped ones are there too: see `status`."""
-    key = Secret(api_key.strip()) if api_key else None
+    key = arguments.secret(api_key)
     del api_key  # a verbose traceback prints a frame's arguments
-    if isinstance(prompts, str | Mapping) or hasattr(prompts, "columns"):
-        raise UsageError("ask_many takes a list or one column of prompts, such as df['question'].")
-    if not hasattr(concurrency, "__index__") or concurrency < 1:
-        raise UsageError("concurrency must be a whole number, 1 or more.")
-    connection = connect(
-        config.resolve(profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent)
+    prompts, concurrency = arguments.prompts(prompts), arguments.count("concurrency", concurrency)
+    mode, metadata = (
+        arguments.text("permission_mode", permission_mode),
+        arguments.metadata(metadata),
     )
     policy, turns = rules(allow, allow_unattended, on_action), []
+    connection = connection_to(profile, base_url, key, protocol, agent)
     for position, prompt in enumerate(prompts):
-        if not isinstance(prompt, str) or not prompt.strip():
-            raise UsageError(f"Prompt {position} is empty or not text, so nothing was sent.")
-        request = Request(prompt, permission_mode, dict(metadata or {}))
+        request = Request(prompt, mode, metadata)
         turns.append(Chat._of(connection.conversation(None))._prepare(request, policy))
         turns[-1]._run.label = f"prompt {position}: {one_line(turns[-1].prompt, 80)}"
     if turns:
-        _run_to_its_end(Batch([turn._run for turn in turns], int(concurrency)))
+        _run_to_its_end(Batch([turn._run for turn in turns], concurrency))
     return turns
 
 
@@ -75,7 +69,7 @@ class Batch:
     def __init__(self, runs: list[Run], concurrency: int) -> None:
         self.all = runs
         self.outcomes: Counter[str] = Counter()
-        self.throttle = Throttle(concurrency)
+        self.throttle = Throttle(min(concurrency, len(runs)))
         self.finished: Future[None] = Finish()
         self.watchers: tuple[Watcher, ...] = ()
         self.stopping = False

@@ -1,7 +1,5 @@
 """The public face of one conversation."""
 
-import inspect
-import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -12,8 +10,8 @@ from ..core.errors import UsageError
 from ..core.events import Message
 from ..core.secrets import Secret, masked
 from ..core.text import join_surrogates
-from . import config, loop
-from .connection import Conversation, connect
+from . import arguments, config, loop
+from .connection import Connection, Conversation, connect
 from .dialect import Request
 from .policy import Decider, Policy
 from .run import Run
@@ -33,12 +31,10 @@ class Chat:
         protocol: str | None = None,
         agent: str | None = None,
     ) -> None:
-        key = Secret(api_key.strip()) if api_key else None
+        key = arguments.secret(api_key)
         del api_key  # a verbose traceback prints a frame's arguments
-        chosen = config.resolve(
-            profile, base_url=base_url, api_key=key, protocol=protocol, agent=agent
-        )
-        self._join(connect(chosen).conversation(None if id is None else str(id)))
+        chat_id = arguments.chat_id(id)
+        self._join(connection_to(profile, base_url, key, protocol, agent).conversation(chat_id))
 
     @classmethod
     def _of(cls, conversation: Conversation) -> "Chat":
@@ -69,23 +65,24 @@ class Chat:
         stream: bool = True,
     ) -> Turn:
         """Send a prompt. A turn that fails is returned too: see its `status` and `error`."""
-        request = Request(prompt, permission_mode, dict(metadata or {}), stream, key)
+        request = Request(
+            prompt,
+            arguments.text("permission_mode", permission_mode),
+            arguments.metadata(metadata),
+            arguments.switch("stream", stream),
+            key,
+        )
+        wait = arguments.switch("wait", wait)
         return self._prepare(request, rules(allow, allow_unattended, on_action))._start(wait)
 
     def _prepare(self, request: Request, policy: Policy) -> Turn:
         """A turn that has been checked but not sent."""
         if not isinstance(request.prompt, str) or not request.prompt.strip():
             raise UsageError("The prompt is empty, or not text. Write what to ask.")
-        if request.chosen_key is not None and not str(request.chosen_key).strip():
-            raise UsageError("The key is empty. Give one, or leave it out.")
-        try:
-            metadata = json.loads(json.dumps(request.metadata, allow_nan=False))
-        except (TypeError, ValueError) as error:
-            raise UsageError(f"The metadata must be JSON. {error}.") from None
         dialect = self._conversation.connection.dialect
         if not dialect.tracks_turns:
             _refuse_sse_options(request, policy)
-        elif (spare := dialect.wire.key_fields[1]) in metadata:
+        elif (spare := dialect.wire.key_fields[1]) in request.metadata:
             raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
         if not request.stream and policy != Policy():
             raise UsageError(
@@ -95,8 +92,7 @@ class Chat:
         request = replace(
             request,
             prompt=masked(join_surrogates(request.prompt)),
-            metadata=metadata,
-            chosen_key=None if request.chosen_key is None else str(request.chosen_key),
+            chosen_key=arguments.key(request.chosen_key),
         )
         return Turn(self, Run(self._conversation, request, policy))
 
@@ -128,28 +124,28 @@ class Chat:
 def rules(
     allow: str | Iterable[str], allow_unattended: str | Iterable[str], on_action: Decider | None
 ) -> Policy:
-    if on_action is not None and (
-        not callable(on_action) or inspect.iscoroutinefunction(on_action)
-    ):
-        raise UsageError("on_action must be a plain function that takes an Action.")
-    return Policy(_tool_names(allow), _tool_names(allow_unattended), on_action)
+    return Policy(
+        arguments.tool_names("allow", allow),
+        arguments.tool_names("allow_unattended", allow_unattended),
+        arguments.function("on_action", on_action),
+    )
+
+
+def connection_to(
+    profile: object, base_url: object, key: Secret | None, protocol: object, agent: object
+) -> Connection:
+    chosen = config.resolve(
+        arguments.text("profile", profile),
+        base_url=arguments.text("base_url", base_url),
+        api_key=key,
+        protocol=arguments.text("protocol", protocol),
+        agent=arguments.text("agent", agent),
+    )
+    return connect(chosen)
 
 
 def _word(text: str) -> str:
     return re.sub(r"[^\w (),.-]", "?", text)
-
-
-def _tool_names(names: str | Iterable[str]) -> frozenset[str]:
-    if isinstance(names, str):
-        names = names.split(",")
-    # Iterating over a dict or a frame gives its names, whatever it says about each.
-    if isinstance(names, Iterable) and not (
-        isinstance(names, Mapping) or hasattr(names, "columns")
-    ):
-        listed = list(names)
-        if all(isinstance(name, str) for name in listed):
-            return frozenset(name.strip() for name in listed) - {""}
-    raise UsageError("allow and allow_unattended take only tool names, such as ['gmail_send'].")
 
 
 def _refuse_sse_options(request: Request, policy: Policy) -> None:

@@ -9,9 +9,7 @@ from uuid import uuid4
 from ..core import limits
 from ..core.actions import Ask, Reply
 from ..core.errors import UsageError
-from ..core.events import Delta, Ended, Event, Message, MessageId
-from ..core.secrets import begun_key, longest_key, masked
-from ..core.text import join_surrogates
+from ..core.events import Ended, Event, Message, MessageId
 from . import payloads
 from .http import Http
 
@@ -100,34 +98,3 @@ class Dialect(ABC):
             created_at=payloads.text(self.wire.get(row, "created_at")) or None,
             usage=payloads.mapping(row.get("usage")),
         )
-
-
-class DeltaMender:
-    """Repairs what a cut between two deltas can break: an emoji, or the masking of a key."""
-
-    def __init__(self) -> None:
-        self._fragments: list[str] = []
-        self._half = self._held = ""
-        self._tail = ""
-        self._reach = longest_key()
-
-    def delta(self, text: str, replace: bool = False) -> Delta:
-        if replace:
-            self._fragments, self._half, self._held, self._tail = [], "", "", ""
-        if self._half or not text.isascii():
-            text, self._half = self._half + text, ""
-            if "\ud800" <= text[-1] <= "\udbff":
-                text, self._half = text[:-1], text[-1]
-            text = join_surrogates(text)
-        if self._reach:
-            text = masked(self._held + text)
-            # Printed text cannot be taken back, so what may become a key waits for the next delta.
-            clear = max(0, len(text) - begun_key(self._tail + text))
-            text, self._held = text[:clear], text[clear:]
-            self._fragments.append(text)
-            seam = self._tail + text
-            if masked(seam) != seam:
-                text = seam = masked("".join(self._fragments))
-                self._fragments, replace = [text], True
-            self._tail = seam[-self._reach :]
-        return Delta(text, replace)

@@ -8,8 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from functools import partial
 from http.cookiejar import CookieJar
 from typing import Any
-from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import httpx
 
@@ -18,6 +16,7 @@ from ..core.errors import ConfigError
 from . import http_errors, payloads
 from .lanes import KEEP_ALIVE, Lanes
 from .profile import Profile, is_loopback
+from .proxies import proxy_for
 
 
 class Http:
@@ -25,7 +24,7 @@ class Http:
         self.profile = profile
         self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
         self._local = is_loopback(profile.base_url)
-        self._proxy = None if self._local else _proxy_for(profile.base_url)
+        self._proxy = None if self._local else proxy_for(profile.base_url)
         make_client = partial(
             httpx.AsyncClient,
             verify=_tls(profile),
@@ -39,8 +38,9 @@ class Http:
             self._lanes = Lanes(make_client)
         except (ImportError, ValueError, httpx.InvalidURL):
             raise ConfigError(
-                "The proxy in the environment cannot be used. Check HTTPS_PROXY and ALL_PROXY; "
-                "SOCKS needs: pip install 'httpx[socks]'."
+                "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must start "
+                "with http://, https:// or socks5://, and SOCKS needs: pip install 'httpx[socks]'. "
+                "Or list the server in NO_PROXY."
             ) from None
 
     async def close(self) -> None:
@@ -147,14 +147,6 @@ async def _read(response: httpx.Response, limit: int) -> bytes:
     return bytes(body)
 
 
-def _proxy_for(address: str) -> str | None:
-    parts, proxies = urlsplit(address), getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(parts.netloc):
-        return None
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
 def _tls(profile: Profile) -> ssl.SSLContext:
     if profile.base_url.startswith("http:"):
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so no certificates are loaded
@@ -165,5 +157,5 @@ def _tls(profile: Profile) -> ssl.SSLContext:
     except OSError as error:
         name = profile.ca_bundle or "in SSL_CERT_FILE"
         raise ConfigError(
-            f"The CA bundle {name} cannot be read ({error.strerror}). Name a PEM file."
+            f"The CA bundle {name} cannot be read ({error.strerror}). Name a PEM file, or none."
         ) from None

@@ -46,6 +46,8 @@ class Ndjson(Dialect):
             if request.stream and error.code in http_errors.BROKEN_OFF:
                 raise lines.no_answer(f"{error.message} {error.advice}".strip(), cut=True) from None
             raise
+        finally:
+            lines.close()
 
 
 async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
@@ -55,25 +57,25 @@ async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             line, unfinished, count = unfinished + end, bytearray(), count + 1
-            if ended := _take(line, lines):
+            if (parsed := _parse(line)) is not None and (ended := lines.take(parsed)):
                 return ended
             if count % EVENTS_PER_SLICE == 0:
                 await asyncio.sleep(0)
         unfinished += rest
         _check_size(unfinished)
     try:
-        ended = _take(unfinished, lines)
+        last = _parse(unfinished)
     except ServiceError:
-        ended = None  # half a line is a cut, not a malformed one
-    if not ended:
+        last = None  # half a line is a cut, not a malformed one
+    if not (last and (ended := lines.take(last))):
         raise http_errors.ended_early()
     return ended
 
 
-def _take(line: bytearray, lines: Lines) -> Ended | None:
+def _parse(line: bytearray) -> dict[str, Any] | None:
     _check_size(line)
     text = line.decode("utf-8-sig", "replace").strip()
-    return lines.take(payloads.mapping(payloads.parse(text, "A line"))) if text else None
+    return payloads.mapping(payloads.parse(text, "A line")) if text else None
 
 
 def _check_size(line: bytearray) -> None:

@@ -7,11 +7,12 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import ServiceError
-from ..core.events import Ended, Image, Started, Steps
+from ..core.events import Ended, Image, Notice, Started, Steps
 from ..core.steps import Step, ToolCall
 from ..core.text import one_line
-from .dialect import DeltaMender, Emit
-from .payloads import cleaned, identifier, mapping, records, text, unreadable
+from .deltas import DeltaMender
+from .dialect import Emit
+from .payloads import cleaned, identifier, mapping, misshapen, records, text, unreadable
 from .profile import Profile
 
 # A step carries its whole text, so reasoning is reported only when it has grown by this factor.
@@ -44,7 +45,7 @@ class Lines:
         self._thought_length = self._reported_length = 0
         self._thought_began = 0.0
         self._open_calls: dict[str, tuple[ToolCall, float]] = {}
-        self._calls = 0
+        self._calls, self._pictured = 0, False
         self._understood: bool | None = None  # None before the first line
 
     def take(self, line: dict[str, Any]) -> Ended | None:
@@ -82,6 +83,10 @@ class Lines:
                 return Ended("failed", error=self.no_answer(f"{said or 'The agent failed'}."))
         return None
 
+    def close(self) -> None:
+        if rest := self._mender.rest():
+            self._emit(rest)
+
     def whole_reply(self, reply: dict[str, Any]) -> Ended:
         if not isinstance(self._get(reply, "messages"), list):
             raise unreadable("The reply holds no messages.", "Check read.messages in the profile.")
@@ -101,13 +106,17 @@ class Lines:
         self._emit(Started(chat_id=text(identifier(self._get(line, "chat_id"))) or None))
 
     def _write(self, words: Any) -> None:
-        if isinstance(words, str) and words:
+        if not isinstance(words, str):
+            raise misshapen("A delta line", "has no text", "read.delta")
+        if words:
             if self._new_message and self._last_text and not self._last_text.endswith("\n\n"):
                 words = "\n\n" + words
             self._last_text, self._new_message = words, False
             self._emit(self._mender.delta(words))
 
     def _think(self, words: Any) -> None:
+        if not isinstance(words, str):
+            self._leave_out("thinking", "text")
         if not isinstance(words, str) or not words:
             return
         if not self._thought:
@@ -123,6 +132,11 @@ class Lines:
         if self._thought_length > self._reported_length * REASONING_GROWTH:
             self._reported_length = self._thought_length
             self._report_thought("running", None)
+
+    def _leave_out(self, kind: str, lack: str) -> None:
+        """For what is only beside the answer, and not worth losing that for."""
+        said = f"A line of the type {kind} had no {lack}, and is left out. Check read.{kind}."
+        self._emit(Notice(kind, said))
 
     def _end_thought(self) -> None:
         if self._thought:
@@ -157,15 +171,24 @@ class Lines:
             url = f"{self._profile.base_url.partition(':')[0]}://{self._profile.host}{url}"
         if url:
             self._emit(Image(url, self._profile.trusts_image(url)))
+            self._pictured = True
+        else:
+            self._leave_out("image", "address")
 
     def _done(self, line: dict[str, Any]) -> Ended:
         def role(row: dict[str, Any]) -> str:
             return text(self._get(row, "role")).lower()
 
-        rows = reversed(records(self._get(line, "messages")))
+        messages, streamed = self._get(line, "messages"), self._mender.has_text or self._pictured
+        if not (isinstance(messages, list) or (messages is None and streamed)):
+            raise misshapen("The done line", "has no list of messages", "read.messages")
+        rows = reversed(records(messages))
         since_prompt = list(takewhile(lambda row: role(row) != "user", rows))[::-1]
         answers = [row for row in since_prompt if role(row) not in ("tool", "system")]
-        contents = [text(c) for row in answers if (c := self._get(row, "content")) is not None]
+        contents = [c for row in answers if (c := self._get(row, "content")) is not None]
+        unread = answers and not contents and not streamed
+        if unread or not all(isinstance(content, str) for content in contents):
+            raise misshapen("The final message", "has no text", "read.content")
         last = answers[-1] if answers else {}
         return Ended(
             "completed",

@@ -38,6 +38,13 @@ def unreadable(message: str, advice: str = "") -> ServiceError:
     return ServiceError("bad_reply", message, advice or "Run %niu doctor to check the settings.")
 
 
+def misshapen(what: str, lack: str, setting: str = "") -> ServiceError:
+    """For a known event that is not as documented. The turn may be going on."""
+    error = unreadable(f"{what} {lack}.", f"Check {setting} in the profile." if setting else "")
+    error.next_step = "cancel"
+    return error
+
+
 def mapping(value: Any) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 

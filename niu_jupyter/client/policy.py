@@ -40,6 +40,7 @@ async def screen(run: "Run", pending: Pending) -> None:
         await approvals.recall(chat_id, ask)
         if pending.stage == "open":
             pending.ask = approvals.marked(chat_id, ask)
+            run.state.asks[run.state.asks.index(ask)] = pending.ask
     if pending.stage == "open":
         pending.for_person = True
         if run.unattended:

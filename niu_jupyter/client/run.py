@@ -12,6 +12,7 @@ from typing import Any
 from ..core.actions import AUTH, Ask, Reply
 from ..core.errors import ServiceError, described
 from ..core.events import Delta, Ended, Event, Notice, Started
+from ..core.log import Log
 from ..core.state import TurnState
 from . import loop, policy
 from .action import Action, Pending
@@ -33,8 +34,9 @@ class Run:
         self.state = TurnState(chat_id=conversation.id, sandbox=self.dialect.http.sandbox)
         self.state.prompt, self.state.tracked = request.prompt, self.dialect.tracks_turns
         self.sought_key = request.key  # what finds the turn in the history
-        self.log: list[Event | Action] = []
+        self.log: Log[Event | Action] = Log()
         self.actions: dict[str, Pending] = {}
+        self.unsettled: dict[Pending, None] = {}  # in order
         self.finished: Future[None] = Finish()
         self.watchers: tuple[Watcher, ...] = ()
         self.label = ""  # which prompt this is, in a batch
@@ -78,7 +80,7 @@ class Run:
 
     def leave_unattended(self) -> None:
         async def decide_the_waiting() -> None:
-            for pending in list(self.actions.values()):
+            for pending in list(self.unsettled):
                 if pending.for_person and pending.stage == "open":
                     await policy.decide_unattended(self, pending)
 
@@ -103,11 +105,13 @@ class Run:
         self._notify(isinstance(event, Delta))
 
     def actions_changed(self) -> None:
+        for pending in [pending for pending in self.unsettled if not pending.unsettled]:
+            del self.unsettled[pending]
+            self.state.decisions += filter(None, [pending.decision])
+        if self._task is None:  # the last word: in the order asked, with those still in doubt
+            self.state.decisions = [p.decision for p in self.actions.values() if p.decision]
         if not self.state.ended:
-            waiting = any(pending.unsettled for pending in self.actions.values())
-            self.state.status = "waiting" if waiting else "running"
-        self.state.asks = [pending.ask for pending in self.actions.values()]
-        self.state.decisions = [p.decision for p in self.actions.values() if p.decision]
+            self.state.status = "waiting" if self.unsettled else "running"
         self.nudge.set()
         self._notify(False)
 
@@ -154,7 +158,8 @@ class Run:
             self._retire_sign_ins()
         ask = self.conversation.connection.approvals.marked(self.conversation.id, ask)
         pending = Pending(ask, partial(self._post_decision, ask), self.actions_changed)
-        self.actions[repr(ask.id)] = pending
+        self.actions[repr(ask.id)], self.unsettled[pending] = pending, None
+        self.state.asks.append(ask)
         if ask.kind == AUTH:
             self._sign_ins.append(pending)
         if self.stopping:

@@ -12,9 +12,11 @@ from httpx_sse import EventSource
 
 from ..core import limits
 from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
-from ..core.events import Ended, Message, MessageId, Steps
+from ..core.errors import ServiceError
+from ..core.events import Ended, Message, MessageId, Notice, Steps
 from . import http_errors, payloads, sse_payloads
-from .dialect import EVENTS_PER_SLICE, DeltaMender, Dialect, Emit, Request
+from .deltas import DeltaMender
+from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
 from .http import content_type, finish_reading
 
 _EVENT_STREAM = "text/event-stream"
@@ -22,6 +24,7 @@ _EVENTS = {
     f"message.{name}"
     for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
 }
+_ODD_STEPS = "A message.step event held no list of steps, so some may be missing here."
 _ACTION_CALLS = {
     TOOL: "approve_tool",
     PLAN: "respond_plan",
@@ -84,45 +87,65 @@ class Sse(Dialect):
 
         async def bounded() -> AsyncIterator[bytes]:
             nonlocal unread
+            after_cr = False
             async for chunk in chunks:
                 if unread > limits.EVENT_BYTES:
                     raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
                 unread += len(chunk)
-                yield chunk
+                # httpx-sse would hold a line that ends in CR until it knows whether LF follows.
+                fresh = chunk.removeprefix(b"\n") if after_cr else chunk
+                after_cr = chunk.endswith(b"\r")
+                yield fresh + b"\n" if after_cr else fresh
 
         # httpx-sse buffers an event with no bound, so it reads from a response that has one.
         response = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
         response.encoding = "utf-8-sig"
         mender, count = DeltaMender(), 0
-        async with aclosing(EventSource(response).aiter_sse()) as events:
-            async for event in events:
-                unread, count = 0, count + 1
-                if len(event.data) > limits.EVENT_BYTES:
-                    raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
-                if event.event in _EVENTS and event.data:
-                    data = payloads.parse(event.data, f"A {event.event} event")
-                    if ended := self._translate(event.event, payloads.mapping(data), mender, emit):
-                        return ended
-                if count % EVENTS_PER_SLICE == 0:
-                    await asyncio.sleep(0)
+        try:
+            async with aclosing(EventSource(response).aiter_sse()) as events:
+                async for event in events:
+                    unread, count = 0, count + 1
+                    if len(event.data) > limits.EVENT_BYTES:
+                        raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                    if event.event in _EVENTS:
+                        data = payloads.parse(event.data, f"A {event.event} event")
+                        if ended := self._translate(event.event, data, mender, emit):
+                            return ended
+                    if count % EVENTS_PER_SLICE == 0:
+                        await asyncio.sleep(0)
+        finally:
+            if rest := mender.rest():
+                emit(rest)
         raise http_errors.ended_early()
 
-    def _translate(
-        self, name: str, data: dict[str, Any], mender: DeltaMender, emit: Emit
-    ) -> Ended | None:
+    def _translate(self, name: str, data: Any, mender: DeltaMender, emit: Emit) -> Ended | None:
+        if not isinstance(data, dict):
+            raise payloads.misshapen(f"A {name} event", "is not a JSON object")
         if name == "message.delta":
-            if isinstance(text := data.get("text"), str):
-                emit(mender.delta(text, data.get("replace") is True))
+            text, replace = data.get("text"), data.get("replace")
+            if not isinstance(text, str):
+                raise payloads.misshapen(f"A {name} event", "has no text")
+            if replace not in (None, True, False):
+                raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
+            emit(mender.delta(text, bool(replace)))
             return None
         data = payloads.cleaned(data)
         match name:
             case "message.start":
                 emit(sse_payloads.started(data))
-            case "message.step":
+            case "message.step" if isinstance(data.get("steps"), list):
                 emit(Steps(sse_payloads.steps(data)))
+            case "message.step":  # only for show, so the answer need not be lost over it
+                emit(Notice("steps", _ODD_STEPS))
             case "message.action_required":
                 emit(sse_payloads.ask(data, self.wire))
             case "message.completed":
+                content = data.get("content")
+                streamed = content is None and mender.has_text and ("id" in data or "usage" in data)
+                if not (isinstance(content, str) or streamed):
+                    error = payloads.misshapen(f"The {name} event", "has no text in content")
+                    error.next_step = "replay"
+                    return Ended("failed", error=error)
                 return sse_payloads.ended("completed", data)
             case "message.cancelled":
                 return sse_payloads.ended("cancelled", data)
@@ -153,5 +176,10 @@ class Sse(Dialect):
         )
         if message.role == "user":
             return message
-        ended = sse_payloads.stored_result(row, self.wire) if sse_payloads.is_final(row) else None
+        ended = None
+        if sse_payloads.is_final(row):
+            try:
+                ended = sse_payloads.stored_result(row, self.wire)
+            except ServiceError as error:  # one odd row must not hide the others
+                ended = Ended("failed", error=error)
         return replace(message, ended=ended, running=not ended, steps=sse_payloads.steps(row))

@@ -86,6 +86,8 @@ def stored_result(row: dict[str, Any], wire: Wire) -> Ended:
         return Ended("failed", error=error(row))
     if content is None and not (row.get("usage") or is_final(row)):
         raise unreadable("The reply holds no answer.", "Check read.content in the profile.")
+    if not isinstance(content, str | None):
+        raise unreadable("The reply's answer is not text.", "Check read.content in the profile.")
     status = _FINAL.get(text(row.get("status")).lower() or "completed")
     row = {**row, "content": content, "id": wire.get(row, "id")}
     if row.get("error") or status == "failed":

@@ -11,7 +11,7 @@ from ..core.errors import ServiceError, TurnError, UsageError
 from ..core.events import Ended, Event, MessageId, Status, Steps
 from ..core.steps import Step
 from ..core.text import one_line
-from . import host, loop
+from . import arguments, host, loop
 from .action import Action
 from .delivery import deliver
 from .interrupts import Wakeup
@@ -105,6 +105,9 @@ class Turn:
 
     def events(self, timeout: float | None = None) -> Iterator[Event | Action]:
         """Every event from the first to the last. Actions among them are yours to answer."""
+        return self._events(arguments.timeout(timeout))
+
+    def _events(self, timeout: float | None) -> Iterator[Event | Action]:
         run, changed, position = self._run, Wakeup(), 0
         deadline = None if timeout is None else time.monotonic() + timeout
 
@@ -115,9 +118,8 @@ class Turn:
         try:
             while True:
                 changed.clear()
-                while position < len(run.log):
-                    event = _handed_out(run.log[position])
-                    position += 1
+                for following, entry in run.log.read_from(position):
+                    event, position = _handed_out(entry), following
                     if event.type == "end":
                         run.finished.result()
                         yield event
@@ -137,7 +139,7 @@ class Turn:
     def wait(self, timeout: float | None = None) -> "Turn":
         """Block until the turn ends. Its actions go to the person, or are rejected if none."""
         try:
-            host.locate().wait(self._run, timeout)
+            host.locate().wait(self._run, arguments.timeout(timeout))
         except KeyboardInterrupt:
             self._run.stop()
             raise
@@ -164,10 +166,11 @@ class Turn:
 
     def replay(self, *, wait: bool = True) -> "Turn":
         """Send the same request with the same key, which reads the stored result."""
-        return self._replay()._start(wait)
+        return self._replay()._start(arguments.switch("wait", wait))
 
     def retry(self, *, force: bool = False, wait: bool = True) -> "Turn":
         """Ask again as a new turn with a new key. Unless forced, only where that is safe."""
+        force, wait = arguments.switch("force", force), arguments.switch("wait", wait)
         return self._retry(force)._start(wait)
 
     def _replay(self) -> "Turn":

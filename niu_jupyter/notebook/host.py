@@ -129,7 +129,7 @@ class Host:
     def _put_to_person(self, run: Run) -> None:
         if self._audience == "nobody":
             run.leave_unattended()
-        for pending in list(run.actions.values()):
+        for pending in list(run.unsettled):
             while pending.for_person and pending.stage == "open" and not run.unattended:
                 if self._audience == "buttons":
                     from ..view.live import LiveDecisions

@@ -119,7 +119,7 @@ class Cards:
 
     def paint(self, runs: list[Run], intro: str = "") -> None:
         for run in runs:
-            for pending in run.actions.values():
+            for pending in run.unsettled:
                 if pending.for_person and pending.stage == "open" and pending not in self._cards:
                     about = intro + one_line(run.request.prompt, 80) if intro else run.label
                     self._open(run, pending, about)

@@ -12,6 +12,7 @@ from .widgets import Column, Widget, Widgets, put
 
 FLOOD = 12  # more new rows than this in one frame share widgets
 LIVE_REASONING = 4_000
+LIVE_CALLS = 24  # of one step; the finished output has them all
 
 _TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="Steps"></summary></details>'
 
@@ -75,10 +76,12 @@ def _whole(tree: StepTree, rows: range, turn_ended: bool) -> str:
 
 def _nodes(step: Step, turn_ended: bool) -> list[tuple[str, str, str]]:
     nodes = [("head", parts.step_head(step, turn_ended), "niu-row")]
-    for position, call in enumerate(step.tool_calls):
+    for position, call in enumerate(step.tool_calls[:LIVE_CALLS]):
         nodes.append((f"call {position}", parts.tool_call(call), "niu-row"))
         if result := parts.tool_result(call):
             nodes.append((f"result {position}", result, "niu-row"))
+    if (more := len(step.tool_calls) - LIVE_CALLS) > 0:
+        nodes.append(("more", tag("div", "niu-step niu-dim", f"… and {more:,} more"), "niu-row"))
     if step.text:
         whole = step.finished or len(step.text) <= LIVE_REASONING
         text = step.text if whole else "…" + step.text[-LIVE_REASONING:]

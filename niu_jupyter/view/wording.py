@@ -1,5 +1,6 @@
 """What a turn's output says, in words that the HTML and the plain text share."""
 
+from collections import Counter
 from typing import Any
 
 from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask
@@ -14,6 +15,7 @@ APPROVED_BEFORE = (
     "⚠ A call here was already approved in this chat with the same input. "
     "Approving it again may repeat its effect."
 )
+DECISIONS_LISTED = 12
 _TITLES = {
     PLAN: "Follow this plan?",
     QUESTION: "The agent asks",
@@ -71,11 +73,22 @@ def footer(state: TurnState) -> list[str]:
         as_text(state.usage.get("model") or ""),
         counted(tokens, "token") if isinstance(tokens, int) and tokens else "",
         "" if state.seconds is None else seconds(state.seconds),
-        *map(str, state.decisions),
+        *decisions(state),
         "anonymised" if state.anonymization else "",
         "synthetic ids (%niu history has the real ones)" if state.synthetic_ids else "",
     ]
     return [part for part in parts if part]
+
+
+def decisions(state: TurnState) -> list[str]:
+    """Each one, unless they are many: then the latest while the turn runs, and counts after it."""
+    made = state.decisions
+    if len(made) <= DECISIONS_LISTED:
+        return list(map(str, made))
+    if not state.ended:
+        return [counted(len(made), "decision"), f"last: {made[-1]}"]
+    counts = Counter(map(str, made))
+    return [f"{words}: {number:,}" if number > 1 else words for words, number in counts.items()]
 
 
 def sources(state: TurnState) -> str:

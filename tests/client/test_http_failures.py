@@ -1,12 +1,14 @@
 import socket
 import ssl
+import sys
 import traceback
 from itertools import takewhile
 
 import pytest
 import trustme
 
-from niu_jupyter import Chat, ServiceError
+from niu_jupyter import Chat, ConfigError, ServiceError
+from niu_jupyter.client.proxies import proxy_for
 from tests.support.scripted import KEY, START, Scripted, completed, delta, shown, sse
 
 
@@ -107,3 +109,32 @@ def test_a_key_that_streams_letter_by_letter_is_never_mostly_shown(server, conne
     before_masking = takewhile(lambda event: not event.replace, deltas)
     assert "".join(event.text for event in before_masking) == f"It is {KEY[:7]}"
     assert turn.text == f"It is [key hidden], not {KEY[:12]}."
+
+
+@pytest.mark.parametrize(
+    ("host", "direct"),
+    [("10.1.2.3:8", True), ("[fd00::1]", True), ("11.0.0.1", False), ("niu.invalid", False)],
+)
+def test_no_proxy_takes_ranges(monkeypatch, host, direct):
+    monkeypatch.setenv("https_proxy", "proxy.invalid:3128")
+    monkeypatch.setenv("no_proxy", ".corp, 10.0.0.0/8,fd00::/8")
+    assert proxy_for(f"https://{host}/api") == (None if direct else "http://proxy.invalid:3128")
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "fix"),
+    [
+        ("https_proxy", "socks5://127.0.0.1:1", "httpx[socks]"),
+        ("all_proxy", "socks://127.0.0.1:1", "socks5://"),
+        ("SSL_CERT_FILE", "missing.pem", "SSL_CERT_FILE"),
+    ],
+)
+def test_an_unusable_network_setting_says_what_to_change(monkeypatch, variable, value, fix):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    for name in ("no_proxy", "https_proxy"):
+        monkeypatch.setenv(name, "")
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(ConfigError) as refusal:
+        Chat(base_url="https://niu.invalid")
+    assert fix in str(refusal.value)
+    assert Chat().ask("Count to 1").text == "1."

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from niu_jupyter.client.dialect import DeltaMender
+from niu_jupyter.client.deltas import DeltaMender
 from niu_jupyter.core.secrets import MASK, Secret, masked
 from niu_jupyter.core.state import TurnState
 from niu_jupyter.view import markdown

@@ -1,0 +1,118 @@
+"""Checks what a program passes to the public API. Each refusal names its argument.
+
+No value is quoted back, because a key may be in the wrong place.
+"""
+
+import inspect
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral, Number, Real
+from typing import Any, NoReturn
+from uuid import UUID
+
+from ..core.errors import UsageError
+from ..core.secrets import Secret
+from ..core.text import join_surrogates
+
+LONGEST_WAIT = 1e9  # seconds; the system's timers take no more
+
+
+def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    given = "None" if value is None else f"this {type(value).__name__}"
+    raise UsageError(f"{name} must be {wanted}, not {given}.")
+
+
+def text(name: str, value: object) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    refuse(name, "text", value)
+
+
+def secret(value: object) -> Secret | None:
+    given = text("api_key", value)
+    return Secret(given.strip()) if given else None
+
+
+def switch(name: str, value: object) -> bool:
+    """Text is refused, since "no" would count as true."""
+    if value is None or isinstance(value, Number) or type(value).__name__ in ("bool", "bool_"):
+        return bool(value)
+    refuse(name, "True or False", value)
+
+
+def count(name: str, value: object) -> int:
+    if isinstance(value, Integral) and int(value) >= 1:
+        return int(value)
+    refuse(name, "a whole number, 1 or more", value)
+
+
+def timeout(value: Any) -> float | None:
+    if value is None:
+        return None
+    seconds = min(value, LONGEST_WAIT) if issubclass(type(value), Real) else math.nan
+    if math.isnan(seconds):
+        refuse("timeout", "a number of seconds", value)
+    return max(0.0, float(seconds))
+
+
+def chat_id(value: object) -> str | None:
+    if value is None:
+        return None
+    is_nan = isinstance(value, float) and math.isnan(value)
+    if isinstance(value, bool) or is_nan or not isinstance(value, str | Number | UUID):
+        refuse("id", "a chat's id, such as turn.chat_id", value)
+    return str(value)
+
+
+def key(value: object) -> str | None:
+    if value is None:
+        return None
+    written = join_surrogates(str(value))
+    if " at 0x" in written and not isinstance(value, str):
+        refuse("key", "text that stays the same from run to run", value)
+    if not written.strip():
+        raise UsageError("The key is empty. Give one, or leave it out.")
+    return written
+
+
+def metadata(value: Any) -> dict[str, Any]:
+    try:
+        named = {} if value is None else dict(value)
+    except (TypeError, ValueError):
+        refuse("metadata", "a dict", value)
+    try:
+        return dict(json.loads(json.dumps(named, allow_nan=False)))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"The metadata must be JSON. {error}.") from None
+
+
+def tool_names(name: str, value: object) -> frozenset[str]:
+    names = value.split(",") if isinstance(value, str) else () if value is None else value
+    listed = _listed(names)
+    if listed is None or not all(isinstance(each, str) for each in listed):
+        raise UsageError(f"{name} takes only tool names, such as ['gmail_send'].")
+    return frozenset(each.strip() for each in listed) - {""}
+
+
+def prompts(value: object) -> list[str]:
+    if (listed := _listed(value)) is None:
+        raise UsageError("prompts must be a list or one column, such as df['question'].")
+    for position, prompt in enumerate(listed):
+        if not isinstance(prompt, str) or not prompt.strip():
+            raise UsageError(f"Of the prompts, number {position} is empty or not text.")
+    return listed
+
+
+def function(name: str, value: object) -> Callable[..., Any] | None:
+    if value is None or (callable(value) and not inspect.iscoroutinefunction(value)):
+        return value
+    raise UsageError(f"{name} must be a plain function that takes an Action.")
+
+
+def _listed(value: object) -> list[Any] | None:
+    # Iterating over a dict or a frame gives its names, whatever it says about each.
+    if isinstance(value, str | bytes | Mapping) or hasattr(value, "columns"):
+        return None
+    has_items = isinstance(value, Iterable) and getattr(value, "ndim", 1) != 0
+    return list(value) if has_items and isinstance(value, Iterable) else None
