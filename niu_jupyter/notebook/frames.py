@@ -2,14 +2,24 @@
 
 import csv
 import io
-from collections.abc import Sequence
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ..core.text import counted, fenced
 
-SAMPLE_ROWS = 40
-CHARACTERS_A_COLUMN = 100  # of the budget, which sets how many columns can be shown
-LONGEST_SAMPLED_CELL = 200
+FEWEST_ROWS = 5  # columns are dropped to make room for these
+SHORTEST_CUT_CELL = 200  # rows are dropped before a cell is cut to less
+
+# From a value and its most characters, to its text and what was left out of it.
+CellWriter = Callable[[Any, int], tuple[str, str]]
+
+
+class _Table(NamedTuple):
+    types: str
+    csv: str
+    notes: list[str]
+    fits: bool
 
 
 def library_of(value: object) -> str:
@@ -28,42 +38,68 @@ def is_lazy(value: object) -> bool:
     return library_of(value) == "polars" and type(value).__name__ == "LazyFrame"
 
 
-def describe(frame: Any, budget: int) -> tuple[str, str]:
+def describe(frame: Any, budget: int, write_cell: CellWriter) -> tuple[str, str]:
     """The text, and what of the frame it holds if that is not all."""
     height, width = (*frame.shape, 1)[:2]
+
+    def table(rows: int, columns: int, longest: int) -> _Table:
+        positions = [row * (height - 1) // max(1, rows - 1) for row in range(rows)]
+        read = _from_pandas if library_of(frame) == "pandas" else _from_polars
+        return _table(read(frame, positions, columns), budget, write_cell, longest)
+
+    rows, columns = height, width
+    if (
+        max(height, width, height * width) > budget
+        or not (shown := table(rows, width, budget)).fits
+    ):
+        few, short = min(height, FEWEST_ROWS), min(SHORTEST_CUT_CELL, budget // 4)
+        columns = most(1, width, lambda count: table(few, count, short).fits)
+        rows = most(1, height, lambda count: table(count, columns, short).fits)
+        shown = table(rows, columns, short)
+        if shown.notes:
+            longest = most(short, budget, lambda count: table(rows, columns, count).fits)
+            shown = table(rows, columns, longest)
+    kept = []
+    if rows < height:
+        kept.append(f"a sample of {counted(rows, 'row')}, evenly spaced")
+    if columns < width:
+        kept.append(f"the first {counted(columns, 'column')}")
+    said = "; ".join(kept + shown.notes)
     about = f"a {library_of(frame)} {type(frame).__name__}"
     about += f" of {counted(height, 'row')} and {counted(width, 'column')}."
-    if height * width <= budget // 2:
-        types, table, clipped = _table(frame, range(height), width, budget)
-        if not clipped and len(types) + len(table) <= budget:
-            return f"{about} Types: {types}\n{fenced(table, 'csv')}", ""
-    rows, columns = min(height, SAMPLE_ROWS), min(width, max(1, budget // CHARACTERS_A_COLUMN))
-    while True:
-        positions = [row * (height - 1) // max(1, rows - 1) for row in range(rows)]
-        types, table, clipped = _table(frame, positions, columns, min(budget, LONGEST_SAMPLED_CELL))
-        if len(types) + len(table) <= budget or max(rows, columns) <= 1:
-            break
-        rows, columns = (rows // 2, columns) if rows > 3 or columns == 1 else (rows, columns // 2)
-    kept = [f"a sample of {counted(rows, 'row')}, evenly spaced"] * (rows < height)
-    kept += [f"the first {counted(columns, 'column')}"] * (columns < width)
-    kept += ["long cells cut at …"] * clipped
-    said = "; ".join(kept)
-    return f"{about} Shown: {said or 'all'}. Types: {types}\n{fenced(table, 'csv')}", said
+    if said:
+        about += f" Shown: {said}."
+    return f"{about} Types: {shown.types}\n{fenced(shown.csv, 'csv')}", said
 
 
-def _table(
-    frame: Any, positions: Sequence[int], columns: int, longest: int
-) -> tuple[str, str, bool]:
-    """The types and the CSV of some rows, and whether a cell was cut."""
-    read = _from_pandas if library_of(frame) == "pandas" else _from_polars
-    types, rows = read(frame, list(positions), columns)
-    out, clipped = io.StringIO(), False
+def most(low: int, high: int, fits: Callable[[int], bool]) -> int:
+    """The largest count that fits, to within 1%. It tries none above twice the answer."""
+    while low < high and fits(min(low * 2, high)):
+        low *= 2
+    if low >= high:
+        return high
+    high = min(low * 2, high)
+    while high - low > max(1, low // 100):
+        middle = (low + high) // 2
+        low, high = (middle, high) if fits(middle) else (low, middle)
+    return low
+
+
+def _table(part: "_Part", budget: int, write_cell: CellWriter, longest: int) -> _Table:
+    """It stops at the first row that does not fit."""
+    columns, rows = part
+    names = [write_cell(name, longest) for name, _ in columns]
+    types = ", ".join(f"{name} {kind}" for (name, _), (_, kind) in zip(names, columns, strict=True))
+    notes, out, room = {note for _, note in names}, io.StringIO(), budget - len(types)
     writer = csv.writer(out, lineterminator="\n")
-    for row in [[name for name, _ in types], *rows]:
-        cells = ["" if cell is None else str(cell) for cell in row]
-        clipped |= any(len(cell) > longest for cell in cells)
-        writer.writerow(cell[:longest] + "…" * (len(cell) > longest) for cell in cells)
-    return ", ".join(f"{name} {kind}" for name, kind in types), out.getvalue(), clipped
+    writer.writerow(name for name, _ in names)
+    for row in rows:
+        cells = [write_cell("" if cell is None else cell, longest) for cell in row]
+        notes.update(note for _, note in cells)
+        writer.writerow(text for text, _ in cells)
+        if out.tell() > room:
+            break
+    return _Table(types, out.getvalue(), sorted(notes - {""}), out.tell() <= room)
 
 
 _Part = tuple[list[tuple[Any, Any]], list[Any]]  # the columns with their types, and the rows
@@ -80,9 +116,13 @@ def _from_pandas(frame: Any, positions: list[int], columns: int) -> _Part:
         )
         if frame.index.name or not _only_counts(frame.index):
             part = part.reset_index(allow_duplicates=True)
-    cells = part.astype(object).where(part.notna(), None)
+    cells = part.astype(object).to_numpy(copy=True)
+    for column, kind in enumerate(part.dtypes):
+        if str(kind).lower() in ("float16", "float32"):  # as a Python float, 0.1 gains digits
+            cells[:, column] = list(map(str, part.iloc[:, column].array))
+    cells[part.isna().to_numpy(dtype=bool)] = None
     names = (" ".join(map(str, n)).strip() if isinstance(n, tuple) else n for n in part.columns)
-    return list(zip(names, part.dtypes, strict=True)), cells.to_numpy().tolist()
+    return list(zip(names, part.dtypes, strict=True)), cells.tolist()
 
 
 def _only_counts(index: Any) -> bool:
@@ -93,4 +133,15 @@ def _from_polars(frame: Any, positions: list[int], columns: int) -> _Part:
     whole = frame if hasattr(frame, "columns") else frame.to_frame()
     part = whole[:, :columns]
     # One slice for each row, since gathering would first join all of a frame's chunks.
-    return list(part.schema.items()), [part.row(position) for position in positions]
+    rows = sys.modules["polars"].concat([part.clear(), *(part.slice(at, 1) for at in positions)])
+    exact = (_exact(column).to_list() for column in rows)
+    return list(part.schema.items()), list(zip(*exact, strict=True))
+
+
+def _exact(column: Any) -> Any:
+    """As text where Python's own type would add digits or drop nanoseconds."""
+    if str(column.dtype) == "Float32":
+        return column.cast(str)
+    if getattr(column.dtype, "time_unit", None) == "ns":
+        return column.dt.to_string("iso")
+    return column

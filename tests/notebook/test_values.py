@@ -29,9 +29,10 @@ def test_a_small_frame_goes_whole(library):
 def test_a_big_frame_is_a_marked_sample_from_end_to_end(library):
     text, cut = write(library.DataFrame({"n": np.arange(10_000_000)}))
     assert "10,000,000 rows" in text
-    assert cut == "a sample of 40 rows, evenly spaced"
+    assert cut == f"a sample of {text.count(chr(10)) - 4} rows, evenly spaced"
     assert cut in text
-    assert "n\n0\n256410\n" in text
+    assert 1900 < len(text) < 2200
+    assert "```csv\nn\n0\n" in text
     assert "\n9999999\n```" in text
 
 
