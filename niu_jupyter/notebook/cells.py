@@ -14,6 +14,7 @@ REMEMBERED = 50
 LONGEST_OUTPUT = 200_000
 
 _OURS = re.compile(r"\s*(%%niuchat\s.*|%niu(chat)?\b[^\n]*\s*)", re.DOTALL)
+_EXPLAINS = re.compile(r"^[ \t]*%niu[ \t]+explain\b", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,16 @@ class Cell:
 
     source: str
     output: str = ""
+    stack: str = ""  # the traceback, up to the error itself
     error: str = ""
 
 
 class Recorder:
     def __init__(self, shell: Any) -> None:
         self.cells: deque[Cell] = deque(maxlen=REMEMBERED)
-        self._failed: Cell | None = None
+        self._earlier_error = _last_error()
+        stack, error = _traceback(self._earlier_error)
+        self.last_failure = Cell("", "", stack, error) if error else None
         self._shell = shell
         self._output: list[str] = []
         self._room = 0
@@ -41,14 +45,10 @@ class Recorder:
         self._shell.events.unregister("post_run_cell", self._ended)
         self._stop_listening()
 
-    def last_failure(self) -> Cell | None:
-        """Where none was recorded, an exception from before the extension was loaded."""
-        earlier = _traceback(getattr(sys, "last_value", None))
-        return self._failed or (Cell("", error=earlier) if earlier else None)
-
     def _began(self, _: object) -> None:
         self._stop_listening()
         self._output, self._room = [], LONGEST_OUTPUT
+        self._earlier_error = _last_error()
         write, format = sys.stdout.write, self._shell.display_formatter.format
 
         def write_and_note(text: str) -> int:
@@ -86,16 +86,46 @@ class Recorder:
         self._stop_listening()
         output, self._output = "".join(self._output), []
         source = outcome.info.raw_cell if outcome and outcome.info else ""
-        if source.strip() and not _OURS.fullmatch(source):
-            error = _traceback(outcome.error_before_exec or outcome.error_in_exec)
-            self.cells.append(Cell(source, output, error))
-            self._failed = self.cells[-1] if error else self._failed
+        if not source.strip() or self._is_hidden():
+            return
+        raised = outcome.error_before_exec or outcome.error_in_exec
+        if raised is None and _last_error() is not self._earlier_error:
+            raised = _last_error()  # %run shows an error and does not raise it
+        cell = Cell(source, output, *_traceback(raised))
+        if not _OURS.fullmatch(source):
+            self.cells.append(cell)
+        elif type(raised).__name__ == "UsageError":
+            return  # a mistyped magic, which has said how to mend it
+        else:
+            cell = Cell("", error=cell.error)  # with its prompt, the agent might do the job again
+        # Where explaining fails, the next try is still about the same error.
+        if cell.error and not (_is_ours(raised) and _EXPLAINS.search(source)):
+            self.last_failure = cell
+
+    def _is_hidden(self) -> bool:
+        """A front end's own request. nbval's keep no history either, but allow no input."""
+        kernel = getattr(self._shell, "kernel", None)
+        request = kernel.get_parent().get("content", {}) if kernel else {}
+        return bool(request.get("allow_stdin")) and request.get("store_history") is False
 
 
-def _traceback(error: BaseException | None) -> str:
-    if not isinstance(error, Exception) or type(error).__module__.startswith("niu_jupyter."):
-        return ""
+def _last_error() -> BaseException | None:
+    return getattr(sys, "last_value", None)
+
+
+def _is_ours(error: BaseException | None) -> bool:
+    return type(error).__module__.startswith("niu_jupyter.")
+
+
+def _traceback(error: BaseException | None) -> tuple[str, str]:
+    """The stack, and the error that ends it."""
+    if not isinstance(error, Exception):
+        return "", ""
+    ending = "".join(traceback.format_exception_only(error))
+    if _is_ours(error):
+        return "", ending
     frames = error.__traceback__
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("IPython."):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames))
+    whole = "".join(traceback.format_exception(type(error), error, frames))
+    return whole.removesuffix(ending), ending

@@ -24,7 +24,7 @@ def niuchat(session: Session, line: str, body: str) -> None:
 
 
 def explain(session: Session, flags: Flags, question: str) -> None:
-    if not (failure := session.recorder.last_failure()):
+    if not (failure := session.recorder.last_failure):
         raise UsageError("No cell has raised an exception yet, so there is nothing to explain.")
     ask(session, question or "Explain this error, and how to fix it.", flags, failure)
 

@@ -10,8 +10,13 @@ from typing import Any
 from ..core.errors import UsageError, described, suggest
 from ..core.text import one_line
 
-PLACEHOLDER = re.compile(r"\{\{(?!\s*\}\})([^{}\n]*)\}\}")
+PLACEHOLDER = re.compile(r"\{\{(?!\s*\}\})([^{}]*)\}\}")
 LARGEST_RESULT = 1_000_000  # bits of a power, or items of a repeated list or string
+
+_INDEXING = re.compile(r"\[[^\[\]]*\]")
+_SEPARATOR = re.compile(r"[:;,]|(?<![=<>!])=(?!=)")
+
+Getter = Callable[[Any, str], Any]
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -35,22 +40,28 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
 }
 
 
-def expand(text: str, variables: Mapping[str, Any], show: Callable[[str, Any], str]) -> str:
+def expand(
+    text: str,
+    variables: Mapping[str, Any],
+    show: Callable[[str, Any], str],
+    attribute: Getter = getattr,
+) -> str:
     """One pass: a placeholder inside a value stays as it is."""
 
     def fill(match: re.Match[str]) -> str:
-        source = match[1].strip()
+        source, spans_lines = match[1].strip(), "\n" in match[1]
         try:
-            tree = ast.parse(source, mode="eval").body
+            tree = _expression(f"({source}\n)" if spans_lines else source)
+            if tree is None and spans_lines and _SEPARATOR.search(_INDEXING.sub("", source)):
+                return match[0]  # the members or statements of some JSON or code
+            if tree is None:
+                raise UsageError("It is not one expression.")
             if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
                 raise UsageError("It holds a call. Assign the result to a variable first.")
-            if isinstance(tree, ast.Tuple):
-                raise SyntaxError
-            return show(source, _value(tree, variables))
+            name = ast.unparse(tree) if spans_lines else source
+            return show(name, _value(tree, variables, attribute))
         except UsageError as error:
             problem = str(error)
-        except SyntaxError:
-            problem = "It is not one expression."
         except Exception as error:
             problem = one_line(described(error), 200) + "."
         raise UsageError(
@@ -61,9 +72,17 @@ def expand(text: str, variables: Mapping[str, Any], show: Callable[[str, Any], s
     return PLACEHOLDER.sub(fill, text)
 
 
-def _value(node: ast.expr | None, variables: Mapping[str, Any]) -> Any:
+def _expression(source: str) -> ast.expr | None:
+    try:
+        tree = ast.parse(source, mode="eval").body
+    except SyntaxError:
+        return None
+    return None if isinstance(tree, ast.Tuple) else tree
+
+
+def _value(node: ast.expr | None, variables: Mapping[str, Any], attribute: Getter) -> Any:
     def of(part: ast.expr | None) -> Any:
-        return _value(part, variables)
+        return _value(part, variables, attribute)
 
     match node:
         case None:
@@ -76,7 +95,7 @@ def _value(node: ast.expr | None, variables: Mapping[str, Any]) -> Any:
             hint = suggest(name, (known for known in variables if not known.startswith("_")))
             raise UsageError(f"{name} is not defined.{f' {hint}' * hint.endswith('?')}")
         case ast.Attribute(holder, name):
-            if name.startswith("_") or isinstance(found := getattr(of(holder), name), FrameType):
+            if name.startswith("_") or isinstance(found := attribute(of(holder), name), FrameType):
                 raise UsageError(f"{name} is private. Assign it to a variable first.")
             return found
         case ast.Subscript(holder, index):

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import UsageError
+from ..core.secrets import masked
 from ..core.text import fenced
 from .cells import REMEMBERED, Cell, Recorder
 from .expressions import expand
 from .flags import Flags
+from .ids import attribute
 from .values import Writer
 
 
@@ -25,7 +27,9 @@ class Prompt:
     def build(self, typed: str, flags: Flags, about: Cell | None = None) -> str:
         if not typed.strip():
             raise UsageError("The prompt is empty. Write what to ask under %%niuchat.")
-        parts = [typed if "--raw" in flags else expand(typed, self._variables, self._writer.write)]
+        if "--raw" not in flags:
+            typed = expand(typed, self._variables, self._writer.write, attribute)
+        parts = [typed]
         cells = [cell for cell in self._last_cells(flags.get("--cells", "0")) if cell is not about]
         if cells:
             parts.append("The last cells that ran, oldest first:")
@@ -43,12 +47,14 @@ class Prompt:
         return cells
 
     def _cell(self, name: str, cell: Cell) -> str:
-        parts = [fenced(cell.source, "python")] if cell.source else []
+        writer = self._writer
+        parts = [fenced(writer.clip(name, cell.source), "python")] if cell.source else []
         if cell.output.strip():
-            parts += ["Its output:", fenced(self._writer.clip(f"{name}'s output", cell.output))]
+            parts += ["Its output:", fenced(writer.clip(f"{name}'s output", cell.output))]
         if cell.error:
-            parts += ["It raised:", fenced(cell.error)]
-        return "\n".join(parts)
+            stack = writer.clip_start(f"{name}'s traceback", cell.stack)
+            parts += ["It raised:", fenced(stack + writer.clip(f"{name}'s error", cell.error))]
+        return masked("\n".join(parts))
 
 
 def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
@@ -62,6 +68,6 @@ def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
     def filled(given: Any) -> Any:
         if isinstance(given, list):
             return list(map(filled, given))
-        return expand(given, variables, word) if isinstance(given, str) else given
+        return expand(given, variables, word, attribute) if isinstance(given, str) else given
 
     return {name: filled(given) for name, given in flags.items()}

@@ -73,3 +73,22 @@ def test_an_expression_is_evaluated_once():
             return self.reads
 
     assert filled("{{ counter.next }}", counter=Counter()) == "1"
+
+
+@pytest.mark.parametrize("typed", ["{{\n price * 2\n}}", "{{ price +\n   price }}"])
+def test_an_expression_may_span_lines(typed):
+    assert filled(typed) == "8"
+
+
+@pytest.mark.parametrize("typed", ["{{ price\nprice }}", "{{ order.items[1:\n] + }}"])
+def test_lines_that_are_not_one_expression_are_refused(typed):
+    with pytest.raises(UsageError, match="not one expression"):
+        filled(typed)
+
+
+@pytest.mark.parametrize(
+    "typed",
+    ['{{\n "a": 1\n}}', "style={{\n color,\n top }}", "new Map() {{\n put(1); }}", "{{1,\n2}}"],
+)
+def test_json_and_code_over_lines_go_as_typed(typed):
+    assert filled(typed) == typed

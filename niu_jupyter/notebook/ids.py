@@ -1,0 +1,39 @@
+"""Lets {{ … }} name the ids of a turn that has only just started in the background."""
+
+import time
+from typing import Any
+
+from ..client.turn import Turn
+from ..core.errors import UsageError
+
+LONGEST_WAIT = 30  # seconds; the turn may be queued behind one that waits for a person
+POLL = 0.02
+
+_IDS = {
+    "chat": lambda turn: turn.chat.id,
+    "chat_id": lambda turn: turn.chat_id,
+    "message_id": lambda turn: turn.message_id,
+}
+
+
+def attribute(holder: Any, name: str) -> Any:
+    if isinstance(holder, Turn) and name in _IDS:
+        _wait_for_id(holder, name)
+    return getattr(holder, name)
+
+
+def _wait_for_id(turn: Turn, name: str) -> None:
+    """By polling, since an interrupt inside any of the turn's own waits would cancel it."""
+    deadline = time.monotonic() + LONGEST_WAIT
+    while True:
+        status = turn.status  # first, as the id may come with the end
+        if _IDS[name](turn) is not None:
+            return
+        if status in ("completed", "failed", "cancelled"):
+            raise UsageError(f"The turn is {status} and never got this id. Ask it again first.")
+        if time.monotonic() > deadline:
+            raise UsageError(
+                f"The turn is still {status}, with no id after {LONGEST_WAIT} s. "
+                "It goes on; run this again once it has answered."
+            )
+        time.sleep(POLL)
