@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..core.errors import UsageError
-from ..core.secrets import masked
 from ..core.text import fenced
 from .cells import REMEMBERED, Cell, Recorder
 from .expressions import expand
@@ -54,7 +53,7 @@ class Prompt:
         if cell.error:
             stack = writer.clip_start(f"{name}'s traceback", cell.stack)
             parts += ["It raised:", fenced(stack + writer.clip(f"{name}'s error", cell.error))]
-        return masked("\n".join(parts))
+        return "\n".join(parts)
 
 
 def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping, MappingView
 from typing import Any
 
 from ..core.errors import UsageError
+from ..core.secrets import masked
 from ..core.text import counted, fenced
 from . import frames
 from .objects import fields_of, text_of
@@ -53,13 +54,14 @@ class Writer:
         if len(text) <= self._budget:
             return text
         kept = f"the first {self._budget:,} of {len(text):,} characters"
-        return f"{text[: self._budget]}… [{self._note(name, kept)}]"
+        start = masked(text[: self._budget * 2])  # before the cut, which could split a key
+        return f"{start[: self._budget]}… [{self._note(name, kept)}]"
 
     def clip_start(self, name: str, text: str) -> str:
         if len(text) <= self._budget:
             return text
         kept = f"the last {self._budget:,} of {len(text):,} characters"
-        return f"[{self._note(name, kept)}] …{text[-self._budget :]}"
+        return f"[{self._note(name, kept)}] …{masked(text)[-self._budget :]}"
 
     def _frame(self, name: str, frame: Any, room: int) -> str:
         """Whole if it is within the budget, and otherwise as much as the room holds."""

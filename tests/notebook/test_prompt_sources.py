@@ -65,12 +65,12 @@ def test_explain_after_a_failed_turn(kernel, server, sent, failing, explained):
 
 
 def test_explain_keeps_to_the_budget_and_sends_no_key(kernel, sent):
-    kernel.run(f"key = {KEY!r}\nraise ValueError('x' * 500_000)  # {'y' * 100_000}")
+    kernel.run(f"{'#' * 19_980}{KEY}\nraise ValueError('x' * 500_000)  # {'y' * 100_000}")
     prompt = sent("%niu explain")
     assert len(prompt) < 61_000
     assert "ValueError: xxx" in prompt
     assert "the first 20,000 of 500,013 characters" in prompt
-    assert KEY not in prompt
+    assert KEY[:20] not in prompt
 
 
 @pytest.mark.parametrize(
