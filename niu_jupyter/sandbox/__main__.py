@@ -32,8 +32,6 @@ def main() -> None:
         )
     except SettingError as error:
         sys.exit(str(error))
-    except (OSError, OverflowError) as error:
-        sys.exit(f"Cannot listen on port {port} ({error}). Choose another, or leave --port out.")
     with sandbox, suppress(KeyboardInterrupt):
         print("# The sandbox runs until Ctrl+C. Set these where you start Jupyter:")
         print(f"export NIU_BASE_URL={sandbox.url}\nexport NIU_API_KEY={sandbox.token}", flush=True)

@@ -9,6 +9,7 @@ from typing import Any
 LONGEST = 4_000_000  # characters of text, reasoning and arguments together
 MOST_CALLS = 50
 
+_GOOD_FINISHES = {"stop", "tool_calls", "eos", "eos_token", "end_turn", "stop_sequence", "tool_use"}
 _CUT_SHORT = {
     "length": "it reached its length limit. Ask for less, or give its server a larger context",
     "content_filter": "the provider's content filter stopped it",
@@ -31,11 +32,28 @@ class Call:
         return call_id != self.id if call_id else self.fragments[-1].rstrip().endswith("}")
 
 
+@dataclass
+class Detail:
+    """A block of OpenRouter's reasoning_details. It comes in pieces, and must go back whole."""
+
+    fields: dict[str, Any] = field(default_factory=dict)
+    texts: dict[str, list[str]] = field(default_factory=dict)
+
+    def goes_on_in(self, piece: dict[str, Any]) -> bool:
+        same = all(piece.get(name) == self.fields.get(name) for name in ("type", "index"))
+        return same and bool(self.texts) and not self.fields.get("signature")
+
+    def whole(self) -> dict[str, Any]:
+        return self.fields | {name: "".join(parts) for name, parts in self.texts.items()}
+
+
 class Completion:
     def __init__(self, say: Callable[[str], None], think: Callable[[str], None]) -> None:
         self.calls: list[Call] = []
         self.usage: dict[str, int] = {}
-        self.reasoning: dict[str, list[str]] = {}  # under the field that this server uses
+        self._reasoning: dict[str, list[str]] = {}  # under the field that this server uses
+        self._details: list[Detail] = []
+        self._ends_with_usage = False
         self._say, self._think = say, think
         self._by_index: dict[str, Call] = {}
         self._finish_reason, self._length = "", 0
@@ -53,26 +71,70 @@ class Completion:
             usage |= _object(usage.get("completion_tokens_details"))
             names = ("prompt_tokens", "completion_tokens", "reasoning_tokens")
             self.usage = {name: usage[name] for name in names if isinstance(usage.get(name), int)}
+        if usage or chunk.get("choices"):
+            self._ends_with_usage = bool(usage)
         for choice in _objects(chunk.get("choices"))[:1]:
-            self._finish_reason = self._text(choice.get("finish_reason")) or self._finish_reason
+            reason = str(choice.get("finish_reason") or "").lower()
+            if reason and self._finish_reason in ("", *_GOOD_FINISHES):  # a bad one stands
+                self._finish_reason = reason
             self._delta(_object(choice.get("delta")))
 
-    def check_whole(self) -> None:
-        # [DONE] proves nothing: older llama.cpp sends it after an error that SSE readers drop.
-        if not self._finish_reason:
+    def check_whole(self, done: bool) -> None:
+        """`done` is whether [DONE] came. Alone it proves nothing: servers send it after errors."""
+        reason = self._finish_reason
+        if not reason and not (done and self._ends_with_usage):
             raise ValueError("its stream ended before the answer did. See its server's log")
-        if self._finish_reason in _CUT_SHORT:
-            raise ValueError(_CUT_SHORT[self._finish_reason])
+        if reason and reason not in _GOOD_FINISHES:
+            unknown = f"it stopped with finish_reason {reason!r}, so the answer may not be whole"
+            raise ValueError(_CUT_SHORT.get(reason, unknown))
+
+    def reasoning_to_return(self) -> dict[str, Any]:
+        """The fields that servers want back beside the tool calls."""
+        fields: dict[str, Any] = {name: "".join(parts) for name, parts in self._reasoning.items()}
+        if self._details:
+            fields["reasoning_details"] = [detail.whole() for detail in self._details]
+        return fields
 
     def _delta(self, delta: dict[str, Any]) -> None:
         name = "reasoning_content" if delta.get("reasoning_content") else "reasoning"
         if thought := self._text(delta.get(name)):
-            self.reasoning.setdefault(name, []).append(thought)
+            self._reasoning.setdefault(name, []).append(thought)
             self._think(thought)
-        if words := self._text(delta.get("content") or delta.get("refusal")):
-            self._say(words)
+        for piece in _objects(delta.get("reasoning_details")):
+            self._detail(piece, shown=bool(thought))
+        self._content(delta.get("content") or delta.get("refusal"), self._say)
         for fragment in _objects(delta.get("tool_calls")):
             self._tool_call(fragment)
+
+    def _content(self, content: Any, write: Callable[[str], None]) -> None:
+        match content:
+            case None | "":
+                pass
+            case str():
+                write(self._text(content))
+            case list():
+                for part in content:
+                    self._content(part, write)
+            case {"type": "thinking" | "reasoning" as kind}:
+                self._content(content.get(kind) or content.get("text"), self._think)
+            case {"text": text} | {"refusal": text}:
+                self._content(text, write)
+            case _:
+                kind = _object(content).get("type", type(content).__name__)
+                raise ValueError(f"its answer has a part of type {kind!r}, which is not text")
+
+    def _detail(self, piece: dict[str, Any], shown: bool) -> None:
+        if not (self._details and self._details[-1].goes_on_in(piece)):
+            self._details.append(Detail())
+        detail = self._details[-1]
+        for name, value in piece.items():
+            if name in ("text", "summary"):
+                detail.texts.setdefault(name, []).append(text := self._text(value))
+                if text and not shown:
+                    self._think(text)
+            elif not detail.fields.get(name):
+                self._text(value)  # counts towards the limit
+                detail.fields[name] = value
 
     def _tool_call(self, fragment: dict[str, Any]) -> None:
         function, index = _object(fragment.get("function")), str(fragment.get("index"))

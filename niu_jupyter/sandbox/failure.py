@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ..core.errors import UsageError
+
 
 class TurnFailure(Exception):
     """Ends a turn with one of the documented error codes."""
@@ -24,5 +26,17 @@ class TurnFailure(Exception):
         return body
 
 
-class SettingError(ValueError):
+class SettingError(UsageError, ValueError):
     """The sandbox cannot start as it was asked to. The message names the fix."""
+
+
+class UnavailableError(SettingError, OSError):
+    """A setting names something that the system does not give us."""
+
+    def __init__(self, message: str, errno: int | None = None) -> None:
+        super().__init__(message)
+        self.errno = errno
+
+
+class PortError(UnavailableError, OverflowError):
+    """No such port can exist. Sockets raise either of these for that."""

@@ -3,12 +3,14 @@
 import json
 import logging
 import os
+import re
 import stat
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-from .failure import SettingError
+from .failure import SettingError, UnavailableError
 
 SUFFIXES = (".md", ".markdown", ".txt", ".ipynb")
 MOST_ENTRIES = 100_000
@@ -18,41 +20,64 @@ SKIPS_NAMED = 5
 _log = logging.getLogger("niu_jupyter")
 
 
-def documents(folder: Path) -> list[tuple[str, str]]:
-    """Each file's path inside the folder, and its text."""
-    if not folder.is_dir():
-        raise SettingError(
-            f"The library {folder} is not a folder. Check NIU_SANDBOX_LIBRARY, or sandbox_library."
-        )
-    skipped: list[str] = []
-    entries = list(islice(_entries(folder, skipped), MOST_ENTRIES + 1))
-    files = [
-        (p, s.st_size)
-        for p, s in entries
-        if stat.S_ISREG(s.st_mode) and p.suffix.lower() in SUFFIXES
-    ]
-    if len(entries) > MOST_ENTRIES or sum(size for _, size in files) > MOST_BYTES:
-        raise SettingError(
-            f"The library {folder} is past the limit of {MOST_ENTRIES:,} files or "
-            f"{MOST_BYTES:,} bytes of documents. Name a smaller folder."
-        )
-    found = []
-    for path, _ in sorted(files):
-        name = _storable(path.relative_to(folder).as_posix())
+class Folder:
+    def __init__(self, path: str | Path) -> None:
+        # Absolute, since the kernel may change directory. os.path's functions here never raise.
+        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+        self._stamps: dict[Path, tuple[int, ...]] = {}
+        self._unlisted: list[str] = []
+
+    def changes(self) -> list[tuple[str, str | None]]:
+        """The path and text of each file that changed since the last call. None: it is gone."""
+        unlisted: list[str] = []
+        stamps = self._scan(unlisted)
+        skipped = [problem for problem in unlisted if problem not in self._unlisted]
+        changes: list[tuple[str, str | None]] = []
+        changes += [(self._name(path), None) for path in self._stamps if path not in stamps]
+        for path in sorted(path for path in stamps if stamps[path] != self._stamps.get(path)):
+            text = self._read(path, skipped)
+            if text is not None or path in self._stamps:
+                changes.append((self._name(path), text))
+        self._stamps, self._unlisted = stamps, unlisted
+        if skipped:
+            if len(skipped) > SKIPS_NAMED:
+                skipped[SKIPS_NAMED:] = [f"and {len(skipped) - SKIPS_NAMED} more"]
+            _log.warning("Left out of the library: %s.", ", ".join(skipped))
+        return changes
+
+    def _scan(self, unlisted: list[str]) -> dict[Path, tuple[int, ...]]:
+        if not os.path.isdir(self.path):  # noqa: PTH112
+            raise UnavailableError(
+                f"The library {self.path} is not a folder. "
+                "Check NIU_SANDBOX_LIBRARY, or sandbox_library."
+            )
+        entries = list(islice(_entries(self.path, unlisted), MOST_ENTRIES + 1))
+        files = {
+            path: about
+            for path, about in entries
+            if stat.S_ISREG(about.st_mode) and path.suffix.lower() in SUFFIXES
+        }
+        if len(entries) > MOST_ENTRIES or sum(s.st_size for s in files.values()) > MOST_BYTES:
+            raise SettingError(
+                f"The library {self.path} is past the limit of {MOST_ENTRIES:,} files or "
+                f"{MOST_BYTES:,} bytes of documents. Name a smaller folder."
+            )
+        return {p: (s.st_mtime_ns, s.st_ctime_ns, s.st_size, s.st_ino) for p, s in files.items()}
+
+    def _name(self, path: Path) -> str:
+        return _storable(path.relative_to(self.path).as_posix())
+
+    def _read(self, path: Path, skipped: list[str]) -> str | None:
         try:
-            found.append((name, _storable(_text(path))))
+            return _storable(_text(path))
         except OSError as error:
-            skipped.append(f"{name!r}: {error.strerror}")
+            problem = error.strerror
         except UnicodeError:
-            skipped.append(f"{name!r}: not UTF-8; save it again with that encoding")
+            problem = "not UTF-8; save it again with that encoding"
         except (ValueError, LookupError, TypeError, RecursionError):
-            skipped.append(f"{name!r}: not a notebook that Jupyter could open")
-    if skipped:
-        more = f", and {len(skipped) - SKIPS_NAMED} more" * (len(skipped) > SKIPS_NAMED)
-        _log.warning("Left out of the library: %s%s.", ", ".join(skipped[:SKIPS_NAMED]), more)
-    if not found:
-        raise SettingError(f"The library {folder} has no {', '.join(SUFFIXES)} file to read.")
-    return found
+            problem = "not a notebook that Jupyter could open"
+        skipped.append(f"{self._name(path)!r}: {problem}")
+        return None
 
 
 def _entries(top: Path, skipped: list[str]) -> Iterator[tuple[Path, os.stat_result]]:
@@ -62,8 +87,13 @@ def _entries(top: Path, skipped: list[str]) -> Iterator[tuple[Path, os.stat_resu
         folder = folders.pop()
         try:
             for path in folder.iterdir():
-                if not path.name.startswith(".") and not _flagged_hidden(about := path.lstat()):
-                    folders += [path] * stat.S_ISDIR(about.st_mode)
+                try:
+                    about = path.lstat()
+                except FileNotFoundError:  # an editor's scratch file, gone since the listing
+                    continue
+                if not path.name.startswith(".") and not _flagged_hidden(about):
+                    if stat.S_ISDIR(about.st_mode):
+                        folders.append(path)
                     yield path, about
         except OSError as error:
             skipped.append(f"{folder.name!r}: {error.strerror}")
@@ -83,7 +113,16 @@ def _text(path: Path) -> str:
     if path.suffix.lower() != ".ipynb":
         return text
     # Outputs are left out: they may hold data, or the agent's own earlier answers.
-    return "\n\n".join("".join(cell["source"]) for cell in json.loads(text)["cells"])
+    return "\n\n".join(map(_cell, json.loads(text)["cells"]))
+
+
+def _cell(cell: dict[str, Any]) -> str:
+    """Code is fenced, so that a comment is not read as a heading."""
+    source = "".join(cell["source"])
+    if cell.get("cell_type") != "code" or not source.strip():
+        return source
+    fence = "`" + max(re.findall("`{2,}", source), default="``")
+    return f"{fence}\n{source}\n{fence}"
 
 
 def _storable(text: str) -> str:

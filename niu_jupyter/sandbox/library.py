@@ -1,29 +1,27 @@
 """Full-text search over documents and orders, with SQLite's FTS5."""
 
 import csv
-import re
 import sqlite3
+import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
-from textwrap import wrap
+from itertools import count
+
+from . import words
+from .failure import SettingError
+from .folder import SUFFIXES, Folder
+from .passages import Passage, passages
 
 HITS = 3
-PASSAGE = 1_200
-MOST_TERMS = 24
-
-_FILLER = re.compile(
-    "a|about|an|and|any|are|as|at|be|by|can|could|did|do|does|for|from|had|has|have|how|i|if|in|is"
-    "|it|its|me|my|of|on|or|our|please|s|should|t|tell|that|the|their|there|they|this|to|us|was|we"
-    "|what|when|where|which|who|why|will|with|would|you|your"
-)
 
 
 @dataclass(frozen=True)
 class Hit:
     file_id: int
     file: str
+    under: str
     heading: str
     text: str
     score: float
@@ -34,20 +32,27 @@ class Library:
         self, documents: Iterable[tuple[str, str]], orders: Iterable[dict[str, str]] = ()
     ) -> None:
         self.orders = list(orders)
-        # Built on the caller's thread, then used on the server's alone.
+        self._folder: Folder | None = None
+        self._files: dict[str, tuple[int, list[int]]] = {}  # by name: its id and its rows
+        self._rows: dict[int, tuple[str, Passage]] = {}
+        self._row_ids, self._lock = count(1), threading.Lock()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(
             "CREATE VIRTUAL TABLE passages USING "
-            "fts5(file_id UNINDEXED, file, heading, text, tokenize='porter unicode61')"
+            "fts5(file, under, heading, text, content='', tokenize='porter ascii')"
         )
-        self._index.executemany(
-            "INSERT INTO passages VALUES (?, ?, ?, ?)",
-            (
-                (file_id, name, *passage)
-                for file_id, (name, text) in enumerate(documents, 1)
-                for passage in _passages(text)
-            ),
-        )
+        self._update(documents)
+
+    @classmethod
+    def of(cls, folder: Folder) -> "Library":
+        """A library that catches up with the folder before each search."""
+        library = cls([])
+        library._folder = folder
+        library._update(folder.changes())
+        if not library._files:
+            kinds = ", ".join(SUFFIXES)
+            raise SettingError(f"The library {folder.path} has no {kinds} file to read.")
+        return library
 
     @classmethod
     def bundled(cls) -> "Library":
@@ -61,20 +66,51 @@ class Library:
         return cls([*sorted(texts.items()), ("orders.csv", sheet)], orders)
 
     def search(self, query: str) -> list[Hit]:
-        words = dict.fromkeys(re.findall(r"[^\W_]+", query[:2_000].lower()))
-        terms = [f'"{word}"' for word in words if not _FILLER.fullmatch(word)][:MOST_TERMS]
+        """May read files, so call it off the event loop."""
+        with self._lock:
+            if self._folder:
+                self._update(self._folder.changes())
+            return self._best([f'"{term}"' for term in words.terms(query[:2_000])])
+
+    def _update(self, changes: Iterable[tuple[str, str | None]]) -> None:
+        for name, text in changes:
+            _, rows = self._files.setdefault(name, (len(self._files) + 1, []))
+            while rows:
+                self._write("delete", rows[-1])
+                del self._rows[rows.pop()]
+            for passage in passages(text or ""):
+                rows.append(row := next(self._row_ids))
+                self._rows[row] = name, passage
+                self._write(None, row)
+        self._index.commit()
+
+    def _write(self, command: str | None, row: int) -> None:
+        """The index keeps no text, so it must be told a row's words to delete it too."""
+        name, passage = self._rows[row]
+        columns = map(words.indexed, (name, passage.under, passage.heading, passage.text))
+        self._index.execute(
+            "INSERT INTO passages(passages, rowid, file, under, heading, text) "
+            "VALUES (?, ?, ?, ?, ?, ?)",
+            [command, row, *columns],
+        )
+
+    def _hit(self, row: int, score: float) -> Hit:
+        name, passage = self._rows[row]
+        return Hit(self._files[name][0], name, passage.under, passage.heading, passage.text, score)
+
+    def _best(self, terms: list[str]) -> list[Hit]:
         if not terms:
             return []
         matching = "SELECT rowid FROM passages WHERE passages MATCH ?"
         occurring = Counter(row for t in terms for (row,) in self._index.execute(matching, [t]))
         best = self._index.execute(
-            "SELECT rowid, -bm25(passages, 0, 1, 2, 1) AS weight, file_id, file, heading, text "
+            "SELECT rowid, -bm25(passages, 1, 1, 2, 1) AS weight "
             "FROM passages WHERE passages MATCH ? ORDER BY weight DESC, rowid LIMIT 50",
             [" OR ".join(terms)],
         )
         hits = [
-            Hit(file_id, file, heading, text, _score(occurring[row] / len(terms), weight))
-            for row, weight, file_id, file, heading, text in best
+            self._hit(row, _score(occurring[row] / len(terms), weight))
+            for row, weight in best
             if occurring[row] >= min(2, len(terms) / 2)  # one word among many is chance
         ]
         hits.sort(key=lambda hit: -hit.score)
@@ -84,23 +120,3 @@ class Library:
 def _score(share_of_words: float, bm25: float) -> float:
     # BM25 alone is near zero in a library of a few files.
     return round((share_of_words + bm25 / (bm25 + 5)) / 2, 2)
-
-
-def _passages(text: str) -> Iterator[tuple[str, str]]:
-    heading, passage = "", ""
-    for block in re.split(r"\n\s*\n|\n(?=#{1,6} )", text):
-        title = re.match(r"#{1,6} +(.*)\n?", block)
-        block = block[title.end() :] if title else block
-        if title and passage:
-            yield heading, passage
-            passage = ""
-        heading = title[1] if title else heading
-        for part in (
-            wrap(block, PASSAGE, replace_whitespace=False) if len(block) > PASSAGE else [block]
-        ):
-            if passage and len(passage) + len(part) > PASSAGE:
-                yield heading, passage
-                passage = ""
-            passage = f"{passage}\n\n{part}".strip()
-    if passage or heading:
-        yield heading, passage

@@ -96,7 +96,7 @@ class ModelAgent:
             "content": "".join(words),
             "tool_calls": list(map(_made, calls, inputs)),
         }
-        message |= {name: "".join(parts) for name, parts in completion.reasoning.items()}
+        message |= completion.reasoning_to_return()
         turn.notes += [message, *replies]
         words.clear()
 

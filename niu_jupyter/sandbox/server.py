@@ -1,10 +1,14 @@
 """Starts and stops the server, on a thread and an event loop of its own."""
 
 import asyncio
+import math
+import os
+import re
 import secrets
 import socket
 import threading
 from concurrent.futures import Future
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +18,8 @@ from tornado.web import Application
 
 from . import ndjson_routes, routes, sse_routes
 from .chats import Service
-from .failure import SettingError
-from .folder import documents
+from .failure import PortError, SettingError, UnavailableError
+from .folder import Folder
 from .library import Library
 from .model import ModelAgent
 from .provider import Provider
@@ -38,18 +42,22 @@ class Sandbox:
         allow_http: bool = False,
         library: str | Path = "",
     ) -> None:
+        _check_arguments(
+            pace, allow_http, library, model_url=model_url, model=model, model_key=model_key
+        )
         if (model_url or model or model_key) and not (model_url and model):
             raise SettingError(
-                "A model needs its address and its name. Set NIU_SANDBOX_MODEL_URL and "
-                "NIU_SANDBOX_MODEL, or sandbox_model_url and sandbox_model in a profile."
+                "A model needs its address and its name (model_url and model). Set "
+                "NIU_SANDBOX_MODEL_URL and NIU_SANDBOX_MODEL, "
+                "or sandbox_model_url and sandbox_model in a profile."
             )
         agent: Agent = RuleAgent(pace)
         if model_url:
-            agent = ModelAgent(Provider(model_url, model, model_key, allow_http))
-        index = Library(documents(Path(library).expanduser())) if library else Library.bundled()
+            agent = ModelAgent(Provider(model_url, model, model_key or "", allow_http))
+        index = Library.of(Folder(library)) if library else Library.bundled()
         self.token = secrets.token_urlsafe(24)
         self._service = Service(agent, Toolbox(index), self.token)
-        sockets = bind_sockets(port, "127.0.0.1")
+        sockets = _listen(port)
         self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
         self._closing: Future[None] = Future()
         self._thread = threading.Thread(
@@ -89,3 +97,29 @@ class Sandbox:
         server.stop()
         await server.close_all_connections()
         await self._service.stop_turns()
+
+
+def _check_arguments(pace: object, allow_http: object, library: object, **texts: object) -> None:
+    """No value is quoted, since a key may have been given in the wrong place."""
+    if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:
+        raise SettingError("pace must be a number of seconds, 0 or more.")
+    if not isinstance(allow_http, int | None):
+        raise SettingError("allow_http must be True or False.")
+    if not isinstance(library, str | os.PathLike | None):
+        raise SettingError(f"library must be a folder's path, not {type(library).__name__}.")
+    for name, value in texts.items():
+        if not isinstance(value, str | None):
+            raise SettingError(f"{name} must be text, not {type(value).__name__}.")
+
+
+def _listen(port: object) -> list[socket.socket]:
+    digits = "0" if port is None else str(port)
+    if not re.fullmatch("[0-9]{1,5}", digits) or int(digits) > 65_535:
+        raise PortError("port must be a whole number up to 65535, or 0 for any free one.")
+    try:
+        return bind_sockets(int(digits), "127.0.0.1")
+    except OSError as error:
+        raise UnavailableError(
+            f"Cannot listen on port {port} ({error.strerror}). Choose another, or leave it out.",
+            error.errno,
+        ) from None

@@ -1,11 +1,13 @@
 """The tools that an agent can call."""
 
+import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .library import Library
+from .failure import SettingError, TurnFailure
+from .library import Hit, Library
 
 Sources = dict[int, dict[str, Any]]  # by file id
 
@@ -31,12 +33,12 @@ class Signature:
 class Tool(Signature):
     server: str
     label: str
-    function: Callable[..., Any]
+    function: Callable[..., Awaitable[Any]]
     has_effect: bool = False
 
-    def run(self, given: Any, sources: Sources) -> Any:
+    async def run(self, given: Any, sources: Sources) -> Any:
         self.check(given)
-        return self.function(sources, **given)
+        return await self.function(sources, **given)
 
 
 class Toolbox:
@@ -72,23 +74,31 @@ class Toolbox:
         ]
         self.by_name = {t.name: t for t in tools if library.orders or t.name != "lookup_order"}
 
-    def _search(self, sources: Sources, query: str) -> list[dict[str, Any]]:
-        hits = self.library.search(query)
+    async def _search(self, sources: Sources, query: str) -> list[dict[str, Any]]:
+        try:
+            hits = await asyncio.to_thread(self.library.search, query)
+        except SettingError as error:  # the folder has gone, or grown past the limit
+            raise TurnFailure("upstream_error", str(error)) from None
         for hit in hits:
             if hit.score > sources.get(hit.file_id, {}).get("score", -1):
                 source = {"file_id": hit.file_id, "title": hit.file, "score": hit.score}
                 sources[hit.file_id] = {"workspace_id": 1, **source}
-        return [{"file": hit.file, "heading": hit.heading, "text": hit.text} for hit in hits]
+        return list(map(_found, hits))
 
-    def _orders(self, _: Sources, order: str) -> list[dict[str, str]]:
+    async def _orders(self, _: Sources, order: str) -> list[dict[str, str]]:
         wanted = order.strip().lower()
         found = [each for each in self.library.orders if wanted in (each["id"], each["status"])]
         if not found:
             raise ToolError(f"There is no order {order}.")
         return found
 
-    def _send(self, _: Sources, to: str, subject: str, body: str) -> dict[str, str]:
+    async def _send(self, _: Sources, to: str, subject: str, body: str) -> dict[str, str]:
         if not re.fullmatch(r"[^@\s]+@[^@\s]+", to):
             raise ToolError("to must be one mail address.")
         self.outbox.append({"to": to, "subject": subject, "body": body})
         return {"sent_to": to}
+
+
+def _found(hit: Hit) -> dict[str, str]:
+    under = {"under": hit.under} if hit.under else {}
+    return {"file": hit.file, **under, "heading": hit.heading, "text": hit.text}

@@ -111,12 +111,15 @@ class Turn:
             )
             await asyncio.sleep(delay)
             try:
-                results.append(tool.run(call["input"], self._sources))
+                results.append(await tool.run(call["input"], self._sources))
                 if tool.has_effect:
                     self.effects.append(call["input"])
             except ToolError as error:
                 results.append({"error": str(error)})
                 status = "failed"
+            except TurnFailure:
+                self._report(step, status="failed")
+                raise
             self.emit("tool", call["tool_use_id"])
             self._report(step, status=status, duration=_milliseconds(began))
         return results

@@ -259,3 +259,65 @@ def test_half_a_setup_is_an_error(model, monkeypatch, name, value, complaint):
     monkeypatch.setenv(f"NIU_SANDBOX_{name}", value)
     with pytest.raises(ConfigError, match=complaint):
         Chat()
+
+
+def test_content_in_parts_is_text_and_thinking(model):
+    thinking = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
+    parts = [thinking, {"type": "text", "text": "One, "}, "two"]
+    turn = model((delta(content=parts), *says("."))).ask("Go")
+    assert (turn.status, turn.text, turn.steps[0].text) == ("completed", "One, two.", "Hm.")
+
+
+@pytest.mark.parametrize(
+    ("rest", "cause"),
+    [
+        (delta(content=[{"type": "image_url", "image_url": {}}]) + ending(), "'image_url'"),
+        (ending("insufficient_system_resource"), "'insufficient_system_resource'"),
+        (delta("abort") + ending(), "'abort'"),
+        (DONE, "ended before"),
+        (data(usage={"prompt_tokens": 1}), "ended before"),
+        (data(usage={"prompt_tokens": 1}) + delta(content="s") + DONE, "ended before"),
+        (data(usage={"prompt_tokens": 1}) + b"error: full\n\n" + DONE, "full"),
+    ],
+)
+def test_only_a_known_good_finish_is_a_success(model, rest, cause):
+    turn = model((delta(content="Part"), rest)).ask("Go")
+    assert cause in turn.error.message
+    assert turn.text.startswith("Part")
+
+
+@pytest.mark.parametrize("reason", [None, "STOP", "eos"])
+def test_a_stream_that_ends_with_usage_and_done_is_complete(model, reason):
+    assert model((delta(content="Hi"), ending(reason))).ask("Go").status == "completed"
+
+
+def test_reasoning_details_go_back_whole_with_the_tool_results(server, model):
+    text = {"type": "reasoning.text", "index": 0}
+    sealed = [{"type": "reasoning.encrypted", "index": 0, "data": each} for each in "ab"]
+    first = (
+        delta(reasoning="Let me ", reasoning_details=[text | {"text": "Let me ", "signature": ""}]),
+        delta(reasoning_details=[text | {"text": "look."}]),
+        delta(reasoning_details=[text | {"signature": "s"}, *sealed]),
+        *calls("lookup_order", '{"order": "8842"}'),
+    )
+    assert model(first, says("Hi")).ask("Go").steps[0].text == "Let me look."
+    returned = server.requests[1].json["messages"][2]["reasoning_details"]
+    assert returned == [text | {"text": "Let me look.", "signature": "s"}, *sealed]
+
+
+def test_a_404_for_tools_is_a_model_that_takes_none(server, model):
+    refusal = {"error": {"message": "No endpoints found that support tool use.", "code": 404}}
+    turn = model(lambda request: request.reply(refusal, 404), says("Hi")).ask("Go")
+    assert (turn.text, offered(server.requests[1])) == ("Hi", [])
+
+
+def test_an_event_that_ends_in_cr_is_not_held_back(server, model):
+    turn = model((delta(content="Hi").replace(b"\n", b"\r"), server.silence)).ask("Go", wait=False)
+    until(lambda: turn.text == "Hi")
+    turn.cancel()
+
+
+def test_a_stream_may_be_cut_at_any_byte(model):
+    stream = '\ufeffdata: {"choices":\ndata: [{"delta": {"content": "é\u2028"}}]}\n\n'.encode()
+    stream = (stream + ending()).replace(b"\n", b"\r\n")
+    assert model([bytes([byte]) for byte in stream]).ask("Go").text == "é\u2028"
