@@ -42,14 +42,14 @@ def text_of(value: Any) -> str:
     if _LABEL.fullmatch(text) and any(hasattr(kind, method) for method in _PICTURES):
         raise _refusal(value, "is not text. Name the data behind it instead")
     if _LABEL.fullmatch(text):
-        text = _rich_text(value) or str(value)
+        text = _rich_text(value) or text
     if _NO_TEXT.fullmatch(text):
         raise _refusal(value, "has no text. Name the data in it instead")
     return text
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """The fields that a record shows. One that writes its own repr may hide some, so has none."""
+    """The fields that a record shows. One that writes its own text may hide some, so has none."""
     kind = type(value)
     if kind is SimpleNamespace:
         return dict(vars(value))
@@ -57,7 +57,7 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         return dict(zip(value._fields, value, strict=True))
     if hasattr(kind, "__repr_args__") and kind.__repr__.__module__.startswith("pydantic."):
         return dict(value.__repr_args__())
-    if is_dataclass(kind):
+    if is_dataclass(kind) and kind.__str__ is object.__str__:
         code = getattr(inspect.unwrap(kind.__repr__), "__code__", None)
         if code and code.co_filename == "<string>":  # as the decorator generated it
             return {each.name: getattr(value, each.name) for each in fields(kind) if each.repr}
@@ -68,8 +68,7 @@ def _shown(value: Any) -> str:
     printer = sys.modules.get("IPython.lib.pretty")
     if printer and hasattr(type(value), "_repr_pretty_"):
         return str(printer.pretty(value))
-    # The str of a period or an interval is its value, as with a date.
-    return str(value) if library_of(value) == "pandas" else repr(value)
+    return str(value)
 
 
 def _rich_text(value: Any) -> str:

@@ -8,7 +8,7 @@ from ..core.text import fenced
 from .cells import REMEMBERED, Cell, Recorder
 from .expressions import expand
 from .flags import Flags
-from .ids import attribute
+from .running_turns import attribute, require_whole
 from .values import Writer
 
 
@@ -27,7 +27,7 @@ class Prompt:
         if not typed.strip():
             raise UsageError("The prompt is empty. Write what to ask under %%niuchat.")
         if "--raw" not in flags:
-            typed = expand(typed, self._variables, self._writer.write, attribute)
+            typed = expand(typed, self._variables, self._write, attribute)
         parts = [typed]
         cells = [cell for cell in self._last_cells(flags.get("--cells", "0")) if cell is not about]
         if cells:
@@ -36,6 +36,10 @@ class Prompt:
         if about:
             parts += ["The cell that failed:", self._cell("the cell", about)]
         return "\n\n".join(parts)
+
+    def _write(self, name: str, value: Any) -> str:
+        require_whole(value)
+        return self._writer.write(name, value)
 
     def _last_cells(self, count: str) -> list[Cell]:
         if not count.isdecimal() or len(count) > 3 or int(count) > REMEMBERED:

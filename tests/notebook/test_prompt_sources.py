@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.notebook import ids
+from niu_jupyter.notebook import running_turns
 from tests.support.scripted import KEY, START, completed
 from tests.support.waiting import TIMEOUT
 
@@ -94,10 +94,16 @@ def test_an_id_is_waited_for_and_stop_spares_the_turn(kernel, server, sent, rele
 
 
 def test_an_id_that_does_not_come_is_refused(server, release, monkeypatch):
-    monkeypatch.setattr(ids, "LONGEST_WAIT", 0)
+    monkeypatch.setattr(running_turns, "LONGEST_WAIT", 0)
     turn = Chat(base_url=server.url, api_key=KEY).ask("Hi", wait=False)
     with pytest.raises(UsageError, match="It goes on"):
-        ids.attribute(turn, "chat_id")
+        running_turns.attribute(turn, "chat_id")
     turn.cancel()
     with pytest.raises(UsageError, match="never got this id"):
-        ids.attribute(turn, "message_id")
+        running_turns.attribute(turn, "message_id")
+
+
+@pytest.mark.parametrize("source", ["t", "t.text"])
+def test_half_an_answer_is_not_sent(kernel, source):
+    kernel.run("%niuchat --background -o t Order 8842: tell the customer.")
+    assert "not whole yet" in kernel.run(f"%niuchat --new About {{{{ {source} }}}}").error

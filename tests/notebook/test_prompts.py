@@ -59,7 +59,7 @@ def test_a_failing_expression_and_a_dry_run_send_nothing(kernel, server, sent):
 
 def test_cells_adds_only_what_was_asked_for_even_with_no_history(kernel, sent):
     for cell in ("private = 1", "print('print' + 'ed')", "6 * 7"):
-        kernel.run(cell, store_history=False)
+        kernel.run(cell, attended=False, store_history=False)
     prompt = sent("%%niuchat --cells 2\nWhy?")
     assert all(part in prompt for part in ("Why?", "printed\n", "6 * 7", "42"))
     assert "private" not in prompt

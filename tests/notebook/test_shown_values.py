@@ -33,8 +33,13 @@ class Login:
     def __repr__(self):
         return "Login(hidden)"
 
+
+@dataclass
+class Customer:
+    name: str
+
     def __str__(self):
-        return self.token
+        return f"Dear {self.name}"
 
 
 class Model(pydantic.BaseModel):
@@ -184,3 +189,7 @@ def test_one_big_item_leaves_room_for_the_next():
     read = json.loads(write({"train": big, "test": big, "weights": np.zeros(9999)})[0])
     assert "a sample of" in read["test"]
     assert "only the ends" in read["weights"]
+
+
+def test_an_object_that_writes_its_own_text_goes_as_that():
+    assert Writer(100).write("x", Customer("Ana")) == "Dear Ana"

@@ -1,4 +1,4 @@
-"""Lets {{ … }} name the ids of a turn that has only just started in the background."""
+"""Lets {{ … }} name a turn in the background: its ids are waited for, and half an answer refused."""
 
 import time
 from typing import Any
@@ -19,7 +19,14 @@ _IDS = {
 def attribute(holder: Any, name: str) -> Any:
     if isinstance(holder, Turn) and name in _IDS:
         _wait_for_id(holder, name)
+    if name in ("text", "code"):
+        require_whole(holder)
     return getattr(holder, name)
+
+
+def require_whole(value: Any) -> None:
+    if isinstance(value, Turn) and value.status in ("running", "waiting"):
+        raise UsageError("Its answer is not whole yet. Call its wait() first.")
 
 
 def _wait_for_id(turn: Turn, name: str) -> None:
