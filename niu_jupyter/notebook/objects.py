@@ -68,7 +68,8 @@ def _shown(value: Any) -> str:
     printer = sys.modules.get("IPython.lib.pretty")
     if printer and hasattr(type(value), "_repr_pretty_"):
         return str(printer.pretty(value))
-    return str(value)
+    # The str of an exception leaves out what kind it is.
+    return repr(value) if isinstance(value, BaseException) else str(value)
 
 
 def _rich_text(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Lets {{ … }} name a turn in the background: its ids are waited for, and half an answer refused."""
+"""A background turn in {{ … }}: its ids are waited for, and half an answer is refused."""
 
 import time
 from typing import Any

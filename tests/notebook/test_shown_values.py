@@ -192,4 +192,4 @@ def test_one_big_item_leaves_room_for_the_next():
 
 
 def test_an_object_that_writes_its_own_text_goes_as_that():
-    assert Writer(100).write("x", Customer("Ana")) == "Dear Ana"
+    assert write(Customer("Ana")) == ("Dear Ana", None)
