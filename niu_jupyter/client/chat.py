@@ -1,11 +1,10 @@
 """The public face of one conversation."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ..core.answers import inert_markdown
+from ..core import export
 from ..core.errors import UsageError
 from ..core.events import Message
 from ..core.secrets import Secret, masked
@@ -110,11 +109,7 @@ class Chat:
 
     def to_markdown(self) -> str:
         """The whole chat as a Markdown document."""
-        blocks = [f"# Chat {_word(self.id or '')}".strip()]
-        for row in self._messages():
-            heading = ", ".join(filter(None, [row.speaker, row.trouble]))
-            blocks += [f"## {_word(heading)}", inert_markdown(row.content)]
-        return "\n\n".join(blocks) + "\n"
+        return export.document(self.id or "", self._messages())
 
     def __repr__(self) -> str:
         profile = self._conversation.connection.profile
@@ -142,10 +137,6 @@ def connection_to(
         agent=arguments.text("agent", agent),
     )
     return connect(chosen)
-
-
-def _word(text: str) -> str:
-    return re.sub(r"[^\w (),.-]", "?", text)
 
 
 def _refuse_sse_options(request: Request, policy: Policy) -> None:

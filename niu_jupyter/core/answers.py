@@ -1,73 +1,88 @@
-"""Gets code and JSON out of an answer, and an answer safely into a Markdown file."""
+"""Gets code and JSON out of an answer."""
 
 import ast
-import json
 import re
 import warnings
-from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
-from markdown_it import MarkdownIt
-
+from . import fences, json_answer, thinking
 from .errors import TurnError
-from .text import fenced, one_line, printable
+from .fences import PYTHON, Fence
 
-_PYTHON = ("python", "py", "python3", "ipython", "ipython3")
-_BARE_JSON = re.compile(r"(?s)\[.*\]|\{.*\}")
-_ACTIVE = ("html_block", "html_inline", "image")
-_LONGEST_INSPECTED = 100_000
+_ANNOUNCES_OUTPUT = re.compile(r"(?i)\b(outputs?|prints|gives|returns|results?)\W*$")
+_DOING = (
+    *(ast.Call, ast.Assign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.FunctionDef),
+    *(ast.AsyncFunctionDef, ast.ClassDef, ast.For, ast.While, ast.If, ast.With, ast.Try),
+)
+
+
+class CellCode(NamedTuple):
+    code: str
+    left_out: list[str]  # the language of each block that is not in the code
 
 
 def code_in(text: str) -> str:
     """The Python blocks if there are any, else all blocks, else the text if it is all Python."""
     blocks = _blocks(text)
-    chosen = [code for language, code in blocks if language in _PYTHON] or [c for _, c in blocks]
-    if not chosen and _is_program(text.strip()):
-        return text.strip()
-    return "\n\n".join(code.rstrip("\n") for code in chosen)
+    if any(block.language in PYTHON for block in blocks):
+        blocks = list(filter(_is_python, blocks))
+    return _joined(blocks)
+
+
+def cell_code_in(text: str) -> CellCode:
+    """Only what a Python cell can run."""
+    blocks = _blocks(text)
+    labelled = any(block.language in PYTHON for block in blocks)
+    belongs = _is_python if labelled else _may_be_python
+    left_out = [block.language or "unlabelled" for block in blocks if not belongs(block)]
+    return CellCode(_joined(list(filter(belongs, blocks))), left_out)
 
 
 def json_in(text: str) -> Any:
-    blocks = sorted(_blocks(text), key=lambda block: block[0] != "json")
-    opener = re.search(r'(?m)^\[|\[\s*[\[{"]|\{', text)
-    bare = opener and _BARE_JSON.match(text, opener.start())
-    for candidate in [text, *(code for _, code in blocks), bare[0] if bare else ""]:
-        with suppress(ValueError, RecursionError):
-            return json.loads(candidate)
-    raise TurnError(
-        f"The answer holds no JSON. Ask for JSON only. It reads: {one_line(text, 80)!r}"
-    )
+    return json_answer.value_in(thinking.split(text).answer)
 
 
-def inert_markdown(text: str) -> str:
-    """The text, in a code block if a viewer would run or fetch any of it, or lose what follows."""
-    text = printable(text)
-    if len(text) > _LONGEST_INSPECTED:
-        return fenced(text, "text")
-    blocks = MarkdownIt().enable("table").parse(f"{text}\n\nend")
-    tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
-    prose = "".join(block.content for block in blocks if block.type == "inline")
-    # A link that this parser refuses, or an image defined in another message, may work elsewhere.
-    odd_link = re.search(r"!\[|\]\((?!https?://|mailto:)|(?m:^\[.*\]:)", prose)
-    active = odd_link or any(token.type in _ACTIVE for token in tokens)
-    return fenced(text, "text") if active or blocks[-1].type != "paragraph_close" else text
+def _blocks(text: str) -> list[Fence]:
+    answer = thinking.split(text).answer
+    blocks, _ = fences.read(answer)
+    # A program with no fence round it may still have one in a string.
+    if _is_program(answer.strip()):
+        return [Fence("python", answer.strip(), closed=True, before="")]
+    # A stray fence at the very end opens a block with nothing in it.
+    return [block for block in blocks if block.code.strip()]
 
 
-def _blocks(text: str) -> list[tuple[str, str]]:
-    tokens = MarkdownIt("commonmark", {"html": False}).disable("inline").parse(text)
-    return [
-        (t.info.strip().partition(" ")[0].lower(), t.content) for t in tokens if t.type == "fence"
-    ]
+def _joined(blocks: list[Fence]) -> str:
+    if not all(block.closed for block in blocks):
+        raise TurnError(
+            "A code block in the answer, or a string in it, never ends, so the code may be cut "
+            "short. Ask again, or copy it from the answer."
+        )
+    return "\n\n".join(block.code.rstrip("\n") for block in blocks)
+
+
+def _is_python(block: Fence) -> bool:
+    if block.language:
+        return block.language in PYTHON
+    return _is_program(block.code) and not _ANNOUNCES_OUTPUT.search(block.before[-80:])
+
+
+def _may_be_python(block: Fence) -> bool:
+    without_magics = re.sub(r"(?m)^[%!].*", "pass", block.code)
+    return not block.language and bool(_statements(without_magics))
 
 
 def _is_program(text: str) -> bool:
+    # "Yes" and "Answer: no" are valid Python too.
+    return any(
+        isinstance(s, _DOING) or isinstance(getattr(s, "value", None), _DOING)
+        for s in _statements(text)
+    )
+
+
+def _statements(text: str) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings(action="ignore"):
-            statements = ast.parse(text).body
+            return ast.parse(text).body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    # "Yes" and "Answer: no" are valid Python too.
-    doing = (ast.Call, ast.Assign, ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef)
-    return any(
-        isinstance(getattr(s, "value", s), doing) or isinstance(s, doing) for s in statements
-    )
+        return []

@@ -85,11 +85,21 @@ class Message:
         return {"user": "You", "assistant": "Agent"}.get(self.role, self.role)
 
     @property
+    def status(self) -> Status | None:
+        """None for a prompt, and where the server does not say."""
+        if self.running:
+            return "running"
+        return self.ended.status if self.ended else None
+
+    @property
     def trouble(self) -> str:
-        """How an answer fell short, where the server says so."""
+        """How an answer falls short, where the server says so."""
+        if self.running:
+            return "not finished"
         if not self.ended or self.ended.status == "completed":
             return ""
         return self.ended.status + (f" ({self.ended.error.code})" if self.ended.error else "")
 
     def record(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("id", "role", "content", "created_at")}
+        names = ("id", "role", "content", "created_at", "status")
+        return {name: getattr(self, name) for name in names}

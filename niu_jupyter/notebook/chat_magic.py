@@ -6,9 +6,10 @@ from dataclasses import replace
 from ..client.chat import rules
 from ..client.dialect import Request
 from ..client.turn import Turn
+from ..core.answers import cell_code_in
 from ..core.errors import UsageError
 from ..core.secrets import masked
-from ..core.text import as_text, printable
+from ..core.text import as_text, counted, one_line, printable
 from .cells import Cell
 from .flags import CHAT_FLAGS, SERVER, Flags, parse
 from .prompt import Prompt, with_values
@@ -51,10 +52,25 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         turn._state.notices["key"] = _KEY_WITHOUT_CHAT
     turn._state.magic_flags = _flags_to_go_on(flags)
     session.run(turn, flags)
-    if "--code" in flags and (code := turn.code):
-        session.shell.set_next_input(printable(code), replace=False)
-    elif "--code" in flags:
-        print("The answer holds no code, so no cell was added.")
+    if "--code" in flags:
+        _add_code_cell(session, turn)
+
+
+def _add_code_cell(session: Session, turn: Turn) -> None:
+    code, left_out = cell_code_in(turn.text)
+    if code:
+        # A front end adds one cell for each that it runs, so several answers share it.
+        shell = session.shell
+        payloads = shell.payload_manager.read_payload()
+        earlier = [p["text"] for p in payloads if p.get("source") == "set_next_input"]
+        at_the_prompt = getattr(shell, "rl_next_input", None)  # only a terminal has it
+        cell = "\n\n".join(filter(None, [*earlier, at_the_prompt, printable(code)]))
+        shell.set_next_input(cell, replace=False)
+    else:
+        print(f"The answer holds no {'Python' if left_out else 'code'}, so no cell was added.")
+    if left_out:
+        languages = printable(one_line(", ".join(dict.fromkeys(left_out)), 80))
+        print(f"Left out: {counted(len(left_out), 'block')} ({languages}).")
 
 
 def _flags_to_go_on(flags: Flags) -> str:

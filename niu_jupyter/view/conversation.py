@@ -4,7 +4,7 @@ from typing import Any
 
 from ..core.events import Message
 from ..core.text import as_text, counted, printable, visible
-from . import markdown, parts, saved
+from . import answer, parts, saved
 from .markup import inert, literal, tag
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
@@ -18,9 +18,9 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
             said = f'<div style="white-space:pre-wrap">{inert(message.content)}</div>'
             body = tag("blockquote", "niu-prompt", said)
         else:
-            body = tag("div", "niu-answer", markdown.render(message.content))
-        steps = message.ended.steps if message.ended else ()
-        tree = parts.tree(steps, turn_ended=True, is_open=False)
+            body = answer.html(message.content)
+        steps = message.ended.steps if message.ended else message.steps
+        tree = parts.tree(steps, turn_ended=not message.running, is_open=False)
         html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
         calls = [f"    {c.title}: {step.status}" for step in steps for c in step.tool_calls]
         text.append(

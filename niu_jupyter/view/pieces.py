@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from markdown_it.token import Token
 
-from . import markdown
+from . import citations, markdown
 
 PIECE = 800
 LONGEST_UNCUT = 24_000
@@ -32,6 +32,7 @@ class Pieces:
         self._first_number = 1
         self._carriage_return = False
         self._plain = False
+        self._addresses: dict[str, str] = {}
 
     def feed(self, text: str) -> tuple[list[str], str]:
         """The HTML of the pieces that this text finished, and of the unfinished rest."""
@@ -55,6 +56,7 @@ class Pieces:
 
     def _take(self, cut: _Cut) -> str:
         tokens = self._tokens(self._source[: cut.offset])
+        self._addresses |= citations.defined_in(tokens)
         if cut.inside:
             tokens[0].attrJoin("class", "niu-to")
             self._first_number = int(tokens[0].attrs.get("start", 1)) + cut.items
@@ -62,7 +64,7 @@ class Pieces:
         return markdown.to_html(tokens)
 
     def _tokens(self, source: str) -> list[Token]:
-        tokens = markdown.parse(source)
+        tokens = markdown.parse(source, earlier=self._addresses)
         if self._after.inside and tokens:
             tokens[0].attrJoin("class", "niu-from")
             if tokens[0].type == "ordered_list_open":
@@ -85,18 +87,24 @@ class Pieces:
             """Whether later text can no longer make this line part of the block before it."""
             if not lines[line - 1].strip(" \t"):
                 return line < complete or len(lines[line].strip()) >= _DECIDING_CHARACTERS
-            since_blank = self._source[: offset(line)].rpartition("\n\n")[2]
-            return line + 1 < complete and not _in_maths(since_blank)
+            return line + 1 < complete and not _ends_in_maths(self._source[: offset(line)])
 
-        blocks = starts(0)
+        # Later text may yet end a Python string, and so move the end of its block.
+        doubts = [t.map[0] for t in tokens if t.map and t.meta.get("in_doubt")]
+        complete = min([complete, *(line + 2 for line in doubts)])
+        blocks = sorted({line for line in starts(0) if not doubts or line <= doubts[0]})
         if len(blocks) > 1:
             line = next(filter(settled, blocks[:0:-1][:4]), None)
             return None if line is None else _Cut(offset(line))
         if not blocks:
             return None
         first, kind = blocks[0], tokens[0].type
+        if kind == "paragraph_open" and len(tokens) > 3 and tokens[3].meta.get("lead"):
+            return _Cut(self._source.index("```")) if first < complete else None
+        if doubts:
+            return None
         if kind == "fence":
-            last = min(complete, (tokens[0].map or [0, 0])[1]) - 1
+            last = max((line for line in tokens[0].meta["unquoted"] if line < complete), default=0)
             return _Cut(offset(last), True, lines[first] + "\n") if last > first + 1 else None
         if kind == "table_open":
             rows = [line for line in starts(2, "tr_open")[1:] if line + 1 < complete]
@@ -107,6 +115,8 @@ class Pieces:
             children = [line for line in starts(1) if line + 1 < complete]
             if len(children) < 2:
                 return None
+            if kind == "blockquote_open" and _ends_in_maths(self._source[: offset(children[-1])]):
+                return None
             return _Cut(offset(children[-1]), True, items=len(children) - 1)
         return self._cut_paragraph() if kind == "paragraph_open" else None
 
@@ -114,7 +124,7 @@ class Pieces:
         source = self._source
         # Well before the end, so that emphasis or a link that is still open stays in one piece.
         space = _WORD_START.search(source, len(source) - PIECE // 3, len(source) - PIECE // 5)
-        if not space:
+        if not space or _ends_in_maths(source[: space.start()]):
             return None
         head, rest = (
             markdown.render(source[: space.start()]),
@@ -124,5 +134,6 @@ class Pieces:
         return _Cut(space.end(), True) if joined == markdown.render(source) else None
 
 
-def _in_maths(text: str) -> bool:
+def _ends_in_maths(source: str) -> bool:
+    text = source.rpartition("\n\n")[2]
     return text.count("$$") % 2 == 1 or text.count("\\[") > text.count("\\]")

@@ -2,8 +2,7 @@
 
 from ..core.state import TurnState
 from ..core.text import visible
-from . import markdown, parts, plain, record
-from .markup import tag
+from . import answer, parts, plain, record
 from .style import SAVED
 
 MOST_STEPS_SHOWN_OPEN = 30
@@ -14,7 +13,7 @@ def bundle(state: TurnState) -> dict[str, str]:
     html = parts.tree(rows, state.ended, is_open=len(rows) <= MOST_STEPS_SHOWN_OPEN)
     if rows:
         html += '<hr class="niu-rule">'  # seen only where the style sheet is stripped
-    html += tag("div", "niu-answer", markdown.render(state.text))
+    html += answer.html(state.text)
     html += "".join(map(parts.image, state.images)) + parts.closing(state)
     return page(html, plain.turn(state))
 

@@ -21,6 +21,10 @@ _SHARED = """
 div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border-radius: 3px }
 .niu .niu-answer { font-size: 15px; margin-top: 8px }
 .niu .niu-answer :is(p, ul, ol, table, pre, blockquote) { margin: 0 0 10px }
+.niu .niu-thinking { color: var(--dim); font-size: 12px; margin-bottom: 6px }
+div.niu.niu .niu-answer [dir], div.niu.niu .niu-answer [dir] :is(p, li),
+div.niu.niu table[dir] tr:nth-child(n) :is(th, td) { text-align: start }
+.niu .niu-answer [dir] :is(code, pre) { direction: ltr; unicode-bidi: isolate }
 .niu .niu-answer li :is(p, ul, ol) { margin: 0 }
 .niu .niu-answer :is(h1, h2, h3, h4, h5, h6):nth-child(n) {
   font-size: 1.1em; line-height: 1.4; font-weight: 600; margin: 12px 0 6px }
@@ -73,6 +77,8 @@ _LIVE = """
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
 .niu-live .niu-switch:has(details:not([open])) + .niu-folded { display: none }
 .niu-live .niu-folded .niu-thought { margin-left: 32px }
+.niu-live .niu-draft { white-space: pre-wrap }
+.niu-live .niu-answer:has(.niu-thinking:not([open])) .niu-draft { display: none }
 .niu-live .niu-answer .niu-to:nth-child(n) { margin-bottom: 0; padding-bottom: 0 }
 .niu-live .niu-answer .niu-from:nth-child(n) { margin-top: 0; padding-top: 0 }
 .niu-live .niu-answer p:is(.niu-to, .niu-from) { display: inline }

@@ -1,7 +1,8 @@
 import pytest
 
 from niu_jupyter import TurnError
-from niu_jupyter.core.answers import code_in, inert_markdown, json_in
+from niu_jupyter.core.answers import code_in, json_in
+from niu_jupyter.core.export import inert_markdown
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""Tells the draft that a reasoning model writes first from its answer."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from . import fences
+
+TAG = re.compile(r"</?think(?:ing)?>", re.IGNORECASE)
+_OPENER = re.compile(r"\s*<(think(?:ing)?)>\s*", re.IGNORECASE)
+_ENDS_A_LINE = re.compile(r"(?m)(?:^|(?<=[.!?。]))</\w+>[ \t\r]*$")
+
+
+class Split(NamedTuple):
+    thinking: str
+    answer: str
+    still_thinking: bool = False
+
+
+def split(text: str) -> Split:
+    """Only thinking that opens the text counts. A tag in code or further on is just text."""
+    drafts: list[str] = []
+    at = 0
+    while opener := _OPENER.match(text, at):
+        closer = re.compile(rf"</{opener[1]}>(?!`(?!``))", re.IGNORECASE).search(text, opener.end())
+        if not closer:
+            return Split("\n".join([*drafts, text[opener.end() :]]), "", still_thinking=True)
+        drafts.append(text[opener.end() : closer.start()])
+        at = closer.end()
+    if drafts:
+        return Split("\n".join(drafts), text[at:].lstrip(" "))
+    # Some servers put the opening tag in the model's prompt, so only the closing one arrives.
+    tag = TAG.search(text)
+    if tag and _ENDS_A_LINE.match(text, tag.start()) and not _ends_in_code(text[: tag.end()]):
+        return Split(text[: tag.start()].lstrip(), text[tag.end() :])
+    return Split("", text)
+
+
+@lru_cache(maxsize=1)  # a live answer asks again at each later tag
+def _ends_in_code(text: str) -> bool:
+    blocks, after = fences.read(text)
+    return bool(blocks) and not after
