@@ -14,6 +14,7 @@ _ALIGNMENT = {(":", ":"): "center", ("", ":"): "right", (":", ""): "left"}
 _PIPE = re.compile(r"(?<!\\)\|")
 _PIPE_OR_SPAN = re.compile(r"\\\||\||(?<!`)(`{1,3})[^`]+\1|\$|\\[(\[]")
 _BREAK = re.compile(r"</?br\s*/?>", re.IGNORECASE)
+_LONGEST_SEARCHED = 5_000  # each unclosed formula costs a search
 
 
 def plugin(parser: MarkdownIt) -> None:
@@ -59,7 +60,7 @@ def _is_row(state: StateBlock, number: int) -> bool:
 
 def _cells(line: str, columns: int | None = None) -> list[str]:
     cells = _split(line, [pipe.start() for pipe in _PIPE.finditer(line)])
-    if columns and len(cells) > columns:
+    if columns and len(cells) > columns and len(line) <= _LONGEST_SEARCHED:
         return _split(line, _pipes_outside_spans(line))
     return cells
 

@@ -119,3 +119,10 @@ def test_thinking_is_folded_live(opener, size):
     assert live.has_thinking
     assert "".join(re.findall(hidden, html)) == draft
     assert re.sub(hidden, "", html) == render("It is `<think>`.")
+
+
+@pytest.mark.parametrize(
+    "text", ["<think><img>", "```a <img>\n```", '[a](https://h "<img>")', HEAD + "|<br><img>|"]
+)
+def test_thinking_captions_titles_and_cells_stay_text(text):
+    assert "<img" not in answer.html(text) + answer.Streaming().feed(text)[2]
