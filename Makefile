@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars
+KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars pydantic
 
 .PHONY: lab test lint test-kernels tutorials benchmark
 
@@ -32,7 +32,7 @@ test-kernels:
 define test-on
 	$(PYTHON) -m venv .venv-$(1)
 	.venv-$(1)/bin/pip install --quiet . $(KERNEL_TEST_TOOLS) $(2)
-	.venv-$(1)/bin/pytest tests/notebook
+	.venv-$(1)/bin/pytest tests/notebook tests/frontends
 endef
 
 benchmark: .venv/benchmark

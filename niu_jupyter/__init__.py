@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from .client import host as _host
 
 if TYPE_CHECKING:
-    from .client.action import Action
-    from .client.batch import ask_many
-    from .client.chat import Chat
-    from .client.turn import Turn
+    from .api.action import Action
+    from .api.batch import ask_many
+    from .api.chat import Chat
+    from .api.turn import Turn
     from .core.errors import ConfigError, NiuError, ServiceError, TurnError, UsageError
 
 __all__ = [
@@ -25,10 +25,10 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Action": "client.action",
-    "Chat": "client.chat",
-    "Turn": "client.turn",
-    "ask_many": "client.batch",
+    "Action": "api.action",
+    "Chat": "api.chat",
+    "Turn": "api.turn",
+    "ask_many": "api.batch",
 }
 
 
@@ -51,4 +51,4 @@ def unload_ipython_extension(shell: Any) -> None:
     _import_module(".notebook.extension", __name__).unload(shell)
 
 
-_host.locate = lambda: _import_module(".notebook.host", __name__).Host()
+_host.locate = lambda: _import_module(".frontends.waiting", __name__).Host()

@@ -5,11 +5,11 @@ from concurrent.futures import Future
 from functools import cache
 from typing import TYPE_CHECKING, Protocol
 
-from .interrupts import uninterrupted
+from .transport.interrupts import uninterrupted
 
 if TYPE_CHECKING:
-    from .batch import Batch
-    from .run import Run, Watcher
+    from ..api.batch import Batch
+    from .engine.run import Run, Watcher
 
 
 class Job(Protocol):

@@ -3,16 +3,16 @@
 import re
 from dataclasses import replace
 
-from ..client.chat import rules
-from ..client.dialect import Request
-from ..client.turn import Turn
-from ..core.answers import cell_code_in
+from ..api.chat import rules
+from ..api.turn import Turn
+from ..client.dialects.dialect import Request
+from ..core.answers.code import cell_code_in
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
-from .cells import Cell
 from .flags import CHAT_FLAGS, SERVER, Flags, parse
-from .prompt import Prompt, with_values
+from .prompt.builder import Prompt, with_values
+from .prompt.cells import Cell
 from .session import Session
 
 _KEY_WITHOUT_CHAT = "A key counts only in its chat. Add --chat ID to keep it safe across a restart."

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..client import loop
-from ..client.turn import Turn
+from ..api.turn import Turn
+from ..client.transport import loop
 from ..core.errors import UsageError, suggest
 from ..core.text import printable
+from ..frontends.jupyter import screen
 from ..view import conversation
-from . import chat_magic, screen, server_commands
+from . import chat_magic, server_commands
 from .flags import COMMANDS, Flags, parse_command
 from .present import show_again
-from .prompt import with_values
+from .prompt.builder import with_values
 from .session import Session
 
 _ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the turn ended."

@@ -59,7 +59,7 @@ def _candidates(words: list[str], begun: str) -> list[str]:
 
 
 def _profiles() -> list[str]:
-    from ..client import config_file
+    from ..client.config import config_file
 
     try:
         return list({"sandbox": None, **config_file.load().profiles})

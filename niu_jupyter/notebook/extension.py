@@ -7,9 +7,10 @@ from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class
 from traitlets import Bool, Int, Unicode
 
 from ..client import host
-from . import as_typed, completion, screen
-from .cells import Recorder
+from ..frontends.jupyter import screen
+from . import as_typed, completion
 from .flags import CHAT_FLAGS, describe, describe_commands
+from .prompt.cells import Recorder
 
 if TYPE_CHECKING:
     from .session import Session

@@ -1,11 +1,11 @@
 """Runs a magic's turn, with the output that suits its audience."""
 
-from ..client.run import Run
-from ..client.turn import Turn
+from ..api.turn import Turn
+from ..client.engine.run import Run
 from ..core.errors import TurnError
-from ..view.terminal import Transcript
-from . import screen
-from .host import Host
+from ..frontends.jupyter import screen
+from ..frontends.terminal.transcript import Transcript
+from ..frontends.waiting import Host
 
 
 def present(turn: Turn, plain: bool, background: bool = False) -> None:
@@ -41,7 +41,7 @@ def present(turn: Turn, plain: bool, background: bool = False) -> None:
 
 
 def _show_live(run: Run, background: bool) -> None:
-    from ..view.live import LiveTurn
+    from ..view.live.views import LiveTurn
 
     # Their cards show in this turn's output too, since nothing else says what it waits for.
     in_sight = [view.job for view in screen.views_in_this_cell()]

@@ -2,13 +2,15 @@
 
 import getpass
 
-from ..client import config, config_file, connection
-from ..client.doctor import Doctor
-from ..client.profile import Profile, checked_address, checked_key
+from ..api.doctor import Doctor
+from ..client.config import choice as config
+from ..client.config import config_file
+from ..client.config.profile import Profile, checked_address, checked_key
+from ..client.engine import connection
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import visible
-from . import screen
+from ..frontends.jupyter import screen
 from .flags import Flags
 from .session import Session
 

@@ -3,16 +3,16 @@
 import keyword
 from typing import Any
 
-from ..client import config
-from ..client.chat import Chat
-from ..client.connection import Connection, close_unused, connect
-from ..client.profile import Profile
-from ..client.turn import Turn
+from ..api.chat import Chat
+from ..api.turn import Turn
+from ..client.config import choice as config
+from ..client.config.profile import Profile
+from ..client.engine.connection import Connection, close_unused, connect
 from ..core.errors import UsageError
-from . import screen
-from .cells import Recorder
+from ..frontends.jupyter import screen
 from .flags import CHAT, SERVER, Flags
 from .present import present
+from .prompt.cells import Recorder
 
 
 class Session:

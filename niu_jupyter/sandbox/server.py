@@ -16,14 +16,16 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
-from . import ndjson_routes, routes, sse_routes
+from . import routes
 from .chats import Service
+from .dialects import ndjson as ndjson_routes
+from .dialects import sse as sse_routes
 from .failure import PortError, SettingError, UnavailableError
-from .folder import Folder
-from .library import Library
-from .model import ModelAgent
-from .provider import Provider
-from .rules import RuleAgent
+from .library.folder import Folder
+from .library.index import Library
+from .model.agent import ModelAgent
+from .model.provider import Provider
+from .rules.agent import RuleAgent
 from .tools import Toolbox
 from .turn import Agent
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .failure import SettingError, TurnFailure
-from .library import Hit, Library
+from .library.index import Hit, Library
 
 Sources = dict[int, dict[str, Any]]  # by file id
 

@@ -3,9 +3,10 @@
 from html import escape
 from textwrap import indent
 
-from ..core.actions import Ask
 from ..core.text import visible
-from . import markdown, wording
+from ..core.turn.actions import Ask
+from . import wording
+from .markdown import renderer
 from .markup import link, literal, table, tag
 
 
@@ -15,7 +16,7 @@ def html(ask: Ask, message: str, plan_css: str) -> str:
         shown += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
         shown += table(wording.value_rows(tool.input))
     if ask.plan:
-        shown += tag("div", plan_css, markdown.render(visible(ask.plan), references=False))
+        shown += tag("div", plan_css, renderer.render(visible(ask.plan), references=False))
     shown += tag("div", "niu-message", literal(message))
     if ask.url:
         shown += tag("div", "niu-message", link(ask.url))

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from ..core.events import Message
 from ..core.text import as_text, counted, printable, visible
-from . import answer, parts, saved
+from ..core.turn.events import Message
+from . import parts, saved
+from .markdown import answer
 from .markup import inert, literal, tag
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")

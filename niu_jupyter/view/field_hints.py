@@ -1,10 +1,10 @@
 """Tells a person what to type into a field, on a card and at a prompt alike."""
 
-from ..core.formats import FORMATS
 from ..core.forms import Field
-from ..core.schema import Spec, listed, named
+from ..core.forms.formats import FORMATS
+from ..core.forms.schema import Spec, listed, named
+from ..core.forms.validation import TYPE_WORDS
 from ..core.text import as_text, one_line
-from ..core.validation import TYPE_WORDS
 
 LONGEST = 300
 

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from html import escape
 
-from ..core import advice
-from ..core.actions import Ask
 from ..core.errors import ServiceError
-from ..core.events import Image
-from ..core.state import TurnState
-from ..core.steps import Step, ToolCall
 from ..core.text import counted, visible
+from ..core.turn import advice
+from ..core.turn.actions import Ask
+from ..core.turn.events import Image
+from ..core.turn.state import TurnState
+from ..core.turn.steps import Step, ToolCall
 from . import asked, record, wording
 from .markup import inert, link, literal, table, tag
 

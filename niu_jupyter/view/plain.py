@@ -1,11 +1,11 @@
 """A turn as text, for terminals and for the text/plain half of saved output."""
 
-from ..core import advice
-from ..core.actions import Ask
-from ..core.events import Image
-from ..core.state import TurnState
-from ..core.steps import Step
 from ..core.text import printable, visible
+from ..core.turn import advice
+from ..core.turn.actions import Ask
+from ..core.turn.events import Image
+from ..core.turn.state import TurnState
+from ..core.turn.steps import Step
 from . import asked, record, wording
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..client.batch import Batch
+from ..api.batch import Batch
 from ..core.text import counted, visible
 from . import parts, saved, wording
 from .markup import literal

@@ -3,12 +3,12 @@
 import json
 from dataclasses import dataclass
 
-from ..core.actions import AUTH, TOOL, Ask, Decision, Reply
-from ..core.fields import fields_of
+from ..core.forms.fields import fields_of
 from ..core.secrets import masked
-from ..core.state import TurnState
-from ..core.steps import ToolCall
 from ..core.text import as_text, visible
+from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
+from ..core.turn.state import TurnState
+from ..core.turn.steps import ToolCall
 from . import asked, wording
 from .markup import literal, table, tag
 

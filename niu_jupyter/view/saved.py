@@ -1,8 +1,9 @@
 """A turn's static output, which needs no kernel, no widgets and no style sheet."""
 
-from ..core.state import TurnState
 from ..core.text import visible
-from . import answer, parts, plain, record
+from ..core.turn.state import TurnState
+from . import parts, plain, record
+from .markdown import answer
 from .style import SAVED
 
 MOST_STEPS_SHOWN_OPEN = 30

@@ -3,11 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from ..core.actions import AUTH, PLAN, QUESTION, TOOL, Ask
 from ..core.errors import ServiceError
-from ..core.state import TurnState
-from ..core.steps import Step
 from ..core.text import as_text, counted, one_line
+from ..core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask
+from ..core.turn.state import TurnState
+from ..core.turn.steps import Step
 
 Rows = list[tuple[str, str]]
 

@@ -4,16 +4,19 @@ from types import SimpleNamespace
 
 import pytest
 
-from niu_jupyter.core import advice, forms
-from niu_jupyter.core.actions import Ask, Decision, Reply
+from niu_jupyter.core import forms
 from niu_jupyter.core.errors import ServiceError
-from niu_jupyter.core.events import Ended, Image, Message
-from niu_jupyter.core.state import TurnState
-from niu_jupyter.core.steps import Step, ToolCall
-from niu_jupyter.view import conversation, markdown, markup, parts, plain, saved, typed_form
-from niu_jupyter.view.form import Form
-from niu_jupyter.view.terminal import Transcript
-from niu_jupyter.view.widgets import Widgets
+from niu_jupyter.core.turn import advice
+from niu_jupyter.core.turn.actions import Ask, Decision, Reply
+from niu_jupyter.core.turn.events import Ended, Image, Message
+from niu_jupyter.core.turn.state import TurnState
+from niu_jupyter.core.turn.steps import Step, ToolCall
+from niu_jupyter.frontends.terminal import typed_form
+from niu_jupyter.frontends.terminal.transcript import Transcript
+from niu_jupyter.view import conversation, markup, parts, plain, saved
+from niu_jupyter.view.live.form import Form
+from niu_jupyter.view.live.widgets import Widgets
+from niu_jupyter.view.markdown import renderer as markdown
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 
 URL = 'https://h/"><evil>\u202e\x1b'

@@ -1,11 +1,11 @@
 import pytest
 
-from niu_jupyter.core import advice
-from niu_jupyter.core.actions import Ask, Decision, Reply
-from niu_jupyter.core.events import Ended
 from niu_jupyter.core.secrets import Secret
-from niu_jupyter.core.state import TurnState
-from niu_jupyter.core.steps import Step, ToolCall
+from niu_jupyter.core.turn import advice
+from niu_jupyter.core.turn.actions import Ask, Decision, Reply
+from niu_jupyter.core.turn.events import Ended
+from niu_jupyter.core.turn.state import TurnState
+from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.view import parts, plain, saved
 from tests.support.kernel import text_of
 from tests.support.scripted import KEY

@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from niu_jupyter.core.actions import Ask
-from niu_jupyter.core.events import Ended
-from niu_jupyter.core.state import TurnState
-from niu_jupyter.core.steps import ToolCall
-from niu_jupyter.view import markdown, parts, plain, saved
+from niu_jupyter.core.turn.actions import Ask
+from niu_jupyter.core.turn.events import Ended
+from niu_jupyter.core.turn.state import TurnState
+from niu_jupyter.core.turn.steps import ToolCall
+from niu_jupyter.view import parts, plain, saved
+from niu_jupyter.view.markdown import renderer as markdown
 from tests.support.kernel import text_of
 
 HOSTILE = [

@@ -1,0 +1,1 @@
+"""Profiles, their file, and the wire's overrides."""

@@ -1,0 +1,186 @@
+"""NiuCore's dialect: its calls, and reading its stream of server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import replace
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+from httpx_sse import EventSource
+
+from ...core import limits
+from ...core.errors import ServiceError
+from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
+from ...core.turn.events import Ended, Message, MessageId, Notice, Steps
+from ..transport import http_errors, payloads
+from ..transport.http import content_type, finish_reading
+from . import sse_payloads
+from .deltas import DeltaMender
+from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
+
+_EVENT_STREAM = "text/event-stream"
+_EVENTS = {
+    f"message.{name}"
+    for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
+}
+_ODD_STEPS = "A message.step event held no list of steps, so some may be missing here."
+_ACTION_CALLS = {
+    TOOL: "approve_tool",
+    PLAN: "respond_plan",
+    QUESTION: "respond_elicitation",
+    AUTH: "cancel_auth",
+}
+
+
+class Sse(Dialect):
+    tracks_turns = True
+    unconfirmed_warning = (
+        "This server is unconfirmed: if it ignores our request fields it may act without asking, "
+        "or read Reject as yes. %niu doctor checks that."
+    )
+
+    async def new_chat(self) -> str:
+        reply = await self.http.fetch("new_chat", body=self.wire.body())
+        chat_id = payloads.identifier(self.wire.get(self.wire.unwrapped(reply), "new_chat_id"))
+        if chat_id is None:
+            advice = "Check paths.new_chat and read.new_chat_id in the profile."
+            raise payloads.unreadable("The new chat came with no id.", advice)
+        return str(chat_id)
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        usual, spare = self.wire.key_fields
+        return self.wire.body(
+            content=request.prompt,
+            permission_mode=request.permission_mode or "manual",
+            # The header is a guess. The metadata is documented to come back, so the key rides too.
+            metadata={
+                **request.metadata,
+                spare if usual in request.metadata else usual: request.key,
+            },
+        )
+
+    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+        call = "stream" if request.stream else "send"
+        headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
+        if request.stream:
+            headers |= {"Accept": f"{_EVENT_STREAM}, application/json", "Cache-Control": "no-store"}
+        async with self.http.open(
+            call,
+            chat_id=chat_id or "",
+            body=self.body(chat_id, request),
+            headers=headers,
+            patience=None if request.stream else self.http.profile.reply_timeout,
+        ) as response:
+            kind = content_type(response)
+            if kind == _EVENT_STREAM:
+                ended = await self.read_stream(chunks := response.aiter_bytes(), emit)
+                await finish_reading(chunks)
+                return ended
+            if "json" not in kind:
+                raise http_errors.not_the_api(kind, call)
+            reply = self.wire.unwrapped(await self.http.read_json(response, call))
+            return sse_payloads.stored_result(payloads.mapping(reply), self.wire)
+
+    async def read_stream(self, chunks: AsyncIterator[bytes], emit: Emit) -> Ended:
+        unread = 0
+
+        async def bounded() -> AsyncIterator[bytes]:
+            nonlocal unread
+            after_cr = False
+            async for chunk in chunks:
+                if unread > limits.EVENT_BYTES:
+                    raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                unread += len(chunk)
+                # httpx-sse would hold a line that ends in CR until it knows whether LF follows.
+                fresh = chunk.removeprefix(b"\n") if after_cr else chunk
+                after_cr = chunk.endswith(b"\r")
+                yield fresh + b"\n" if after_cr else fresh
+
+        # httpx-sse buffers an event with no bound, so it reads from a response that has one.
+        response = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
+        response.encoding = "utf-8-sig"
+        mender, count = DeltaMender(), 0
+        try:
+            async with aclosing(EventSource(response).aiter_sse()) as events:
+                async for event in events:
+                    unread, count = 0, count + 1
+                    if len(event.data) > limits.EVENT_BYTES:
+                        raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                    if event.event in _EVENTS:
+                        data = payloads.parse(event.data, f"A {event.event} event")
+                        if ended := self._translate(event.event, data, mender, emit):
+                            return ended
+                    if count % EVENTS_PER_SLICE == 0:
+                        await asyncio.sleep(0)
+        finally:
+            if rest := mender.rest():
+                emit(rest)
+        raise http_errors.ended_early()
+
+    def _translate(self, name: str, data: Any, mender: DeltaMender, emit: Emit) -> Ended | None:
+        if not isinstance(data, dict):
+            raise payloads.misshapen(f"A {name} event", "is not a JSON object")
+        if name == "message.delta":
+            text, replace = data.get("text"), data.get("replace")
+            if not isinstance(text, str):
+                raise payloads.misshapen(f"A {name} event", "has no text")
+            if replace not in (None, True, False):
+                raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
+            emit(mender.delta(text, bool(replace)))
+            return None
+        data = payloads.cleaned(data)
+        match name:
+            case "message.start":
+                emit(sse_payloads.started(data))
+            case "message.step" if isinstance(data.get("steps"), list):
+                emit(Steps(sse_payloads.steps(data)))
+            case "message.step":  # only for show, so the answer need not be lost over it
+                emit(Notice("steps", _ODD_STEPS))
+            case "message.action_required":
+                emit(sse_payloads.ask(data, self.wire))
+            case "message.completed":
+                content = data.get("content")
+                streamed = content is None and mender.has_text and ("id" in data or "usage" in data)
+                if not (isinstance(content, str) or streamed):
+                    error = payloads.misshapen(f"The {name} event", "has no text in content")
+                    error.next_step = "replay"
+                    return Ended("failed", error=error)
+                return sse_payloads.ended("completed", data)
+            case "message.cancelled":
+                return sse_payloads.ended("cancelled", data)
+            case "message.error":
+                return Ended("failed", error=sse_payloads.error(data))
+        return None
+
+    async def decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
+        fields: dict[str, Any] = {}
+        if ask.kind in (TOOL, PLAN):
+            fields = {"approved": reply.yes, "feedback": reply.feedback or None}
+        elif ask.kind == QUESTION:
+            form = reply.content
+            if isinstance(form, str):
+                form = {self.wire.send["free_text"]: form}
+            fields = {"action": "accept" if reply.yes else "decline", "form": form}
+        body = self.wire.body(action_id=ask.id, **fields)
+        await self.http.post(_ACTION_CALLS[ask.kind], chat_id=chat_id, body=body)
+
+    async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
+        await self.http.post("cancel", chat_id=chat_id, body=self.wire.body(message_id=message_id))
+
+    def message(self, row: dict[str, Any]) -> Message:
+        message = super().message(row)
+        metadata, (usual, spare) = payloads.mapping(row.get("metadata")), self.wire.key_fields
+        message = replace(
+            message, key=payloads.text(metadata.get(spare, metadata.get(usual))) or None
+        )
+        if message.role == "user":
+            return message
+        ended = None
+        if sse_payloads.is_final(row):
+            try:
+                ended = sse_payloads.stored_result(row, self.wire)
+            except ServiceError as error:  # one odd row must not hide the others
+                ended = Ended("failed", error=error)
+        return replace(message, ended=ended, running=not ended, steps=sse_payloads.steps(row))

@@ -1,0 +1,48 @@
+"""Remembers the tool calls that each chat has approved, so that a card can warn of a repeat."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from ...core.errors import ServiceError
+from ...core.turn.actions import Ask
+from ...core.turn.steps import ToolCall
+from ..dialects.dialect import Dialect
+
+RECALL_SECONDS = 2  # how long a card may wait for its warning
+
+
+class Approvals:
+    def __init__(self, dialect: Dialect) -> None:
+        self.known_chats: set[str | None] = set()  # begun here, or read from their history
+        self._dialect = dialect
+        self._counts: Counter[int] = Counter()
+
+    def add(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
+        self._counts.update(_fingerprint(chat_id, call) for call in calls)
+
+    def take_back(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
+        self._counts.subtract(_fingerprint(chat_id, call) for call in calls)
+
+    def marked(self, chat_id: str | None, ask: Ask) -> Ask:
+        seen = any(self._counts[_fingerprint(chat_id, call)] > 0 for call in ask.tools)
+        return replace(ask, approved_before=seen)
+
+    async def recall(self, chat_id: str | None, ask: Ask) -> None:
+        """Learn what ran in a chat before this process joined it, as before a restart."""
+        if chat_id in self.known_chats or not ask.tools:
+            return
+        with suppress(TimeoutError, ServiceError):
+            async with asyncio.timeout(RECALL_SECONDS):
+                rows = await self._dialect.history(chat_id or "")
+            self.known_chats.add(chat_id)
+            for step in (step for row in rows for step in row.steps):
+                if step.finished and not step.refused:
+                    self.add(chat_id, step.tool_calls)
+
+
+def _fingerprint(chat_id: str | None, call: ToolCall) -> int:
+    return hash((chat_id, call.server, call.name, json.dumps(call.input, sort_keys=True)))

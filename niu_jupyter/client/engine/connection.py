@@ -1,0 +1,131 @@
+"""The open connections of this process, one for each profile, and the chats on them."""
+
+import asyncio
+import gc
+import os
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+from weakref import WeakSet, WeakValueDictionary
+
+from ...core.errors import ConfigError
+from ...core.secrets import Secret
+from ..config.profile import Profile, SandboxSetup
+from ..dialects.dialect import Dialect
+from ..dialects.ndjson import Ndjson
+from ..dialects.sse import Sse
+from ..transport import loop
+from ..transport.http import Http
+from ..transport.interrupts import uninterrupted
+from .approvals import Approvals
+
+if TYPE_CHECKING:
+    from ...sandbox import Sandbox
+    from .run import Run
+
+_DIALECTS: dict[str, type[Dialect]] = {"sse": Sse, "ndjson": Ndjson}
+
+
+class Connection:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.http = Http(profile)
+        self.dialect = _DIALECTS[profile.protocol](self.http)
+        self.approvals = Approvals(self.dialect)
+        self.warned = False
+        self.chats: WeakSet[object] = WeakSet()  # those in someone's hands
+        self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self.chats) or any(
+            each.unfinished for each in list(self.conversations.values())
+        )
+
+    def conversation(self, chat_id: str | None) -> "Conversation":
+        """Everyone who joins one chat shares its queue."""
+        conversation = self.conversations.get(chat_id or "") or Conversation(self)
+        conversation.identify(chat_id)
+        return conversation
+
+
+class Conversation:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.id: str | None = None
+        self.queue = asyncio.Lock()
+        self.unfinished: list[Run] = []
+        loop.tenants.add(self)
+
+    def leave_loop(self) -> object:
+        unfinished, self.unfinished, self.queue = self.unfinished, [], asyncio.Lock()
+        return unfinished
+
+    def identify(self, chat_id: str | None) -> None:
+        if chat_id and not self.id:
+            self.id = chat_id
+            self.connection.conversations[chat_id] = self
+
+
+_lock = threading.Lock()
+_connections: list[tuple[Profile, Connection]] = []
+_sandboxes: dict[object, "Sandbox"] = {}
+
+
+def connect(profile: Profile) -> Connection:
+    with _lock:
+        for known, connection in _connections:
+            if known == profile:
+                return connection
+        reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
+        with uninterrupted():  # httpx imports its transport here
+            connection = Connection(reachable)
+            _connections.append((profile, connection))
+        return connection
+
+
+def close_unused() -> None:
+    """Close all but what a Chat or Turn in someone's hands still needs."""
+    gc.collect()
+    close_all(keep=lambda connection: connection.in_use)
+
+
+def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
+    with _lock:
+        for entry in [entry for entry in _connections if not keep(entry[1])]:
+            _connections.remove(entry)
+            loop.run(entry[1].http.close())
+        for unused in _sandboxes.keys() - {profile.sandbox for profile, _ in _connections}:
+            _sandboxes.pop(unused).close()
+
+
+def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
+    with uninterrupted():
+        from ...sandbox import Sandbox
+        from ...sandbox.failure import SettingError
+
+    if setup not in _sandboxes:
+        try:
+            _sandboxes[setup] = Sandbox(
+                model_url=setup.model_url,
+                model=setup.model,
+                model_key=setup.model_key.value,
+                allow_http=setup.allow_http,
+                library=setup.library or "",
+            )
+        except SettingError as error:
+            raise ConfigError(str(error)) from None
+    sandbox = _sandboxes[setup]
+    agent = profile.agent or "support"
+    return replace(profile, base_url=sandbox.url, key=Secret(sandbox.token), agent=agent)
+
+
+def _unlock() -> None:
+    """The thread that held the lock does not exist in a forked child."""
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock)

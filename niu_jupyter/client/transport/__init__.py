@@ -1,0 +1,1 @@
+"""HTTP, its failures, and the background loop that it runs on."""

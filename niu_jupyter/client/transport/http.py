@@ -1,0 +1,161 @@
+"""Sends requests to one server. Nothing but a ServiceError comes out of a failure."""
+
+import asyncio
+import json
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from http.cookiejar import CookieJar
+from typing import Any
+
+import httpx
+
+from ...core import limits
+from ...core.errors import ConfigError
+from ..config.profile import Profile, is_loopback
+from . import http_errors, payloads
+from .pool import KEEP_ALIVE, Lanes
+from .proxies import proxy_for
+
+
+class Http:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
+        self._local = is_loopback(profile.base_url)
+        self._proxy = None if self._local else proxy_for(profile.base_url)
+        make_client = partial(
+            httpx.AsyncClient,
+            verify=_tls(profile),
+            proxy=self._proxy,
+            trust_env=False,
+            follow_redirects=False,
+            cookies=CookieJar(),  # shared, for a balancer that pins a chat to one server by cookie
+            limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
+        )
+        try:
+            self._lanes = Lanes(make_client)
+        except (ImportError, ValueError, httpx.InvalidURL):
+            raise ConfigError(
+                "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must start "
+                "with http://, https:// or socks5://, and SOCKS needs: pip install 'httpx[socks]'. "
+                "Or list the server in NO_PROXY."
+            ) from None
+
+    async def close(self) -> None:
+        await self._lanes.close()
+
+    @asynccontextmanager
+    async def open(
+        self,
+        call: str,
+        *,
+        chat_id: str = "",
+        body: Mapping[str, Any] | None = None,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        patience: float | None = None,
+    ) -> AsyncIterator[httpx.Response]:
+        """A successful response, still unread. With a body the request is a POST."""
+        profile = self.profile
+        try:
+            path = profile.wire.path(call, chat_id=chat_id, agent=profile.agent)
+            url = httpx.URL(profile.base_url + path)
+            async with (
+                self._lanes.take() as client,
+                client.stream(
+                    "GET" if body is None else "POST",
+                    url.copy_merge_params(query) if query else url,
+                    content=None if body is None else json.dumps(body),
+                    headers=self._headers(headers or {}, has_body=body is not None),
+                    timeout=httpx.Timeout(
+                        patience or profile.idle_timeout, connect=profile.connect_timeout
+                    ),
+                ) as response,
+            ):
+                self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
+                if not response.is_success:
+                    said = await self._error_body(response)
+                    raise http_errors.from_status(response, said, call, profile)
+                yield response
+            return
+        except httpx.InvalidURL:
+            failure = payloads.unreadable("The address, chat id or cursor makes no valid URL.")
+        except (httpx.HTTPError, OSError) as error:
+            failure = http_errors.from_transport(error, profile, proxied=bool(self._proxy))
+        # Raised out here so that httpx's error, which holds the key, is not chained to ours.
+        raise failure
+
+    async def fetch(self, call: str, **request: Any) -> Any:
+        async with self.open(call, **request) as response:
+            return await self.read_json(response, call)
+
+    async def post(self, call: str, **request: Any) -> None:
+        """A call whose reply says nothing but that it worked."""
+        async with self.open(call, **request) as response:
+            if "html" in content_type(response) and await self._error_body(response):
+                raise http_errors.not_the_api("html", call)
+
+    async def read_json(self, response: httpx.Response, call: str) -> Any:
+        async with asyncio.timeout(self.profile.reply_timeout):
+            body = await _read(response, limits.EVENT_BYTES)
+        if len(body) > limits.EVENT_BYTES:
+            raise limits.too_large("The reply", limits.EVENT_BYTES, "bytes")
+        text = body.decode("utf-8-sig", "replace")
+        if text.lstrip().startswith("<"):
+            raise http_errors.not_the_api("html", call)
+        return payloads.cleaned(payloads.parse(text, "The reply"))
+
+    async def _error_body(self, response: httpx.Response) -> bytes:
+        with suppress(httpx.HTTPError, OSError):  # the status alone still names the cause
+            async with asyncio.timeout(self.profile.connect_timeout):
+                return await _read(response, limits.ERROR_BODY_BYTES)
+        return b""
+
+    def _headers(self, own: Mapping[str, str], has_body: bool) -> httpx.Headers:
+        wire, key = self.profile.wire, self.profile.key
+        # A gateway that compresses also buffers, and the text would come in bursts.
+        headers = httpx.Headers({"Accept": "application/json", "Accept-Encoding": "identity"})
+        if has_body:
+            headers["Content-Type"] = "application/json"
+        headers.update(own)
+        headers.update(wire.extra_headers)
+        if key:
+            headers[wire.headers["auth"]] = f"{wire.headers['auth_scheme']} {key.value}".strip()
+        return headers
+
+
+def content_type(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+
+async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
+    """Only a stream that was read to its end leaves a connection that can be used again."""
+    with suppress(httpx.HTTPError, OSError):
+        async with asyncio.timeout(0.02):
+            await anext(chunks, None)
+
+
+async def _read(response: httpx.Response, limit: int) -> bytes:
+    """The body, or as much as shows that it is past the limit."""
+    body = bytearray()
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > limit:
+            break
+    return bytes(body)
+
+
+def _tls(profile: Profile) -> ssl.SSLContext:
+    if profile.base_url.startswith("http:"):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so no certificates are loaded
+    try:
+        if profile.ca_bundle:
+            return ssl.create_default_context(cafile=profile.ca_bundle)
+        return httpx.create_ssl_context()
+    except OSError as error:
+        name = profile.ca_bundle or "in SSL_CERT_FILE"
+        raise ConfigError(
+            f"The CA bundle {name} cannot be read ({error.strerror}). Name a PEM file, or none."
+        ) from None

@@ -1,0 +1,1 @@
+"""Reads an answer's blocks: its thinking, its code and its JSON."""

@@ -1,0 +1,88 @@
+"""Gets code and JSON out of an answer."""
+
+import ast
+import re
+import warnings
+from typing import Any, NamedTuple
+
+from ..errors import TurnError
+from . import fences, json_answer, thinking
+from .fences import PYTHON, Fence
+
+_ANNOUNCES_OUTPUT = re.compile(r"(?i)\b(outputs?|prints|gives|returns|results?)\W*$")
+_DOING = (
+    *(ast.Call, ast.Assign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.FunctionDef),
+    *(ast.AsyncFunctionDef, ast.ClassDef, ast.For, ast.While, ast.If, ast.With, ast.Try),
+)
+
+
+class CellCode(NamedTuple):
+    code: str
+    left_out: list[str]  # the language of each block that is not in the code
+
+
+def code_in(text: str) -> str:
+    """The Python blocks if there are any, else all blocks, else the text if it is all Python."""
+    blocks = _blocks(text)
+    if any(block.language in PYTHON for block in blocks):
+        blocks = list(filter(_is_python, blocks))
+    return _joined(blocks)
+
+
+def cell_code_in(text: str) -> CellCode:
+    """Only what a Python cell can run."""
+    blocks = _blocks(text)
+    labelled = any(block.language in PYTHON for block in blocks)
+    belongs = _is_python if labelled else _may_be_python
+    left_out = [block.language or "unlabelled" for block in blocks if not belongs(block)]
+    return CellCode(_joined(list(filter(belongs, blocks))), left_out)
+
+
+def json_in(text: str) -> Any:
+    return json_answer.value_in(thinking.split(text).answer)
+
+
+def _blocks(text: str) -> list[Fence]:
+    answer = thinking.split(text).answer
+    blocks, _ = fences.read(answer)
+    # A program with no fence round it may still have one in a string.
+    if _is_program(answer.strip()):
+        return [Fence("python", answer.strip(), closed=True, before="")]
+    # A stray fence at the very end opens a block with nothing in it.
+    return [block for block in blocks if block.code.strip()]
+
+
+def _joined(blocks: list[Fence]) -> str:
+    if not all(block.closed for block in blocks):
+        raise TurnError(
+            "A code block in the answer, or a string in it, never ends, so the code may be cut "
+            "short. Ask again, or copy it from the answer."
+        )
+    return "\n\n".join(block.code.rstrip("\n") for block in blocks)
+
+
+def _is_python(block: Fence) -> bool:
+    if block.language:
+        return block.language in PYTHON
+    return _is_program(block.code) and not _ANNOUNCES_OUTPUT.search(block.before[-80:])
+
+
+def _may_be_python(block: Fence) -> bool:
+    without_magics = re.sub(r"(?m)^[%!].*", "pass", block.code)
+    return not block.language and bool(_statements(without_magics))
+
+
+def _is_program(text: str) -> bool:
+    # "Yes" and "Answer: no" are valid Python too.
+    return any(
+        isinstance(s, _DOING) or isinstance(getattr(s, "value", None), _DOING)
+        for s in _statements(text)
+    )
+
+
+def _statements(text: str) -> list[ast.stmt]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text).body
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return []

@@ -1,0 +1,61 @@
+"""Checks the answers to a form, and decides what an empty one sends."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .fields import Field, fields_of
+from .validation import Misfit, Validator
+from .values import Typed, value_of
+
+__all__ = ["Field", "Typed", "check", "fields_of"]
+
+_EMPTY: dict[str, type] = {"": str, "string": str, "array": list, "object": dict}
+
+
+def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The content to send, and what is wrong with the answers. Omitted ones take their default."""
+    names = {field.name for field in fields}
+    problems = [f"{name} is not in this form." for name in answers if name not in names]
+    content: dict[str, Any] = {}
+    validator = Validator(fields[0].root if fields else None)
+    for field in fields:
+        if field.name in answers:
+            try:
+                content |= _entry(field, answers[field.name], validator)
+            except Misfit as problem:
+                problems.append(f"{field.label} {problem}.")
+        elif field.default is not None:
+            content[field.name] = field.default
+        elif field.required:
+            problems.append(f"{field.label} is required.")
+    return content, problems
+
+
+def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
+    """The field's name and value, or nothing where it is left out."""
+    if isinstance(answer, Typed) and field.default is not None and answer == field.default_text:
+        return {field.name: field.default}
+    if answer is None and not validator.problem(None, field.spec):
+        return {field.name: None}
+    if answer is None or (isinstance(answer, str) and not answer.strip()):
+        return _emptied(field, validator)
+    value = value_of(field, answer, validator)
+    if problem := validator.problem(value, field.spec):
+        raise Misfit(problem)
+    return {field.name: value}
+
+
+def _emptied(field: Field, validator: Validator) -> dict[str, Any]:
+    if field.default is None and not field.required:
+        return {}
+    # Left out, the field would get the default that the user has just removed.
+    empties = []
+    # A Decimal may be written as text, but not as empty text.
+    if field.default is not None and "number" not in field.types:
+        empties = [_EMPTY[kind]() for kind in field.types if kind in _EMPTY]
+    if field.types != [""] or field.options:
+        empties.append(None)
+    for empty in empties:
+        if not validator.problem(empty, field.spec):
+            return {field.name: empty}
+    raise Misfit("is required" if field.default is None else "needs a value")

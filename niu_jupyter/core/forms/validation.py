@@ -1,0 +1,180 @@
+"""Says what is wrong with a JSON value, by the keywords that pydantic and zod emit."""
+
+import json
+import operator
+from fractions import Fraction
+from typing import Any
+
+from ..text import as_text, one_line
+from .formats import FORMATS
+from .patterns import Matcher
+from .schema import Schema, Spec, TooComplex, listed, named, types_of
+
+TYPE_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "yes or no",
+    "array": "a list",
+    "object": "a JSON object",
+    "null": "empty",
+}
+_TYPES = {
+    str: ("string",),
+    int: ("integer", "number"),
+    float: ("number",),
+    bool: ("boolean",),
+    list: ("array",),
+    dict: ("object",),
+    type(None): ("null",),
+}
+
+
+class Misfit(ValueError):
+    """Its message continues a sentence that starts with the field's name."""
+
+
+class _WrongKind(Misfit):
+    """The value was not meant for this branch of a union."""
+
+
+class Validator:
+    """One allowance of work, for any number of values. What is past it is left to the server."""
+
+    def __init__(self, root: Any) -> None:
+        self._schema, self._matcher = Schema(root), Matcher()
+
+    def problem(self, value: Any, spec: Any) -> str:
+        try:
+            self._check(value, spec, 0)
+        except Misfit as misfit:
+            return str(misfit)
+        except TooComplex:
+            pass
+        return ""
+
+    def _check(self, value: Any, spec: Any, depth: int) -> None:
+        self._schema.spend(1, depth)
+        if spec is False:
+            raise Misfit("is not allowed")
+        if not isinstance(spec, dict) or (value is None and spec.get("nullable") is True):
+            return
+        self._kind(value, spec)
+        for part in self._schema.included(spec):
+            self._check(value, part, depth + 1)
+        for keyword in ("anyOf", "oneOf"):
+            self._union(value, listed(spec, keyword), depth + 1)
+        if isinstance(value, str):
+            self._text(value, spec)
+        elif isinstance(value, list):
+            self._array(value, spec, depth + 1)
+        elif isinstance(value, dict):
+            self._object(value, spec, depth + 1)
+        elif _is_number(value):
+            _number(value, spec)
+
+    def _kind(self, value: Any, spec: Spec) -> None:
+        allowed = [spec["const"]] if "const" in spec else listed(spec, "enum")
+        self._schema.spend((len(allowed) + len(listed(spec, "type"))) // 10)
+        if allowed and not any(same(value, each) for each in allowed):
+            raise _WrongKind(f"must be one of: {one_line(', '.join(map(as_text, allowed)), 300)}")
+        kinds = [kind for kind in types_of(spec) if kind in TYPE_WORDS]
+        if kinds and not is_of_type(value, kinds):
+            raise _WrongKind(f"must be {' or '.join(TYPE_WORDS[kind] for kind in kinds)}")
+
+    def _union(self, value: Any, branches: list[Any], depth: int) -> None:
+        misfits = []
+        for branch in branches:
+            try:
+                self._check(value, branch, depth)
+            except Misfit as misfit:
+                misfits.append(misfit)
+            else:
+                return
+        if misfits:
+            nearest = [misfit for misfit in misfits if not isinstance(misfit, _WrongKind)]
+            raise (nearest or misfits)[0]
+
+    def _text(self, text: str, spec: Spec) -> None:
+        self._schema.spend(len(text) // 1_000)
+        _count(len(text), spec, "Length", "characters")
+        shape = FORMATS.get(str(spec.get("format")))
+        if shape and not shape.fits(text):
+            raise Misfit(f"must be {shape.wording}")
+        pattern = spec.get("pattern")
+        if isinstance(pattern, str) and self._matcher.rules_out(pattern, text):
+            raise Misfit(f"must match {one_line(pattern, 120)}")
+
+    def _array(self, items: list[Any], spec: Spec, depth: int) -> None:
+        _count(len(items), spec, "Items", "choices")
+        first = listed(spec, "prefixItems") or listed(spec, "items")
+        for position, item in enumerate(items):
+            part = first[position] if position < len(first) else spec.get("items")
+            self._inside(f"item {position + 1}", item, part, depth)
+        if spec.get("uniqueItems") is True:
+            distinct = {json.dumps(item, sort_keys=True) for item in items}
+            if len(distinct) < len(items):
+                raise Misfit("must not hold an item twice")
+
+    def _object(self, value: Spec, spec: Spec, depth: int) -> None:
+        _count(len(value), spec, "Properties", "entries")
+        others = None if "patternProperties" in spec else spec.get("additionalProperties")
+        for name, item in value.items():
+            self._inside(name, name, spec.get("propertyNames"), depth)
+            self._inside(name, item, named(spec).get(name, others), depth)
+        for name in listed(spec, "required"):
+            self._schema.spend(1)
+            if isinstance(name, str) and name not in value:
+                raise Misfit(f"needs {name}")
+
+    def _inside(self, place: str, value: Any, spec: Any, depth: int) -> None:
+        try:
+            self._check(value, spec, depth)
+        except Misfit as misfit:
+            raise Misfit(f"→ {place} {misfit}") from None
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality as in JSON, where true is not 1."""
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def is_of_type(value: Any, kinds: list[str]) -> bool:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return any(
+        isinstance(value, base) and kind in kinds and isinstance(value, bool) == (base is bool)
+        for base, names in _TYPES.items()
+        for kind in names
+    )
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _number(number: float, spec: Spec) -> None:
+    bounds = [
+        ("exclusiveMinimum", operator.gt, "more than"),
+        ("exclusiveMaximum", operator.lt, "less than"),
+        ("minimum", operator.ge, "at least"),
+        ("maximum", operator.le, "at most"),
+    ]
+    for keyword, holds, words in bounds:
+        bound: Any = spec.get(keyword)
+        if bound is True:  # OpenAPI 3.0 keeps the figure in minimum or maximum
+            bound = spec.get(keyword.removeprefix("exclusive").lower())
+        if _is_number(bound) and not holds(number, bound):
+            raise Misfit(f"must be {words} {bound}")
+    step = spec.get("multipleOf")
+    # As written in decimals, since the float 0.3 is no multiple of the float 0.1.
+    if step and _is_number(step) and Fraction(str(number)) % Fraction(str(step)):
+        raise Misfit(f"must be a multiple of {step}")
+
+
+def _count(amount: int, spec: Spec, keyword: str, noun: str) -> None:
+    least, most = spec.get(f"min{keyword}"), spec.get(f"max{keyword}")
+    if isinstance(least, int | float) and amount < least:
+        raise Misfit(f"needs at least {least} {noun}")
+    if isinstance(most, int | float) and amount > most:
+        raise Misfit(f"needs at most {most} {noun}")

@@ -1,0 +1,152 @@
+"""The step tree, and how a report of steps is merged into it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from .. import limits
+
+_UNFINISHED = {"", "running", "pending", "started", "in_progress", "waiting"}
+_REFUSED = {"rejected", "denied", "declined", "skipped"}
+_SUCCEEDED = {"completed", "success", "done", "ok"}
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str | None
+    name: str
+    server: str = ""
+    input: Any = None
+    result: Any = None
+    withheld: bool = False
+
+    @property
+    def title(self) -> str:
+        return f"{self.server} / {self.name}" if self.server else self.name
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    key: str
+    label: str = ""
+    status: str = ""
+    duration: float | None = None  # milliseconds
+    tool_calls: tuple[ToolCall, ...] = ()
+    text: str = ""  # the model's reasoning
+    timestamp: str = ""
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in _UNFINISHED
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in _SUCCEEDED
+
+    @property
+    def refused(self) -> bool:
+        return self.status in _REFUSED
+
+
+class StepTree:
+    """A report may be a snapshot or an increment, so each step is matched to the row it is."""
+
+    def __init__(self) -> None:
+        self.changes: list[int] = []  # a row's index each time it changes; views keep their place
+        self._rows: list[Step] = []
+        # A row's calls stand apart until it is read, so that news of one does not copy them all.
+        self._heads: list[Step] = []
+        self._calls: list[dict[str | int, ToolCall]] = []
+        self._stale: set[int] = set()
+        self._by_call: dict[tuple[str, str], int] = {}
+        self._by_time: dict[tuple[str, str], int] = {}
+        self._by_key: dict[str, list[int]] = {}
+
+    @property
+    def rows(self) -> list[Step]:
+        for index in self._stale.copy():
+            self._stale.discard(index)
+            changes = len(self.changes)
+            calls = tuple(self._calls[index].values())
+            self._rows[index] = replace(self._heads[index], tool_calls=calls)
+            if len(self.changes) != changes:  # by another thread, meanwhile
+                self._stale.add(index)
+        return self._rows
+
+    def merge(self, report: Sequence[Step]) -> None:
+        totals = Counter(step.key for step in report)
+        seen: Counter[str] = Counter()
+        claimed: set[int] = set()
+        for step in report:
+            position = seen[step.key] if totals[step.key] > 1 else None
+            seen[step.key] += 1
+            index = self._find(step, position, claimed)
+            if index is None:
+                index = self._add(step)
+            elif self._update(index, step):
+                self.changes.append(index)
+                self._stale.add(index)
+            claimed.add(index)
+            self._by_call.update({(step.key, c.id): index for c in step.tool_calls if c.id})
+            if step.timestamp:
+                self._by_time[step.key, step.timestamp] = index
+
+    def _add(self, step: Step) -> int:
+        index = len(self._rows)
+        if index >= limits.STEPS:
+            raise limits.too_large("The step tree", limits.STEPS, "steps")
+        self._heads.append(replace(step, tool_calls=()))
+        self._calls.append({call.id or at: call for at, call in enumerate(step.tool_calls)})
+        self._rows.append(step)
+        self.changes.append(index)
+        self._by_key.setdefault(step.key, []).append(index)
+        return index
+
+    def _update(self, index: int, step: Step) -> bool:
+        """Whether that changed the row."""
+        calls, before = self._calls[index], self._heads[index]
+        self._heads[index] = _merged(before, step)
+        changed = self._heads[index] != before
+        for at, call in enumerate(step.tool_calls):
+            known = calls.get(call.id or at)
+            calls[call.id or at] = merged = _merged_call(known or call, call)
+            changed = changed or merged != known
+        return changed
+
+    def _find(self, step: Step, position: int | None, claimed: set[int]) -> int | None:
+        ids = [call.id for call in step.tool_calls if call.id]
+        for call_id in ids:
+            if (step.key, call_id) in self._by_call:
+                return self._by_call[step.key, call_id]
+        namesakes = self._by_key.get(step.key, [])
+        if not namesakes or (position or 0) >= len(namesakes):
+            return None
+        index = namesakes[-1 if position is None else position]
+        same_time = self._by_time.get((step.key, step.timestamp))
+        if position is None and same_time is not None and self._heads[index].finished:
+            index = same_time
+        row = self._heads[index]
+        another_call = ids and any(call.id for call in self._calls[index].values())
+        began_again = row.finished and step.status and not step.finished and index != same_time
+        return None if index in claimed or another_call or began_again else index
+
+
+def _merged(old: Step, new: Step) -> Step:
+    return Step(
+        key=old.key,
+        label=new.label or old.label,
+        status=new.status or old.status,
+        duration=old.duration if new.duration is None else new.duration,
+        text=new.text or old.text,
+        timestamp=new.timestamp or old.timestamp,
+    )
+
+
+def _merged_call(old: ToolCall, new: ToolCall) -> ToolCall:
+    return replace(
+        new,
+        name=new.name or old.name,
+        server=new.server or old.server,
+        input=old.input if new.input is None else new.input,
+    )

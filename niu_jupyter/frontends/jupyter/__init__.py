@@ -1,0 +1,1 @@
+"""The front end that shows widgets in a kernel."""

@@ -1,0 +1,80 @@
+"""Keeps one live view on the page, though running its cell again or a reload wipes it off."""
+
+import threading
+from typing import TYPE_CHECKING, Any
+from uuid import uuid4
+
+from . import kernel
+from .kernel import CellRequest
+
+if TYPE_CHECKING:
+    from ...view.live.views import Live
+
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
+_PLACEHOLDER = (
+    "Running… If nothing moves here, this was saved before the turn ended, "
+    "or this front end has no widgets: use --plain."
+)
+
+
+class Showing:
+    def __init__(self, shell: Any, view: "Live", last_cell: CellRequest | None) -> None:
+        self.view = view
+        self._kernel, self._publisher = shell.kernel, shell.display_pub
+        widget = {"version_major": 2, "version_minor": 0, "model_id": view.root.model_id}
+        self._bundle = {_WIDGET_VIEW: widget, "text/plain": _PLACEHOLDER}
+        self._lock = threading.Lock()
+        self._ended = False
+        self._display_id = uuid4().hex
+        self._guests: dict[str, tuple[CellRequest, str]] = {}  # by page: a cell not its own
+        self.home = kernel.current_request(self._kernel)
+        self._captured = kernel.output_is_captured(self._kernel)
+        view.keeps_widgets = self._captured  # an Output widget drops the final update
+        if self.home or self._captured:
+            self._publisher.publish(self._bundle, transient={"display_id": self._display_id})
+        elif last_cell:  # what a widget's callback displays goes to the log, where nobody looks
+            self.home = last_cell
+            kernel.display_under(self._kernel, last_cell, self._bundle, self._display_id)
+
+    @property
+    def unseen(self) -> bool:
+        return not (self.home or self._captured or self._guests)
+
+    def page_reloaded(self) -> None:
+        self.view.reloaded = True
+
+    def cell_requested(self, request: CellRequest) -> None:
+        """The page has emptied that cell, and now takes output for it."""
+        home = self.home
+        with self._lock:
+            if self._ended or request == home:
+                return
+            if home and home.cell_id and home.cell_id == request.cell_id:
+                self._move_home(request)
+            elif self._needs_a_place(request):
+                self._guests[request.page] = request, (display_id := uuid4().hex)
+                kernel.display_under(self._kernel, request, self._bundle, display_id)
+            else:
+                return
+        self.view.brought_back()
+
+    def finish(self, bundle: dict[str, str]) -> None:
+        with self._lock:
+            self._ended = True
+            transient = {"display_id": self._display_id}
+            if self.home or self._captured:
+                self._publisher.publish(bundle, transient=transient, update=True)
+            for request, display_id in self._guests.values():
+                kernel.display_under(self._kernel, request, bundle, display_id, update=True)
+
+    def _needs_a_place(self, request: CellRequest) -> bool:
+        if guest := self._guests.get(request.page):
+            same_cell = request.cell_id is not None and guest[0].cell_id == request.cell_id
+            return same_cell and guest[0] != request
+        return self.home.page != request.page if self.home else not self._captured
+
+    def _move_home(self, request: CellRequest) -> None:
+        if guest := self._guests.pop(request.page, None):
+            kernel.display_under(self._kernel, guest[0], {"text/plain": ""}, guest[1], update=True)
+        self.home, self.view.reloaded = request, False
+        kernel.display_under(self._kernel, request, self._bundle, self._display_id)

@@ -1,0 +1,1 @@
+"""The front end that prints, and asks with input()."""

@@ -1,0 +1,39 @@
+"""An input() that gives up when its question is settled somewhere else.
+
+Only for a question that cannot be answered with yes: a prompt that is left on screen could pass
+its answer to the next one.
+"""
+
+import signal
+import threading
+
+from ...api.action import Pending
+from ...client.engine.run import Run
+
+
+class Withdrawn(BaseException):
+    """Not an Exception, since a kernel's input() swallows those."""
+
+
+def input_while_open(prompt: str, run: Run, pending: Pending) -> str:
+    # Only a signal gets a thread out of input(). This one is ignored if it comes late.
+    wake, main = getattr(signal, "SIGURG", None), threading.main_thread()
+    if wake is None or threading.current_thread() is not main:
+        return input(prompt)
+
+    def give_up(*_: object) -> None:
+        signal.signal(wake, previous)
+        raise Withdrawn
+
+    def watcher(_: object) -> None:
+        if pending.stage != "open":
+            signal.pthread_kill(main.ident or 0, wake)
+
+    previous = signal.signal(wake, give_up)
+    try:
+        run.watchers += (watcher,)
+        watcher(None)
+        return input(prompt)
+    finally:
+        run.watchers = tuple(other for other in run.watchers if other is not watcher)
+        signal.signal(wake, previous)

@@ -1,0 +1,76 @@
+"""Builds the text to send from what was typed, and from what it names in the kernel."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ...core.errors import UsageError
+from ...core.text import fenced
+from ..flags import Flags
+from .cells import REMEMBERED, Cell, Recorder
+from .expressions import expand
+from .running_turns import attribute, require_whole
+from .values import Writer
+
+
+class Prompt:
+    def __init__(self, variables: Mapping[str, Any], recorder: Recorder, budget: int) -> None:
+        self._variables, self._recorder, self._writer = variables, recorder, Writer(budget)
+
+    @property
+    def warning(self) -> str:
+        said = [
+            f"Of {name}, the prompt holds {kept}." for name, kept in self._writer.shortened.items()
+        ]
+        return " ".join([*said, "%config Niu.value_budget sets the size."]) if said else ""
+
+    def build(self, typed: str, flags: Flags, about: Cell | None = None) -> str:
+        if not typed.strip():
+            raise UsageError("The prompt is empty. Write what to ask under %%niuchat.")
+        if "--raw" not in flags:
+            typed = expand(typed, self._variables, self._write, attribute)
+        parts = [typed]
+        cells = [cell for cell in self._last_cells(flags.get("--cells", "0")) if cell is not about]
+        if cells:
+            parts.append("The last cells that ran, oldest first:")
+        parts += [self._cell(f"cell {number}", cell) for number, cell in enumerate(cells, 1)]
+        if about:
+            parts += ["The cell that failed:", self._cell("the cell", about)]
+        return "\n\n".join(parts)
+
+    def _write(self, name: str, value: Any) -> str:
+        require_whole(value)
+        return self._writer.write(name, value)
+
+    def _last_cells(self, count: str) -> list[Cell]:
+        if not count.isdecimal() or len(count) > 3 or int(count) > REMEMBERED:
+            raise UsageError(f"--cells needs a number up to {REMEMBERED}.")
+        cells = list(self._recorder.cells)[-int(count) :] if int(count) else []
+        if int(count) and not cells:
+            raise UsageError("No cell has run since %load_ext. Run the cells again first.")
+        return cells
+
+    def _cell(self, name: str, cell: Cell) -> str:
+        writer = self._writer
+        parts = [fenced(writer.clip(name, cell.source), "python")] if cell.source else []
+        if cell.output.strip():
+            parts += ["Its output:", fenced(writer.clip(f"{name}'s output", cell.output))]
+        if cell.error:
+            stack = writer.clip_start(f"{name}'s traceback", cell.stack)
+            parts += ["It raised:", fenced(stack + writer.clip(f"{name}'s error", cell.error))]
+        return "\n".join(parts)
+
+
+def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
+    """The flags with their {{ … }} filled in. They are parsed first, so no value can add one."""
+
+    def word(_: str, value: Any) -> str:
+        if value is None:
+            raise UsageError("It is None.")
+        return ",".join(map(str, value)) if isinstance(value, list | tuple | set) else str(value)
+
+    def filled(given: Any) -> Any:
+        if isinstance(given, list):
+            return list(map(filled, given))
+        return expand(given, variables, word, attribute) if isinstance(given, str) else given
+
+    return {name: filled(given) for name, given in flags.items()}

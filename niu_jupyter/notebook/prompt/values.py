@@ -1,0 +1,242 @@
+"""Writes a Python value as text that a model can use, at a cost that its size does not raise."""
+
+import inspect
+import json
+import math
+import re
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping, MappingView
+from typing import Any
+
+from ...core.errors import UsageError
+from ...core.secrets import masked
+from ...core.text import counted, fenced
+from . import frames
+from .objects import fields_of, text_of
+
+DEEPEST = 20
+LONGEST_BINARY = 256  # bytes; enough for a hash or a header
+
+_COLLECTIONS = (Mapping, MappingView, list, tuple, set, frozenset, deque)
+_ELLIPSIS = re.compile(r", \.\.\.,|\s\.\.\.\s")  # as arrays and frames shorten themselves
+
+
+class Writer:
+    def __init__(self, budget: int) -> None:
+        self._budget = budget
+        self.shortened: dict[str, str] = {}  # for each name, what of its value was sent
+
+    def write(self, name: str, value: Any) -> str:
+        value = _unwrapped(value)
+        if frames.is_lazy(value):
+            raise UsageError("It is a lazy frame. Assign its collect() to a variable first.")
+        if frames.is_frame(value):
+            return self._frame(name, value, self._budget)
+        if frames.library_of(value) == "pandas" and type(value).__name__ == "Styler":
+            return self._styled(name, value)
+        if _is_array(value):
+            return self._array(name, value, self._budget)
+        if inspect.isroutine(value) or inspect.isclass(value) or hasattr(value, "__wrapped__"):
+            return f"\n{fenced(self.clip(name, _source(value)), 'python')}\n"
+        if fields_of(value) is not None:
+            return f"{type(value).__name__} {self._collection(name, value)}"
+        if isinstance(value, _COLLECTIONS):
+            return self._collection(name, value)
+        if isinstance(value, bytes | bytearray):
+            return self._bytes(name, value)
+        text = text_of(value)
+        if not isinstance(value, str) and _ELLIPSIS.search(text) and text == repr(value):
+            text += f" [{self._note(name, 'its own short form, with ... for the rest')}]"
+        return self.clip(name, text)
+
+    def clip(self, name: str, text: str) -> str:
+        if len(text) <= self._budget:
+            return text
+        kept = f"the first {self._budget:,} of {len(text):,} characters"
+        start = masked(text[: self._budget * 2])  # before the cut, which could split a key
+        return f"{start[: self._budget]}… [{self._note(name, kept)}]"
+
+    def clip_start(self, name: str, text: str) -> str:
+        if len(text) <= self._budget:
+            return text
+        kept = f"the last {self._budget:,} of {len(text):,} characters"
+        return f"[{self._note(name, kept)}] …{masked(text)[-self._budget :]}"
+
+    def _frame(self, name: str, frame: Any, room: int) -> str:
+        """Whole if it is within the budget, and otherwise as much as the room holds."""
+        text, kept = frames.describe(frame, self._budget, _cell)
+        if kept and room < self._budget:
+            text, kept = frames.describe(frame, room, _cell)
+        self._note(name, kept)
+        return f"`{name}`, {text}\n"
+
+    def _styled(self, name: str, styler: Any) -> str:
+        if styler.data.size > self._budget:
+            raise UsageError("This Styler is too big. Style fewer rows, or name its .data.")
+        text = fenced(self.clip(name, styler.to_string(delimiter="\t")))
+        return f"`{name}`, a styled table without its colours:\n{text}\n"
+
+    def _bytes(self, name: str, data: bytes | bytearray) -> str:
+        start = data[: self._budget]
+        binary = re.search("[\0\ufffd]", start.decode(errors="replace")[:-1])
+        if binary and len(data) > LONGEST_BINARY:
+            raise UsageError("These bytes are not UTF-8 text. Decode them into a variable first.")
+        if len(data) <= self._budget:
+            return self.clip(name, repr(data))
+        kept = f"the start of {counted(len(data), 'byte')}"
+        return f"{repr(start)[: self._budget]}… [{self._note(name, kept)}]"
+
+    def _array(self, name: str, array: Any, room: int) -> str:
+        about = f"shape {array.shape}, {array.dtype}"
+        # NumPy's own text drops a mask, a duration's unit, field names and the inside of objects.
+        if hasattr(array, "mask") or array.dtype.kind in "mOV":
+            text = self._collection(name, array)
+        else:
+            text, kept = self._plain_array(array, room)
+            about += f", {self._note(name, kept)}" if kept else ""
+            text = self.clip(name, text)
+        return f"`{name}`, a NumPy array ({about}):\n{fenced(text)}\n"
+
+    def _plain_array(self, array: Any, room: int) -> tuple[str, str]:
+        def written(**options: int) -> str:
+            write = sys.modules["numpy"].array2string
+            return str(write(array, separator=", ", floatmode="unique", **options))
+
+        def ends(count: int) -> str:
+            return written(threshold=0, edgeitems=count)
+
+        def fits(count: int) -> bool:
+            items = math.prod(min(length, 2 * count) for length in array.shape)
+            return items <= room and len(ends(count)) <= room
+
+        if array.size <= self._budget // 3:
+            text = written(threshold=array.size)
+            if len(text) <= self._budget:
+                return text, ""
+        return ends(frames.most(1, max(array.shape), fits)), "only the ends of each axis"
+
+    def _collection(self, name: str, value: Any) -> str:
+        parts, length = [], 0
+        for part in self._json(name, value, 0):
+            parts.append(part)
+            if (length := length + len(part)) > self._budget:
+                items = counted(len(fields_of(value) or value), "item")
+                kept = f"the start of a {type(value).__name__} of {items}"
+                return f"{''.join(parts)[: self._budget]}… [{self._note(name, kept)}]"
+        return "".join(parts)
+
+    def _json(self, name: str, value: Any, depth: int) -> Iterator[str]:
+        """Lazily, so that a long collection is read only as far as the budget goes."""
+        value = _unwrapped(value)
+        if (record := fields_of(value)) is not None:
+            value = record
+        share = self._budget // 8  # so that one big item leaves room for the others
+        if literal := _literal(value):
+            yield literal
+        elif frames.is_frame(value):
+            yield _quoted(self._frame(name, value, share))
+        elif depth and _is_array(value) and _is_big(value, self._budget):
+            yield _quoted(self._array(name, value, share))
+        elif not isinstance(value, _COLLECTIONS) and not _is_array(value):
+            yield _quoted(self.write(name, value))
+        elif depth == DEEPEST:
+            yield _quoted(f"… [{self._note(name, f'only {DEEPEST} levels')}]")
+        else:
+            named = isinstance(value, Mapping)
+            labels: set[str] = set()
+            yield "{" if named else "["
+            for position, (key, item) in enumerate(_pairs(value)):
+                if position:
+                    yield ", "
+                if named:
+                    yield f"{_quoted(_label(key, labels))}: "
+                yield from self._json(f"{name}[{key!r}]", item, depth + 1)
+            yield "}" if named else "]"
+
+    def _note(self, name: str, kept: str) -> str:
+        if kept:
+            self.shortened[name] = kept
+        return kept
+
+
+def _cell(value: Any, longest: int) -> tuple[str, str]:
+    writer = Writer(longest)
+    try:
+        if isinstance(value, str | int | float):
+            text = str(value)
+        elif _is_array(value):
+            text = writer._collection("cell", _unwrapped(value))
+        else:
+            text = writer.write("cell", value)
+    except UsageError:
+        return f"<{type(value).__name__}>", "only the type of cells that have no text"
+    if len(text) > longest or writer.shortened:
+        return f"{text[:longest]}…", "long cells cut at …"
+    return text, ""
+
+
+def _unwrapped(value: Any) -> Any:
+    """The same data in a form that the writer knows."""
+    library = frames.library_of(value)
+    if library == "pandas" and hasattr(value, "_from_sequence"):  # from unique()
+        return sys.modules["pandas"].Series(value, name="value", copy=False)
+    if _numpy_shape(value) == () and not isinstance(value, str | bytes):
+        names = value.dtype.names
+        return {name: value[name] for name in names} if names else value[()]
+    if library == "numpy" and type(value).__name__ == "matrix":  # whose rows are matrices again
+        return value.A
+    return value
+
+
+def _numpy_shape(value: Any) -> tuple[int, ...] | None:
+    is_data = frames.library_of(value) == "numpy" and hasattr(value, "dtype")
+    return getattr(value, "shape", None) if is_data else None
+
+
+def _is_array(value: Any) -> bool:
+    return bool(_numpy_shape(value))
+
+
+def _is_big(array: Any, budget: int) -> bool:
+    return bool(array.size > budget // 3 and array.dtype.kind != "O")
+
+
+def _literal(value: Any) -> str:
+    """The JSON of a number, a truth value or a missing one; otherwise "". JSON has no NaN."""
+    if _numpy_shape(value) == ():
+        if type(value).__name__ == "MaskedConstant":
+            return "null"
+        if value.dtype.kind == "f" and math.isfinite(value):
+            return str(value)  # as a Python float, a float32 gains digits
+        if value.dtype.kind in "biuf":
+            value = float(value) if value.dtype.kind == "f" else value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return _quoted(json.dumps(value))
+    return json.dumps(value) if value is None or isinstance(value, int | float) else ""
+
+
+def _pairs(value: Any) -> Iterable[tuple[Any, Any]]:
+    return value.items() if isinstance(value, Mapping) else enumerate(value)
+
+
+def _label(key: Any, taken: set[str]) -> str:
+    """The key as text, kept apart from an earlier one that reads the same, as 1 and "1" do."""
+    label = str(key)
+    while label in taken:
+        label += f" ({type(key).__name__})"
+    taken.add(label)
+    return label
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _source(value: Any) -> str:
+    if inspect.ismethod(value) and frames.is_frame(value.__self__):
+        raise UsageError("It is a method. Call it, and assign the result to a variable first.")
+    try:
+        return inspect.getsource(value)
+    except (OSError, TypeError):
+        raise UsageError("Python cannot find its source. Paste it, or use --cells.") from None

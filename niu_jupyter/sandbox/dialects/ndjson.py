@@ -1,0 +1,68 @@
+"""The agent API's one call, and its stream of JSON lines."""
+
+import json
+from typing import Any
+from uuid import uuid4
+
+from ..routes import Route
+from ..turn import Turn
+
+
+class AgentMessages(Route):
+    _turn: Turn | None = None
+    _speaking = False
+
+    async def post(self, agent: str) -> None:
+        chat_id, prompt = self.field("chat_id", str, None), self.prompt()
+        streams = self.field("stream", bool, True)
+        chat = self.chat(chat_id) if chat_id else self.service.new_chat()
+        about = {"id": chat.id, "agent": agent}
+        self._turn = turn = self.service.start(chat, prompt, pictures=streams)
+        if streams:
+            self.set_header("Content-Type", "application/x-ndjson")
+            self.write("" if chat_id else _line("chat", chat=about))
+            self.write(_line("message", message=turn.prompt_row()))
+            await self.relay(turn, self._encode)
+            return
+        await turn.ended.wait()
+        if turn.failure:
+            self.refuse(502, turn.failure.message)
+        # As documented, this reply's ids are not the stored ones.
+        rows = [{**row, "id": str(uuid4())} for row in (turn.prompt_row(), turn.row())]
+        self.finish({"chat": about, "messages": rows})
+
+    def on_connection_close(self) -> None:
+        # With no cancel call, hanging up is the only way to stop.
+        if self._turn:
+            self._turn.cancel()
+
+    def _encode(self, kind: str, data: Any) -> str:
+        assert self._turn
+        match kind:
+            case "delta" if not data["replace"]:
+                return self._speak(True) + _line("delta", text=data["text"])
+            case "thinking":
+                return _line("thinking", text=data)
+            case "tool_call":
+                return self._speak(False) + _line("tool_call", **data)
+            case "tool":
+                return _line("tool", id=data, result={})
+            case "image":
+                return _line("image", url=data)
+            case "end" if self._turn.failure:
+                return _line("error", message=self._turn.failure.message)
+            case "end":
+                rows = [self._turn.prompt_row(), self._turn.row()]
+                return self._speak(False) + _line("done", messages=rows)
+        return ""
+
+    def _speak(self, speaking: bool) -> str:
+        changed, self._speaking = speaking != self._speaking, speaking
+        return _line("message_start" if speaking else "message_end") if changed else ""
+
+
+def _line(kind: str, **fields: Any) -> str:
+    return json.dumps({"type": kind, **fields}) + "\n"
+
+
+ROUTES: list[Any] = [("/agents/([^/]+)/messages", AgentMessages)]

@@ -1,0 +1,125 @@
+"""NiuCore's calls, and its server-sent events."""
+
+import json
+import time
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+from ..chats import Chat
+from ..routes import History, Route
+from ..turn import Turn
+
+PING_AFTER = 15.0
+
+_KINDS = {
+    "approve-tool": "tool_approval",
+    "respond-plan": "plan_approval",
+    "respond-elicitation": "elicitation",
+    "cancel-auth": "auth_required",
+}
+
+
+class NewChat(Route):
+    def post(self) -> None:
+        self.set_status(201)
+        self.finish({"id": self.service.new_chat().id})
+
+
+class TurnRoute(Route):
+    def begin(self, chat: Chat, streams: bool) -> Turn | None:
+        """A new turn, or None where the key has been seen and its stored result was sent."""
+        mode = self.field("permission_mode", str, "manual")
+        if mode not in ("manual", "auto"):
+            self.refuse(422, "permission_mode must be manual or auto.")
+        prompt, metadata = self.prompt(), self.field("metadata", dict, {})
+        key = self.request.headers.get("Idempotency-Key")
+        if earlier := chat.by_key.get(key or ""):
+            if (earlier.prompt, earlier.metadata) != (prompt, metadata):
+                self.refuse(422, "This key was used with another body.")
+            if earlier.status == "running":
+                self.refuse(409, "The turn with this key is still running.")
+            self.finish(earlier.row())
+            return None
+        return self.service.start(
+            chat, prompt, metadata=metadata, key=key, connected=streams, trusted=mode == "auto"
+        )
+
+
+class Stream(TurnRoute):
+    async def post(self, chat_id: str) -> None:
+        if turn := self.begin(self.chat(chat_id), streams=True):
+            self.set_header("Content-Type", "text/event-stream; charset=utf-8")
+            start = {"chat_id": chat_id, "message_id": turn.id, "request_id": str(uuid4())}
+            self.write(_event("message.start", start))
+            await self.relay(turn, partial(_encode, turn), PING_AFTER)
+
+
+class Messages(TurnRoute, History):
+    async def post(self, chat_id: str) -> None:
+        if turn := self.begin(self.chat(chat_id), streams=False):
+            await turn.ended.wait()
+            self.finish(turn.failure.body() if turn.failure else turn.row())
+
+
+class Cancel(Route):
+    def post(self, chat_id: str) -> None:
+        turns, wanted = self.chat(chat_id).turns, self.field("message_id", int, None)
+        chosen = [turn for turn in turns if wanted in (None, turn.id)]
+        if not chosen:
+            self.refuse(404, "There is no such turn.")
+        for turn in chosen:
+            turn.cancel()
+        self.finish({})
+
+
+class Decide(Route):
+    def post(self, chat_id: str, name: str) -> None:
+        action_id = self.field("action_id", str)
+        known = (turn.actions.get(action_id) for turn in self.chat(chat_id).turns)
+        kind, answer = next(filter(None, known), None) or self.refuse(404, "No such action.")
+        if kind != _KINDS[name]:
+            self.refuse(422, f"This action is a {kind}.")
+        if answer.done():
+            self.refuse(409, "This action is already decided, or its turn is over.")
+        answer.set_result(self._answer(kind))
+        self.finish({})
+
+    def _answer(self, kind: str) -> Any:
+        if kind == "elicitation":
+            if (action := self.field("action", str)) not in ("accept", "decline", "cancel"):
+                self.refuse(422, "action must be accept, decline or cancel.")
+            return self.field("content", dict, {}) if action == "accept" else None
+        if kind == "auth_required":
+            return None
+        return self.field("approved", bool), self.field("feedback", str, "")
+
+
+def _encode(turn: Turn, kind: str, data: Any) -> str:
+    match kind:
+        case "delta":
+            return _event("message.delta", data)
+        case "step":
+            return _event("message.step", {"steps": [data]})
+        case "action":
+            return _event("message.action_required", data)
+        case "ping":
+            return _event("ping", {"ts": time.time()})
+        case "end" if turn.failure:
+            return _event("message.error", turn.failure.body())
+        case "end":
+            return _event(f"message.{turn.status}", turn.row())
+    return ""
+
+
+def _event(name: str, data: Any) -> str:
+    return f"event: {name}\ndata: {json.dumps(data)}\n\n"
+
+
+ROUTES: list[Any] = [
+    ("/chats", NewChat),
+    ("/chats/([^/]+)/messages", Messages),
+    ("/chats/([^/]+)/messages/stream", Stream),
+    ("/chats/([^/]+)/cancel", Cancel),
+    (f"/chats/([^/]+)/actions/({'|'.join(_KINDS)})", Decide),
+]

@@ -1,0 +1,78 @@
+"""The built-in agent. It has no model: the first rule that matches the prompt does the work."""
+
+import re
+
+from ..turn import Turn
+from . import data_skills, faults, support_skills
+from .speaker import Skill, Speaker
+
+ABILITIES = """\
+I am the sandbox's agent. I have no model, so I follow a few rules. Try:
+
+- *Where is order 8842? Tell the customer.* (a tool to approve)
+- *Make a plan for the delayed orders.* (a plan)
+- *Refund order 8840.* (a form)
+- *Where is my order?* (a question)
+- *Update the payment details.* (a link)
+- *Book a call in my calendar.* (a connector)
+- *What is the return policy?* (the library)
+- *What is in the outbox?* or *Chart the orders.*
+- *Summarise* a table, *write code* for it, or *classify:* a message
+- *Count to 200*, or *Simulate a cut:* before any of these
+
+For real answers, connect a server or give the sandbox a model with `NIU_SANDBOX_MODEL_URL`."""
+
+NOTHING_FOUND = """\
+Nothing in your library matches that. I have no model, so I can only quote the passage that shares \
+most words with your question. For real answers, set `NIU_SANDBOX_MODEL_URL`."""
+
+_GO_ON = re.compile(r"go on(?: with my request \((.*)\))?\s*(?:[.!]|$)", re.IGNORECASE)
+
+
+class RuleAgent:
+    model = "no model"
+
+    def __init__(self, pace: float) -> None:
+        self._pace = pace
+
+    async def respond(self, turn: Turn) -> None:
+        speaker = Speaker(turn, self._pace)
+        turn.usage["prompt_tokens"] = len(turn.prompt.split())
+        if fault := faults.REQUEST.match(turn.prompt):
+            await faults.simulate(speaker, fault, _answer)
+        elif request := _GO_ON.match(turn.prompt):
+            await _go_on(speaker, request[1] or "")
+        else:
+            await _answer(speaker, turn.prompt)
+
+
+async def _go_on(speaker: Speaker, quoted: str) -> None:
+    """Do the latest request that begins with the quoted words, except for mails already sent."""
+    earlier = speaker.turn.earlier
+    requests = [past.prompt for past in earlier if not _GO_ON.match(past.prompt)]
+    meant = [prompt for prompt in requests if _letters(prompt).startswith(_letters(quoted))]
+    if not meant:
+        await speaker.say("This chat has no such request to go on with.")
+        return
+    first = next(at for at, past in enumerate(earlier) if past.prompt == meant[-1])
+    speaker.already_sent = [mail for past in earlier[first:] for mail in past.effects]
+    await _answer(speaker, faults.job(meant[-1]))
+
+
+def _letters(text: str) -> str:
+    return re.sub(r"\W", "", text)
+
+
+async def _answer(speaker: Speaker, prompt: str) -> None:
+    rules: list[tuple[str, Skill]] = [*data_skills.RULES]
+    if speaker.turn.tools.library.orders:
+        rules += support_skills.RULES
+    for pattern, skill in rules:
+        if re.search(pattern, prompt, re.IGNORECASE):
+            await skill(speaker, prompt)
+            return
+    if hits := await speaker.use("search_documents", query=prompt[:500]):
+        best = hits[0]
+        await speaker.say(f"From **{best['heading'] or best['file']}**:\n\n{best['text']}")
+    else:
+        await speaker.say(ABILITIES if speaker.turn.tools.library.orders else NOTHING_FOUND)

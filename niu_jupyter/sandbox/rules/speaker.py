@@ -1,0 +1,43 @@
+"""How the built-in agent talks: word by word, at a pace that can be watched."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+from ..turn import Turn
+
+WORDS_PER_TOOL = 12  # a tool takes as long as this many words
+
+
+class Speaker:
+    def __init__(self, turn: Turn, pace: float) -> None:
+        self.turn, self._pace = turn, pace
+        self.after_word: Callable[[], None] = lambda: None
+        self.after_mail: Callable[[], None] = lambda: None
+        self.already_sent: list[Any] = []  # by the turns that this one goes on from
+
+    async def say(self, text: str) -> None:
+        for word in re.findall(r"\s*\S+|\s+", text):
+            self.turn.say(word)
+            self.turn.usage["completion_tokens"] += 1
+            self.after_word()
+            await asyncio.sleep(self._pace)
+
+    async def use(self, tool: str, **given: str) -> Any:
+        return (await self.use_all([(tool, given)]))[0]
+
+    async def use_all(self, calls: Iterable[tuple[str, Any]]) -> list[Any]:
+        return await self.turn.use(*calls, delay=self._pace * WORDS_PER_TOOL)
+
+
+Skill = Callable[[Speaker, str], Awaitable[None]]
+
+
+def table(head: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
+    def line(cells: Iterable[object]) -> str:
+        texts = (" ".join(str(cell).split()).replace("|", "\\|") for cell in cells)
+        return f"| {' | '.join(texts)} |"
+
+    names = list(head)
+    return "\n".join([line(names), "|---" * len(names) + "|", *map(line, rows)])

@@ -1,0 +1,1 @@
+"""Widgets that follow a job while it runs."""

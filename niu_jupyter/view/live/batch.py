@@ -1,0 +1,29 @@
+"""A batch while it runs: one bar, and the cards of all its turns."""
+
+from ...api.batch import Batch
+from ..progress import standing, summary
+from .views import Bundle, Live
+from .widgets import Widget, put
+
+
+class LiveBatch(Live):
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+        super().__init__(batch)
+
+    def _build(self) -> tuple[Widget, ...]:
+        self._bar = self._widgets.html()
+        return self._bar, self._cards.box
+
+    def _paint(self) -> None:
+        batch = self._batch
+        done, total = batch.outcomes.total(), len(batch.all)
+        bar = f'<progress aria-label="Prompts done" value="{done}" max="{total}"></progress>'
+        put(self._bar, "value", f"<div>{bar}</div>{standing(batch)}")
+        put(self._stop, "disabled", batch.stopping)
+
+    def _paint_cards(self) -> None:
+        self._cards.paint(self._batch.runs())
+
+    def _bundle(self) -> Bundle:
+        return summary(self._batch)

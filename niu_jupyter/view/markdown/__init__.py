@@ -1,0 +1,1 @@
+"""An answer as HTML, whole or piece by piece."""

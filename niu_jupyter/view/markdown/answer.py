@@ -1,0 +1,62 @@
+"""An answer with its thinking folded, whole or as it streams."""
+
+from ...core.answers import thinking
+from .. import parts
+from ..markup import inert, tag
+from . import renderer
+from .pieces import PIECE, Pieces
+
+# The live fold is empty, and the style sheet hides the pieces of thinking while it is shut.
+LIVE_FOLD = parts.fold("thinking", "", "niu-thinking")
+_TAG_REACH = 40
+
+
+def html(text: str) -> str:
+    draft, answer, _ = thinking.split(text)
+    title = "thinking" if answer.strip() else "thinking, with no answer after it"
+    folded = draft.strip() and parts.fold(title, parts.reasoning(draft.strip()), "niu-thinking")
+    return tag("div", "niu-answer", folded + renderer.render(answer))
+
+
+class Streaming:
+    def __init__(self) -> None:
+        self._fed: list[str] = []
+        self._recent = ""
+        self._still_thinking = False
+        self._start_over()
+
+    def _start_over(self) -> None:
+        self.has_thinking = False
+        self._drafts: list[str] = []
+        self._answers: list[str] = []
+        self._pieces, self._draft_tail = Pieces(), ""
+
+    def feed(self, text: str) -> tuple[bool, list[str], str]:
+        """Whether all earlier pieces are withdrawn, the newly finished ones, and the rest."""
+        self._fed.append(text)
+        recent = self._recent + text
+        self._recent = recent[-_TAG_REACH:]
+        withdrawn = False
+        draft, answer = (text, "") if self._still_thinking else ("", text)
+        if thinking.TAG.search(recent):
+            draft, answer, self._still_thinking = thinking.split("".join(self._fed))
+            old_draft, old_answer = "".join(self._drafts), "".join(self._answers)
+            goes_on = draft == old_draft if old_answer else draft.startswith(old_draft)
+            if goes_on and answer.startswith(old_answer):
+                draft, answer = draft[len(old_draft) :], answer[len(old_answer) :]
+            else:
+                withdrawn = True
+                self._start_over()
+        self._drafts.append(draft)
+        self._answers.append(answer)
+        self.has_thinking = self.has_thinking or bool(draft.strip())
+        return withdrawn, *self._draw(draft, answer)
+
+    def _draw(self, draft: str, answer: str) -> tuple[list[str], str]:
+        self._draft_tail += draft
+        drawn = tag("span", "niu-thought niu-draft", inert(self._draft_tail))
+        if self._still_thinking and len(self._draft_tail) <= PIECE:
+            return [], drawn
+        self._draft_tail = ""
+        finished, tail = self._pieces.feed(answer)
+        return [drawn, *finished] if drawn else finished, tail
