@@ -3,8 +3,6 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
-from .client import host as _host
-
 if TYPE_CHECKING:
     from .api.action import Action
     from .api.batch import ask_many
@@ -44,11 +42,10 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Called by `%load_ext niu_jupyter`, which adds `%%niuchat` and `%niu`."""
     _import_module(".notebook.extension", __name__).load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    """Called by `%unload_ext`. It stops the turns on screen, and forgets any typed key."""
     _import_module(".notebook.extension", __name__).unload(shell)
-
-
-_host.locate = lambda: _import_module(".frontends.waiting", __name__).Host()

@@ -1,26 +1,26 @@
 """The public face of one conversation."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
-from ..client.config import choice as config
-from ..client.dialects.dialect import Request
-from ..client.engine.connection import Connection, Conversation, connect
-from ..client.engine.policy import Decider, Policy
-from ..client.engine.run import Run
-from ..client.transport import loop
+from ..client.engine import planning
+from ..client.engine.connection import Conversation
 from ..core.answers import export
-from ..core.errors import UsageError
-from ..core.secrets import Secret, masked
-from ..core.text import join_surrogates
-from ..core.turn.events import Message
-from . import arguments
-from .turn import Turn
+from ..core.turn.request import Request
+from . import arguments, options
+from .action import Decider
+from .turn import Turn, started
 
 
 class Chat:
-    """A conversation with an agent. With nothing configured it is with the local sandbox."""
+    """A conversation with an agent, which remembers its earlier turns.
+
+        turn = Chat().ask("Where is order 8842?")
+
+    `id` joins a chat that exists. The server is `base_url` with its `api_key`, or a `profile` from
+    the config file, or else what the environment names. With nothing set it is the local sandbox.
+    `protocol` and `agent` override the profile's.
+    """
 
     def __init__(
         self,
@@ -35,17 +35,12 @@ class Chat:
         key = arguments.secret(api_key)
         del api_key  # a verbose traceback prints a frame's arguments
         chat_id = arguments.chat_id(id)
-        self._join(connection_to(profile, base_url, key, protocol, agent).conversation(chat_id))
-
-    @classmethod
-    def _of(cls, conversation: Conversation) -> "Chat":
-        chat = cls.__new__(cls)
-        chat._join(conversation)
-        return chat
+        connection = options.connection_to(profile, base_url, key, protocol, agent)
+        self._join(connection.conversation(chat_id))
 
     def _join(self, conversation: Conversation) -> None:
         self._conversation = conversation
-        conversation.connection.chats.add(self)
+        conversation.connection.holders.add(self)
 
     @property
     def id(self) -> str | None:
@@ -65,90 +60,51 @@ class Chat:
         metadata: Mapping[str, Any] | None = None,
         stream: bool = True,
     ) -> Turn:
-        """Send a prompt. A turn that fails is returned too: see its `status` and `error`."""
+        """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
+
+        wait: False returns at once, and the turn goes on in the background.
+        allow: tools to approve with no card, by name or as server/name.
+        allow_unattended: the same, but only with nobody there.
+        on_action: decides what `allow` does not. Return True, False, or None to ask a person.
+        permission_mode: any but "manual" lets the server act without asking.
+        key: an idempotency key. If the chat has seen it, the stored answer comes back.
+        metadata: JSON that comes back in `turn.metadata`.
+        stream: with False the answer comes whole, and no approval can be asked.
+        """
         request = Request(
             prompt,
             arguments.text("permission_mode", permission_mode),
             arguments.metadata(metadata),
             arguments.switch("stream", stream),
-            key,
+            arguments.key(key),
         )
+        policy = options.rules(allow, allow_unattended, on_action)
         wait = arguments.switch("wait", wait)
-        return self._prepare(request, rules(allow, allow_unattended, on_action))._start(wait)
-
-    def _prepare(self, request: Request, policy: Policy) -> Turn:
-        """A turn that has been checked but not sent."""
-        if not isinstance(request.prompt, str) or not request.prompt.strip():
-            raise UsageError("The prompt is empty, or not text. Write what to ask.")
-        dialect = self._conversation.connection.dialect
-        if not dialect.tracks_turns:
-            _refuse_sse_options(request, policy)
-        elif (spare := dialect.wire.key_fields[1]) in request.metadata:
-            raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
-        if not request.stream and policy != Policy():
-            raise UsageError(
-                "Without streaming no approval is asked, so none can be given. "
-                "Remove --no-stream, or the rule that approves."
-            )
-        request = replace(
-            request,
-            prompt=masked(join_surrogates(request.prompt)),
-            chosen_key=arguments.key(request.chosen_key),
-        )
-        return Turn(self, Run(self._conversation, request, policy))
-
-    def _messages(self) -> list[Message]:
-        return loop.run(self._conversation.connection.dialect.history(self.id)) if self.id else []
+        return started(self, planning.new_turn(self._conversation, request, policy), wait)
 
     def history(self) -> list[dict[str, Any]]:
-        """The chat's messages as the server stores them, oldest first."""
-        return [row.record() for row in self._messages()]
+        """The server's messages, oldest first: `id`, `role`, `content`, `created_at`, `status`."""
+        return [row.record() for row in self._conversation.read_history()]
 
     def usage(self) -> list[dict[str, Any]]:
         """The tokens of each finished answer, as the server counts them."""
-        finished = [row for row in self._messages() if not row.running]
+        finished = [row for row in self._conversation.read_history() if not row.running]
         return [{"message_id": row.id, **row.usage} for row in finished if row.usage]
 
     def to_markdown(self) -> str:
-        """The whole chat as a Markdown document."""
-        return export.document(self.id or "", self._messages())
+        """The whole chat as a Markdown document, in which a viewer runs and fetches nothing."""
+        return export.document(self.id or "", self._conversation.read_history())
 
     def __repr__(self) -> str:
         profile = self._conversation.connection.profile
         return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
 
 
-def rules(
-    allow: str | Iterable[str], allow_unattended: str | Iterable[str], on_action: Decider | None
-) -> Policy:
-    return Policy(
-        arguments.tool_names("allow", allow),
-        arguments.tool_names("allow_unattended", allow_unattended),
-        arguments.function("on_action", on_action),
-    )
+def chat_on(conversation: Conversation) -> Chat:
+    chat = Chat.__new__(Chat)
+    chat._join(conversation)
+    return chat
 
 
-def connection_to(
-    profile: object, base_url: object, key: Secret | None, protocol: object, agent: object
-) -> Connection:
-    chosen = config.resolve(
-        arguments.text("profile", profile),
-        base_url=arguments.text("base_url", base_url),
-        api_key=key,
-        protocol=arguments.text("protocol", protocol),
-        agent=arguments.text("agent", agent),
-    )
-    return connect(chosen)
-
-
-def _refuse_sse_options(request: Request, policy: Policy) -> None:
-    for used, option, missing in (
-        (policy.allow, "--allow", "approvals"),
-        (policy.allow_unattended, "--allow-unattended", "approvals"),
-        (policy.on_action, "on_action", "approvals"),
-        (request.permission_mode, "--permission-mode", "approvals"),
-        (request.chosen_key, "--key", "idempotency key"),
-        (request.metadata, "--meta", "metadata"),
-    ):
-        if used:
-            raise UsageError(f"NDJSON has no {missing}, so {option} cannot work. Remove it.")
+def conversation_of(chat: Chat) -> Conversation:
+    return chat._conversation

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from typing import Any, Literal
 
 from .secrets import masked
-from .text import printable
+from .text import one_line, printable
 
 NextStep = Literal["retry", "replay", "history", "cancel"]
 
@@ -19,11 +19,11 @@ class NiuError(Exception):
 
 
 class UsageError(NiuError):
-    """A flag, argument or call that cannot be honoured."""
+    """A flag, argument or call that cannot be honoured. It is refused before anything is sent."""
 
 
 class ConfigError(NiuError):
-    """A setting is missing, misspelt or unsafe."""
+    """A setting is missing, misspelt or unsafe. `%niu status` shows the ones in force."""
 
 
 class TurnError(NiuError):
@@ -31,7 +31,11 @@ class TurnError(NiuError):
 
 
 class ServiceError(NiuError):
-    """The server, or the way to it, failed. `code` names the failure."""
+    """The server, or the way to it, failed.
+
+    `code` names the failure, and `message` says it in words. `retryable` is true where a new turn
+    is safe and may work. `request_id`, `details` and the HTTP `status` are set where known.
+    """
 
     def __init__(
         self,
@@ -62,6 +66,20 @@ class ServiceError(NiuError):
     def __str__(self) -> str:
         return f"{self.code}: {self.message} {self.advice}".strip()
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ServiceError) and self.parts() == other.parts()
+
+    def __hash__(self) -> int:
+        return hash((self.code, self.message))
+
+    def parts(self) -> dict[str, Any]:
+        """The arguments that make an equal error."""
+        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+
+    def with_request_id(self, request_id: str | None) -> "ServiceError":
+        """A copy that has this id, unless it had one."""
+        return ServiceError(**{**self.parts(), "request_id": self.request_id or request_id})
+
     def before_any_effect(self) -> "ServiceError":
         """Mark a failure that came before the turn was sent, so that a new turn is safe."""
         self.retryable, self.may_have_landed, self.next_step = True, False, "retry"
@@ -71,6 +89,20 @@ class ServiceError(NiuError):
 def described(error: BaseException) -> str:
     """Someone else's exception, fit to show: its message may quote a key."""
     return masked(f"{type(error).__name__}: {error}")
+
+
+def client_error(bug: Exception) -> ServiceError:
+    return ServiceError("client_error", described(bug), "Please report it.")
+
+
+def undrawable(bug: Exception) -> ServiceError:
+    """The end of a turn whose question cannot be shown, and which would otherwise wait for good."""
+    return ServiceError(
+        "client_error",
+        f"The agent's question could not be shown ({one_line(described(bug), 200)}), "
+        "so the turn was stopped.",
+        "Please report it. on_action can still decide such a question from Python.",
+    )
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

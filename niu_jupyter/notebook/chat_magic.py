@@ -3,19 +3,21 @@
 import re
 from dataclasses import replace
 
-from ..api.chat import rules
+from ..api import arguments, options
+from ..api.chat import conversation_of
 from ..api.turn import Turn
-from ..client.dialects.dialect import Request
+from ..client.engine import planning
+from ..client.engine.run import Run
 from ..core.answers.code import cell_code_in
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
+from ..core.turn.events import Notice
+from ..core.turn.request import Request
 from .flags import CHAT_FLAGS, SERVER, Flags, parse
 from .prompt.builder import Prompt, with_values
 from .prompt.cells import Cell
 from .session import Session
-
-_KEY_WITHOUT_CHAT = "A key counts only in its chat. Add --chat ID to keep it safe across a restart."
 
 
 def niuchat(session: Session, line: str, body: str) -> None:
@@ -39,18 +41,26 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         permission_mode=flags.get("--permission-mode") or session.settings.permission_mode or None,
         metadata=dict(map(_pair, flags.get("--meta", ()))),
         stream="--no-stream" not in flags,
-        chosen_key=flags.get("--key"),
+        chosen_key=arguments.key(flags.get("--key")),
     )
     allow, unattended = (",".join(flags.get(n, ())) for n in ("--allow", "--allow-unattended"))
-    turn = session.chat(flags)._prepare(request, rules(allow, unattended, None))
-    if "--dry-run" in flags:
-        _show_request(turn)
-        return
-    if prompt.warning:
-        turn._state.notices["shortened"] = prompt.warning
+    notices = (
+        [Notice("shortened", "shortened", {"kept": prompt.shortened})] if prompt.shortened else []
+    )
     if "--key" in flags and "--chat" not in flags:
-        turn._state.notices["key"] = _KEY_WITHOUT_CHAT
-    turn._state.magic_flags = _flags_to_go_on(flags)
+        notices.append(Notice("key", "key_without_chat"))
+    chat = session.chat(flags)
+    run = planning.new_turn(
+        conversation_of(chat),
+        request,
+        options.rules(allow, unattended),
+        notices=tuple(notices),
+        magic_flags=_flags_to_go_on(flags),
+    )
+    if "--dry-run" in flags:
+        _show_request(run)
+        return
+    turn = Turn(chat, run)
     session.run(turn, flags)
     if "--code" in flags:
         _add_code_cell(session, turn)
@@ -84,12 +94,12 @@ def _flags_to_go_on(flags: Flags) -> str:
     return " ".join(words)
 
 
-def _show_request(turn: Turn) -> None:
-    run = turn._run
-    body = run.dialect.body(turn.chat_id, replace(run.request, prompt="(below)"))
-    profile = run.conversation.connection.profile
+def _show_request(run: Run) -> None:
+    connection, request = run.conversation.connection, run.request
+    body = connection.dialect.body(run.conversation.id, replace(request, prompt="(below)"))
+    profile = connection.profile
     server = profile.source if profile.sandbox else profile.base_url
-    lines = [f"Nothing was sent. This would go to {server}:", as_text(body), "", turn.prompt]
+    lines = [f"Nothing was sent. This would go to {server}:", as_text(body), "", request.prompt]
     print(printable(masked("\n".join(lines))))
 
 

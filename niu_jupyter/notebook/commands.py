@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..api.turn import Turn
+from ..api.chat import conversation_of
+from ..api.turn import Turn, checked_retry, run_of
+from ..client.engine import planning
 from ..client.transport import loop
 from ..core.errors import UsageError, suggest
 from ..core.text import printable
-from ..frontends.jupyter import screen
+from ..frontends import ipython
 from ..view import conversation
 from . import chat_magic, server_commands
 from .flags import COMMANDS, Flags, parse_command
@@ -32,14 +34,14 @@ def dispatch(session: Session, line: str) -> None:
 def last(session: Session, flags: Flags, _: str) -> None:
     turn = session.turn()
     session.bind(flags, turn)
-    show_again(turn, session.plain(flags))
+    show_again(run_of(turn), session.plain(flags))
 
 
 def history(session: Session, flags: Flags, _: str) -> None:
     chat = session.existing_chat(flags)
-    messages = chat._messages()
+    messages = conversation_of(chat).read_history()
     session.bind(flags, [message.record() for message in messages])
-    screen.show(conversation.history(chat.id or "", messages))
+    ipython.show(conversation.history(chat.id or "", messages))
 
 
 def usage(session: Session, flags: Flags, _: str) -> None:
@@ -68,7 +70,7 @@ def export(session: Session, flags: Flags, file: str) -> None:
 
 def replay(session: Session, flags: Flags, name: str) -> None:
     turn = session.turn(name)
-    session.run(turn._replay(), flags, in_place_of=turn)
+    session.run(Turn(turn.chat, planning.replay_of(run_of(turn))), flags, in_place_of=turn)
 
 
 def retry(session: Session, flags: Flags, name: str) -> None:
@@ -78,7 +80,8 @@ def retry(session: Session, flags: Flags, name: str) -> None:
         session.bind(flags, turn)
         print("The turn completed, so there is nothing to retry.")
     else:
-        session.run(turn._retry("--force" in flags), flags, in_place_of=turn)
+        again = checked_retry(run_of(turn), "--force" in flags)
+        session.run(Turn(turn.chat, again), flags, in_place_of=turn)
 
 
 def cancel(session: Session, flags: Flags, name: str) -> None:
@@ -86,21 +89,22 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
         _cancel_in_chat(session, flags)
         return
     turn = session.turn(name)
-    if not name and turn._state.ended and (running := turn._run.conversation.unfinished[-1:]):
-        turn = Turn(turn.chat, running[0])  # one that no variable holds any more
-    if turn._state.ended and not turn._run.abandoned:
-        print(f"Nothing to cancel: the turn is {turn.status}. For another, give its variable.")
+    run = run_of(turn)
+    if not name and run.state.ended and run.conversation.unfinished:
+        run = run.conversation.unfinished[-1]  # one that no variable holds any more
+    if run.state.ended and not run.state.abandoned:
+        print(f"Nothing to cancel: the turn is {run.state.status}. For another, give its variable.")
         return
-    turn.cancel()
-    print(_ASKED_TO_CANCEL if turn._run.abandoned else f"The turn is {turn.status}.")
+    Turn(turn.chat, run).cancel()
+    print(_ASKED_TO_CANCEL if run.state.abandoned else f"The turn is {run.state.status}.")
 
 
 def _cancel_in_chat(session: Session, flags: Flags) -> None:
     """For a turn that this kernel does not know, such as one from before a restart."""
-    chat = session.existing_chat(flags)
-    running = [row for row in chat._messages() if row.role != "user" and not row.ended]
+    chat = conversation_of(session.existing_chat(flags))
+    running = [row for row in chat.read_history() if row.role != "user" and not row.ended]
     for row in running:
-        loop.run(chat._conversation.connection.dialect.cancel(chat.id or "", row.id))
+        loop.run(chat.cancel(row.id))
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from IPython.core import completer
 
+from ..client.config.wire import PROTOCOLS
 from ..core.errors import ConfigError
 from .flags import CHAT_FLAGS, COMMANDS
 
@@ -50,7 +51,7 @@ def _candidates(words: list[str], begun: str) -> list[str]:
     if words == ["%niu"]:
         return list(COMMANDS)
     if words[-1] == "--protocol":
-        return ["sse", "ndjson"]
+        return list(PROTOCOLS)
     if words[-1] == "--profile" or (words == ["%niu", "connect"] and begun[:1] != "-"):
         return _profiles()
     if words[0] != "%niu":

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Int, Unicode
 
-from ..client import host
 from ..frontends.jupyter import screen
 from . import as_typed, completion
 from .flags import CHAT_FLAGS, describe, describe_commands
@@ -81,7 +80,6 @@ def load(shell: Any) -> None:
     as_typed.install(shell)
     completion.install(shell)
     screen.tap()  # from now on, so that it knows which cells have been run again
-    host.preferred_profile = lambda: magics.profile
 
 
 def unload(shell: Any) -> None:
@@ -95,7 +93,6 @@ def unload(shell: Any) -> None:
     magics.recorder.remove()
     as_typed.remove(shell)
     completion.remove(shell)
-    host.preferred_profile = str
     if session := vars(magics).pop("session", None):
         session.close()
     else:

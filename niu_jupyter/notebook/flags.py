@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from ..client.config.wire import PROTOCOLS
 from ..core.errors import UsageError, suggest
 
 Flags = dict[str, Any]  # what was given, by each flag's long name
@@ -26,8 +27,8 @@ OUTPUT = Flag("--output", "NAME", "Bind the result to this variable.", short="-o
 PLAIN = Flag("--plain", "", "Stream as text, and ask for decisions with input().")
 PROFILE = Flag("--profile", "NAME", "Use this profile from the config file, or sandbox.")
 CHAT = Flag("--chat", "ID", "Join this chat.")
-PROTOCOL = Flag("--protocol", "NAME", "Speak sse or ndjson.")
-AGENT = Flag("--agent", "NAME", "The agent to ask, over NDJSON.")
+PROTOCOL = Flag("--protocol", "NAME", f"Speak {' or '.join(PROTOCOLS)}.")
+AGENT = Flag("--agent", "NAME", "The agent to ask, where the protocol names one.")
 FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
 OVERWRITE = Flag("--force", "", "Replace the file if it exists.")
 SERVER = (PROFILE, PROTOCOL, AGENT)

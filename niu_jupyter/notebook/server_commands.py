@@ -2,30 +2,29 @@
 
 import getpass
 
-from ..api.doctor import Doctor
-from ..client.config import choice as config
-from ..client.config import config_file
+from ..client.config import choice, config_file
 from ..client.config.profile import Profile, checked_address, checked_key
+from ..client.doctor import Doctor
 from ..client.engine import connection
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import visible
-from ..frontends.jupyter import screen
+from ..frontends.choice import current as current_frontend
 from .flags import Flags
 from .session import Session
 
 
 def connect(session: Session, flags: Flags, target: str) -> None:
     file = config_file.load()
-    target = target or session.settings.profile or config.usual_target(file) or ""
+    target = target or session.settings.profile or choice.usual_target(file) or ""
     if not target:
-        if screen.audience() == "nobody":
+        if not current_frontend().attended:
             raise UsageError("Nobody is here to type. Set NIU_BASE_URL and NIU_API_KEY.")
         target = input("The server's address, or a profile: ").strip()
     is_address = "://" in target
-    address = target if is_address else config.settings_of(file, target).get("base_url", "")
+    address = target if is_address else choice.settings_of(file, target).get("base_url", "")
     key = _ask_for_key(checked_address(address, False, True)) if address else None
-    profile = config.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
+    profile = choice.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
     session.settings.profile = ""
     unchecked = "" if profile.sandbox else " Nothing was sent yet; %niu doctor tries it."
     print(visible(f"Cells now go to {_server(profile)}.{unchecked}"))
@@ -49,11 +48,13 @@ def status(session: Session, flags: Flags, _: str) -> None:
 
 def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
     profile = session.profile(flags)
-    if tool_prompt and profile.protocol != "sse":
-        raise UsageError("NDJSON has no approvals, so a tool would just run. Give no prompt.")
+    connected = connection.connect(profile)
+    if tool_prompt and "approvals" not in connected.dialect.features:
+        title = connected.dialect.title
+        raise UsageError(f"{title} has no approvals, so a tool would just run. Give no prompt.")
     server = visible(profile.source if profile.name else profile.base_url)
     print(f"Checking {server} in a new chat. This spends a turn or two.\n", flush=True)
-    examination = Doctor(connection.connect(profile), tool_prompt)
+    examination = Doctor(connected, tool_prompt)
     for finding in examination.examine():
         detail = f": {finding.detail}" if finding.detail else ""
         print(visible(f"{finding.outcome:10} {finding.check}{detail}"), flush=True)
@@ -61,7 +62,7 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
 
 
 def _ask_for_key(address: str) -> Secret | None:
-    if screen.audience() == "nobody":
+    if not current_frontend().attended:
         return None
     return checked_key(getpass.getpass(f"Key for {address} (empty keeps the configured one): "))
 

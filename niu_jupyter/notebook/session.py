@@ -3,9 +3,9 @@
 import keyword
 from typing import Any
 
-from ..api.chat import Chat
-from ..api.turn import Turn
-from ..client.config import choice as config
+from ..api.chat import Chat, chat_on
+from ..api.turn import Turn, run_of
+from ..client.config import choice
 from ..client.config.profile import Profile
 from ..client.engine.connection import Connection, close_unused, connect
 from ..core.errors import UsageError
@@ -22,8 +22,10 @@ class Session:
         self._chats: dict[Connection, Chat] = {}
 
     def profile(self, flags: Flags) -> Profile:
-        return config.resolve(
-            flags.get("--profile"), protocol=flags.get("--protocol"), agent=flags.get("--agent")
+        return choice.resolve(
+            flags.get("--profile") or self.settings.profile,
+            protocol=flags.get("--protocol"),
+            agent=flags.get("--agent"),
         )
 
     def chat(self, flags: Flags) -> Chat:
@@ -34,7 +36,7 @@ class Session:
             raise UsageError("--chat needs the id of a chat, and this one is empty.")
         connection = connect(self.profile(flags))
         if "--new" in flags or "--chat" in flags or connection not in self._chats:
-            return Chat._of(connection.conversation(flags.get("--chat")))
+            return chat_on(connection.conversation(flags.get("--chat")))
         return self._chats[connection]
 
     def existing_chat(self, flags: Flags) -> Chat:
@@ -70,12 +72,12 @@ class Session:
             names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
-        self._chats[turn._run.conversation.connection] = turn.chat
-        present(turn, self.plain(flags), "--background" in flags)
+        self._chats[run_of(turn).conversation.connection] = turn.chat
+        present(run_of(turn), self.plain(flags), "--background" in flags)
 
     def close(self) -> None:
         screen.release()
         self.last = None
         self._chats.clear()
-        config.disconnect()
+        choice.disconnect()
         close_unused()

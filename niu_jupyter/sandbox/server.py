@@ -16,10 +16,8 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
-from . import routes
+from . import dialects, routes
 from .chats import Service
-from .dialects import ndjson as ndjson_routes
-from .dialects import sse as sse_routes
 from .failure import PortError, SettingError, UnavailableError
 from .library.folder import Folder
 from .library.index import Library
@@ -31,7 +29,14 @@ from .turn import Agent
 
 
 class Sandbox:
-    """A running server on loopback. The built-in agent pauses `pace` seconds after a word."""
+    """A running server on loopback, at `url` and behind `token`.
+
+        with Sandbox() as sandbox:
+            Chat(base_url=sandbox.url, api_key=sandbox.token).ask("Count to 3")
+
+    The built-in agent pauses `pace` seconds after a word. With `model_url` and `model`, a model on
+    an OpenAI-compatible server answers in its place. `library` is a folder of documents to search.
+    """
 
     def __init__(
         self,
@@ -73,6 +78,7 @@ class Sandbox:
         return list(self._service.tools.outbox)
 
     def close(self) -> None:
+        """Cancel its turns and stop it. Leaving a `with` block does this too."""
         if not self._closing.done():
             self._closing.set_result(None)
         self._thread.join()
@@ -88,7 +94,7 @@ class Sandbox:
 
     async def _serve(self, sockets: list[socket.socket]) -> None:
         application = Application(
-            [*routes.ROUTES, *sse_routes.ROUTES, *ndjson_routes.ROUTES],
+            [*routes.ROUTES, *dialects.ROUTES],
             default_handler_class=routes.Unknown,
             service=self._service,
             log_function=lambda _: None,  # in a kernel, the log would land in the user's cell

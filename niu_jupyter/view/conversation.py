@@ -3,7 +3,7 @@
 from typing import Any
 
 from ..core.text import as_text, counted, printable, visible
-from ..core.turn.events import Message
+from ..core.turn.history import Message
 from . import parts, saved
 from .markdown import answer
 from .markup import inert, literal, tag

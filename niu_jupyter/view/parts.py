@@ -5,12 +5,11 @@ from html import escape
 
 from ..core.errors import ServiceError
 from ..core.text import counted, visible
-from ..core.turn import advice
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step, ToolCall
-from . import asked, record, wording
+from . import advice, asked, notices, record, wording
 from .markup import inert, link, literal, table, tag
 
 
@@ -61,7 +60,7 @@ def image(picture: Image) -> str:
 
 def closing(state: TurnState) -> str:
     """All that stands under the answer: the record, notices, the error, and the footer."""
-    notes = [*state.notices.values(), wording.empty_answer(state)]
+    notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
     lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
     next_steps = advice.next_steps(state)
     if state.error:

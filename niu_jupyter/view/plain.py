@@ -1,18 +1,17 @@
 """A turn as text, for terminals and for the text/plain half of saved output."""
 
 from ..core.text import printable, visible
-from ..core.turn import advice
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
-from . import asked, record, wording
+from . import advice, asked, notices, record, wording
 
 
 def turn(state: TurnState) -> str:
     steps = "\n".join(step(row, state.ended) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
-    notes = "\n".join(map(visible, state.notices.values()))
+    notes = "\n".join(visible(notices.worded(each)) for each in state.notices.values())
     blocks = [steps, printable(state.text), pictures, record.text(state), notes, closing(state)]
     return "\n\n".join(filter(None, blocks))
 

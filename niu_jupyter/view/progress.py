@@ -2,9 +2,9 @@
 
 from collections import Counter
 
-from ..api.batch import Batch
+from ..client.engine.batch import Batch
 from ..core.text import counted, visible
-from . import parts, saved, wording
+from . import notices, parts, saved, wording
 from .markup import literal
 
 FAILURES_LISTED = 5
@@ -14,18 +14,18 @@ def summary(batch: Batch) -> dict[str, str]:
     states = [run.state for run in batch.all]
     decisions = Counter(str(made) for state in states for made in state.decisions)
     failed = [run for run in batch.all if run.state.error]
-    notes = [f"{run.label} ✗ {run.state.error}" for run in failed[:FAILURES_LISTED]]
+    notes = [f"{batch.labels[run]} ✗ {run.state.error}" for run in failed[:FAILURES_LISTED]]
     if len(failed) > FAILURES_LISTED:
         notes.append(f"{len(failed) - FAILURES_LISTED:,} more failed: see each turn's error.")
     if any(d.reply.by == "unattended" for state in states for d in state.decisions):
         notes.append("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
-    if unsure := sum(run.abandoned for run in batch.all):
+    if unsure := sum(run.state.abandoned for run in batch.all):
         notes.append(f"{counted(unsure, 'turn')} may still be running on the server.")
     made = " · ".join(f"{decision}: {number}" for decision, number in decisions.items())
     html = "".join(map(parts.notice, notes)) + standing(batch)
     lines = [
         *notes,
-        batch.warning,
+        notices.worded(batch.warning),
         " · ".join(["sandbox"] * _on_sandbox(batch) + _counts(batch)),
         made,
     ]
@@ -34,13 +34,13 @@ def summary(batch: Batch) -> dict[str, str]:
 
 
 def standing(batch: Batch) -> str:
-    return parts.notice(batch.warning) + parts.footer(
+    return parts.notice(notices.worded(batch.warning)) + parts.footer(
         parts.facts(_counts(batch), _on_sandbox(batch))
     )
 
 
 def _on_sandbox(batch: Batch) -> bool:
-    return batch.all[0].dialect.http.sandbox
+    return batch.all[0].conversation.connection.http.sandbox
 
 
 def _counts(batch: Batch) -> list[str]:

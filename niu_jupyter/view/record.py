@@ -48,14 +48,13 @@ def text(state: TurnState) -> str:
 
 def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
     """Nothing while the turn runs, since its cards are still there."""
-    if not state.ended or not (state.asks or state.decisions):
+    if not state.ended or not state.askings:
         return []
-    decisions = {repr(made.ask.id): made for made in state.decisions}
     steps = state.steps.rows if with_steps else []
     in_steps = {_identity(call) for row in steps for call in row.tool_calls}
     entries = []
-    for ask in state.asks or [made.ask for made in state.decisions]:
-        made = decisions.get(repr(ask.id))
+    for asking in state.askings.values():
+        ask, made = asking.ask, asking.decision
         if made is None:
             entries.append(_Entry(f"Not decided: {ask.subject}", ask, _answers(ask, Reply(False))))
         elif not _shown_elsewhere(ask, in_steps):

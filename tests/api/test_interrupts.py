@@ -10,9 +10,11 @@ from contextlib import suppress
 import pytest
 
 from niu_jupyter import Chat, ask_many
-from niu_jupyter.api.batch import Batch
-from niu_jupyter.client.dialects.dialect import Request
-from niu_jupyter.client.engine.policy import Policy
+from niu_jupyter.client.engine import planning
+from niu_jupyter.client.engine.batch import Batch
+from niu_jupyter.client.engine.decisions import Policy
+from niu_jupyter.client.engine.throttle import Throttle
+from niu_jupyter.core.turn.request import Request
 from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT, finished, next_action
 
@@ -63,7 +65,7 @@ class Interrupter:
         # A generator that is closed early is finalised too.
         if any(each.f_code.co_name in ("<genexpr>", "_remove", "remove") for each in stack):
             return True
-        return names[-1].endswith(("config.py", "config_file.py", "profile.py"))
+        return names[-1].endswith(("config/choice.py", "config_file.py", "profile.py"))
 
 
 @pytest.mark.parametrize("head_start", [0, 0.02])
@@ -124,7 +126,7 @@ from niu_jupyter.sandbox import Sandbox
 faulthandler.dump_traceback_later(25, exit=True)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 sandbox = Sandbox(pace=0)
-chat = Chat(base_url=sandbox.url, api_key=sandbox.token)
+join = lambda: Chat(base_url=sandbox.url, api_key=sandbox.token)
 
 def watch(frame, event, function):
     if event == "c_return" and [frame.f_code.co_name, function.__name__] == sys.argv[1:]:
@@ -133,9 +135,9 @@ def watch(frame, event, function):
 
 sys.setprofile(watch)
 try:
-    chat.ask("Order 8842: tell the customer.", allow="gmail_send")
+    join().ask("Order 8842: tell the customer.", allow="gmail_send")
 except KeyboardInterrupt:
-    print(chat.ask("Count to 2").text, sandbox.outbox)
+    print(join().ask("Count to 2").text, sandbox.outbox)
 """
 
 
@@ -176,13 +178,11 @@ def test_a_forked_worker_runs_turns(chat, sandbox):
 @pytest.mark.parametrize("order", ["stop", "stop start", "start stop", "stop start stop"])
 @pytest.mark.parametrize("many", [False, True])
 def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
-    turns = [
-        chat._prepare(Request("Order 8842: tell them."), Policy()) for _ in range(1 + 2 * many)
-    ]
-    job = Batch([turn._run for turn in turns], 1) if many else turns[0]._run
-    start = job.start if many else lambda: turns[0]._start(wait=False)
+    request = Request("Order 8842: tell them.")
+    runs = [planning.new_turn(chat._conversation, request, Policy()) for _ in range(1 + 2 * many)]
+    job = Batch(dict.fromkeys(runs, ""), Throttle(1)) if many else runs[0]
     for word in order.split():
-        {"start": start, "stop": job.stop}[word]()
+        getattr(job, word)()
     job.finished.result(TIMEOUT)
-    assert {turn.status for turn in turns} == {"cancelled"}
+    assert {run.state.status for run in runs} == {"cancelled"}
     assert finished(chat.ask("Count to 1", wait=False)).text == "1."

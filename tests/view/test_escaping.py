@@ -1,23 +1,21 @@
 """Every place where other people's text reaches the page or a terminal keeps it as text."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from niu_jupyter.core import forms
 from niu_jupyter.core.errors import ServiceError
-from niu_jupyter.core.turn import advice
-from niu_jupyter.core.turn.actions import Ask, Decision, Reply
-from niu_jupyter.core.turn.events import Ended, Image, Message
-from niu_jupyter.core.turn.state import TurnState
+from niu_jupyter.core.turn.actions import Ask, Reply
+from niu_jupyter.core.turn.events import Ended, Image, Notice
+from niu_jupyter.core.turn.history import Message
 from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.terminal import typed_form
 from niu_jupyter.frontends.terminal.transcript import Transcript
-from niu_jupyter.view import conversation, markup, parts, plain, saved
+from niu_jupyter.view import advice, conversation, markup, parts, plain, saved
 from niu_jupyter.view.live.form import Form
 from niu_jupyter.view.live.widgets import Widgets
 from niu_jupyter.view.markdown import renderer as markdown
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
+from tests.support.states import deciding, folded
 
 URL = 'https://h/"><evil>\u202e\x1b'
 CALL = ToolCall("1", EVIL, EVIL, {EVIL: EVIL}, EVIL)
@@ -41,9 +39,10 @@ ASKS = [
 def state(request, monkeypatch):
     monkeypatch.setattr(advice, "next_steps", lambda _: [(EVIL, EVIL)])
     reply = Reply(False, EVIL, {"text": EVIL}, by=EVIL)
-    state = TurnState(asks=ASKS, decisions=[Decision(ask, reply, True) for ask in ASKS[:4]])
-    state.notices["topic"] = EVIL
-    state.images.append(Image(URL, trusted=False))
+    state = folded(event for ask in ASKS for event in deciding(ask, ask.answerable and reply))
+    state.apply(Notice("topic", "callback_failed", {"error": EVIL}))
+    state.apply(Notice("other", EVIL, {EVIL: EVIL}))
+    state.apply(Image(URL, trusted=False))
     error = ServiceError(EVIL, EVIL, EVIL, request_id=EVIL, details={EVIL: EVIL})
     state.apply(
         Ended(
@@ -66,7 +65,7 @@ def test_a_finished_turn(state, output):
 
 
 def test_a_turn_in_a_terminal(state, capsys):
-    Transcript(SimpleNamespace(state=state)).finish()
+    Transcript(state).finish()
     assert_inert_text(capsys.readouterr().out)
 
 

@@ -1,14 +1,14 @@
 import pytest
 
 from niu_jupyter.core.secrets import Secret
-from niu_jupyter.core.turn import advice
-from niu_jupyter.core.turn.actions import Ask, Decision, Reply
+from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended
 from niu_jupyter.core.turn.state import TurnState
 from niu_jupyter.core.turn.steps import Step, ToolCall
-from niu_jupyter.view import parts, plain, saved
+from niu_jupyter.view import advice, parts, plain, saved
 from tests.support.kernel import text_of
 from tests.support.scripted import KEY
+from tests.support.states import deciding, folded
 
 MAIL = ToolCall("1", "gmail_send", "gmail", {"body": "word " * 30 + "the end"})
 TOOL = Ask("t", "tool_approval", tools=(MAIL,))
@@ -18,7 +18,7 @@ FORM = Ask("f", "elicitation", message="Some details?", schema={"properties": FI
 
 
 def turn(ask, reply, *steps):
-    state = TurnState(asks=[ask], decisions=[Decision(ask, reply, True)] if reply else [])
+    state = folded(deciding(ask, reply))
     state.apply(Ended("completed", text="Done", steps=steps))
     return state
 
@@ -58,7 +58,7 @@ def test_a_tool_is_recorded_only_where_no_step_shows_its_input():
 
 
 def test_an_open_card_is_not_shown_twice():
-    assert "Mail everyone" not in parts.closing(TurnState(asks=[PLAN]))
+    assert "Mail everyone" not in parts.closing(folded(deciding(PLAN)))
 
 
 def test_a_password_or_a_key_that_the_user_typed_is_not_saved():

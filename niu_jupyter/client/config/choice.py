@@ -6,7 +6,6 @@ from typing import Any
 
 from ...core.errors import ConfigError, suggest
 from ...core.secrets import Secret
-from .. import host
 from . import config_file
 from .config_file import ConfigFile
 from .profile import Profile, SandboxSetup, build
@@ -53,7 +52,6 @@ def resolve(
     agent: str | None = None,
 ) -> Profile:
     flags = _present(protocol=protocol, agent=agent)
-    profile = profile or ("" if base_url or api_key else host.preferred_profile())
     if _connected and not (profile or base_url or api_key):
         return resolve(**{**_connected, **flags})
     chosen = _choose(profile, base_url, api_key, flags)

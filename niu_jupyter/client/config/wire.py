@@ -86,6 +86,8 @@ DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
     },
 }
 
+PROTOCOLS = tuple(DEFAULTS)
+
 
 @dataclass(frozen=True)
 class Wire:

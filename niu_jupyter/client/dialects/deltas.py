@@ -1,4 +1,4 @@
-"""Repairs what a cut between two deltas can break: an emoji, or the masking of a key."""
+"""Joins what a cut between two deltas can split: an emoji, or a key that must be masked."""
 
 from itertools import takewhile
 
@@ -7,7 +7,7 @@ from ...core.text import join_surrogates
 from ...core.turn.events import Delta
 
 
-class DeltaMender:
+class TextJoiner:
     def __init__(self) -> None:
         self.has_text = False
         self._reach = longest_key()

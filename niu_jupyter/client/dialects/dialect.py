@@ -1,50 +1,37 @@
-"""What a protocol must provide, and the parts that both protocols share."""
+"""What a protocol must provide, and the parts that all protocols share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any
-from uuid import uuid4
+from collections.abc import Awaitable, Callable
+from typing import Any, Protocol
 
 from ...core import limits
 from ...core.errors import UsageError
 from ...core.turn.actions import Ask, Reply
-from ...core.turn.events import Ended, Event, Message, MessageId
+from ...core.turn.events import Ended, Event, Feature, MessageId
+from ...core.turn.history import Message
+from ...core.turn.request import Request
 from ..transport import payloads
 from ..transport.http import Http
 
-Emit = Callable[[Event | Ask], None]
+Post = Callable[[Reply], Awaitable[None]]
 
 # Reading pauses this often, so that a click or a repaint gets its turn during a burst.
 EVENTS_PER_SLICE = 64
 
-# A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
-RETRY_MARK = ":retry:"
 
+class Sink(Protocol):
+    """All that a dialect may do to a turn."""
 
-@dataclass(frozen=True)
-class Request:
-    prompt: str
-    permission_mode: str | None = None  # None is "manual" wherever there are approvals
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    stream: bool = True
-    chosen_key: str | None = None
-    random_key: str = field(default_factory=lambda: str(uuid4()))
+    def emit(self, event: Event) -> None: ...
 
-    @property
-    def key(self) -> str:
-        return self.chosen_key or self.random_key
-
-    def with_new_key(self) -> "Request":
-        chosen = self.chosen_key or self.random_key.rpartition(RETRY_MARK)[0]
-        key = f"{chosen}{RETRY_MARK}{uuid4()}" if chosen else str(uuid4())
-        return replace(self, chosen_key=None, random_key=key)
+    def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
+        """Have it decided. Give `post` where a reply travels beside the stream, or else await."""
 
 
 class Dialect(ABC):
-    # Whether a turn is a thing on the server that can be decided on, cancelled and found again.
-    tracks_turns: bool
-    unconfirmed_warning: str
+    title: str  # the protocol's name in a message
+    features: tuple[Feature, ...]
+    untried = "anything else"  # what the doctor cannot check
 
     def __init__(self, http: Http) -> None:
         self.http = http
@@ -55,18 +42,24 @@ class Dialect(ABC):
         """What `send` would post."""
 
     @abstractmethod
-    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
         """Run one turn, emitting all but its terminal event."""
 
     async def new_chat(self) -> str | None:
         """A new chat's id, or None where the first turn makes the chat."""
         return None
 
-    async def decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
-        raise UsageError("This protocol has no approvals.")
+    def check(self, request: Request) -> None:  # noqa: B027
+        """Raise UsageError for a request that only this protocol cannot carry."""
+
+    def users_metadata(
+        self, returned: dict[str, Any], request: Request, key: str
+    ) -> dict[str, Any]:
+        """The metadata that came back, less what this client put into it."""
+        return returned
 
     async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
-        raise UsageError("NDJSON has no cancel call. %niu history shows how the turn ended.")
+        raise UsageError(f"{self.title} has no cancel call. %niu history shows how the turn ended.")
 
     async def history(self, chat_id: str) -> list[Message]:
         messages: list[Message] = []

@@ -7,24 +7,23 @@ from typing import Any
 from ...core import limits
 from ...core.errors import ServiceError
 from ...core.turn.events import Ended
+from ...core.turn.request import Request
 from ..transport import http_errors, payloads
 from ..transport.http import content_type, finish_reading
-from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
+from .dialect import EVENTS_PER_SLICE, Dialect, Sink
 from .ndjson_lines import Lines
 
 
 class Ndjson(Dialect):
-    tracks_turns = False
-    unconfirmed_warning = (
-        "This server is unconfirmed, and NDJSON has no approvals: its agent runs tools without "
-        "asking. %niu doctor checks the settings."
-    )
+    title = "NDJSON"
+    features = ()
+    untried = "tool, thinking and image lines, paging and the call without streaming"
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
         return self.wire.body(content=request.prompt, chat_id=chat_id, stream=request.stream)
 
-    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
-        profile, lines = self.http.profile, Lines(self.http.profile, emit)
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        profile, lines = self.http.profile, Lines(self.http.profile, sink.emit)
         try:
             async with self.http.open(
                 "turn",

@@ -1,6 +1,7 @@
 """Reads the agent API's lines into our events."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import takewhile
 from typing import Any
@@ -8,12 +9,11 @@ from typing import Any
 from ...core import limits
 from ...core.errors import ServiceError
 from ...core.text import one_line
-from ...core.turn.events import Ended, Image, Notice, Started, Steps
+from ...core.turn.events import Ended, Event, Image, Notice, Started, Steps
 from ...core.turn.steps import Step, ToolCall
 from ..config.profile import Profile
 from ..transport.payloads import cleaned, identifier, mapping, misshapen, records, text, unreadable
-from .deltas import DeltaMender
-from .dialect import Emit
+from .deltas import TextJoiner
 
 # A step carries its whole text, so reasoning is reported only when it has grown by this factor.
 REASONING_GROWTH = 1.05
@@ -36,10 +36,10 @@ _KINDS = (
 class Lines:
     """The lines of one turn."""
 
-    def __init__(self, profile: Profile, emit: Emit) -> None:
+    def __init__(self, profile: Profile, emit: Callable[[Event], None]) -> None:
         self.tool_called = False
         self._profile, self._get, self._emit = profile, profile.wire.get, emit
-        self._mender = DeltaMender()
+        self._joiner = TextJoiner()
         self._last_text, self._new_message = "", False
         self._thought: list[str] = []
         self._thought_length = self._reported_length = 0
@@ -84,7 +84,7 @@ class Lines:
         return None
 
     def close(self) -> None:
-        if rest := self._mender.rest():
+        if rest := self._joiner.rest():
             self._emit(rest)
 
     def whole_reply(self, reply: dict[str, Any]) -> Ended:
@@ -112,11 +112,11 @@ class Lines:
             if self._new_message and self._last_text and not self._last_text.endswith("\n\n"):
                 words = "\n\n" + words
             self._last_text, self._new_message = words, False
-            self._emit(self._mender.delta(words))
+            self._emit(self._joiner.delta(words))
 
     def _think(self, words: Any) -> None:
         if not isinstance(words, str):
-            self._leave_out("thinking", "text")
+            self._leave_out("thinking")
         if not isinstance(words, str) or not words:
             return
         if not self._thought:
@@ -133,10 +133,9 @@ class Lines:
             self._reported_length = self._thought_length
             self._report_thought("running", None)
 
-    def _leave_out(self, kind: str, lack: str) -> None:
+    def _leave_out(self, kind: str) -> None:
         """For what is only beside the answer, and not worth losing that for."""
-        said = f"A line of the type {kind} had no {lack}, and is left out. Check read.{kind}."
-        self._emit(Notice(kind, said))
+        self._emit(Notice(kind, "left_out", {"kind": kind}))
 
     def _end_thought(self) -> None:
         if self._thought:
@@ -173,13 +172,13 @@ class Lines:
             self._emit(Image(url, self._profile.trusts_image(url)))
             self._pictured = True
         else:
-            self._leave_out("image", "address")
+            self._leave_out("image")
 
     def _done(self, line: dict[str, Any]) -> Ended:
         def role(row: dict[str, Any]) -> str:
             return text(self._get(row, "role")).lower()
 
-        messages, streamed = self._get(line, "messages"), self._mender.has_text or self._pictured
+        messages, streamed = self._get(line, "messages"), self._joiner.has_text or self._pictured
         if not (isinstance(messages, list) or (messages is None and streamed)):
             raise misshapen("The done line", "has no list of messages", "read.messages")
         rows = reversed(records(messages))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
@@ -11,21 +12,22 @@ import httpx
 from httpx_sse import EventSource
 
 from ...core import limits
-from ...core.errors import ServiceError
+from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
-from ...core.turn.events import Ended, Message, MessageId, Notice, Steps
+from ...core.turn.events import Ended, MessageId, Notice, Steps
+from ...core.turn.history import Message
+from ...core.turn.request import Request
 from ..transport import http_errors, payloads
 from ..transport.http import content_type, finish_reading
 from . import sse_payloads
-from .deltas import DeltaMender
-from .dialect import EVENTS_PER_SLICE, Dialect, Emit, Request
+from .deltas import TextJoiner
+from .dialect import EVENTS_PER_SLICE, Dialect, Sink
 
 _EVENT_STREAM = "text/event-stream"
 _EVENTS = {
     f"message.{name}"
     for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
 }
-_ODD_STEPS = "A message.step event held no list of steps, so some may be missing here."
 _ACTION_CALLS = {
     TOOL: "approve_tool",
     PLAN: "respond_plan",
@@ -35,11 +37,22 @@ _ACTION_CALLS = {
 
 
 class Sse(Dialect):
-    tracks_turns = True
-    unconfirmed_warning = (
-        "This server is unconfirmed: if it ignores our request fields it may act without asking, "
-        "or read Reject as yes. %niu doctor checks that."
-    )
+    title = "SSE"
+    features = ("approvals", "cancel", "keys", "metadata", "lookup")
+    untried = "cancel, plans, questions, connectors, paging and the synchronous call"
+
+    def check(self, request: Request) -> None:
+        if (spare := self.wire.key_fields[1]) in request.metadata:
+            raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
+
+    def users_metadata(
+        self, returned: dict[str, Any], request: Request, key: str
+    ) -> dict[str, Any]:
+        usual, spare = self.wire.key_fields
+        ours = {spare}
+        if spare not in returned and key != request.chosen_key:
+            ours.add(usual)
+        return {name: value for name, value in returned.items() if name not in ours or value != key}
 
     async def new_chat(self) -> str:
         reply = await self.http.fetch("new_chat", body=self.wire.body())
@@ -61,7 +74,7 @@ class Sse(Dialect):
             },
         )
 
-    async def send(self, chat_id: str | None, request: Request, emit: Emit) -> Ended:
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
         call = "stream" if request.stream else "send"
         headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
         if request.stream:
@@ -75,7 +88,9 @@ class Sse(Dialect):
         ) as response:
             kind = content_type(response)
             if kind == _EVENT_STREAM:
-                ended = await self.read_stream(chunks := response.aiter_bytes(), emit)
+                ended = await self._read_stream(
+                    chat_id or "", chunks := response.aiter_bytes(), sink
+                )
                 await finish_reading(chunks)
                 return ended
             if "json" not in kind:
@@ -83,7 +98,7 @@ class Sse(Dialect):
             reply = self.wire.unwrapped(await self.http.read_json(response, call))
             return sse_payloads.stored_result(payloads.mapping(reply), self.wire)
 
-    async def read_stream(self, chunks: AsyncIterator[bytes], emit: Emit) -> Ended:
+    async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
         unread = 0
 
         async def bounded() -> AsyncIterator[bytes]:
@@ -101,7 +116,7 @@ class Sse(Dialect):
         # httpx-sse buffers an event with no bound, so it reads from a response that has one.
         response = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
         response.encoding = "utf-8-sig"
-        mender, count = DeltaMender(), 0
+        joiner, count = TextJoiner(), 0
         try:
             async with aclosing(EventSource(response).aiter_sse()) as events:
                 async for event in events:
@@ -110,16 +125,18 @@ class Sse(Dialect):
                         raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
                     if event.event in _EVENTS:
                         data = payloads.parse(event.data, f"A {event.event} event")
-                        if ended := self._translate(event.event, data, mender, emit):
+                        if ended := self._translate(chat_id, event.event, data, joiner, sink):
                             return ended
                     if count % EVENTS_PER_SLICE == 0:
                         await asyncio.sleep(0)
         finally:
-            if rest := mender.rest():
-                emit(rest)
+            if rest := joiner.rest():
+                sink.emit(rest)
         raise http_errors.ended_early()
 
-    def _translate(self, name: str, data: Any, mender: DeltaMender, emit: Emit) -> Ended | None:
+    def _translate(
+        self, chat_id: str, name: str, data: Any, joiner: TextJoiner, sink: Sink
+    ) -> Ended | None:
         if not isinstance(data, dict):
             raise payloads.misshapen(f"A {name} event", "is not a JSON object")
         if name == "message.delta":
@@ -128,21 +145,22 @@ class Sse(Dialect):
                 raise payloads.misshapen(f"A {name} event", "has no text")
             if replace not in (None, True, False):
                 raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
-            emit(mender.delta(text, bool(replace)))
+            sink.emit(joiner.delta(text, bool(replace)))
             return None
         data = payloads.cleaned(data)
         match name:
             case "message.start":
-                emit(sse_payloads.started(data))
+                sink.emit(sse_payloads.started(data))
             case "message.step" if isinstance(data.get("steps"), list):
-                emit(Steps(sse_payloads.steps(data)))
+                sink.emit(Steps(sse_payloads.steps(data)))
             case "message.step":  # only for show, so the answer need not be lost over it
-                emit(Notice("steps", _ODD_STEPS))
+                sink.emit(Notice("steps", "odd_steps", {"event": name}))
             case "message.action_required":
-                emit(sse_payloads.ask(data, self.wire))
+                ask = sse_payloads.ask(data, self.wire)
+                sink.ask(ask, partial(self._decide, chat_id, ask))
             case "message.completed":
                 content = data.get("content")
-                streamed = content is None and mender.has_text and ("id" in data or "usage" in data)
+                streamed = content is None and joiner.has_text and ("id" in data or "usage" in data)
                 if not (isinstance(content, str) or streamed):
                     error = payloads.misshapen(f"The {name} event", "has no text in content")
                     error.next_step = "replay"
@@ -154,7 +172,7 @@ class Sse(Dialect):
                 return Ended("failed", error=sse_payloads.error(data))
         return None
 
-    async def decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
+    async def _decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
         fields: dict[str, Any] = {}
         if ask.kind in (TOOL, PLAN):
             fields = {"approved": reply.yes, "feedback": reply.feedback or None}

@@ -5,7 +5,6 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 
 from ...core.errors import ServiceError
 from ...core.turn.actions import Ask
@@ -27,9 +26,8 @@ class Approvals:
     def take_back(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
         self._counts.subtract(_fingerprint(chat_id, call) for call in calls)
 
-    def marked(self, chat_id: str | None, ask: Ask) -> Ask:
-        seen = any(self._counts[_fingerprint(chat_id, call)] > 0 for call in ask.tools)
-        return replace(ask, approved_before=seen)
+    def covers(self, chat_id: str | None, ask: Ask) -> bool:
+        return any(self._counts[_fingerprint(chat_id, call)] > 0 for call in ask.tools)
 
     async def recall(self, chat_id: str | None, ask: Ask) -> None:
         """Learn what ran in a chat before this process joined it, as before a restart."""

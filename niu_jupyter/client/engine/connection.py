@@ -1,20 +1,19 @@
 """The open connections of this process, one for each profile, and the chats on them."""
 
 import asyncio
-import gc
 import os
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from weakref import WeakSet, WeakValueDictionary
 
 from ...core.errors import ConfigError
 from ...core.secrets import Secret
+from ...core.turn.events import MessageId
+from ...core.turn.history import Message
 from ..config.profile import Profile, SandboxSetup
-from ..dialects.dialect import Dialect
-from ..dialects.ndjson import Ndjson
-from ..dialects.sse import Sse
+from ..dialects.registry import DIALECTS
 from ..transport import loop
 from ..transport.http import Http
 from ..transport.interrupts import uninterrupted
@@ -22,24 +21,21 @@ from .approvals import Approvals
 
 if TYPE_CHECKING:
     from ...sandbox import Sandbox
-    from .run import Run
-
-_DIALECTS: dict[str, type[Dialect]] = {"sse": Sse, "ndjson": Ndjson}
 
 
 class Connection:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.http = Http(profile)
-        self.dialect = _DIALECTS[profile.protocol](self.http)
+        self.dialect = DIALECTS[profile.protocol](self.http)
         self.approvals = Approvals(self.dialect)
         self.warned = False
-        self.chats: WeakSet[object] = WeakSet()  # those in someone's hands
+        self.holders: WeakSet[object] = WeakSet()  # the chats that are in someone's hands
         self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
 
     @property
     def in_use(self) -> bool:
-        return bool(self.chats) or any(
+        return bool(self.holders) or any(
             each.unfinished for each in list(self.conversations.values())
         )
 
@@ -55,7 +51,7 @@ class Conversation:
         self.connection = connection
         self.id: str | None = None
         self.queue = asyncio.Lock()
-        self.unfinished: list[Run] = []
+        self.unfinished: list[Any] = []  # its runs, in order
         loop.tenants.add(self)
 
     def leave_loop(self) -> object:
@@ -66,6 +62,16 @@ class Conversation:
         if chat_id and not self.id:
             self.id = chat_id
             self.connection.conversations[chat_id] = self
+
+    async def history(self) -> list[Message]:
+        return await self.connection.dialect.history(self.id) if self.id else []
+
+    def read_history(self) -> list[Message]:
+        """`history`, from another thread."""
+        return loop.run(self.history())
+
+    async def cancel(self, message_id: MessageId | None) -> None:
+        await self.connection.dialect.cancel(self.id or "", message_id)
 
 
 _lock = threading.Lock()
@@ -87,7 +93,6 @@ def connect(profile: Profile) -> Connection:
 
 def close_unused() -> None:
     """Close all but what a Chat or Turn in someone's hands still needs."""
-    gc.collect()
     close_all(keep=lambda connection: connection.in_use)
 
 

@@ -1,107 +1,163 @@
-"""Gets a turn to the server at most once, and its result back."""
+"""The two sources that send a turn to its server: for the first time, and as a replay."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 
 from ...core.errors import ServiceError
-from ...core.turn.actions import Ask
-from ...core.turn.events import Ended, Event, Notice, Started
-from ..transport import http_errors
+from ...core.turn.actions import Ask, Reply
+from ...core.turn.events import Ended, Event, Notice, Original, Placed, Sent, Started
+from ...core.turn.request import Request
+from ..dialects.dialect import Post
+from ..transport.http_errors import BROKEN_OFF
 from . import recovery
-from .resending import clear_progress, resending
-from .run import Run
+from .connection import Conversation
+from .resending import resending
+from .source import TurnIO
 from .throttle import Throttle
 
-_NO_APPROVALS = "Sent without streaming, so no approval could be asked."
-_NO_CHAT = "The server named no chat, so the next turn starts another. Check read.chat_id."
+
+async def live(
+    conversation: Conversation, request: Request, io: TurnIO, throttle: Throttle | None = None
+) -> Ended:
+    """Send the request at most once. A key that its chat has seen gives the stored turn."""
+    return await _deliver(conversation, request, io, bool(request.chosen_key), throttle)
 
 
-async def deliver(run: Run, throttle: Throttle | None = None) -> Ended:
-    conversation, request = run.conversation, run.request
-    if conversation.queue.locked():
-        run.emit(Notice("progress", "Queued behind an earlier turn in this chat."))
-    async with conversation.queue:
-        clear_progress(run)
-        stored = None
-        try:
-            if conversation.id is None:
-                conversation.identify(await resending(run, run.dialect.new_chat, throttle))
-                conversation.connection.approvals.known_chats.add(conversation.id)
-            elif _looks_first(run):
-                stored = await recovery.find_by_key(run)
-        except ServiceError as error:
-            raise _judged(run, error.before_any_effect()) from None
-        run.state.chat_id = conversation.id
-        if stored:
-            return await recovery.resume(run, *stored)
-        if not request.stream and run.dialect.tracks_turns:
-            run.emit(Notice("stream", _NO_APPROVALS))
-        try:
-            ended = await resending(run, partial(_send, run), throttle)
-        except ServiceError as error:
-            if not run.dialect.tracks_turns or error.code not in http_errors.BROKEN_OFF:
-                raise
-            return await recovery.follow(run, error.message)
-        _greet(run)
-        _check_replay(run, ended)
-        if run.replays and run.replays.state.message_id is not None:
-            run.emit(Notice("stored", "A replay: this is the stored result of the same turn."))
-        if conversation.id is None and ended.status == "completed":
-            run.emit(Notice("chat", _NO_CHAT))
-        return ended
-
-
-def _looks_first(run: Run) -> bool:
-    if not run.replays:
-        return bool(run.request.chosen_key)
+async def replay(conversation: Conversation, request: Request, io: TurnIO) -> Ended:
+    """Send a request again under its key, which should only read the stored result."""
+    original = io.state.opened.original or Original()
     # Without the first turn's id, nothing would show that a server ignored the key.
-    return run.replays.state.message_id is None or run.replays.sought_key != run.request.key
-
-
-async def _send(run: Run) -> Ended:
-    greeted = False
-
-    def emit(event: Event | Ask) -> None:
-        nonlocal greeted
-        run.emit(event)
-        if not greeted:
-            greeted = True
-            _greet(run)
-            if isinstance(event, Started):
-                _check_replay(run, event)
-
-    run.sent = True
+    look_first = original.message_id is None or original.found_key not in (None, request.key)
     try:
-        return await run.dialect.send(run.conversation.id, run.request, emit)
+        return await _deliver(conversation, request, io, look_first)
     except ServiceError as error:
-        run.sent = error.may_have_landed
-        raise _judged(run, error) from None
+        if error.retryable or not error.may_have_landed:
+            # This request did nothing, but the turn that it repeats may have.
+            error.retryable, error.next_step = False, "replay"
+        raise
 
 
-def _judged(run: Run, error: ServiceError) -> ServiceError:
-    if run.replays and (error.retryable or not error.may_have_landed):
-        # This request did nothing, but the turn that it repeats may have.
-        error.retryable, error.next_step = False, "replay"
-    return error
+async def _deliver(
+    conversation: Conversation,
+    request: Request,
+    io: TurnIO,
+    look_first: bool,
+    throttle: Throttle | None = None,
+) -> Ended:
+    dialect = conversation.connection.dialect
+    try:
+        if stored := await _prepare_chat(conversation, request, io, look_first, throttle):
+            ended = await recovery.take_over(conversation, stored, request, io)
+        else:
+            ended = await _send_or_recover(conversation, request, io, throttle)
+    finally:
+        _place(conversation, io)
+    metadata = dialect.users_metadata(ended.metadata, request, io.state.sought_key)
+    return replace(ended, metadata=metadata)
 
 
-def _greet(run: Run) -> None:
+async def _prepare_chat(
+    conversation: Conversation,
+    request: Request,
+    io: TurnIO,
+    look_first: bool,
+    throttle: Throttle | None,
+) -> recovery.Exchange | None:
+    """Make the chat, or else look in it for an earlier turn with this key."""
+    connection, stored = conversation.connection, None
+    try:
+        if conversation.id is None:
+            conversation.identify(await resending(io, connection.dialect.new_chat, throttle))
+            connection.approvals.known_chats.add(conversation.id)
+        elif look_first:
+            stored = await recovery.find_by_key(conversation, request.key, io)
+    except ServiceError as error:
+        raise error.before_any_effect() from None
+    _place(conversation, io)
+    return stored
+
+
+async def _send_or_recover(
+    conversation: Conversation, request: Request, io: TurnIO, throttle: Throttle | None
+) -> Ended:
+    features = conversation.connection.dialect.features
+    if not request.stream and "approvals" in features:
+        io.emit(Notice("stream", "no_approvals"))
+    try:
+        ended = await resending(io, partial(_send, conversation, request, io), throttle)
+    except ServiceError as error:
+        if "lookup" not in features or error.code not in BROKEN_OFF:
+            raise
+        return await recovery.follow(conversation, error.message, request, io)
+    _greet(conversation, io)
+    if (ignored := _ignored_key(io, ended)) and not io.stopping:
+        raise ignored
+    if (original := io.state.opened.original) and original.message_id is not None:
+        io.emit(Notice("stored", "replayed"))
+    if conversation.id is None and ended.status == "completed":
+        io.emit(Notice("chat", "no_chat"))
+    return ended
+
+
+async def _send(conversation: Conversation, request: Request, io: TurnIO) -> Ended:
+    def first_heard(event: Event | None) -> None:
+        _greet(conversation, io)
+        if isinstance(event, Started) and (error := _ignored_key(io, event)):
+            io.stop(error)
+
+    io.emit(Sent())
+    try:
+        sink = _FirstHeard(io, first_heard)
+        return await conversation.connection.dialect.send(conversation.id, request, sink)
+    except ServiceError as error:
+        io.emit(Sent(error.may_have_landed))
+        raise
+
+
+class _FirstHeard:
+    """Passes all on to the turn, and reports the first thing that the server says."""
+
+    def __init__(self, io: TurnIO, report: Callable[[Event | None], None]) -> None:
+        self._io, self._report, self._heard = io, report, False
+
+    def emit(self, event: Event) -> None:
+        self._io.emit(event)
+        if not self._heard:
+            self._heard = True
+            self._report(event)
+
+    def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
+        if not self._heard:
+            self._heard = True
+            self._report(None)
+        return self._io.ask(ask, post)
+
+
+def _place(conversation: Conversation, io: TurnIO) -> None:
+    placed = Placed(conversation.id, conversation.connection.http.sandbox)
+    if placed != Placed(io.state.chat_id, io.state.sandbox):
+        io.emit(placed)
+
+
+def _greet(conversation: Conversation, io: TurnIO) -> None:
     """Say what kind of server this is, which is known once it has answered."""
-    connection = run.conversation.connection
-    run.state.sandbox = connection.http.sandbox
+    connection = conversation.connection
+    _place(conversation, io)
     if not (connection.warned or connection.profile.confirmed or connection.http.sandbox):
         connection.warned = True
-        run.emit(Notice("unconfirmed", run.dialect.unconfirmed_warning))
+        dialect = connection.dialect
+        code = "unconfirmed" if "approvals" in dialect.features else "unconfirmed_never_asks"
+        io.emit(Notice("unconfirmed", code, {"protocol": dialect.title}))
 
 
-def _check_replay(run: Run, event: Started | Ended) -> None:
-    original = run.replays.state.message_id if run.replays else None
-    if None in (original, event.message_id) or str(original) == str(event.message_id):
-        return
-    error = ServiceError(
+def _ignored_key(io: TurnIO, event: Started | Ended) -> ServiceError | None:
+    original = io.state.opened.original
+    first_id = original.message_id if original else None
+    if None in (first_id, event.message_id) or str(first_id) == str(event.message_id):
+        return None
+    return ServiceError(
         "key_ignored",
         "The server started a new turn in place of a replay.",
         "Check headers.idempotency in the profile.",
     )
-    if isinstance(event, Ended) and not run.stopping:
-        raise error
-    run.stop(error)

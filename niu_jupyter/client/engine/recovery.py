@@ -6,73 +6,71 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ...core.errors import ServiceError
-from ...core.turn import advice
-from ...core.turn.events import Ended, Message, MessageId, Notice, Started, Steps
-from ..dialects.dialect import RETRY_MARK
-from .run import Run
+from ...core.turn import effects
+from ...core.turn.events import Ended, Found, MessageId, Notice, Sent, Started, Steps
+from ...core.turn.history import Message
+from ...core.turn.request import RETRY_MARK, Request
+from .connection import Conversation
+from .source import TurnIO
 
 FIRST_DELAY, LONGEST_DELAY = 0.25, 8.0
-
-_IF_IT_WAITS = "An approval cannot reach you now. If none is needed, wait; or else stop the turn."
-_IT_WAITS = "The agent waits for a decision that cannot reach you. Stop the turn, then go on."
 
 Exchange = tuple[Message | None, Message | None]  # a prompt and its answer
 
 
-async def find_by_key(run: Run) -> Exchange | None:
+async def find_by_key(conversation: Conversation, key: str, io: TurnIO) -> Exchange | None:
     """The first prompt with this key, if there was one, and the answer that now stands for it."""
-    tries = _tries(await run.dialect.history(run.conversation.id or ""), run.request.key)
+    tries = _tries(await conversation.history(), key)
     if not tries:
         return None
     prompt, answer = tries[0][0], tries[-1][1]
     steps = [step for _, each in tries if each for step in each.steps]
-    run.state.earlier_effects |= advice.effects_of(steps)
+    last_key = next((row.key for row in tries[-1] if row and row.key), key)
+    io.emit(Found(last_key, effects.of_steps(steps)))
     if answer and answer.id is not None and not answer.ended:
-        run.emit(Started(message_id=answer.id))
-    last_key = next((row.key for row in tries[-1] if row and row.key), None)
-    run.sought_key = last_key or run.sought_key
+        io.emit(Started(message_id=answer.id))
     return prompt, answer
 
 
-async def resume(run: Run, prompt: Message | None, answer: Message | None) -> Ended:
-    """Take over the earlier turn in place of sending a new one."""
+async def take_over(
+    conversation: Conversation, stored: Exchange, request: Request, io: TurnIO
+) -> Ended:
+    """The source that gives an earlier turn in place of sending a new one."""
+    prompt, answer = stored
+    io.emit(Sent())
     ended = answer.ended if answer else None
-    if not ended:
-        run.sent = True
-        ended = await follow(run, "This key's turn has not finished.")
+    ended = ended or await follow(conversation, "This key's turn has not finished.", request, io)
     # A server that anonymises stores other words than were sent.
-    if prompt and not ended.anonymization and prompt.content.strip() != run.request.prompt.strip():
-        run.sent = False
+    if prompt and not ended.anonymization and prompt.content.strip() != request.prompt.strip():
+        io.emit(Sent(False))
         raise ServiceError(
             "key_reused",
             "This key was used for another prompt in this chat, so nothing was sent.",
             "Choose a new key to send this one.",
         )
-    run.sent = True
-    run.emit(Notice("stored", "This key was used before, so nothing was sent again."))
+    io.emit(Notice("stored", "key_used"))
     return ended
 
 
-async def follow(run: Run, cause: str) -> Ended:
-    """Read the history until the turn is finished there, or the time is up."""
-    patience = run.conversation.connection.profile.recovery_timeout
+async def follow(conversation: Conversation, cause: str, request: Request, io: TurnIO) -> Ended:
+    """The source that reads the history until the turn is finished there, or the time is up."""
+    patience = conversation.connection.profile.recovery_timeout
     deadline, delay, reads, trouble = time.monotonic() + patience, FIRST_DELAY, 0, ""
     while True:
         reads += 1
-        looking = f"{cause} Looking for the answer in the history ({reads})…"
-        run.emit(Notice("progress", f"{looking} {_what_to_do(run)}".strip()))
-        run.nudge.clear()
+        io.emit(Notice("progress", _looking(io), {"cause": cause, "reads": reads}))
+        io.milestone.clear()
         try:
-            if ended := await _look(run):
-                run.emit(Notice("recovered", f"{cause} The answer was read from the history."))
-                return replace(ended, status="cancelled") if run.stopping else ended
+            if ended := await _look(conversation, io):
+                io.emit(Notice("recovered", "recovered", {"cause": cause}))
+                return replace(ended, status="cancelled") if io.stopping else ended
             trouble = ""
         except ServiceError as error:
             trouble = f" Reading it failed: {error.message}"
         # The turn cannot finish while a card is open, so that time does not count.
-        card_open = run.state.status == "waiting"
+        card_open = io.state.status == "waiting"
         left = deadline - time.monotonic()
-        if left <= 0 and not card_open and not run.nudge.is_set():
+        if left <= 0 and not card_open and not io.milestone.is_set():
             raise ServiceError(
                 "turn_lost",
                 f"{cause} No finished answer was in the history after {patience:g} s.{trouble}",
@@ -81,31 +79,32 @@ async def follow(run: Run, cause: str) -> Ended:
             )
         with suppress(TimeoutError):
             async with asyncio.timeout(delay if card_open else min(delay, left)):
-                await run.nudge.wait()
-        if card_open or run.nudge.is_set():
+                await io.milestone.wait()
+        if card_open or io.milestone.is_set():
             deadline = time.monotonic() + patience
-        delay = FIRST_DELAY if run.nudge.is_set() else min(delay * 2, LONGEST_DELAY)
+        delay = FIRST_DELAY if io.milestone.is_set() else min(delay * 2, LONGEST_DELAY)
 
 
-def _what_to_do(run: Run) -> str:
-    if run.state.status == "waiting" or run.stopping:
-        return ""
-    asked = {tool.id for ask in run.state.asks for tool in ask.tools}
-    waiting = [step for step in run.state.steps.rows if step.status == "waiting"]
+def _looking(io: TurnIO) -> str:
+    """The notice's code, by whether a decision may be needed that cannot reach the user."""
+    if io.state.status == "waiting" or io.stopping:
+        return "looking"
+    asked = {tool.id for ask in io.state.asks for tool in ask.tools}
+    waiting = [step for step in io.state.steps.rows if step.status == "waiting"]
     unseen = any(call.id not in asked for step in waiting for call in step.tool_calls)
-    return _IT_WAITS if unseen else _IF_IT_WAITS
+    return "looking_blocked" if unseen else "looking_cut_off"
 
 
-async def _look(run: Run) -> Ended | None:
-    rows = await run.dialect.history(run.conversation.id or "")
-    if run.state.message_id is None:
-        answer = _by_key(rows, run.sought_key)[1]
+async def _look(conversation: Conversation, io: TurnIO) -> Ended | None:
+    rows = await conversation.history()
+    if io.state.message_id is None:
+        answer = _by_key(rows, io.state.sought_key)[1]
         if answer and answer.id is not None:
-            run.emit(Started(message_id=answer.id))
+            io.emit(Started(message_id=answer.id))
     else:
-        answer = answer_with_id(rows, run.state.message_id)
+        answer = answer_with_id(rows, io.state.message_id)
     if answer and answer.steps and not answer.ended:
-        run.emit(Steps(answer.steps))
+        io.emit(Steps(answer.steps))
     return answer.ended if answer else None
 
 
@@ -123,10 +122,10 @@ def _tries(rows: list[Message], key: str) -> list[Exchange]:
         row_key = row.key or (after.key if after and after.role != "user" else None) or ""
         if key in (row_key, row_key.rpartition(RETRY_MARK)[0]):
             keys[row_key] = None
-            go_on = advice.go_on(row.content) if row.role == "user" else go_on
+            go_on = effects.go_on(row.content) if row.role == "user" else go_on
         elif row.role == "user" and row.content == go_on and row_key:
             keys[row_key] = None
-        elif row.role == "user" and advice.go_on(row.content) == go_on:
+        elif row.role == "user" and effects.go_on(row.content) == go_on:
             go_on = None  # from here on, those words mean this other request
     tries = []
     for each in keys:

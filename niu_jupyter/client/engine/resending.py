@@ -2,14 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from ...core.errors import ServiceError
 from ...core.turn.events import Notice
+from .source import TurnIO
 from .throttle import Throttle
-
-if TYPE_CHECKING:
-    from .run import Run
 
 T = TypeVar("T")
 
@@ -19,7 +17,7 @@ LONGEST_RETRY_AFTER = 60
 
 
 async def resending(
-    run: "Run", call: Callable[[], Awaitable[T]], throttle: Throttle | None = None
+    io: TurnIO, call: Callable[[], Awaitable[T]], throttle: Throttle | None = None
 ) -> T:
     """Repeat a call only while the server has certainly not acted on it."""
     refusals, throttled = iter(REFUSED_DELAYS), 0
@@ -35,18 +33,13 @@ async def resending(
                 if patient and throttled <= RATE_LIMITED_RESENDS:
                     delay = error.retry_after
                 if throttle:
-                    throttle.slow_down(run, 1 if delay is None else delay)
+                    throttle.slow_down(io, 1 if delay is None else delay)
             if delay is None:
                 raise
-            run.emit(Notice("progress", f"{error.message} Trying again in {delay:.2g} s."))
+            io.emit(Notice("progress", "resending", {"cause": error.message, "seconds": delay}))
         await asyncio.sleep(delay)
         if throttle and throttled:
-            await throttle.admit(run)
-        if run.stopping or run.state.ended:
+            await throttle.admit(io)
+        if io.stopping or io.state.ended:
             raise asyncio.CancelledError
-        clear_progress(run)
-
-
-def clear_progress(run: "Run") -> None:
-    if "progress" in run.state.notices:
-        run.emit(Notice("progress", ""))
+        io.emit(Notice("progress"))

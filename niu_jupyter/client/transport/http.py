@@ -5,8 +5,7 @@ import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
-from functools import partial
-from http.cookiejar import CookieJar
+from functools import cached_property
 from typing import Any
 
 import httpx
@@ -15,7 +14,7 @@ from ...core import limits
 from ...core.errors import ConfigError
 from ..config.profile import Profile, is_loopback
 from . import http_errors, payloads
-from .pool import KEEP_ALIVE, Lanes
+from .pool import StackedPool
 from .proxies import proxy_for
 
 
@@ -25,17 +24,10 @@ class Http:
         self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
         self._local = is_loopback(profile.base_url)
         self._proxy = None if self._local else proxy_for(profile.base_url)
-        make_client = partial(
-            httpx.AsyncClient,
-            verify=_tls(profile),
-            proxy=self._proxy,
-            trust_env=False,
-            follow_redirects=False,
-            cookies=CookieJar(),  # shared, for a balancer that pins a chat to one server by cookie
-            limits=httpx.Limits(keepalive_expiry=KEEP_ALIVE),
-        )
         try:
-            self._lanes = Lanes(make_client)
+            self.pool: httpx.AsyncBaseTransport = StackedPool(
+                verify=_tls(profile), proxy=self._proxy
+            )
         except (ImportError, ValueError, httpx.InvalidURL):
             raise ConfigError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must start "
@@ -43,8 +35,13 @@ class Http:
                 "Or list the server in NO_PROXY."
             ) from None
 
+    @cached_property
+    def _client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(transport=self.pool, trust_env=False, follow_redirects=False)
+
     async def close(self) -> None:
-        await self._lanes.close()
+        """It can still be used afterwards, and then connects again."""
+        await self.pool.aclose()
 
     @asynccontextmanager
     async def open(
@@ -62,18 +59,15 @@ class Http:
         try:
             path = profile.wire.path(call, chat_id=chat_id, agent=profile.agent)
             url = httpx.URL(profile.base_url + path)
-            async with (
-                self._lanes.take() as client,
-                client.stream(
-                    "GET" if body is None else "POST",
-                    url.copy_merge_params(query) if query else url,
-                    content=None if body is None else json.dumps(body),
-                    headers=self._headers(headers or {}, has_body=body is not None),
-                    timeout=httpx.Timeout(
-                        patience or profile.idle_timeout, connect=profile.connect_timeout
-                    ),
-                ) as response,
-            ):
+            async with self._client.stream(
+                "GET" if body is None else "POST",
+                url.copy_merge_params(query) if query else url,
+                content=None if body is None else json.dumps(body),
+                headers=self._headers(headers or {}, has_body=body is not None),
+                timeout=httpx.Timeout(
+                    patience or profile.idle_timeout, connect=profile.connect_timeout
+                ),
+            ) as response:
                 self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
                 if not response.is_success:
                     said = await self._error_body(response)

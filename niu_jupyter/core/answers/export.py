@@ -5,7 +5,7 @@ import re
 from markdown_it import MarkdownIt
 
 from ..text import as_text, fenced, printable
-from ..turn.events import Message
+from ..turn.history import Message
 from . import thinking
 
 _ACTIVE = ("html_block", "html_inline", "image")

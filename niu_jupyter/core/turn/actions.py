@@ -1,7 +1,7 @@
 """What an agent can ask of the user, and what the user can answer."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from .steps import ToolCall
@@ -39,6 +39,15 @@ class Ask:
     approved_before: bool = False  # one of its calls, with the same input, in this chat
 
     @property
+    def key(self) -> str:
+        """The id as text, since a server's may be any JSON value."""
+        return repr(self.id)
+
+    @property
+    def takes_free_text(self) -> bool:
+        return self.kind == QUESTION and self.schema is None and not self.url
+
+    @property
     def answerable(self) -> bool:
         return self.kind in NO and self.id is not None
 
@@ -60,9 +69,12 @@ class Ask:
 @dataclass(frozen=True, slots=True)
 class Reply:
     yes: bool
-    feedback: str = ""
+    feedback: Any = ""
     content: dict[str, Any] | str | None = None
-    by: str = field(default="", compare=False)  # what decided, where no person did
+    by: str = ""  # what decided, where no person did
+
+    def says_the_same(self, other: "Reply") -> bool:
+        return (self.yes, self.feedback, self.content) == (other.yes, other.feedback, other.content)
 
 
 @dataclass(frozen=True, slots=True)

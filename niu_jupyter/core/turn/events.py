@@ -1,13 +1,78 @@
-"""The vocabulary that both dialects translate into."""
+"""All that can happen in a turn. Every event is plain data, and a turn is the log of them."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from ..errors import ServiceError
+from .actions import Ask, Reply
+from .request import Request
 from .steps import Step
 
 Status = Literal["running", "waiting", "completed", "cancelled", "failed"]
 MessageId = int | str
+Effects = dict[str, bool]  # each tool's name, and whether it certainly ran
+# What a protocol can do. With "lookup", its history tells how a turn ended.
+Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup"]
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A line from the client to the user, which the view words. It replaces one on its topic."""
+
+    type: ClassVar[str] = "notice"
+    topic: str
+    code: str = ""  # with none, the topic is cleared
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """What was known of the turn that a replay repeats."""
+
+    sent: bool = False
+    message_id: MessageId | None = None
+    found_key: str | None = None
+    text: str = ""
+    steps: tuple[Step, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """The first event: all that is known before anything is sent."""
+
+    type: ClassVar[str] = "opened"
+    request: Request
+    features: tuple[Feature, ...] = ()
+    notices: tuple[Notice, ...] = ()
+    magic_flags: str | None = None  # those that reach its server; None if no magic sent it
+    earlier_effects: Effects = field(default_factory=dict)  # of other tries at the same job
+    original: Original | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Placed:
+    """The chat and the kind of server, as far as they are known."""
+
+    type: ClassVar[str] = "placed"
+    chat_id: str | None = None
+    sandbox: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """Comes before the request leaves, and again if it turns out not to have arrived."""
+
+    type: ClassVar[str] = "sent"
+    may_have_arrived: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    """The history holds earlier tries under the turn's key. `key` is that of the last."""
+
+    type: ClassVar[str] = "found"
+    key: str
+    effects: Effects = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +104,43 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
-    """A line from the client to the user. It replaces the earlier one on its topic."""
+class Asked:
+    type: ClassVar[str] = "asked"
+    ask: Ask
 
-    type: ClassVar[str] = "notice"
-    topic: str
-    text: str
+
+@dataclass(frozen=True, slots=True)
+class Referred:
+    """No rule has decided the ask with this key, so it is a person's."""
+
+    type: ClassVar[str] = "referred"
+    key: str
+    approved_before: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Decided:
+    """Comes before the reply leaves."""
+
+    type: ClassVar[str] = "decided"
+    key: str
+    reply: Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Delivered:
+    """How sending the reply went."""
+
+    type: ClassVar[str] = "delivered"
+    key: str
+    error: ServiceError | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Closed:
+    """From here on nothing can be decided."""
+
+    type: ClassVar[str] = "closed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,45 +157,10 @@ class Ended:
     metadata: dict[str, Any] = field(default_factory=dict)
     anonymization: Any = None
     synthetic_ids: bool = False
+    seconds: float | None = None
+    by_server: bool = True  # False where only this client has ended it
 
 
-Event = Started | Delta | Steps | Image | Notice | Ended
-
-
-@dataclass(frozen=True, slots=True)
-class Message:
-    """One row of a chat's history."""
-
-    id: MessageId | None
-    role: str
-    content: str
-    created_at: str | None = None
-    key: str | None = None  # the idempotency key, as it came back in the metadata
-    ended: Ended | None = None  # None for a prompt, and for an answer that may still be running
-    usage: dict[str, Any] = field(default_factory=dict)
-    steps: tuple[Step, ...] = ()
-    running: bool = False
-
-    @property
-    def speaker(self) -> str:
-        return {"user": "You", "assistant": "Agent"}.get(self.role, self.role)
-
-    @property
-    def status(self) -> Status | None:
-        """None for a prompt, and where the server does not say."""
-        if self.running:
-            return "running"
-        return self.ended.status if self.ended else None
-
-    @property
-    def trouble(self) -> str:
-        """How an answer falls short, where the server says so."""
-        if self.running:
-            return "not finished"
-        if not self.ended or self.ended.status == "completed":
-            return ""
-        return self.ended.status + (f" ({self.ended.error.code})" if self.ended.error else "")
-
-    def record(self) -> dict[str, Any]:
-        names = ("id", "role", "content", "created_at", "status")
-        return {name: getattr(self, name) for name in names}
+Progress = Started | Delta | Steps | Image | Notice
+Deciding = Asked | Referred | Decided | Delivered | Closed
+Event = Opened | Placed | Sent | Found | Progress | Deciding | Ended

@@ -1,42 +1,39 @@
 """The events of one turn, in order."""
 
 from collections.abc import Iterator
-from typing import Generic, TypeVar
 
-from .events import Delta
+from .events import Delta, Event
 
 # A server may send its whole text again with each word. Past this many characters in such
 # rewrites, each one takes the place of the one before it.
 REWRITES_KEPT = 1_000_000
 
-Entry = TypeVar("Entry")
 
-
-class Log(Generic[Entry]):
+class Log:
     """One thread appends, and any may read. A position, once given, keeps its meaning."""
 
     def __init__(self) -> None:
-        self._entries: list[Entry | None] = []
+        self._events: list[Event | None] = []
         self._rewritten = 0
         self._last_rewrite: int | None = None
 
-    def append(self, entry: Entry) -> None:
-        self._entries.append(entry)
-        if isinstance(entry, Delta) and entry.replace:
-            self._rewritten += len(entry.text)
-            position = len(self._entries) - 1
+    def append(self, event: Event) -> None:
+        self._events.append(event)
+        if isinstance(event, Delta) and event.replace:
+            self._rewritten += len(event.text)
+            position = len(self._events) - 1
             if self._rewritten > REWRITES_KEPT and self._last_rewrite is not None:
                 for earlier in range(self._last_rewrite, position):
-                    if isinstance(self._entries[earlier], Delta):
-                        self._entries[earlier] = None
+                    if isinstance(self._events[earlier], Delta):
+                        self._events[earlier] = None
             self._last_rewrite = position
 
-    def read_from(self, position: int) -> Iterator[tuple[int, Entry]]:
-        """Each entry from there on, with the position that follows it."""
-        while position < len(self._entries):
-            entry, position = self._entries[position], position + 1
-            if entry is not None:
-                yield position, entry
+    def read_from(self, position: int) -> Iterator[tuple[int, Event]]:
+        """Each event from there on, with the position that follows it."""
+        while position < len(self._events):
+            event, position = self._events[position], position + 1
+            if event is not None:
+                yield position, event
 
-    def __iter__(self) -> Iterator[Entry]:
-        return (entry for _, entry in self.read_from(0))
+    def __iter__(self) -> Iterator[Event]:
+        return (event for _, event in self.read_from(0))

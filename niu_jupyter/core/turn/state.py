@@ -1,25 +1,67 @@
-"""The fold of events into what is known about one turn."""
+"""The fold of events into what is known about one turn.
 
-from dataclasses import dataclass, field
-from typing import Any
+`TurnState.apply` is the only code that changes a state, and these are its rules:
+
+- Nothing counts after `Ended`, and an event about an unknown ask is ignored.
+- An ask goes from open to sending, and from there to decided or, if the send failed, back to open.
+  A reply that may have arrived stays on record.
+- `Closed` and `Ended` retire every ask. A sign-in is also retired when the turn goes on.
+- The turn is "waiting" exactly while an ask is open or sending.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 from .. import limits
 from ..errors import ServiceError
-from .actions import Ask, Decision
-from .events import Delta, Ended, Event, Image, MessageId, Notice, Started, Status, Steps
+from . import events
+from .actions import AUTH, Ask, Decision, Reply
+from .events import Effects, Event, Image, MessageId, Notice, Opened, Status
+from .request import Request
 from .steps import StepTree
+
+Stage = Literal["open", "sending", "decided", "retired"]
+
+
+@dataclass
+class Asking:
+    """Where one ask stands."""
+
+    ask: Ask
+    stage: Stage = "open"
+    for_person: bool = False
+    reply: Reply | None = None  # set while it has reached the server, or may have
+    error: ServiceError | None = None  # of the last try at sending it
+    sent_before: bool = False  # an earlier try may have arrived
+    withdrawn: bool = False
+
+    @property
+    def unsettled(self) -> bool:
+        return self.stage in ("open", "sending")
+
+    @property
+    def needs_person(self) -> bool:
+        return self.for_person and self.stage == "open"
+
+    @property
+    def decision(self) -> Decision | None:
+        return Decision(self.ask, self.reply, self.stage == "decided") if self.reply else None
 
 
 @dataclass
 class TurnState:
+    opened: Opened = field(default_factory=lambda: Opened(Request("", random_key="")))
     status: Status = "running"
     # A rewrite makes a new list, so a view that holds the old one can tell.
     fragments: list[str] = field(default_factory=list)
+    length: int = 0
     steps: StepTree = field(default_factory=StepTree)
     images: list[Image] = field(default_factory=list)
-    notices: dict[str, str] = field(default_factory=dict)
-    asks: list[Ask] = field(default_factory=list)  # in order, decided or not
+    notices: dict[str, Notice] = field(default_factory=dict)
+    askings: dict[str, Asking] = field(default_factory=dict)  # by key, in the order asked
+    unsettled: dict[str, Asking] = field(default_factory=dict)
     decisions: list[Decision] = field(default_factory=list)
+    closed: bool = False
     sources: list[dict[str, Any]] = field(default_factory=list)
     usage: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -31,15 +73,16 @@ class TurnState:
     synthetic_ids: bool = False
     sandbox: bool = False
     seconds: float | None = None
-    # What the advice after a failure or a stop depends on.
-    prompt: str = ""
-    tracked: bool = False  # the server can cancel the turn, and find it by its key
-    sent: bool = False  # it, or the turn that it replays, may have reached the server
-    abandoned: bool = False  # it may go on there
-    replayed: bool = False  # this is what the server has stored for it
-    earlier_effects: dict[str, bool] = field(default_factory=dict)
-    magic_flags: str | None = None  # those that reach its server; None if no magic sent it
-    _length: int = 0
+    sent: bool = False  # the request has reached the server, or may have
+    ended_by_server: bool = False
+    found_key: str | None = None
+    earlier_effects: Effects = field(default_factory=dict)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TurnState) and self._whole() == other._whole()
+
+    def _whole(self) -> dict[str, Any]:
+        return {**vars(self), "fragments": self.text}  # however the text was cut
 
     @property
     def text(self) -> str:
@@ -49,50 +92,148 @@ class TurnState:
     def ended(self) -> bool:
         return self.status not in ("running", "waiting")
 
+    @property
+    def abandoned(self) -> bool:
+        """Whether the turn has ended here but may go on at the server."""
+        return self.ended and self.sent and not self.ended_by_server
+
+    @property
+    def asks(self) -> list[Ask]:
+        return [asking.ask for asking in list(self.askings.values())]
+
+    @property
+    def sought_key(self) -> str:
+        """What finds the turn in the history."""
+        return self.found_key or self.opened.request.key
+
     def apply(self, event: Event) -> None:
+        """Raises ServiceError, and changes nothing, if the answer would pass its limit."""
         if self.ended:
             return
         match event:
-            case Delta():
+            case events.Delta():
                 self._write(event.text, event.replace)
-            case Steps():
-                self.steps.merge(event.steps)
-            case Started():
+                if self.unsettled and event.text:
+                    self._withdraw_sign_ins()
+            case events.Steps():
+                self._merge(event)
+            case Opened():
+                self.opened, self.earlier_effects = event, dict(event.earlier_effects)
+                self.notices = {notice.topic: notice for notice in event.notices}
+            case events.Placed():
+                self.chat_id, self.sandbox = self.chat_id or event.chat_id, event.sandbox
+            case events.Sent():
+                self.sent = event.may_have_arrived
+            case events.Found():
+                self.found_key = event.key
+                self.earlier_effects |= event.effects
+            case events.Started():
                 self._identify(event)
                 self.request_id = event.request_id or self.request_id
             case Image():
                 self.images.append(event)
             case Notice(topic, ""):
                 self.notices.pop(topic, None)
-            case Notice(topic, text):
-                self.notices[topic] = text
-            case Ended():
+            case Notice(topic):
+                self.notices[topic] = event
+            case events.Asked(ask) if ask.key not in self.askings:
+                self._ask(ask)
+            case events.Referred() | events.Decided() | events.Delivered():
+                if asking := self.unsettled.get(event.key):
+                    self._advance(asking, event)
+            case events.Closed():
+                self._close()
+            case events.Ended():
                 self._end(event)
 
     def _write(self, text: str, replace: bool) -> None:
-        length = len(text) + (0 if replace else self._length)
+        length = len(text) + (0 if replace else self.length)
         if length > limits.ANSWER_CHARACTERS:
             raise limits.too_large("The answer", limits.ANSWER_CHARACTERS, "characters")
-        self._length = length
+        self.length = length
         if replace:
             self.fragments = [text]
         else:
             self.fragments.append(text)
 
-    def _identify(self, event: Started | Ended) -> None:
+    def _merge(self, event: events.Steps) -> None:
+        statuses = self.steps.merge(event.steps)
+        if statuses - {"waiting", "pending"}:
+            self._withdraw_sign_ins()
+
+    def _identify(self, event: events.Started | events.Ended) -> None:
         self.chat_id = self.chat_id or event.chat_id
         if event.message_id is not None:
             self.message_id = event.message_id
 
-    def _end(self, event: Ended) -> None:
+    def _ask(self, ask: Ask) -> None:
+        self._withdraw_sign_ins()
+        self.askings[ask.key] = self.unsettled[ask.key] = asking = Asking(ask)
+        self.status = "waiting"
+        if self.closed:
+            self._withdraw(asking)
+
+    def _advance(self, asking: Asking, event: events.Deciding) -> None:
+        match event, asking.stage:
+            case events.Referred(_, approved_before), "open":
+                asking.ask = replace(asking.ask, approved_before=approved_before)
+                asking.for_person = True
+            case events.Decided(_, reply), "open":
+                asking.sent_before = asking.reply is not None
+                asking.reply, asking.error, asking.stage = reply, None, "sending"
+            case events.Delivered(_, None), "sending":
+                self._settle(asking, "decided")
+            case events.Delivered(_, ServiceError() as error), "sending":
+                refused = error.status == 409 or not error.may_have_landed
+                if refused and not asking.sent_before:
+                    asking.reply = None
+                asking.error, asking.stage = error, "open"
+                if asking.withdrawn:
+                    self._settle(asking, "retired")
+
+    def _withdraw_sign_ins(self) -> None:
+        """A connector is connected in the service's UI. The only sign is that the turn goes on."""
+        # Any ask withdraws the sign-ins before it, so only the last can be one.
+        last = next(reversed(self.unsettled.values()), None)
+        if last and last.ask.kind == AUTH:
+            self._withdraw(last)
+
+    def _close(self) -> None:
+        self.closed = True
+        for asking in list(self.unsettled.values()):
+            self._withdraw(asking)
+
+    def _withdraw(self, asking: Asking) -> None:
+        asking.withdrawn = True
+        if asking.stage == "open":
+            self._settle(asking, "retired")
+
+    def _settle(self, asking: Asking, stage: Stage) -> None:
+        asking.stage = stage
+        del self.unsettled[asking.ask.key]
+        if decision := asking.decision:
+            self.decisions.append(decision)
+        self.status = "waiting" if self.unsettled else "running"
+
+    def _end(self, event: events.Ended) -> None:
+        text, steps, original = event.text, event.steps, self.opened.original
+        if original and event.status != "completed" and not (text or self.length):
+            # A replay that brings nothing must not lose what there was.
+            text, steps = original.text, steps or original.steps
         # A turn that was cut short keeps what the user saw, even if the server stored none of it.
-        if event.text or (event.text is not None and event.status == "completed"):
-            self._write(event.text, replace=True)
-        self.steps.merge(event.steps)
+        if text or (text is not None and event.status == "completed"):
+            self._write(text, replace=True)
+        self.steps.merge(steps)
         self._identify(event)
+        if original and self.message_id is None:
+            self.message_id = original.message_id
+        self.closed = True
+        for asking in list(self.unsettled.values()):
+            self._settle(asking, "retired")
+        self.decisions = [made for each in self.askings.values() if (made := each.decision)]
+        self.notices.pop("progress", None)
         self.sources, self.usage, self.metadata = event.sources, event.usage, event.metadata
         self.anonymization, self.synthetic_ids = event.anonymization, event.synthetic_ids
-        self.error = event.error
-        if self.error:
-            self.error.request_id = self.error.request_id or self.request_id
+        self.seconds, self.ended_by_server = event.seconds, event.by_server
+        self.error = event.error and event.error.with_request_id(self.request_id)
         self.status = event.status

@@ -54,6 +54,7 @@ class StepTree:
 
     def __init__(self) -> None:
         self.changes: list[int] = []  # a row's index each time it changes; views keep their place
+        self.overflowed = False  # steps past the limit were left out
         self._rows: list[Step] = []
         # A row's calls stand apart until it is read, so that news of one does not copy them all.
         self._heads: list[Step] = []
@@ -74,7 +75,12 @@ class StepTree:
                 self._stale.add(index)
         return self._rows
 
-    def merge(self, report: Sequence[Step]) -> None:
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, StepTree) and self.rows == other.rows
+
+    def merge(self, report: Sequence[Step]) -> set[str]:
+        """Returns the statuses of the rows that changed."""
+        earlier_changes = len(self.changes)
         totals = Counter(step.key for step in report)
         seen: Counter[str] = Counter()
         claimed: set[int] = set()
@@ -82,6 +88,9 @@ class StepTree:
             position = seen[step.key] if totals[step.key] > 1 else None
             seen[step.key] += 1
             index = self._find(step, position, claimed)
+            if index is None and len(self._rows) >= limits.STEPS:
+                self.overflowed = True
+                continue
             if index is None:
                 index = self._add(step)
             elif self._update(index, step):
@@ -91,11 +100,10 @@ class StepTree:
             self._by_call.update({(step.key, c.id): index for c in step.tool_calls if c.id})
             if step.timestamp:
                 self._by_time[step.key, step.timestamp] = index
+        return {self._heads[index].status for index in self.changes[earlier_changes:]}
 
     def _add(self, step: Step) -> int:
         index = len(self._rows)
-        if index >= limits.STEPS:
-            raise limits.too_large("The step tree", limits.STEPS, "steps")
         self._heads.append(replace(step, tool_calls=()))
         self._calls.append({call.id or at: call for at, call in enumerate(step.tool_calls)})
         self._rows.append(step)

@@ -1,21 +1,16 @@
-"""Streams a turn with print(), and asks for decisions with input()."""
+"""Streams a turn with print()."""
 
-from ...api.action import Pending
-from ...client.engine.run import Run
-from ...core.errors import UsageError
 from ...core.text import printable, visible
-from ...core.turn.actions import AUTH, NO, PLAN, QUESTION, YES, Reply
-from ...view import plain, wording
-from . import typed_form
-from .withdrawal import Withdrawn, input_while_open
+from ...core.turn.state import TurnState
+from ...view import notices, plain
 
 
 class Transcript:
     """Prints what is new each time that it is asked to. Nothing printed is taken back."""
 
-    def __init__(self, run: Run) -> None:
-        self._state = run.state
-        self._fragments, self._written = run.state.fragments, 0
+    def __init__(self, state: TurnState) -> None:
+        self._state = state
+        self._fragments, self._written = state.fragments, 0
         self._changes = self._images = 0
         self._said: set[object] = set()
         self._mid_line = False
@@ -31,7 +26,7 @@ class Transcript:
         for picture in state.images[self._images :]:
             self._images += 1
             self._line_once(picture, plain.image(picture))
-        for notice in list(state.notices.values()):
+        for notice in map(notices.worded, list(state.notices.values())):
             self._line_once(notice, visible(notice))
 
     def finish(self) -> None:
@@ -66,45 +61,3 @@ class Transcript:
         if text:
             print(text, end="", flush=True)
             self._mid_line = not text.endswith("\n")
-
-
-def ask_person(run: Run, pending: Pending) -> None:
-    """One try at settling the action. An empty answer never means yes."""
-    if pending.error:
-        print(visible(wording.failed_send(pending.error, in_doubt=bool(pending.reply))))
-    else:
-        print(plain.ask(pending.ask, run.label))
-    if not pending.ask.answerable:
-        input("Press Enter to stop the turn: ")
-        run.stop()
-    elif pending.reply and not _agrees("Send it again? No stops the turn."):
-        run.stop()
-    else:
-        try:
-            pending.send(pending.reply or _reply(run, pending)).result()
-        except Withdrawn:
-            print("\nThe turn went on, so there is nothing to cancel.")
-        except UsageError as error:
-            print(visible(str(error)))
-
-
-def _reply(run: Run, pending: Pending) -> Reply:
-    kind = pending.ask.kind
-    if kind == AUTH:
-        input_while_open("Press Enter to cancel, unless the turn has gone on: ", run, pending)
-        return Reply(False)
-    if pending.takes_free_text:
-        text = input("Your answer (empty to decline): ")
-        return pending.answer(text) if text.strip() else Reply(False)
-    verb = "Answer" if kind == QUESTION else YES[kind][0]
-    yes = _agrees(f"{verb}? No {NO[kind][0].lower()}s.")
-    if kind == QUESTION and yes:
-        return pending.answer(typed_form.fill_in(pending.fields, input))
-    return Reply(yes, input("Feedback (optional): ").strip() if kind == PLAN else "")
-
-
-def _agrees(question: str) -> bool:
-    while (answer := input(f"{question} [y/N] ").strip().lower()) not in ("y", "yes"):
-        if answer in ("", "n", "no"):
-            return False
-    return True

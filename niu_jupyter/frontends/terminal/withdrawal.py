@@ -7,15 +7,15 @@ its answer to the next one.
 import signal
 import threading
 
-from ...api.action import Pending
 from ...client.engine.run import Run
+from ...core.turn.state import Asking
 
 
 class Withdrawn(BaseException):
     """Not an Exception, since a kernel's input() swallows those."""
 
 
-def input_while_open(prompt: str, run: Run, pending: Pending) -> str:
+def input_while_open(prompt: str, run: Run, asking: Asking) -> str:
     # Only a signal gets a thread out of input(). This one is ignored if it comes late.
     wake, main = getattr(signal, "SIGURG", None), threading.main_thread()
     if wake is None or threading.current_thread() is not main:
@@ -26,14 +26,14 @@ def input_while_open(prompt: str, run: Run, pending: Pending) -> str:
         raise Withdrawn
 
     def watcher(_: object) -> None:
-        if pending.stage != "open":
+        if asking.stage != "open":
             signal.pthread_kill(main.ident or 0, wake)
 
     previous = signal.signal(wake, give_up)
     try:
-        run.watchers += (watcher,)
+        run.watchers.add(watcher)
         watcher(None)
         return input(prompt)
     finally:
-        run.watchers = tuple(other for other in run.watchers if other is not watcher)
+        run.watchers.remove(watcher)
         signal.signal(wake, previous)

@@ -17,11 +17,9 @@ class Prompt:
         self._variables, self._recorder, self._writer = variables, recorder, Writer(budget)
 
     @property
-    def warning(self) -> str:
-        said = [
-            f"Of {name}, the prompt holds {kept}." for name, kept in self._writer.shortened.items()
-        ]
-        return " ".join([*said, "%config Niu.value_budget sets the size."]) if said else ""
+    def shortened(self) -> dict[str, str]:
+        """For each value that was cut, what of it the prompt holds."""
+        return self._writer.shortened
 
     def build(self, typed: str, flags: Flags, about: Cell | None = None) -> str:
         if not typed.strip():

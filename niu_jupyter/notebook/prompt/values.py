@@ -40,9 +40,9 @@ class Writer:
         if inspect.isroutine(value) or inspect.isclass(value) or hasattr(value, "__wrapped__"):
             return f"\n{fenced(self.clip(name, _source(value)), 'python')}\n"
         if fields_of(value) is not None:
-            return f"{type(value).__name__} {self._collection(name, value)}"
+            return f"{type(value).__name__} {self.as_json(name, value)}"
         if isinstance(value, _COLLECTIONS):
-            return self._collection(name, value)
+            return self.as_json(name, value)
         if isinstance(value, bytes | bytearray):
             return self._bytes(name, value)
         text = text_of(value)
@@ -91,7 +91,7 @@ class Writer:
         about = f"shape {array.shape}, {array.dtype}"
         # NumPy's own text drops a mask, a duration's unit, field names and the inside of objects.
         if hasattr(array, "mask") or array.dtype.kind in "mOV":
-            text = self._collection(name, array)
+            text = self.as_json(name, array)
         else:
             text, kept = self._plain_array(array, room)
             about += f", {self._note(name, kept)}" if kept else ""
@@ -116,7 +116,7 @@ class Writer:
                 return text, ""
         return ends(frames.most(1, max(array.shape), fits)), "only the ends of each axis"
 
-    def _collection(self, name: str, value: Any) -> str:
+    def as_json(self, name: str, value: Any) -> str:
         parts, length = [], 0
         for part in self._json(name, value, 0):
             parts.append(part)
@@ -166,7 +166,7 @@ def _cell(value: Any, longest: int) -> tuple[str, str]:
         if isinstance(value, str | int | float):
             text = str(value)
         elif _is_array(value):
-            text = writer._collection("cell", _unwrapped(value))
+            text = writer.as_json("cell", _unwrapped(value))
         else:
             text = writer.write("cell", value)
     except UsageError:

@@ -1,1 +1,5 @@
 """The routes of each protocol."""
+
+from . import ndjson, sse
+
+ROUTES = [*sse.ROUTES, *ndjson.ROUTES]

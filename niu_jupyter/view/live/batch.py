@@ -1,6 +1,6 @@
 """A batch while it runs: one bar, and the cards of all its turns."""
 
-from ...api.batch import Batch
+from ...client.engine.batch import Batch
 from ..progress import standing, summary
 from .views import Bundle, Live
 from .widgets import Widget, put
@@ -23,7 +23,7 @@ class LiveBatch(Live):
         put(self._stop, "disabled", batch.stopping)
 
     def _paint_cards(self) -> None:
-        self._cards.paint(self._batch.runs())
+        self._cards.paint(self._batch.runs(), self._batch.labels.__getitem__)
 
     def _bundle(self) -> Bundle:
         return summary(self._batch)

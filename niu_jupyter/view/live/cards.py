@@ -4,15 +4,15 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from ...api.action import Pending
 from ...client.engine.run import Run
 from ...client.transport import loop
-from ...core.errors import UsageError
-from ...core.text import one_line
+from ...core import forms
+from ...core.errors import UsageError, undrawable
+from ...core.turn import replies
 from ...core.turn.actions import NO, PLAN, QUESTION, YES, Reply
+from ...core.turn.state import Asking
 from .. import parts, wording
 from ..markup import literal, tag
-from ..undrawable import undrawable
 from .form import Form
 from .widgets import Widgets, put
 
@@ -22,22 +22,23 @@ INPUT_SETTLES = 0.25
 LINGER = 0.7
 MOST_DECIDED_KEPT = 30
 
+_CARD = ("niu-block", "niu-card")
 _CLICKS_WAIT = "While another cell runs, clicks wait for it to end. The last one counts."
 
 
 class Card:
     def __init__(
-        self, widgets: Widgets, run: Run, pending: Pending, about: str, repaint: Callable[[], None]
+        self, widgets: Widgets, run: Run, asking: Asking, about: str, repaint: Callable[[], None]
     ) -> None:
         self.widgets = widgets
         self.settled_at: float | None = None
-        self._pending, self._repaint, self._problem = pending, repaint, ""
+        self._run, self._asking, self._repaint, self._problem = run, asking, repaint, ""
         self._choice: bool | None = None  # clicked, and not yet sent
         self._clicks_wait, self._clicked_at = False, 0.0
-        ask, self._form = pending.ask, Form(widgets)
-        for field in pending.fields:
+        ask, self._form = asking.ask, Form(widgets)
+        for field in forms.fields_of(ask.schema):
             self._form.add(field)
-        if pending.takes_free_text:
+        if ask.takes_free_text:
             self._form.add_text_box("text", "Your answer")
         elif ask.kind == PLAN:
             self._form.add_text_box("text", "Feedback (optional)")
@@ -56,30 +57,30 @@ class Card:
         self._row = widgets.make("HBox", "niu-buttons", children=(*self._buttons.values(),))
         body = widgets.html(parts.ask(ask, about))
         children = (body, *self._form.children, self._status, self._row)
-        self.box = widgets.make("Box", "niu-block", "niu-card", children=children)
+        self.box = widgets.make("Box", *_CARD, children=children)
 
     def paint(self, clicks_wait: bool) -> None:
-        pending, self._clicks_wait = self._pending, clicks_wait
-        locked = pending.stage != "open" or pending.reply is not None
+        asking, self._clicks_wait = self._asking, clicks_wait
+        locked = asking.stage != "open" or asking.reply is not None
         for widget in self._form.inputs:
             put(widget, "disabled", locked)
         for yes, button in self._buttons.items():
-            other_in_doubt = pending.reply is not None and pending.reply.yes != yes
-            put(button, "disabled", pending.stage != "open" or other_in_doubt)
+            other_in_doubt = asking.reply is not None and asking.reply.yes != yes
+            put(button, "disabled", asking.stage != "open" or other_in_doubt)
         problem = self._problem
-        if pending.error and not problem:
-            problem = wording.failed_send(pending.error, in_doubt=pending.reply is not None)
+        if asking.error and not problem:
+            problem = wording.failed_send(asking.error, in_doubt=asking.reply is not None)
         hint = tag("small", "niu-dim", _CLICKS_WAIT) if clicks_wait and not locked else ""
         put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
-        if not pending.unsettled and self.settled_at is None:
+        if not asking.unsettled and self.settled_at is None:
             self.settled_at = time.monotonic()
-            put(self._outcome, "value", literal(str(pending.decision or "no longer open")))
+            put(self._outcome, "value", literal(str(asking.decision or "no longer open")))
             put(self._row, "children", (self._outcome,))
-            put(self.box, "_dom_classes", (*self.box._dom_classes, "niu-settled"))
+            put(self.box, "_dom_classes", (*_CARD, "niu-settled"))
             loop.get().call_later(LINGER, self._repaint)
 
     def _click(self, yes: bool) -> None:
-        if self._pending.stage != "open":
+        if self._asking.stage != "open":
             return
         first, self._choice = self._choice is None, yes
         if self._clicks_wait:  # so a change of mind may be right behind this one
@@ -92,20 +93,22 @@ class Card:
         if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
             loop.get().call_later(wait, self._decide)
             return
-        pending, yes = self._pending, self._choice is True
+        asking, yes = self._asking, self._choice is True
         self._choice, self._problem = None, ""
         try:
-            same = pending.reply if pending.reply and pending.reply.yes == yes else None
-            pending.send(same or self._reply(yes))
+            same = asking.reply if asking.reply and asking.reply.yes == yes else None
+            self._run.decisions.send(asking.ask.key, same or self._reply(yes))
         except UsageError as error:
-            self._problem = str(error) if pending.stage == "open" else ""
+            self._problem = str(error) if asking.stage == "open" else ""
             self._repaint()
 
     def _reply(self, yes: bool) -> Reply:
-        pending, values = self._pending, self._form.values()
-        if pending.ask.kind == QUESTION and yes:
-            return pending.answer(values["text"] if pending.takes_free_text else values)
-        return Reply(yes, values["text"] if pending.ask.kind == PLAN else "")
+        asking, values = self._asking, self._form.values()
+        if asking.ask.kind == QUESTION and yes:
+            return replies.answer(
+                asking.ask, values["text"] if asking.ask.takes_free_text else values
+            )
+        return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")
 
 
 class Cards:
@@ -113,32 +116,31 @@ class Cards:
 
     def __init__(self, widgets: Widgets, repaint: Callable[[], None]) -> None:
         self.box = widgets.make("Box", "niu-flow")
-        self._cards: dict[Pending, Card] = {}
+        self._cards: dict[tuple[Run, str], Card] = {}
         self._repaint = repaint
         self.clicks_wait = False
 
-    def paint(self, runs: list[Run], intro: str = "") -> None:
+    def paint(self, runs: list[Run], about: Callable[[Run], str] = lambda _: "") -> None:
         for run in runs:
-            for pending in run.unsettled:
-                if pending.for_person and pending.stage == "open" and pending not in self._cards:
-                    about = intro + one_line(run.request.prompt, 80) if intro else run.label
-                    self._open(run, pending, about)
+            for key, asking in run.state.unsettled.items():
+                if asking.needs_person and not run.stopping and (run, key) not in self._cards:
+                    self._open(run, asking, about(run))
         for card in self._cards.values():
             card.paint(self.clicks_wait)
         cutoff = time.monotonic() - LINGER + 0.01
         over = [
-            p for p, card in self._cards.items() if card.settled_at and card.settled_at < cutoff
+            key for key, card in self._cards.items() if card.settled_at and card.settled_at < cutoff
         ]
         # Removing a card would slide another one's button under the pointer.
         if len(over) == len(self._cards) or len(over) > MOST_DECIDED_KEPT:
-            for pending in over:
-                self._cards.pop(pending).widgets.close()
+            for place in over:
+                self._cards.pop(place).widgets.close()
         put(self.box, "children", tuple(card.box for card in self._cards.values()))
 
-    def _open(self, run: Run, pending: Pending, about: str) -> None:
+    def _open(self, run: Run, asking: Asking, about: str) -> None:
         widgets = Widgets()
         try:
-            self._cards[pending] = Card(widgets, run, pending, about, self._repaint)
+            self._cards[run, asking.ask.key] = Card(widgets, run, asking, about, self._repaint)
         except Exception as error:
             widgets.close()
             run.stop(undrawable(error))

@@ -6,8 +6,8 @@ front end marks the widgets as disconnected.
 
 import shlex
 
+from ...client.engine.batch import Job
 from ...client.engine.run import Run
-from ...client.host import Job
 from ..markup import literal, tag
 
 _GONE = "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
@@ -28,9 +28,9 @@ def _what_to_do(job: Job) -> str:
     where = f"--chat {shlex.quote(chat_id)}"
     if profile.name:
         where += f" --profile {shlex.quote(profile.name)}"
-    if not job.dialect.tracks_turns:
+    if profile.agent:
         where += f" --protocol {profile.protocol} --agent {shlex.quote(profile.agent)}"
     read = f"<code>{literal(f'%niu history {where}')}</code> shows what it had done."
     stop = f"<code>{literal(f'%niu cancel {where}')}</code> stops the turn on the server."
-    steps = f"{stop} {read}" if job.dialect.tracks_turns else read
+    steps = f"{stop} {read}" if "cancel" in job.state.opened.features else read
     return f"After <code>%load_ext niu_jupyter</code>: {steps} Then run the cell again if need be."

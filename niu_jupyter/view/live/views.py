@@ -6,11 +6,12 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 
+from ...client.engine.batch import Job
 from ...client.engine.run import Run
-from ...client.host import Job
 from ...client.transport import loop
 from ...client.transport.interrupts import Finish
 from ...core.errors import described
+from ...core.text import one_line
 from .. import parts, saved
 from ..style import LIVE
 from . import severed
@@ -64,7 +65,7 @@ class Live(ABC):
 
     def follow(self, publish: Callable[[Bundle], None]) -> None:
         """Paint until the job ends, then hand the static output to `publish`."""
-        self.job.watchers += (self._touch,)
+        self.job.watchers.add(self._touch)
         loop.call(self._touch)
         self.job.finished.add_done_callback(
             lambda _: loop.call(self._context.run, self._finish, publish)
@@ -117,13 +118,17 @@ def _marked_as_earlier(bundle: Bundle) -> Bundle:
     return {kind: note[kind] + bundle[kind] for kind in note}
 
 
+def _as_earlier(run: Run) -> str:
+    return f"This waits on an earlier turn: {one_line(run.request.prompt, 80)}"
+
+
 class LiveTurn(Live):
     def __init__(self, run: Run, ahead: list[Run]) -> None:
         self._run, self._ahead = run, ahead
         self._pictures = 0
         super().__init__(run)
         for earlier in self._ahead:
-            earlier.watchers += (self._touch,)
+            earlier.watchers.add(self._touch)
 
     def _build(self) -> tuple[Widget, ...]:
         widgets = self._widgets
@@ -145,7 +150,7 @@ class LiveTurn(Live):
 
     def _paint_cards(self) -> None:
         self._ahead = [earlier for earlier in self._ahead if not earlier.state.ended]
-        self._cards.paint(self._ahead, "This waits on an earlier turn: ")
+        self._cards.paint(self._ahead, _as_earlier)
         self._cards.paint([self._run])
 
     def _bundle(self) -> Bundle:

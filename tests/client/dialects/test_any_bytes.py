@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from niu_jupyter import Chat
-from niu_jupyter.client.transport.pool import Lanes
 from niu_jupyter.core import limits
 from tests.support.scripted import MAIL, START, completed, delta, line, shown, sse
 
@@ -70,9 +69,8 @@ def turn_from(protocol, chunks):
     agent = "a" if protocol == "ndjson" else None
     chat = Chat("c1", base_url="http://127.0.0.1:1", protocol=protocol, agent=agent)
     connection = chat._conversation.connection
-    connection.http._lanes = Lanes(
-        lambda: httpx.AsyncClient(transport=httpx.MockTransport(respond))
-    )
+    connection.http.pool = httpx.MockTransport(respond)
+    vars(connection.http).pop("_client", None)
     connection.profile = replace(connection.profile, recovery_timeout=0, cancel_timeout=0.01)
     return chat.ask("Go", wait=False).wait(30)
 

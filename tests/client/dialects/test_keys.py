@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from niu_jupyter.client.dialects.deltas import DeltaMender
+from niu_jupyter.client.dialects.deltas import TextJoiner
 from niu_jupyter.core.secrets import MASK, Secret, masked
 from niu_jupyter.core.turn.state import TurnState
 from niu_jupyter.view.markdown import renderer as markdown
@@ -25,9 +25,9 @@ def spellings(character):
 @given(st.tuples(*map(spellings, ODD_KEY)).map("".join), st.integers(1, 30))
 def test_no_spelling_survives_however_the_stream_is_cut(written, size):
     Secret(ODD_KEY)
-    text, mender, state = f"It is {written}, 100% & more.", DeltaMender(), TurnState()
+    text, joiner, state = f"It is {written}, 100% & more.", TextJoiner(), TurnState()
     for at in range(0, len(text), size):
-        state.apply(mender.delta(text[at : at + size]))
+        state.apply(joiner.delta(text[at : at + size]))
         seen = unquote(unescape(state.text)).removeprefix("It is ").partition("[")[0]
         assert not set("Y7Qz") & set(seen.partition("&")[0].partition("%")[0])
     for result in (state.text, masked(text)):

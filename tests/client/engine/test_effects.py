@@ -264,7 +264,7 @@ def test_a_bug_in_sending_leaves_the_action_open(chat, monkeypatch):
 def test_every_ask_is_kept_and_says_whether_it_was_approved_before(chat, sandbox):
     def warned(chat, prompt=ORDER, approve=False):
         turn = chat.ask(prompt, wait=False)
-        until(lambda: any(each.for_person for each in turn._run.actions.values()))
+        until(lambda: turn._run.needs_person)
         turn.actions[0].approve() if approve else turn.actions[0].reject()
         (ask,) = finished(turn)._state.asks
         return ask.approved_before

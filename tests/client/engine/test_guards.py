@@ -1,15 +1,14 @@
 """Guards against an effect or a leak that no ordinary turn meets."""
 
-import threading
-
 import httpx
 import pytest
 
-from niu_jupyter import Chat, ConfigError, ServiceError, UsageError
+from niu_jupyter import Chat, ConfigError, NiuError, UsageError
 from niu_jupyter.client.transport import loop
+from niu_jupyter.core.turn.actions import Reply
 from niu_jupyter.sandbox import Sandbox
 from tests.support.scripted import KEY, START, Scripted, action, answer, completed, shown, sse
-from tests.support.waiting import TIMEOUT, finished, next_action, until
+from tests.support.waiting import finished, next_action, until
 
 ORDER = "Order 8842: tell the customer."
 
@@ -57,21 +56,21 @@ def test_a_decision_is_not_sent_again_after_stop(server, connect):
     assert len(server.posts("actions")) == 1
 
 
-def test_a_decision_that_has_not_left_by_stop_never_does(server, connect):
+@pytest.mark.parametrize("stopped_first", [True, False])
+def test_a_decision_that_has_not_left_by_stop_never_does(server, connect, stopped_first):
     server.streams(START, action(), server.awaits("cancel"), sse("cancelled"))
     turn = connect().ask("Go", wait=False)
-    asked, go = next_action(turn), threading.Event()
+    key = repr(next_action(turn).id)
 
-    def approve():
-        with pytest.raises(ServiceError, match="ended first"):
-            asked.approve()
+    async def approve_and_stop():
+        if stopped_first:
+            turn._run.stop()
+        sending = turn._run.decisions.send(key, Reply(True))
+        turn._run.stop()
+        raise await sending
 
-    loop.call(go.wait, TIMEOUT)
-    (clicker := threading.Thread(target=approve)).start()
-    until(lambda: not asked.open)
-    turn._run.stop()
-    go.set()
-    clicker.join(TIMEOUT)
+    with pytest.raises(NiuError, match="is over" if stopped_first else "ended first"):
+        loop.run(approve_and_stop())
     assert (finished(turn).status, server.posts("actions")) == ("cancelled", [])
 
 
@@ -147,3 +146,11 @@ def test_a_profile_cannot_borrow_the_key_of_another_address(
     configure(f"[profiles.other]\nbase_url = '{server.url}'\nkey_env = 'NIU_API_KEY'")
     with pytest.raises(ConfigError, match="belongs to the server in NIU_BASE_URL"):
         Chat(profile="other")
+
+
+def test_a_watcher_that_raises_is_dropped_and_the_turn_goes_on(chat, caplog):
+    turn = chat.ask(ORDER, wait=False)
+    turn._run.watchers.add(lambda _: 1 / 0)
+    next_action(turn).reject()
+    assert finished(turn).status == "completed"
+    assert caplog.text.count("ZeroDivisionError") == 1

@@ -1,7 +1,7 @@
 import pytest
 
 from niu_jupyter import Chat
-from niu_jupyter.api.doctor import Doctor
+from niu_jupyter.client.doctor import Doctor
 from tests.support.scripted import MAIL, action, answer, delta, sse
 
 TOOL_PROMPT = "Where is order 8842? Tell the customer."

@@ -1,0 +1,68 @@
+"""A turn's log as a program sees it: copies of the events that concern it, and actions."""
+
+import time
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+from ..client.engine.run import Run
+from ..client.transport.interrupts import Wakeup
+from ..core.turn import events
+from ..view import notices
+from .action import Action
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """A line from the client to the user. It replaces the earlier one on its topic."""
+
+    type: ClassVar[str] = "notice"
+    topic: str
+    text: str
+
+
+PublicEvent = (
+    events.Started | events.Delta | events.Steps | events.Image | Notice | Action | events.Ended
+)
+
+
+def follow(run: Run, timeout: float | None) -> Iterator[PublicEvent]:
+    changed, position = Wakeup(), 0
+    deadline = None if timeout is None else time.monotonic() + timeout
+
+    def wake(_: object) -> None:
+        changed.set()
+
+    try:
+        run.watchers.add(wake)
+        while True:
+            for following, event in run.log.read_from(position):
+                position = following
+                if isinstance(event, events.Ended):
+                    run.finished.result()
+                    yield replace(deepcopy(replace(event, error=None)), error=run.state.error)
+                    return
+                if public := _public(run, event):
+                    yield public
+            if not changed.wait(deadline and deadline - time.monotonic()):
+                raise TimeoutError(f"The turn is still {run.state.status} after {timeout:g} s.")
+    except KeyboardInterrupt:
+        run.stop()
+        run.finished.result()
+        raise
+    finally:
+        run.watchers.remove(wake)
+
+
+def _public(run: Run, event: events.Event) -> PublicEvent | None:
+    match event:
+        case events.Delta() | events.Started() | events.Image():
+            return event
+        case events.Steps():
+            return deepcopy(event)  # so that a change to it alters no record
+        case events.Notice(topic):
+            return Notice(topic, notices.worded(event))
+        case events.Asked(ask):
+            return Action(run, ask.key)
+    return None

@@ -1,0 +1,106 @@
+"""Makes runs that are checked but not started: a new turn, its replay, or its retry."""
+
+from dataclasses import replace
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from ...core.errors import UsageError
+from ...core.secrets import masked
+from ...core.text import join_surrogates
+from ...core.turn import effects
+from ...core.turn.events import Feature, Notice, Opened, Original
+from ...core.turn.request import Request
+from ..dialects.dialect import Dialect
+from . import delivery
+from .connection import Conversation
+from .decisions import Policy
+from .run import Run
+from .throttle import Throttle
+
+_FEATURE_WORDS = {"approvals": "approvals", "keys": "idempotency key", "metadata": "metadata"}
+
+_originals: WeakKeyDictionary[Run, Run] = WeakKeyDictionary()  # of each replay
+
+
+def new_turn(
+    conversation: Conversation,
+    request: Request,
+    policy: Policy,
+    *,
+    notices: tuple[Notice, ...] = (),
+    magic_flags: str | None = None,
+    throttle: Throttle | None = None,
+) -> Run:
+    dialect = conversation.connection.dialect
+    _check(dialect, request, policy)
+    request = replace(request, prompt=masked(join_surrogates(request.prompt)))
+    opened = Opened(request, dialect.features, notices, magic_flags)
+    source = partial(delivery.live, conversation, throttle=throttle)
+    return Run(conversation, opened, policy, source)
+
+
+def replay_of(run: Run) -> Run:
+    require_ended(run, "replayed")
+    dialect, first = run.conversation.connection.dialect, _originals.get(run, run)
+    if "keys" not in dialect.features:
+        raise UsageError(f"{dialect.title} has no idempotency key, so no replay. Use the history.")
+    state = first.state
+    known = Original(
+        state.sent, state.message_id, state.found_key, state.text, (*state.steps.rows,)
+    )
+    opened = replace(_next_try(run, run.request), original=known)
+    # No rule approves anything here: a server that ignored the key would repeat the effect.
+    replay = Run(run.conversation, opened, Policy(), partial(delivery.replay, run.conversation))
+    _originals[replay] = first
+    return replay
+
+
+def last_sent(run: Run) -> Run:
+    """A replay that never left says nothing about the turn's effects."""
+    return run if run.state.sent else _originals.get(run, run)
+
+
+def retry_of(run: Run, forced: bool) -> Run:
+    """The caller has seen to it that this is safe, or forced."""
+    state, request = last_sent(run).state, run.request
+    if state.error and state.error.code == "key_reused":
+        request = replace(request, chosen_key=None)  # the key stays with its own prompt
+    # A key that never left must go on guarding its turn.
+    if state.sent or forced or not request.chosen_key:
+        request = request.with_new_key()
+    policy = _originals.get(run, run).decisions.policy
+    source = partial(delivery.live, run.conversation)
+    return Run(run.conversation, _next_try(run, request), policy, source)
+
+
+def require_ended(run: Run, verb: str) -> None:
+    if not run.state.ended:
+        raise UsageError(f"A turn that is still {run.state.status} cannot be {verb}. Wait first.")
+
+
+def _next_try(run: Run, request: Request) -> Opened:
+    opened = run.state.opened
+    return Opened(request, opened.features, (), opened.magic_flags, effects.of_turn(run.state))
+
+
+def _check(dialect: Dialect, request: Request, policy: Policy) -> None:
+    if not isinstance(request.prompt, str) or not request.prompt.strip():
+        raise UsageError("The prompt is empty, or not text. Write what to ask.")
+    needs: tuple[tuple[object, str, Feature], ...] = (
+        (policy.allow, "--allow", "approvals"),
+        (policy.allow_unattended, "--allow-unattended", "approvals"),
+        (policy.on_action, "on_action", "approvals"),
+        (request.permission_mode, "--permission-mode", "approvals"),
+        (request.chosen_key, "--key", "keys"),
+        (request.metadata, "--meta", "metadata"),
+    )
+    for used, option, feature in needs:
+        if used and feature not in dialect.features:
+            lack = f"{dialect.title} has no {_FEATURE_WORDS[feature]}"
+            raise UsageError(f"{lack}, so {option} cannot work. Remove it.")
+    dialect.check(request)
+    if not request.stream and policy != Policy():
+        raise UsageError(
+            "Without streaming no approval is asked, so none can be given. "
+            "Remove --no-stream, or the rule that approves."
+        )

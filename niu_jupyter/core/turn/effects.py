@@ -1,0 +1,54 @@
+"""What a turn has done so far, and whether asking again could do that twice."""
+
+import re
+from collections.abc import Iterable
+
+from ..text import one_line
+from .events import Effects
+from .state import TurnState
+from .steps import Step
+
+_GO_ON = "Go on with my request ({}). Repeat nothing that is already done."
+
+
+def go_on(prompt: str) -> str:
+    """The prompt that asks the agent to finish this one."""
+    start, end = _GO_ON.split("{}")
+    if prompt.startswith(start) and prompt.endswith(end):
+        return prompt
+    words = re.findall(r"\w[\w,.:?!'-]*", prompt[:400])
+    return _GO_ON.format(one_line(" ".join(words), 60))
+
+
+def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Effects:
+    found: Effects = {}
+    held_back = set(unapproved) - {None}
+    for step in steps:
+        for call in () if step.refused else step.tool_calls:
+            if step.succeeded or call.id not in held_back:
+                found[call.name] = found.get(call.name, False) or step.succeeded
+    return found
+
+
+def of_turn(state: TurnState) -> Effects:
+    """The tools that ran or may have, in this turn and in earlier tries at the same job."""
+    approved = [tool for made in state.decisions if made.reply.yes for tool in made.ask.tools]
+    asked = {tool.id for ask in state.asks for tool in ask.tools}
+    found = of_steps(state.steps.rows, asked - {tool.id for tool in approved})
+    for tool in approved:
+        found.setdefault(tool.name, False)
+    for name, ran in state.earlier_effects.items():
+        found[name] = found.get(name, False) or ran
+    return found
+
+
+def may_have_run(state: TurnState) -> bool:
+    """Whether it, or the turn that it replays, may have reached the server."""
+    original = state.opened.original
+    return state.sent or bool(original and original.sent)
+
+
+def safe_to_retry(state: TurnState) -> bool:
+    if of_turn(state):
+        return False
+    return state.error.retryable if state.error else not may_have_run(state)

@@ -1,0 +1,56 @@
+"""Checks a reply before it is sent."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from .. import forms
+from ..errors import UsageError
+from .actions import PLAN, Ask, Reply
+from .state import Asking
+
+
+def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
+    """The reply to a question, if the answer fits it."""
+    if ask.takes_free_text:
+        if not isinstance(content, str) or not content.strip():
+            raise UsageError("This question needs an answer in words.")
+        return Reply(True, content=content)
+    if isinstance(content, str):
+        raise UsageError("This question takes a dict with the form's fields, not text.")
+    if content is not None and not isinstance(content, Mapping):
+        raise UsageError("The answer must be a dict with the form's fields.")
+    values, problems = forms.check(forms.fields_of(ask.schema), content or {})
+    if problems:
+        raise UsageError(" ".join(problems))
+    return Reply(True, content=None if ask.schema is None else values)
+
+
+def sendable(asking: Asking, reply: Reply) -> Reply:
+    """A copy of the reply that nobody else can change, if the ask can take it now."""
+    reply = replace(
+        reply,
+        feedback=_json_copy(reply.feedback, "feedback"),
+        content=_json_copy(reply.content, "answer"),
+    )
+    if reply.feedback and asking.ask.kind != PLAN:
+        raise UsageError("Only a plan takes feedback.")
+    if not asking.ask.answerable:
+        raise UsageError("This client cannot answer that request. Cancel the turn.")
+    if asking.stage != "open":
+        raise too_late()
+    if asking.reply and not asking.reply.says_the_same(reply):
+        raise UsageError("The first decision may have arrived, so only it can be sent.")
+    return reply
+
+
+def too_late() -> UsageError:
+    return UsageError("This action is already decided, or its turn is over.")
+
+
+def _json_copy(value: Any, what: str) -> Any:
+    try:
+        return json.loads(json.dumps(value, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise UsageError(f"The {what} must be text or JSON. {error}. Nothing was sent.") from None

@@ -1,0 +1,27 @@
+"""What a turn asks of the agent."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+# A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
+RETRY_MARK = ":retry:"
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    prompt: str
+    permission_mode: str | None = None  # None is "manual" wherever there are approvals
+    metadata: dict[str, Any] = field(default_factory=dict)
+    stream: bool = True
+    chosen_key: str | None = None
+    random_key: str = field(default_factory=lambda: str(uuid4()))
+
+    @property
+    def key(self) -> str:
+        return self.chosen_key or self.random_key
+
+    def with_new_key(self) -> "Request":
+        chosen = self.chosen_key or self.random_key.rpartition(RETRY_MARK)[0]
+        key = f"{chosen}{RETRY_MARK}{uuid4()}" if chosen else str(uuid4())
+        return replace(self, chosen_key=None, random_key=key)

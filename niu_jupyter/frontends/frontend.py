@@ -1,0 +1,50 @@
+"""What a front end must do for a job: a turn, or a batch of them."""
+
+import sys
+from collections.abc import Callable
+from typing import Protocol
+from weakref import WeakSet
+
+from ..client.engine.batch import Batch, Job
+from ..client.engine.run import Run
+from ..view import notices
+
+# Cells choose their front ends one by one, but a job that one of them shows is shown for all.
+with_cards: WeakSet[Run] = WeakSet()  # a person can decide its asks on the page
+with_output: WeakSet[Job] = WeakSet()  # its notices have been shown
+
+
+class Frontend(Protocol):
+    """Made for one wait. Only `open` gives the job an output of its own."""
+
+    @property
+    def attended(self) -> bool:
+        """Whether a person is there to decide."""
+
+    @property
+    def follows_text(self) -> bool:
+        """Whether `attend` wants to be called for every delta."""
+
+    @property
+    def longest_pause(self) -> float:
+        """The most seconds between two calls of `attend`."""
+
+    def open(self, job: Job) -> None:
+        """Called before the job starts."""
+
+    def attend(self, job: Job, wake: Callable[[], None]) -> bool:
+        """Show what is new, and put the questions. True once the job and its output are final."""
+
+    def leave(self, job: Job) -> None:
+        """Nobody waits any more, and the job goes on."""
+
+    def close(self, job: Job) -> None:
+        """The wait is over."""
+
+
+def warn_once(job: Job) -> None:
+    """A job with no output of its own must still say that its server is unconfirmed."""
+    warning = job.warning if isinstance(job, Batch) else job.state.notices.get("unconfirmed")
+    if warning and job not in with_output:
+        with_output.add(job)
+        print(notices.worded(warning), file=sys.stderr)

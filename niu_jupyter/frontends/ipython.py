@@ -1,0 +1,30 @@
+"""What IPython offers, where there is one. It is never imported from here."""
+
+import sys
+from typing import Any
+
+
+def shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def kernel() -> Any:
+    return getattr(shell(), "kernel", None)
+
+
+def show(bundle: dict[str, str]) -> None:
+    if kernel():
+        shell().display_pub.publish(bundle)
+    else:
+        print(bundle["text/plain"])
+
+
+def is_captured() -> bool:
+    """Under %%capture."""
+    return type(shell().display_pub).__name__ == "CapturingDisplayPublisher"
+
+
+def configured_profile() -> str | None:
+    """What %config says, while the extension is loaded."""
+    magics = shell().magics_manager.registry.get("Niu") if shell() else None
+    return getattr(magics, "profile", None)

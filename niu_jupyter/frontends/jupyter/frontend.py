@@ -1,0 +1,82 @@
+"""Shows a job in a notebook: live for a person, and once at its end for a test runner."""
+
+from collections.abc import Callable
+
+from ...client.engine.batch import Batch, Job
+from ...client.engine.run import Run
+from ...client.transport.interrupts import uninterrupted
+from ...view import progress, saved
+from .. import ipython
+from ..frontend import warn_once, with_cards, with_output
+from . import screen
+from .kernel import Tap
+
+POLL = 0.02  # for kernels that cannot wake a waiting cell
+HEARTBEAT = 0.5
+
+
+class Jupyter:
+    follows_text = False
+
+    def __init__(self, tap: Tap | None) -> None:
+        """With no tap there is nobody to click."""
+        self._tap, self._opened = tap, False
+        self.attended = tap is not None
+        self.longest_pause = POLL if tap and tap.must_poll else HEARTBEAT
+
+    def open(self, job: Job) -> None:
+        self._opened = True
+        with_output.add(job)
+        if self.attended:
+            _show_live(job, whole=True)
+
+    def attend(self, job: Job, wake: Callable[[], None]) -> bool:
+        if self._tap:
+            self._tap.poll()
+        for run in job.runs():
+            if run in with_cards:
+                continue
+            if not self.attended:
+                run.decisions.leave_unattended()
+            elif run.needs_person:
+                _show_live(run, whole=False)
+        if not job.finished.done():
+            return False
+        for view in screen.views_of(job):
+            if not view.finished.done():
+                view.finished.add_done_callback(lambda _: wake())
+                return False
+        return True
+
+    def leave(self, job: Job) -> None:
+        for view in screen.views_of(job):
+            view.go_to_background()
+
+    def close(self, job: Job) -> None:
+        # A test runner ignores updates, so it gets only the finished output.
+        if self._opened and not self.attended:
+            ipython.show(
+                progress.summary(job) if isinstance(job, Batch) else saved.bundle(job.state)
+            )
+        warn_once(job)
+
+
+def _show_live(job: Job, whole: bool) -> None:
+    with uninterrupted():  # an interrupted import can keep Python's lock
+        from ...view.live.batch import LiveBatch
+        from ...view.live.views import LiveDecisions, LiveTurn
+
+    if isinstance(job, Batch):
+        with_cards.update(job.all)
+        screen.show_live(LiveBatch(job))
+    else:
+        view = LiveTurn(job, _waiting_ahead(job)) if whole else LiveDecisions(job)
+        with_cards.add(job)
+        screen.show_live(view)
+
+
+def _waiting_ahead(run: Run) -> list[Run]:
+    """Their cards show in this turn's output too, since nothing else says what it waits for."""
+    in_sight = [view.job for view in screen.views_in_this_cell()]
+    earlier = list(run.conversation.unfinished)
+    return [each for each in earlier if each in with_cards and each not in in_sight]
