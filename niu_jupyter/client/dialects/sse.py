@@ -1,6 +1,7 @@
 """NiuCore's dialect: its calls, and reading its stream of server-sent events."""
 
 import asyncio
+import codecs
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import replace
@@ -34,6 +35,26 @@ _ACTION_CALLS = {
     QUESTION: "respond_elicitation",
     AUTH: "cancel_auth",
 }
+
+
+class _EventText(httpx.Response):
+    """What httpx-sse reads from. Left alone, it would buffer one event with no bound."""
+
+    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
+        super().__init__(200, headers={"content-type": _EVENT_STREAM})
+        self.unread = 0  # bytes since the last event
+        self._chunks = chunks
+
+    async def aiter_text(self, chunk_size: int | None = None) -> AsyncIterator[str]:
+        decode, after_cr = codecs.getincrementaldecoder("utf-8-sig")("replace").decode, False
+        async for chunk in self._chunks:
+            if self.unread > limits.EVENT_BYTES:
+                raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+            self.unread += len(chunk)
+            # httpx-sse would hold a line that ends in CR until it knows whether LF follows.
+            fresh = chunk.removeprefix(b"\n") if after_cr else chunk
+            after_cr = chunk.endswith(b"\r")
+            yield decode(fresh + b"\n" if after_cr else fresh)
 
 
 class Sse(Dialect):
@@ -99,28 +120,11 @@ class Sse(Dialect):
             return sse_payloads.stored_result(payloads.mapping(reply), self.wire)
 
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
-        unread = 0
-
-        async def bounded() -> AsyncIterator[bytes]:
-            nonlocal unread
-            after_cr = False
-            async for chunk in chunks:
-                if unread > limits.EVENT_BYTES:
-                    raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
-                unread += len(chunk)
-                # httpx-sse would hold a line that ends in CR until it knows whether LF follows.
-                fresh = chunk.removeprefix(b"\n") if after_cr else chunk
-                after_cr = chunk.endswith(b"\r")
-                yield fresh + b"\n" if after_cr else fresh
-
-        # httpx-sse buffers an event with no bound, so it reads from a response that has one.
-        response = httpx.Response(200, headers={"content-type": _EVENT_STREAM}, content=bounded())
-        response.encoding = "utf-8-sig"
-        joiner, count = TextJoiner(), 0
+        text, joiner, count = _EventText(chunks), TextJoiner(), 0
         try:
-            async with aclosing(EventSource(response).aiter_sse()) as events:
+            async with aclosing(EventSource(text).aiter_sse()) as events:
                 async for event in events:
-                    unread, count = 0, count + 1
+                    text.unread, count = 0, count + 1
                     if len(event.data) > limits.EVENT_BYTES:
                         raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
                     if event.event in _EVENTS:

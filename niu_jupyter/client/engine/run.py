@@ -68,18 +68,20 @@ class Run:
         return queue[: queue.index(self) + 1] if self in queue else []
 
     def emit(self, event: Event) -> None:
-        if self.state.ended:
+        state, status = self.state, self.state.status
+        if state.ended:
             return
-        status = self.state.status
-        self.state.apply(event)
+        state.apply(event)
         self.log.append(event)
-        only_text = isinstance(event, Delta) and self.state.status == status
+        if isinstance(event, Delta):
+            self.watchers.notify(state.status == status)
+            return
         if isinstance(event, Started):
             self.conversation.identify(event.chat_id)
-        if not isinstance(event, Delta | Steps | Notice):
+        if not isinstance(event, Steps | Notice):
             self.milestone.set()
-        self.watchers.notify(only_text)
-        if isinstance(event, Steps) and self.state.steps.overflowed:
+        self.watchers.notify(False)
+        if isinstance(event, Steps) and state.steps.overflowed:
             raise limits.too_large("The step tree", limits.STEPS, "steps")
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
