@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core import completer
 
-from ..client.config.wire import PROTOCOLS
+from ..client.config import PROTOCOLS
 from ..core.errors import ConfigError
 from .flags import CHAT_FLAGS, COMMANDS
 

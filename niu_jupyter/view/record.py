@@ -3,7 +3,6 @@
 import json
 from dataclasses import dataclass
 
-from ..core.forms.fields import fields_of
 from ..core.secrets import masked
 from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
@@ -79,6 +78,8 @@ def _outcome(made: Decision) -> str:
 
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
     rows = [("Feedback", as_text(reply.feedback))] if reply.feedback else []
+    from ..core.forms import fields_of  # on first use, as few turns have a form
+
     fields = fields_of(ask.schema)
     if isinstance(reply.content, str):
         rows.append(("Answer", reply.content))

@@ -86,8 +86,6 @@ DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
     },
 }
 
-PROTOCOLS = tuple(DEFAULTS)
-
 
 @dataclass(frozen=True)
 class Wire:

@@ -9,7 +9,7 @@ from ...core.errors import ServiceError
 from ...core.turn.events import Ended
 from ...core.turn.request import Request
 from ..transport import http_errors, payloads
-from ..transport.http import content_type, finish_reading
+from ..transport.http import chunks_of, content_type, finish_reading
 from .dialect import EVENTS_PER_SLICE, Dialect, Sink
 from .ndjson_lines import Lines
 
@@ -36,7 +36,7 @@ class Ndjson(Dialect):
                 if "html" in content_type(response):
                     raise http_errors.not_the_api("html", "turn")
                 if request.stream:
-                    ended = await read_stream(chunks := response.aiter_bytes(), lines)
+                    ended = await read_stream(chunks := chunks_of(response), lines)
                     await finish_reading(chunks)
                     return ended
                 reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))

@@ -19,7 +19,7 @@ from ...core.turn.events import Ended, MessageId, Notice, Steps
 from ...core.turn.history import Message
 from ...core.turn.request import Request
 from ..transport import http_errors, payloads
-from ..transport.http import content_type, finish_reading
+from ..transport.http import chunks_of, content_type, finish_reading
 from . import sse_payloads
 from .deltas import TextJoiner
 from .dialect import EVENTS_PER_SLICE, Dialect, Sink
@@ -109,9 +109,7 @@ class Sse(Dialect):
         ) as response:
             kind = content_type(response)
             if kind == _EVENT_STREAM:
-                ended = await self._read_stream(
-                    chat_id or "", chunks := response.aiter_bytes(), sink
-                )
+                ended = await self._read_stream(chat_id or "", chunks := chunks_of(response), sink)
                 await finish_reading(chunks)
                 return ended
             if "json" not in kind:

@@ -124,6 +124,15 @@ def content_type(response: httpx.Response) -> str:
     return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
 
 
+def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
+    """A stream has a chunk for each delta, so a layer that would only pass them on is left out."""
+    if "content-encoding" in response.headers or not isinstance(
+        response.stream, httpx.AsyncByteStream
+    ):
+        return response.aiter_bytes()
+    return aiter(response.stream)
+
+
 async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
     """Only a stream that was read to its end leaves a connection that can be used again."""
     with suppress(httpx.HTTPError, OSError):

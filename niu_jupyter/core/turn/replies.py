@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from .. import forms
 from ..errors import UsageError
 from .actions import PLAN, Ask, Reply
 from .state import Asking
@@ -21,6 +20,8 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
         raise UsageError("This question takes a dict with the form's fields, not text.")
     if content is not None and not isinstance(content, Mapping):
         raise UsageError("The answer must be a dict with the form's fields.")
+    from .. import forms  # few turns have a form, and the first one starts sooner without it
+
     values, problems = forms.check(forms.fields_of(ask.schema), content or {})
     if problems:
         raise UsageError(" ".join(problems))

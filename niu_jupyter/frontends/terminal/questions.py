@@ -2,14 +2,12 @@
 
 from ...client.engine.run import Run
 from ...client.transport import loop
-from ...core import forms
 from ...core.errors import UsageError
 from ...core.text import visible
 from ...core.turn import replies
 from ...core.turn.actions import AUTH, NO, PLAN, QUESTION, YES, Reply
 from ...core.turn.state import Asking
 from ...view import plain, wording
-from . import typed_form
 from .withdrawal import Withdrawn, input_while_open
 
 
@@ -45,9 +43,11 @@ def _reply(run: Run, asking: Asking) -> Reply:
     verb = "Answer" if kind == QUESTION else YES[kind][0]
     yes = _agrees(f"{verb}? No {NO[kind][0].lower()}s.")
     if kind == QUESTION and yes:
-        return replies.answer(
-            asking.ask, typed_form.fill_in(forms.fields_of(asking.ask.schema), input)
-        )
+        from ...core import forms  # on first use, as few turns have a form
+        from . import typed_form
+
+        fields = forms.fields_of(asking.ask.schema)
+        return replies.answer(asking.ask, typed_form.fill_in(fields, input))
     return Reply(yes, input("Feedback (optional): ").strip() if kind == PLAN else "")
 
 

@@ -1,0 +1,107 @@
+"""One card on which a person decides."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+from ...client.engine.run import Run
+from ...client.transport import loop
+from ...core import forms
+from ...core.errors import UsageError
+from ...core.turn import replies
+from ...core.turn.actions import NO, PLAN, QUESTION, YES, Reply
+from ...core.turn.state import Asking
+from .. import parts, wording
+from ..markup import literal, tag
+from .form import Form
+from .widgets import Widgets, put
+
+# A click can overtake the last edit, which the browser holds until the one before is acknowledged.
+INPUT_SETTLES = 0.25
+
+_CARD = ("niu-block", "niu-card")
+_CLICKS_WAIT = "While another cell runs, clicks wait for it to end. The last one counts."
+
+
+class Card:
+    def __init__(
+        self, widgets: Widgets, run: Run, asking: Asking, about: str, repaint: Callable[[], None]
+    ) -> None:
+        self.widgets = widgets
+        self.settled_at: float | None = None
+        self._run, self._asking, self._repaint, self._problem = run, asking, repaint, ""
+        self._choice: bool | None = None  # clicked, and not yet sent
+        self._clicks_wait, self._clicked_at = False, 0.0
+        ask, self._form = asking.ask, Form(widgets)
+        for field in forms.fields_of(ask.schema):
+            self._form.add(field)
+        if ask.takes_free_text:
+            self._form.add_text_box("text", "Your answer")
+        elif ask.kind == PLAN:
+            self._form.add_text_box("text", "Feedback (optional)")
+        self._buttons = {
+            yes: widgets.button(
+                words[ask.kind][0],
+                partial(self._click, yes),
+                button_style="primary" if yes else "",
+            )
+            for yes, words in ((True, YES), (False, NO))
+            if ask.answerable and ask.kind in words
+        }
+        if not ask.answerable:
+            self._buttons[False] = widgets.button("Stop", run.stop)
+        self._status, self._outcome = widgets.html(), widgets.html()
+        self._row = widgets.make("HBox", "niu-buttons", children=(*self._buttons.values(),))
+        body = widgets.html(parts.ask(ask, about))
+        children = (body, *self._form.children, self._status, self._row)
+        self.box = widgets.make("Box", *_CARD, children=children)
+
+    def paint(self, clicks_wait: bool) -> None:
+        asking, self._clicks_wait = self._asking, clicks_wait
+        locked = asking.stage != "open" or asking.reply is not None
+        for widget in self._form.inputs:
+            put(widget, "disabled", locked)
+        for yes, button in self._buttons.items():
+            other_in_doubt = asking.reply is not None and asking.reply.yes != yes
+            put(button, "disabled", asking.stage != "open" or other_in_doubt)
+        problem = self._problem
+        if asking.error and not problem:
+            problem = wording.failed_send(asking.error, in_doubt=asking.reply is not None)
+        hint = tag("small", "niu-dim", _CLICKS_WAIT) if clicks_wait and not locked else ""
+        put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
+        if not asking.unsettled and self.settled_at is None:
+            self.settled_at = time.monotonic()
+            put(self._outcome, "value", literal(str(asking.decision or "no longer open")))
+            put(self._row, "children", (self._outcome,))
+            put(self.box, "_dom_classes", (*_CARD, "niu-settled"))
+
+    def _click(self, yes: bool) -> None:
+        if self._asking.stage != "open":
+            return
+        first, self._choice = self._choice is None, yes
+        if self._clicks_wait:  # so a change of mind may be right behind this one
+            self._clicked_at = time.monotonic()
+        if first:
+            self._decide()
+
+    def _decide(self) -> None:
+        last_input = max(self._form.last_edit, self._clicked_at)
+        if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
+            loop.get().call_later(wait, self._decide)
+            return
+        asking, yes = self._asking, self._choice is True
+        self._choice, self._problem = None, ""
+        try:
+            same = asking.reply if asking.reply and asking.reply.yes == yes else None
+            self._run.decisions.send(asking.ask.key, same or self._reply(yes))
+        except UsageError as error:
+            self._problem = str(error) if asking.stage == "open" else ""
+            self._repaint()
+
+    def _reply(self, yes: bool) -> Reply:
+        asking, values = self._asking, self._form.values()
+        if asking.ask.kind == QUESTION and yes:
+            return replies.answer(
+                asking.ask, values["text"] if asking.ask.takes_free_text else values
+            )
+        return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")
