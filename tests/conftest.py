@@ -3,6 +3,7 @@ import pytest
 from niu_jupyter import Chat
 from niu_jupyter.client.config import choice as config
 from niu_jupyter.client.engine import connection
+from niu_jupyter.client.journal.journal import forget_journals
 from niu_jupyter.sandbox import Sandbox
 from tests.support.kernel import Kernel
 from tests.support.scripted import KEY, Scripted
@@ -13,6 +14,7 @@ def fresh_connections():
     yield
     connection.close_all()
     config.disconnect()
+    forget_journals()
 
 
 @pytest.fixture

@@ -3,14 +3,19 @@
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, ClassVar
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..client.engine.run import Run
 from ..client.transport import loop
+from ..core import moments
 from ..core.errors import UsageError
 from ..core.turn import replies
 from ..core.turn.actions import PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
+
+if TYPE_CHECKING:
+    from .turn import Turn
 
 
 class Action:
@@ -23,7 +28,8 @@ class Action:
 
     type: ClassVar[str] = "action"
 
-    def __init__(self, run: Run, key: str, by: str = "") -> None:
+    def __init__(self, turn: "Turn", run: Run, key: str, by: str = "code") -> None:
+        self._turn = turn
         self._run, self._asking, self._by = run, run.state.askings[key], by
 
     @property
@@ -49,7 +55,29 @@ class Action:
     @property
     def open(self) -> bool:
         """Whether it can still be decided."""
-        return self._asking.stage == "open" and not self._run.stopping
+        return self._asking.stage == "open" and not (
+            self._run.stopping or self._run.state.recorded_at
+        )
+
+    @property
+    def turn(self) -> "Turn":
+        """The turn in which the agent asked this."""
+        return self._turn
+
+    @property
+    def approved(self) -> bool | None:
+        """True for a yes that reached the server or may have, False for a no, None if undecided."""
+        return self._asking.reply.yes if self._asking.reply else None
+
+    @property
+    def by(self) -> str | None:
+        """What decided: click, input, code, allow, allow_unattended, on_action, or nobody."""
+        return self._asking.reply.by.removesuffix("_failed") if self._asking.reply else None
+
+    @property
+    def at(self) -> datetime | None:
+        """When it was decided, in UTC. None while it is undecided."""
+        return moments.parsed(self._asking.reply.at) if self._asking.reply else None
 
     def approve(self, feedback: str = "") -> None:
         """Let the tools run, or the plan go ahead. Only a plan takes feedback."""
@@ -71,6 +99,11 @@ class Action:
         self._send(replies.answer(self._asking.ask, answer))
 
     def _send(self, reply: Reply) -> None:
+        if self._run.state.recorded_at:
+            self._run.finished.result()
+            if self._asking.reply and self._asking.reply.says_the_same(reply):
+                return  # the program that decided it is being run again
+            raise UsageError("This turn is recorded with another decision. Ask with fresh=True.")
         deciding = self._run.decisions.decide(self._asking.ask.key, replace(reply, by=self._by))
         if error := loop.run(deciding):
             raise error
@@ -82,10 +115,8 @@ class Action:
 Decider = Callable[[Action], bool | None]
 
 
-def consult(decider: Decider, run: Any, key: str) -> None:
-    """Put an ask to the user's `on_action`, and obey what that returns."""
-    action = Action(run, key, by="callback")
-    verdict = decider(action)
+def obey(action: Action, verdict: object) -> None:
+    """Do what the user's `on_action` has returned."""
     if verdict is None or not action.open:
         return
     if type(verdict).__name__ not in ("bool", "bool_"):  # NumPy's count too

@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Number, Real
+from pathlib import Path
 from typing import Any, NoReturn
 from uuid import UUID
 
@@ -32,6 +33,15 @@ def text(name: str, value: object) -> str | None:
 def secret(value: object) -> Secret | None:
     given = text("api_key", value)
     return Secret(given.strip()) if given else None
+
+
+def path(name: str, value: object) -> Path | None:
+    if value is None:
+        return None
+    written = str(value) if isinstance(value, str | Path) else ""
+    if not written.strip() or not written.isprintable():
+        refuse(name, "a file's path, such as 'report.niu.jsonl'", value)
+    return Path(written)
 
 
 def switch(name: str, value: object) -> bool:

@@ -1,6 +1,7 @@
 """Many prompts at once, each in a chat of its own."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..client.engine import planning
@@ -11,7 +12,7 @@ from ..core.turn.request import Request
 from ..frontends import choice, waiting
 from . import arguments, options
 from .action import Decider
-from .chat import chat_on
+from .chat import chat_on, rules
 from .turn import Turn
 
 
@@ -29,6 +30,8 @@ def ask_many(
     api_key: str | None = None,
     protocol: str | None = None,
     agent: str | None = None,
+    journal: str | Path | None = None,
+    fresh: bool = False,
 ) -> list[Turn]:
     """One turn for each prompt, in order, each in a chat of its own.
 
@@ -43,14 +46,16 @@ def ask_many(
         arguments.text("permission_mode", permission_mode),
         arguments.metadata(metadata),
     )
-    policy = options.rules(allow, allow_unattended, on_action)
-    connection = options.connection_to(profile, base_url, key, protocol, agent)
+    policy = rules(allow, allow_unattended, on_action)
+    fresh = arguments.switch("fresh", fresh)
+    destination = options.destination(profile, base_url, key, protocol, agent, journal)
+    use = destination.use(fresh)
     throttle, labels = Throttle(min(concurrency, len(prompts))), {}
     for position, prompt in enumerate(prompts):
-        request = Request(prompt, mode, metadata)
-        run = planning.new_turn(connection.conversation(None), request, policy, throttle=throttle)
+        chat, request = destination.connection.conversation(None), Request(prompt, mode, metadata)
+        run = planning.new_turn(chat, request, policy, throttle=throttle, journal=use)
         labels[run] = f"prompt {position}: {one_line(run.request.prompt, 80)}"
-    turns = [Turn(chat_on(run.conversation), run) for run in labels]
+    turns = [Turn(chat_on(destination, run.conversation), run) for run in labels]
     if turns:
         _run_to_its_end(Batch(labels, throttle))
     return turns

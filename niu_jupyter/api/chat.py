@@ -1,15 +1,18 @@
 """The public face of one conversation."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from ..client.engine import planning
 from ..client.engine.connection import Conversation
+from ..client.engine.decisions import Policy
 from ..core.answers import export
 from ..core.turn.request import Request
 from . import arguments, options
-from .action import Decider
-from .turn import Turn, started
+from .action import Action, Decider, obey
+from .turn import Turn, started, turn_of
 
 
 class Chat:
@@ -19,7 +22,8 @@ class Chat:
 
     `id` joins a chat that exists. The server is `base_url` with its `api_key`, or a `profile` from
     the config file, or else what the environment names. With nothing set it is the local sandbox.
-    `protocol` and `agent` override the profile's.
+    `protocol` and `agent` override the profile's. With a `journal`, a file's path, a turn that is
+    recorded there is not asked again.
     """
 
     def __init__(
@@ -31,15 +35,16 @@ class Chat:
         api_key: str | None = None,
         protocol: str | None = None,
         agent: str | None = None,
+        journal: str | Path | None = None,
     ) -> None:
         key = arguments.secret(api_key)
         del api_key  # a verbose traceback prints a frame's arguments
         chat_id = arguments.chat_id(id)
-        connection = options.connection_to(profile, base_url, key, protocol, agent)
-        self._join(connection.conversation(chat_id))
+        destination = options.destination(profile, base_url, key, protocol, agent, journal)
+        self._join(destination, destination.connection.conversation(chat_id))
 
-    def _join(self, conversation: Conversation) -> None:
-        self._conversation = conversation
+    def _join(self, destination: options.Destination, conversation: Conversation) -> None:
+        self._destination, self._conversation = destination, conversation
         conversation.connection.holders.add(self)
 
     @property
@@ -59,6 +64,7 @@ class Chat:
         key: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         stream: bool = True,
+        fresh: bool = False,
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
@@ -70,6 +76,7 @@ class Chat:
         key: an idempotency key. If the chat has seen it, the stored answer comes back.
         metadata: JSON that comes back in `turn.metadata`.
         stream: with False the answer comes whole, and no approval can be asked.
+        fresh: ask again though the journal holds this turn, and take its place there.
         """
         request = Request(
             prompt,
@@ -78,9 +85,11 @@ class Chat:
             arguments.switch("stream", stream),
             arguments.key(key),
         )
-        policy = options.rules(allow, allow_unattended, on_action)
+        policy = rules(allow, allow_unattended, on_action)
         wait = arguments.switch("wait", wait)
-        return started(self, planning.new_turn(self._conversation, request, policy), wait)
+        journal = self._destination.use(arguments.switch("fresh", fresh))
+        run = planning.new_turn(self._conversation, request, policy, journal=journal)
+        return started(self, run, wait)
 
     def history(self) -> list[dict[str, Any]]:
         """The server's messages, oldest first: `id`, `role`, `content`, `created_at`, `status`."""
@@ -100,11 +109,28 @@ class Chat:
         return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
 
 
-def chat_on(conversation: Conversation) -> Chat:
+def chat_on(destination: options.Destination, conversation: Conversation) -> Chat:
     chat = Chat.__new__(Chat)
-    chat._join(conversation)
+    chat._join(destination, conversation)
     return chat
 
 
 def conversation_of(chat: Chat) -> Conversation:
     return chat._conversation
+
+
+def rules(allow: object, allow_unattended: object, on_action: object = None) -> Policy:
+    decider = arguments.function("on_action", on_action)
+    return Policy(
+        arguments.tool_names("allow", allow),
+        arguments.tool_names("allow_unattended", allow_unattended),
+        partial(_consult, decider) if decider else None,
+    )
+
+
+def _consult(decider: Decider, run: Any, key: str) -> None:
+    # Where nobody holds the turn any more, one is made for the occasion.
+    destination = options.Destination(run.conversation.connection)
+    turn = turn_of(run) or Turn(chat_on(destination, run.conversation), run)
+    action = Action(turn, run, key, by="on_action")
+    obey(action, decider(action))

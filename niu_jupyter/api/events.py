@@ -1,16 +1,15 @@
 """A turn's log as a program sees it: copies of the events that concern it, and actions."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from ..client.engine.run import Run
 from ..client.transport.interrupts import Wakeup
 from ..core.turn import events
 from ..view import notices
-from .action import Action
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,12 +21,7 @@ class Notice:
     text: str
 
 
-PublicEvent = (
-    events.Started | events.Delta | events.Steps | events.Image | Notice | Action | events.Ended
-)
-
-
-def follow(run: Run, timeout: float | None) -> Iterator[PublicEvent]:
+def follow(run: Run, action: Callable[[str], Any], timeout: float | None) -> Iterator[Any]:
     changed, position = Wakeup(), 0
     deadline = None if timeout is None else time.monotonic() + timeout
 
@@ -43,7 +37,7 @@ def follow(run: Run, timeout: float | None) -> Iterator[PublicEvent]:
                     run.finished.result()
                     yield replace(deepcopy(replace(event, error=None)), error=run.state.error)
                     return
-                if public := _public(run, event):
+                if public := _public(event, action):
                     yield public
             if not changed.wait(deadline and deadline - time.monotonic()):
                 raise TimeoutError(f"The turn is still {run.state.status} after {timeout:g} s.")
@@ -55,7 +49,7 @@ def follow(run: Run, timeout: float | None) -> Iterator[PublicEvent]:
         run.watchers.remove(wake)
 
 
-def _public(run: Run, event: events.Event) -> PublicEvent | None:
+def _public(event: events.Event, action: Callable[[str], Any]) -> Any:
     match event:
         case events.Delta() | events.Started() | events.Image():
             return event
@@ -64,5 +58,5 @@ def _public(run: Run, event: events.Event) -> PublicEvent | None:
         case events.Notice(topic):
             return Notice(topic, notices.worded(event))
         case events.Asked(ask):
-            return Action(run, ask.key)
+            return action(ask.key)
     return None

@@ -1,34 +1,69 @@
-"""Turns the keywords that `Chat` and `ask_many` share into a connection and a policy."""
+"""Turns the keywords that `Chat` and `ask_many` share into a server, a journal and a policy."""
 
-from functools import partial
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ..client.config import choice
 from ..client.engine.connection import Connection, connect
-from ..client.engine.decisions import Policy
+from ..core.errors import ConfigError, is_not_set_up
 from ..core.secrets import Secret
 from ..frontends import ipython
+from ..frontends.choice import current as current_frontend
+from ..frontends.jupyter import screen
 from . import arguments
-from .action import consult
+
+if TYPE_CHECKING:
+    from ..client.journal.journal import Journal
+    from ..client.journal.recording import Use
+
+_NO_SERVER = "It was recorded on a server, and none is set here. Run %niu connect to ask."
 
 
-def connection_to(
-    profile: object, base_url: object, key: Secret | None, protocol: object, agent: object
-) -> Connection:
+@dataclass(frozen=True)
+class Destination:
+    """Where a chat's turns go."""
+
+    connection: Connection
+    journal: "Journal | None" = None  # its own; without one, it takes that of %niu journal
+    no_server: str = ""  # why there is none, should a journal hold a real server's turns
+
+    def use(self, fresh: bool, plain: bool = False) -> "Use | None":
+        """How the cell that now runs uses the journal, if there is one."""
+        if not (journal := self.journal or ipython.configured_journal()):
+            return None
+        from ..client.journal.matching import Cell
+        from ..client.journal.recording import Use
+
+        request = screen.current_request()
+        cell = Cell(str(request.cell_id), request.id) if request and request.cell_id else None
+        return Use(journal, fresh, current_frontend(plain).attended, cell, self.no_server)
+
+
+def destination(
+    profile: object = None,
+    base_url: object = None,
+    key: Secret | None = None,
+    protocol: object = None,
+    agent: object = None,
+    journal: object = None,
+) -> Destination:
     name, address = arguments.text("profile", profile), arguments.text("base_url", base_url)
-    chosen = choice.resolve(
-        name or (None if address or key else ipython.configured_profile()),
-        base_url=address,
-        api_key=key,
-        protocol=arguments.text("protocol", protocol),
-        agent=arguments.text("agent", agent),
-    )
-    return connect(chosen)
+    name = name or (None if address or key else ipython.configured_profile())
+    protocol, agent = arguments.text("protocol", protocol), arguments.text("agent", agent)
+    own = None
+    if path := arguments.path("journal", journal):
+        from ..client.journal.journal import open_journal
 
-
-def rules(allow: object, allow_unattended: object, on_action: object = None) -> Policy:
-    decider = arguments.function("on_action", on_action)
-    return Policy(
-        arguments.tool_names("allow", allow),
-        arguments.tool_names("allow_unattended", allow_unattended),
-        partial(consult, decider) if decider else None,
-    )
+        own = open_journal(path)
+    in_force = own or ipython.configured_journal()
+    try:
+        chosen = choice.resolve(name, base_url=address, api_key=key, protocol=protocol, agent=agent)
+    except ConfigError as error:
+        if not (is_not_set_up(error) and in_force and in_force.has_real_server):
+            raise
+        why = str(error)
+    else:
+        why = _NO_SERVER if chosen.by_default else ""
+        if not (why and in_force and in_force.has_real_server):
+            return Destination(connect(chosen), own, why)
+    return Destination(connect(choice.absent(name, why, protocol, agent)), own, why)

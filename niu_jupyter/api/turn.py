@@ -2,7 +2,9 @@
 
 from collections.abc import Generator, Iterator
 from copy import deepcopy
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
 
 from ..client.engine import planning
 from ..client.engine.run import Run
@@ -12,7 +14,7 @@ from ..core.errors import ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import effects
 from ..core.turn.events import MessageId, Status
-from ..core.turn.steps import Step
+from ..core.turn.steps import Step, ToolCall
 from ..frontends import choice, waiting
 from ..view import advice, saved
 from . import arguments, events
@@ -20,6 +22,17 @@ from .action import Action
 
 if TYPE_CHECKING:
     from .chat import Chat
+
+
+_turns: "WeakValueDictionary[Run, Turn]" = WeakValueDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class Call(ToolCall):
+    """A tool call, with what became of it."""
+
+    ran: bool | None = None  # None where that is unknown
+    action: Action | None = None  # the approval that covered it, if it needed one
 
 
 class Turn:
@@ -31,6 +44,7 @@ class Turn:
 
     def __init__(self, chat: "Chat", run: Run) -> None:
         self._chat, self._run, self._state = chat, run, run.state
+        _turns[run] = self
 
     @property
     def chat(self) -> "Chat":
@@ -125,15 +139,38 @@ class Turn:
     @property
     def actions(self) -> list[Action]:
         """Everything that the agent has asked so far, decided or not."""
-        return [Action(self._run, key) for key in list(self._state.askings)]
+        return [self._action(key) for key in list(self._state.askings)]
 
-    def events(self, timeout: float | None = None) -> Iterator[events.PublicEvent]:
+    @property
+    def tool_calls(self) -> list[Call]:
+        """Every call, with `name`, `input`, `ran` (None if unknown) and its approving `action`.
+
+        [(c.input, c.action.by) for c in turn.tool_calls if c.name == "gmail_send" and c.ran]
+        """
+        return [
+            Call(
+                **{each.name: deepcopy(getattr(call, each.name)) for each in fields(call)},
+                ran=ran,
+                action=None if key is None else self._action(key),
+            )
+            for call, ran, key in effects.calls(self._state)
+        ]
+
+    @property
+    def recorded(self) -> bool:
+        """Whether it came from a journal, so that nothing was sent for it."""
+        return self._state.recorded_at is not None
+
+    def _action(self, key: str) -> Action:
+        return Action(self, self._run, key)
+
+    def events(self, timeout: float | None = None) -> Iterator[Any]:
         """Every event from the first to the last. Actions among them are yours to answer.
 
         `event.type` is start, delta, steps, image, notice, action or end. After `timeout` seconds
         this raises TimeoutError, and the turn goes on.
         """
-        return events.follow(self._run, arguments.timeout(timeout))
+        return events.follow(self._run, self._action, arguments.timeout(timeout))
 
     def __iter__(self) -> Iterator[Any]:
         return self.events()
@@ -198,10 +235,15 @@ def run_of(turn: Turn) -> Run:
     return turn._run
 
 
+def turn_of(run: Run) -> Turn | None:
+    return _turns.get(run)
+
+
 def started(chat: "Chat", run: Run, wait: bool) -> Turn:
     try:
+        turn = Turn(chat, run)
         run.start()
-        return Turn(chat, run).wait() if wait else Turn(chat, run)
+        return turn.wait() if wait else turn
     except KeyboardInterrupt:
         run.stop()
         raise

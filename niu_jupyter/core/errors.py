@@ -91,6 +91,17 @@ def described(error: BaseException) -> str:
     return masked(f"{type(error).__name__}: {error}")
 
 
+def not_set_up(message: str) -> ConfigError:
+    """For a profile or a key that is missing, and which a journal can do without."""
+    error = ConfigError(message)
+    vars(error)["not_set_up"] = True
+    return error
+
+
+def is_not_set_up(error: ConfigError) -> bool:
+    return "not_set_up" in vars(error)
+
+
 def client_error(bug: Exception) -> ServiceError:
     return ServiceError("client_error", described(bug), "Please report it.")
 

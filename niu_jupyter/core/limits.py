@@ -1,4 +1,4 @@
-"""How much a server may send. docs/failures.md states the same figures."""
+"""How much a server may send, and a journal hold. docs/failures.md states the same figures."""
 
 from .errors import ServiceError
 
@@ -8,6 +8,8 @@ ERROR_BODY_BYTES = 64_000
 JSON_DEPTH = 64
 STEPS = 10_000
 HISTORY_PAGES = 1_000
+JOURNAL_LINE_BYTES = 64_000_000
+JOURNAL_BYTES = 2_000_000_000
 
 
 def too_large(what: str, limit: int, unit: str) -> ServiceError:

@@ -26,5 +26,13 @@ def is_captured() -> bool:
 
 def configured_profile() -> str | None:
     """What %config says, while the extension is loaded."""
-    magics = shell().magics_manager.registry.get("Niu") if shell() else None
-    return getattr(magics, "profile", None)
+    return getattr(_magics(), "profile", None)
+
+
+def configured_journal() -> Any:
+    """The one that %niu journal has named, or None."""
+    return getattr(_magics(), "journal", None)
+
+
+def _magics() -> Any:
+    return shell().magics_manager.registry.get("Niu") if shell() else None

@@ -3,8 +3,8 @@
 import re
 from dataclasses import replace
 
-from ..api import arguments, options
-from ..api.chat import conversation_of
+from ..api import arguments
+from ..api.chat import conversation_of, rules
 from ..api.turn import Turn
 from ..client.engine import planning
 from ..client.engine.run import Run
@@ -49,13 +49,17 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     )
     if "--key" in flags and "--chat" not in flags:
         notices.append(Notice("key", "key_without_chat"))
-    chat = session.chat(flags)
+    session.check_output(flags)  # before the journal counts this turn as asked
+    chat, journal = session.chat(flags), None
+    if "--dry-run" not in flags and session.settings.journal:
+        journal = session.destination(flags).use("--fresh" in flags, session.plain(flags))
     run = planning.new_turn(
         conversation_of(chat),
         request,
-        options.rules(allow, unattended),
+        rules(allow, unattended),
         notices=tuple(notices),
         magic_flags=_flags_to_go_on(flags),
+        journal=journal,
     )
     if "--dry-run" in flags:
         _show_request(run)

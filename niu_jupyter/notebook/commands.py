@@ -11,7 +11,7 @@ from ..core.errors import UsageError, suggest
 from ..core.text import printable
 from ..frontends import ipython
 from ..view import conversation
-from . import chat_magic, server_commands
+from . import chat_magic, journal_commands, server_commands
 from .flags import COMMANDS, Flags, parse_command
 from .present import show_again
 from .prompt.builder import with_values
@@ -112,6 +112,8 @@ _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
     "connect": server_commands.connect,
     "status": server_commands.status,
     "doctor": server_commands.doctor,
+    "journal": journal_commands.journal,
+    "chats": journal_commands.chats,
     "history": history,
     "usage": usage,
     "export": export,

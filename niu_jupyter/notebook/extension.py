@@ -44,6 +44,7 @@ class Niu(Magics):
     )
 
     recorder: Recorder
+    journal: Any = None  # the one that %niu journal has named
 
     @cached_property
     def session(self) -> "Session":

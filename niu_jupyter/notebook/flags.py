@@ -36,6 +36,7 @@ CHAT_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
     CHAT,
+    Flag("--fresh", "", "Ask again though the journal holds this turn, and take its place."),
     Flag("--raw", "", "Leave {{ }} in the prompt as typed."),
     Flag("--cells", "N", "Add the last N cells that ran, with their results."),
     Flag("--dry-run", "", "Show what would be sent, and send nothing."),
@@ -65,6 +66,8 @@ COMMANDS = {
     "doctor": Command(
         "Try our assumptions on the server. PROMPT should call a harmless tool.", SERVER, "PROMPT"
     ),
+    "journal": Command("Record turns in this file, or show what it holds.", (), "PATH"),
+    "chats": Command("List the chats of this kernel and of the journal.", (OUTPUT,)),
     "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),
     "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
     "export": Command("Write the chat to a Markdown file.", (OVERWRITE, CHAT, *SERVER), "FILE"),

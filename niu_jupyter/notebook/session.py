@@ -1,15 +1,18 @@
 """What the magics remember between cells: the chat on each server, and the last turn."""
 
 import keyword
+from collections import defaultdict
 from typing import Any
 
-from ..api.chat import Chat, chat_on
+from ..api.chat import Chat, chat_on, conversation_of
+from ..api.options import Destination, destination
 from ..api.turn import Turn, run_of
 from ..client.config import choice
 from ..client.config.profile import Profile
-from ..client.engine.connection import Connection, close_unused, connect
+from ..client.engine.connection import Connection, close_unused
 from ..core.errors import UsageError
 from ..frontends.jupyter import screen
+from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
 from .present import present
 from .prompt.cells import Recorder
@@ -20,6 +23,7 @@ class Session:
         self.shell, self.settings, self.recorder = shell, settings, recorder
         self.last: Turn | None = None
         self._chats: dict[Connection, Chat] = {}
+        self._orders: defaultdict[Connection, CellOrder] = defaultdict(CellOrder)
 
     def profile(self, flags: Flags) -> Profile:
         return choice.resolve(
@@ -34,10 +38,18 @@ class Session:
             raise UsageError("--new starts a chat and --chat joins one. Keep one of them.")
         if not flags.get("--chat", "?").strip():
             raise UsageError("--chat needs the id of a chat, and this one is empty.")
-        connection = connect(self.profile(flags))
+        target = self.destination(flags)
+        connection, cell = target.connection, screen.current_request()
         if "--new" in flags or "--chat" in flags or connection not in self._chats:
-            return chat_on(connection.conversation(flags.get("--chat")))
-        return self._chats[connection]
+            return chat_on(target, connection.conversation(flags.get("--chat")))
+        above = None
+        if self.settings.journal and cell and cell.cell_id:
+            above = self._orders[connection].chat_for(cell.cell_id, cell.id)
+        return above or self._chats[connection]
+
+    def destination(self, flags: Flags) -> Destination:
+        profile, protocol, agent = (flags.get(flag.name) for flag in SERVER)
+        return destination(profile, protocol=protocol, agent=agent)
 
     def existing_chat(self, flags: Flags) -> Chat:
         """The chat that the flags name, or else the last turn's."""
@@ -59,10 +71,13 @@ class Session:
     def plain(self, flags: Flags) -> bool:
         return bool(flags.get("--plain", self.settings.plain))
 
+    def check_output(self, flags: Flags) -> None:
+        if (name := flags.get("--output")) and (not name.isidentifier() or keyword.iskeyword(name)):
+            raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
+
     def bind(self, flags: Flags, value: object) -> None:
+        self.check_output(flags)
         if name := flags.get("--output"):
-            if not name.isidentifier() or keyword.iskeyword(name):
-                raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
             self.shell.user_ns[name] = value
 
     def run(self, turn: Turn, flags: Flags, in_place_of: Turn | None = None) -> None:
@@ -72,12 +87,20 @@ class Session:
             names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
-        self._chats[run_of(turn).conversation.connection] = turn.chat
+        connection, cell = conversation_of(turn.chat).connection, screen.current_request()
+        self._chats[connection] = turn.chat
+        if cell and cell.cell_id:
+            self._orders[connection].note(cell.cell_id, cell.id, turn.chat)
         present(run_of(turn), self.plain(flags), "--background" in flags)
 
     def close(self) -> None:
         screen.release()
         self.last = None
         self._chats.clear()
+        self._orders.clear()
+        if self.settings.journal:
+            from ..client.journal.journal import forget_journals
+
+            forget_journals()
         choice.disconnect()
         close_unused()

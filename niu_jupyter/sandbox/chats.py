@@ -31,6 +31,15 @@ class Service:
         self.chats[chat.id] = chat
         return chat
 
+    def restore(self, chat_id: str, exchanges: list[tuple[str, str]]) -> None:
+        """A chat that already holds these prompts and answers."""
+        chat = Chat(chat_id)
+        for prompt, answer in exchanges:
+            turn = Turn(next(self._message_ids), chat_id, prompt, self.tools, chat.turns)
+            turn.restore(answer, self.agent)
+            chat.turns.append(turn)
+        self.chats[chat_id] = chat
+
     def start(self, chat: Chat, prompt: str, key: str | None = None, **options: Any) -> Turn:
         turn = Turn(next(self._message_ids), chat.id, prompt, self.tools, chat.turns, **options)
         chat.turns.append(turn)

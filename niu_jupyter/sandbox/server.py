@@ -107,6 +107,11 @@ class Sandbox:
         await self._service.stop_turns()
 
 
+def service_of(sandbox: Sandbox) -> Service:
+    """For a journal, which gives a new sandbox the chats that the last one held."""
+    return sandbox._service  # noqa: SLF001
+
+
 def _check_arguments(pace: object, allow_http: object, library: object, **texts: object) -> None:
     """No value is quoted, since a key may have been given in the wrong place."""
     if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:

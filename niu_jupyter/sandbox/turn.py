@@ -19,6 +19,9 @@ class Agent(Protocol):
 
     async def respond(self, turn: "Turn") -> None: ...
 
+    def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
+        """What it would have noted in a turn that went like this."""
+
 
 class Turn:
     def __init__(
@@ -64,8 +67,15 @@ class Turn:
         self._task = asyncio.create_task(agent.respond(self))
         self._task.add_done_callback(self._end)
 
+    def restore(self, answer: str, agent: Agent) -> None:
+        """In place of `start`, for a turn that ended in an earlier sandbox."""
+        self._words, self.status, self.usage["model"] = [answer], "completed", agent.model
+        self.notes = agent.notes_on(self.prompt, answer)
+        self.ended.set()
+
     def cancel(self) -> None:
-        self._task.cancel()
+        if not self.ended.is_set():
+            self._task.cancel()
 
     def emit(self, kind: str, data: Any = None) -> None:
         self.events.put_nowait((kind, data))

@@ -19,6 +19,16 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
     """Commands to run in this order, each with what it does."""
     if not state.ended or state.status == "completed":
         return []
+    if state.error and state.error.code in ("not_recorded", "journal_damaged"):
+        return []  # their own words have the fix
+    if state.opened.journaled and state.sent and not effects.safe_to_retry(state):
+        fresh = "fresh=True" if state.opened.magic_flags is None else "--fresh"
+        again = "asks it anew, effects and all; without that, the journal keeps it as it is"
+        return [*_to_finish(state), (fresh, again)]
+    return _to_finish(state)
+
+
+def _to_finish(state: TurnState) -> list[tuple[str, str]]:
     if effects.safe_to_retry(state):
         return [_RETRY]
     error, so_far = state.error, _so_far(effects.of_turn(state))
@@ -57,7 +67,9 @@ def refusal(state: TurnState) -> str:
 def as_lines(state: TurnState) -> list[str]:
     lines = []
     for command, does in next_steps(state):
-        takes_the_line = not command.startswith("%niu ")  # a prompt runs to the end of its line
+        takes_the_line = command.startswith(
+            ("%niuchat", "turn.")
+        )  # a prompt runs to the end of its line
         lines += [f"  {command}", f"    {does}"] if takes_the_line else [f"  {command} {does}"]
     return lines
 
@@ -67,7 +79,7 @@ def _go_on_command(state: TurnState) -> str:
     if state.opened.magic_flags is None:
         return f'turn.chat.ask("{prompt}")'
     plain_id = re.fullmatch(r"\w[\w.:-]*", state.chat_id or "")
-    chat = f"--chat {state.chat_id}" if plain_id else ""
+    chat = f"--chat {state.chat_id}" if plain_id and not state.opened.journaled else ""
     return " ".join(filter(None, ["%niuchat", state.opened.magic_flags, chat, prompt]))
 
 

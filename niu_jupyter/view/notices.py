@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ..core import moments
 from ..core.turn.actions import NO, TOOL
 from ..core.turn.events import Notice
 
@@ -19,6 +20,13 @@ def _nobody_there(kind: str, subject: str, has_tools: bool) -> str:
 def _shortened(kept: dict[str, str]) -> str:
     said = [f"Of {name}, the prompt holds {part}." for name, part in kept.items()]
     return " ".join([*said, "%config Niu.value_budget sets the size."])
+
+
+def _not_again(subject: str, at: str) -> str:
+    return (
+        f"Rejected {subject}: the journal shows the same call as approved on {moments.shown(at)}, "
+        "and only a person can approve it again."
+    )
 
 
 _WORDS: dict[str, str | Callable[..., str]] = {
@@ -54,6 +62,7 @@ _WORDS: dict[str, str | Callable[..., str]] = {
     ),
     "callback_failed": "on_action raised {error}",
     "nobody_there": _nobody_there,
+    "not_again": _not_again,
     "shortened": _shortened,
     "odd_steps": "A {event} event held no list of steps, so some may be missing here.",
     "left_out": "A line of the type {kind} could not be read, and is left out. Check read.{kind}.",

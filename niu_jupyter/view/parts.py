@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
+from ..core import moments
 from ..core.errors import ServiceError
 from ..core.text import counted, visible
 from ..core.turn.actions import Ask
@@ -61,7 +62,11 @@ def image(picture: Image) -> str:
 def closing(state: TurnState) -> str:
     """All that stands under the answer: the record, notices, the error, and the footer."""
     notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
-    lines = [facts(wording.footer(state), state.sandbox), literal(wording.sources(state))]
+    chat = literal(f"chat {state.chat_id}") if state.ended and state.chat_id else ""
+    lines = [
+        recorded(state) + facts(wording.footer(state), state.sandbox),
+        " · ".join(filter(None, [literal(wording.sources(state)), chat])),
+    ]
     next_steps = advice.next_steps(state)
     if state.error:
         trouble = failure(state.error, next_steps)
@@ -75,13 +80,22 @@ def closing(state: TurnState) -> str:
     )
 
 
+def recorded(state: TurnState) -> str:
+    return recorded_mark(moments.shown(state.recorded_at)) if state.recorded_at else ""
+
+
+def recorded_mark(detail: str) -> str:
+    """All that tells a recorded output from a live one. nbval_plugin.py looks for this element."""
+    return tag("samp", "niu-recorded", f"{tag('b', 'niu-badge', 'recorded')} {literal(detail)} · ")
+
+
 def facts(words: list[str], sandbox: bool) -> str:
     return " · ".join([tag("b", "niu-badge", "sandbox")] * sandbox + list(map(literal, words)))
 
 
 def decisions(state: TurnState) -> str:
     made = " · ".join(literal(str(decision)) for decision in state.decisions)
-    return record.html(state, with_steps=False) + footer(made or state.status)
+    return record.html(state, with_steps=False) + footer(recorded(state) + (made or state.status))
 
 
 def footer(html: str) -> str:
@@ -106,8 +120,8 @@ def ask(request: Ask, about: str = "") -> str:
     """Everything that a decision covers. None of it is folded, cut or hidden."""
     html = tag("div", "niu-dim", literal(about))
     html += tag("div", "niu-title", literal(wording.ask_title(request)))
-    if request.approved_before:
-        html += tag("div", "niu-note", f"<b>{wording.APPROVED_BEFORE}</b>")
+    if warning := wording.repeat_warning(request):
+        html += tag("div", "niu-note", f"<b>{literal(warning)}</b>")
     return html + asked.html(request, wording.ask_message(request), "niu-answer")
 
 

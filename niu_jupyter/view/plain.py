@@ -9,15 +9,21 @@ from . import advice, asked, notices, record, wording
 
 
 def turn(state: TurnState) -> str:
-    steps = "\n".join(step(row, state.ended) for row in state.steps.rows)
+    steps = "\n".join(step(row, state.ended, is_timed(state)) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
     notes = "\n".join(visible(notices.worded(each)) for each in state.notices.values())
     blocks = [steps, printable(state.text), pictures, record.text(state), notes, closing(state)]
     return "\n\n".join(filter(None, blocks))
 
 
-def step(row: Step, turn_ended: bool) -> str:
-    mark, remarks = wording.step_state(row, turn_ended)[0], wording.step_remarks(row, turn_ended)
+def is_timed(state: TurnState) -> bool:
+    """Under a journal the text holds no time or id, so that it can be compared from run to run."""
+    return not state.opened.journaled
+
+
+def step(row: Step, turn_ended: bool, timed: bool) -> str:
+    mark = wording.step_state(row, turn_ended)[0]
+    remarks = wording.step_remarks(row, turn_ended, timed)
     lines = [visible(f"{mark} {row.label or row.key}" + (f" ({remarks})" if remarks else ""))]
     lines += [f"    {visible(f'{c.title}  {wording.preview(c.input)}')}" for c in row.tool_calls]
     return "\n".join(line.rstrip() for line in lines)
@@ -32,16 +38,17 @@ def closing(state: TurnState) -> str:
     if error := state.error:
         lines.append(f"✗ {error}")
         lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
-        lines += [f"  request id {error.request_id}"] if error.request_id else []
+        lines += (
+            [f"  request id {error.request_id}"] if error.request_id and is_timed(state) else []
+        )
     lines += advice.as_lines(state)
     lines.append(wording.empty_answer(state))
-    lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state)))
+    lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state, is_timed(state))))
     return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
 
 
 def ask(request: Ask, about: str = "") -> str:
     lines = [visible(about), visible(wording.ask_title(request))]
-    if request.approved_before:
-        lines.append(wording.APPROVED_BEFORE)
+    lines.append(wording.repeat_warning(request))
     lines.append(asked.text(request, wording.ask_message(request)))
     return "\n".join(filter(None, lines))

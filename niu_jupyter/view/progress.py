@@ -17,7 +17,7 @@ def summary(batch: Batch) -> dict[str, str]:
     notes = [f"{batch.labels[run]} ✗ {run.state.error}" for run in failed[:FAILURES_LISTED]]
     if len(failed) > FAILURES_LISTED:
         notes.append(f"{len(failed) - FAILURES_LISTED:,} more failed: see each turn's error.")
-    if any(d.reply.by == "unattended" for state in states for d in state.decisions):
+    if any(d.reply.by == "nobody" for state in states for d in state.decisions):
         notes.append("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
     if unsure := sum(run.state.abandoned for run in batch.all):
         notes.append(f"{counted(unsure, 'turn')} may still be running on the server.")
@@ -35,20 +35,21 @@ def summary(batch: Batch) -> dict[str, str]:
 
 def standing(batch: Batch) -> str:
     return parts.notice(notices.worded(batch.warning)) + parts.footer(
-        parts.facts(_counts(batch), _on_sandbox(batch))
+        (parts.recorded_mark(f"{batch.recorded:,}") if batch.recorded else "")
+        + parts.facts(_counts(batch), _on_sandbox(batch))
     )
 
 
 def _on_sandbox(batch: Batch) -> bool:
-    return batch.all[0].conversation.connection.http.sandbox
+    return batch.all[0].state.sandbox
 
 
 def _counts(batch: Batch) -> list[str]:
     outcomes, throttle = batch.outcomes, batch.throttle
     counts = [f"{outcomes['completed']:,} of {len(batch.all):,} completed"]
     counts += [f"{outcomes[name]:,} {name}" for name in ("failed", "cancelled") if outcomes[name]]
-    if batch.seconds is not None:
+    if batch.seconds is not None and not batch.all[0].state.opened.journaled:
         counts.append(wording.seconds(batch.seconds))
-    elif throttle.limit < throttle.most:
+    elif batch.seconds is None and throttle.limit < throttle.most:
         counts.append(f"slowed by the server to {int(throttle.limit)} at a time")
     return counts

@@ -1,13 +1,11 @@
 """What a finished turn keeps of its cards: what was asked, and what was decided."""
 
-import json
 from dataclasses import dataclass
 
 from ..core.secrets import masked
 from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.state import TurnState
-from ..core.turn.steps import ToolCall
 from . import asked, wording
 from .markup import literal, table, tag
 
@@ -50,7 +48,7 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
     if not state.ended or not state.askings:
         return []
     steps = state.steps.rows if with_steps else []
-    in_steps = {_identity(call) for row in steps for call in row.tool_calls}
+    in_steps = {call.digest for row in steps for call in row.tool_calls}
     entries = []
     for asking in state.askings.values():
         ask, made = asking.ask, asking.decision
@@ -61,13 +59,9 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
     return entries
 
 
-def _identity(call: ToolCall) -> str:
-    return json.dumps([call.server, call.name, call.input], sort_keys=True)
-
-
 def _shown_elsewhere(ask: Ask, in_steps: set[str]) -> bool:
     """Whether the steps and the footer already say all of it."""
-    all_in_steps = all(_identity(tool) in in_steps for tool in ask.tools)
+    all_in_steps = all(tool.digest in in_steps for tool in ask.tools)
     return ask.kind in (TOOL, AUTH) and ask.rest is None and all_in_steps
 
 

@@ -54,6 +54,7 @@ div.niu blockquote.niu-record { font-size: 13px; margin: 6px 0; padding: 2px 10p
 .niu .niu-error { border-color: var(--bad); line-height: 1.7 }
 .niu .niu-badge { font-weight: 500; border: 1px solid var(--line); border-radius: 9px;
   padding: 0 7px }
+.niu .niu-recorded { font: inherit }
 .niu .hl-k { color: var(--jp-mirror-editor-keyword-color, #282); font-weight: 600 }
 .niu .hl-s { color: var(--jp-mirror-editor-string-color, #c44) }
 .niu .hl-n, .niu .hl-b { color: var(--jp-mirror-editor-number-color, #282) }

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ..core import moments
 from ..core.errors import ServiceError
 from ..core.text import as_text, counted, one_line
 from ..core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask
@@ -11,10 +12,6 @@ from ..core.turn.steps import Step
 
 Rows = list[tuple[str, str]]
 
-APPROVED_BEFORE = (
-    "⚠ A call here was already approved in this chat with the same input. "
-    "Approving it again may repeat its effect."
-)
 DECISIONS_LISTED = 12
 _TITLES = {
     PLAN: "Follow this plan?",
@@ -40,11 +37,11 @@ def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
     return "○", "idle", step.status
 
 
-def step_remarks(step: Step, turn_ended: bool) -> str:
+def step_remarks(step: Step, turn_ended: bool, timed: bool = True) -> str:
     remarks = [
         step_state(step, turn_ended)[2],
         "result withheld" if any(call.withheld for call in step.tool_calls) else "",
-        "" if step.duration is None else seconds(step.duration / 1000),
+        seconds(step.duration / 1000) if timed and step.duration is not None else "",
     ]
     return " · ".join(filter(None, remarks))
 
@@ -64,7 +61,7 @@ def empty_answer(state: TurnState) -> str:
     return "The agent finished with an empty answer." if is_empty else ""
 
 
-def footer(state: TurnState) -> list[str]:
+def footer(state: TurnState, timed: bool = True) -> list[str]:
     tokens = state.usage.get("total_tokens")
     parts = [
         {"running": "working…", "waiting": "waiting for a decision", "completed": ""}.get(
@@ -72,7 +69,7 @@ def footer(state: TurnState) -> list[str]:
         ),
         as_text(state.usage.get("model") or ""),
         counted(tokens, "token") if isinstance(tokens, int) and tokens else "",
-        "" if state.seconds is None else seconds(state.seconds),
+        seconds(state.seconds) if timed and state.seconds is not None else "",
         *decisions(state),
         "anonymised" if state.anonymization else "",
         "synthetic ids (%niu history has the real ones)" if state.synthetic_ids else "",
@@ -115,6 +112,16 @@ def ask_title(ask: Ask) -> str:
         many = len(ask.tools) > 1
         return f"Run all {len(ask.tools)} of these tools?" if many else "Run this tool?"
     return _TITLES[ask.kind]
+
+
+def repeat_warning(ask: Ask) -> str:
+    if not (ask.approved_before or ask.approved_on):
+        return ""
+    where = f"on {moments.shown(ask.approved_on)}," if ask.approved_on else "in this chat"
+    return (
+        f"⚠ A call here was already approved {where} with the same input. "
+        "Approving it again may repeat its effect."
+    )
 
 
 def ask_message(ask: Ask) -> str:

@@ -14,7 +14,8 @@ ODD += [[5], ["a"], {"a": object()}, {5}, np.array(1), np.array([1, 2])]
 
 
 @pytest.fixture
-def calls(server, connect):
+def calls(server, connect, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # some values name a journal
     server.streams(START, sse("error", code="busy", retryable=True))
     chat = connect()
     turn = chat.ask("Go")

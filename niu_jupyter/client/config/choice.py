@@ -1,10 +1,11 @@
 """Chooses the server: argument over environment over file, with the key from the same place."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ...core.errors import ConfigError, suggest
+from ...core.errors import ConfigError, not_set_up, suggest
 from ...core.secrets import Secret
 from . import config_file
 from .config_file import ConfigFile
@@ -87,7 +88,13 @@ def _choose(
             "NIU_API_KEY is set but NIU_BASE_URL is not. Set the address that the key belongs "
             "to, or unset the key to use the sandbox."
         )
-    return _named(file, name or SANDBOX, environment, flags, is_flag=False)
+    chosen = _named(file, name or SANDBOX, environment, flags, is_flag=False)
+    return replace(chosen, by_default=not name)
+
+
+def absent(name: str | None, why: str, protocol: str | None, agent: str | None) -> Profile:
+    """Stands for a server that only a journal knows. It has no address, so nothing reaches it."""
+    return build((name or "").lower(), why, None, _present(protocol=protocol, agent=agent))
 
 
 def env(name: str) -> str:
@@ -97,7 +104,7 @@ def env(name: str) -> str:
 def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
     profiles = {SANDBOX: {}, **file.profiles}
     if name.lower() not in profiles:
-        raise ConfigError(f"No profile {name!r} in {file.path}. {suggest(name, profiles)}")
+        raise not_set_up(f"No profile {name!r} in {file.path}. {suggest(name, profiles)}")
     return profiles[name.lower()]
 
 
@@ -125,7 +132,8 @@ def _named(
     except ConfigError as error:
         if name not in file.profiles:
             raise
-        raise ConfigError(f"{file.path}, profile {name}: {error}") from None
+        error.args = (f"{file.path}, profile {name}: {error}",)
+        raise error from None
 
 
 def _sandbox_setup(own: dict[str, Any], profile_first: bool, allow_http: bool) -> SandboxSetup:
@@ -163,5 +171,5 @@ def _key_of(name: str, settings: dict[str, Any]) -> str | None:
     if not env(variable):
         # A name that is not in capitals may be the key itself, pasted in the wrong place.
         shown = variable if variable.isupper() else "The variable that key_env names"
-        raise ConfigError(f"{shown} is not set. Set it to the key, or run %niu connect {name}.")
+        raise not_set_up(f"{shown} is not set. Set it to the key, or run %niu connect {name}.")
     return env(variable)

@@ -44,6 +44,7 @@ class Profile:
     cancel_timeout: float = 5
     recovery_timeout: float = 120
     sandbox: SandboxSetup | None = None
+    by_default: bool = field(default=False, compare=False)  # nobody chose the sandbox
 
     @property
     def host(self) -> str:

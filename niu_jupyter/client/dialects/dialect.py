@@ -49,6 +49,10 @@ class Dialect(ABC):
         """A new chat's id, or None where the first turn makes the chat."""
         return None
 
+    def post_for(self, chat_id: str, ask: Ask) -> Post | None:
+        """What sends the reply, where that needs nothing of the stream that asked."""
+        return None
+
     def check(self, request: Request) -> None:  # noqa: B027
         """Raise UsageError for a request that only this protocol cannot carry."""
 

@@ -22,7 +22,7 @@ from ..transport import http_errors, payloads
 from ..transport.http import chunks_of, content_type, finish_reading
 from . import sse_payloads
 from .deltas import TextJoiner
-from .dialect import EVENTS_PER_SLICE, Dialect, Sink
+from .dialect import EVENTS_PER_SLICE, Dialect, Post, Sink
 
 _EVENT_STREAM = "text/event-stream"
 _EVENTS = {
@@ -159,7 +159,7 @@ class Sse(Dialect):
                 sink.emit(Notice("steps", "odd_steps", {"event": name}))
             case "message.action_required":
                 ask = sse_payloads.ask(data, self.wire)
-                sink.ask(ask, partial(self._decide, chat_id, ask))
+                sink.ask(ask, self.post_for(chat_id, ask))
             case "message.completed":
                 content = data.get("content")
                 streamed = content is None and joiner.has_text and ("id" in data or "usage" in data)
@@ -173,6 +173,9 @@ class Sse(Dialect):
             case "message.error":
                 return Ended("failed", error=sse_payloads.error(data))
         return None
+
+    def post_for(self, chat_id: str, ask: Ask) -> Post:
+        return partial(self._decide, chat_id, ask)
 
     async def _decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
         fields: dict[str, Any] = {}

@@ -1,7 +1,6 @@
 """Remembers the tool calls that each chat has approved, so that a card can warn of a repeat."""
 
 import asyncio
-import json
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,16 +17,16 @@ class Approvals:
     def __init__(self, dialect: Dialect) -> None:
         self.known_chats: set[str | None] = set()  # begun here, or read from their history
         self._dialect = dialect
-        self._counts: Counter[int] = Counter()
+        self._counts: Counter[tuple[str | None, str]] = Counter()
 
     def add(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
-        self._counts.update(_fingerprint(chat_id, call) for call in calls)
+        self._counts.update((chat_id, call.digest) for call in calls)
 
     def take_back(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
-        self._counts.subtract(_fingerprint(chat_id, call) for call in calls)
+        self._counts.subtract((chat_id, call.digest) for call in calls)
 
     def covers(self, chat_id: str | None, ask: Ask) -> bool:
-        return any(self._counts[_fingerprint(chat_id, call)] > 0 for call in ask.tools)
+        return any(self._counts[(chat_id, call.digest)] > 0 for call in ask.tools)
 
     async def recall(self, chat_id: str | None, ask: Ask) -> None:
         """Learn what ran in a chat before this process joined it, as before a restart."""
@@ -40,7 +39,3 @@ class Approvals:
             for step in (step for row in rows for step in row.steps):
                 if step.finished and not step.refused:
                     self.add(chat_id, step.tool_calls)
-
-
-def _fingerprint(chat_id: str | None, call: ToolCall) -> int:
-    return hash((chat_id, call.server, call.name, json.dumps(call.input, sort_keys=True)))

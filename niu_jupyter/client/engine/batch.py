@@ -21,6 +21,7 @@ class Batch:
         self.all = list(labels)
         self.outcomes: Counter[str] = Counter()
         self.watchers, self.finished = Watchers(), Finish()
+        self.recorded = 0
         self.stopping = False
         self.seconds: float | None = None
         self.warning: Notice | None = None
@@ -64,6 +65,7 @@ class Batch:
     def _ended(self, run: Run, _: object) -> None:
         del self._active[run]
         self.outcomes[run.state.status] += 1
+        self.recorded += run.state.recorded_at is not None
         self.warning = self.warning or run.state.notices.get("unconfirmed")
         self.throttle.release(run, run.state.status == "completed")
         self.watchers.notify(True)

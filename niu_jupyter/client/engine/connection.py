@@ -30,6 +30,8 @@ class Connection:
         self.dialect = DIALECTS[profile.protocol](self.http)
         self.approvals = Approvals(self.dialect)
         self.warned = False
+        self.first_prompts: dict[str, str] = {}  # the start of each, by chat
+        self.sandbox = _sandboxes.get(profile.sandbox)  # the one inside this process
         self.holders: WeakSet[object] = WeakSet()  # the chats that are in someone's hands
         self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
 
@@ -43,6 +45,7 @@ class Connection:
         """Everyone who joins one chat shares its queue."""
         conversation = self.conversations.get(chat_id or "") or Conversation(self)
         conversation.identify(chat_id)
+        conversation.pinned = conversation.pinned or bool(chat_id)
         return conversation
 
 
@@ -50,6 +53,7 @@ class Conversation:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.id: str | None = None
+        self.pinned = False  # the user chose this chat, so no journal may put another in its place
         self.queue = asyncio.Lock()
         self.unfinished: list[Any] = []  # its runs, in order
         loop.tenants.add(self)
@@ -62,6 +66,14 @@ class Conversation:
         if chat_id and not self.id:
             self.id = chat_id
             self.connection.conversations[chat_id] = self
+
+    def move_to(self, chat_id: str) -> None:
+        """Go on in the chat of a recorded turn."""
+        if chat_id and chat_id != self.id:
+            if self.id and self.connection.conversations.get(self.id) is self:
+                del self.connection.conversations[self.id]
+            self.id = None
+            self.identify(chat_id)
 
     async def history(self) -> list[Message]:
         return await self.connection.dialect.history(self.id) if self.id else []
@@ -89,6 +101,10 @@ def connect(profile: Profile) -> Connection:
             connection = Connection(reachable)
             _connections.append((profile, connection))
         return connection
+
+
+def open_connections() -> list[Connection]:
+    return [connection for _, connection in _connections]
 
 
 def close_unused() -> None:

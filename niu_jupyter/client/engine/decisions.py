@@ -8,9 +8,10 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
+from ...core import moments
 from ...core.errors import ServiceError, UsageError, client_error, described
 from ...core.text import one_line
 from ...core.turn import replies
@@ -21,7 +22,7 @@ from ..dialects.dialect import Post
 from ..transport import loop
 from .connection import Conversation
 from .resending import resending
-from .source import TurnIO
+from .source import Recording, TurnIO
 
 
 @dataclass(frozen=True)
@@ -33,16 +34,20 @@ class Policy:
 
 
 class Decisions:
-    def __init__(self, io: TurnIO, conversation: Conversation, policy: Policy) -> None:
+    def __init__(
+        self, io: TurnIO, conversation: Conversation, policy: Policy, recording: Recording | None
+    ) -> None:
         self.policy = policy
         self.unattended = False
-        self._io, self._conversation = io, conversation
+        self._io, self._conversation, self._recording = io, conversation, recording
         self._posts: dict[str, Post | None] = {}
         self._replies: dict[str, asyncio.Future[Reply]] = {}
         self._sending: dict[str, asyncio.Task[ServiceError | None]] = {}
 
     def open(self, ask: Ask, post: Post | None) -> Awaitable[Reply]:
         if ask.key not in self._replies:
+            if self._recording and (at := self._recording.approved_on(ask)):
+                ask = replace(ask, approved_on=at, person_only=True)
             self._posts[ask.key], self._replies[ask.key] = post, asyncio.Future()
             self._io.emit(Asked(ask))
             loop.submit(self._apply_rules(self._io.state.askings[ask.key]))
@@ -51,7 +56,7 @@ class Decisions:
     def send(self, key: str, reply: Reply) -> Awaitable[ServiceError | None]:
         """Raises UsageError if the ask cannot take this reply. A failure to send is returned."""
         asking = self._io.state.askings[key]
-        reply = replies.sendable(asking, reply)
+        reply = replace(replies.sendable(asking, reply), at=moments.now())
         if self._io.stopping:
             raise replies.too_late()
         self._io.emit(Decided(key, reply))
@@ -101,6 +106,8 @@ class Decisions:
         try:
             if self._io.stopping:
                 raise asyncio.CancelledError
+            if self._recording:
+                self._recording.commit(self._io.state)
             if post := self._posts[ask.key]:
                 await resending(self._io, partial(post, reply))
         except asyncio.CancelledError:
@@ -115,12 +122,12 @@ class Decisions:
         """What they leave open goes to a person."""
         ask, policy = asking.ask, self.policy
         chat_id, approvals = self._conversation.id, self._conversation.connection.approvals
-        approved_before = approvals.covers(chat_id, ask)
+        approved_before = bool(ask.approved_on) or approvals.covers(chat_id, ask)
         if asking.stage != "open":
             return
         if ask.answerable and ask.covered_by(policy.allow):
-            await self._send_by_rule(ask, Reply(True, by="--allow"))
-        elif ask.answerable and policy.on_action:
+            await self._send_by_rule(ask, Reply(True, by="allow"))
+        elif ask.answerable and policy.on_action and not ask.person_only:
             await self._consult(asking, policy.on_action)
         if sending := self._sending.get(ask.key):
             await asyncio.wait([sending])
@@ -147,7 +154,7 @@ class Decisions:
         threading.Thread(target=decide, name="niu-on-action", daemon=True).start()
         if (said := await asyncio.wrap_future(failure)) and not asking.error:
             self._io.emit(Notice(f"callback {ask.id}", "callback_failed", {"error": said}))
-            await self._send_by_rule(ask, Reply(False, by="the callback failed"))
+            await self._send_by_rule(ask, Reply(False, by="on_action_failed"))
 
     async def _decide_unattended(self, asking: Asking) -> None:
         ask = asking.ask
@@ -158,11 +165,14 @@ class Decisions:
         if asking.error:
             pass  # a rule has decided and its POST failed; nothing is sent again unasked
         elif ask.covered_by(self.policy.allow_unattended):
-            await self._send_by_rule(ask, Reply(True, by="--allow-unattended"))
+            await self._send_by_rule(ask, Reply(True, by="allow_unattended"))
         elif asking.stage == "open":
             about = {"kind": ask.kind, "subject": ask.subject, "has_tools": bool(ask.tools)}
-            self._io.emit(Notice(f"unattended {ask.id}", "nobody_there", about))
-            await self._send_by_rule(ask, Reply(False, by="unattended"))
+            if ask.approved_on:
+                about = {"subject": ask.subject, "at": ask.approved_on}
+            code = "not_again" if ask.approved_on else "nobody_there"
+            self._io.emit(Notice(f"unattended {ask.id}", code, about))
+            await self._send_by_rule(ask, Reply(False, by="nobody"))
         if asking.stage == "open" and asking.error:
             said = f"The decision on {ask.subject} was not delivered. {asking.error.message}"
             self._io.stop(ServiceError("decision_failed", said, asking.error.advice))

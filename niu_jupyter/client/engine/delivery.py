@@ -106,8 +106,8 @@ async def _send(conversation: Conversation, request: Request, io: TurnIO) -> End
         if isinstance(event, Started) and (error := _ignored_key(io, event)):
             io.stop(error)
 
-    io.emit(Sent())
     try:
+        io.emit(Sent())
         sink = _FirstHeard(io, first_heard)
         return await conversation.connection.dialect.send(conversation.id, request, sink)
     except ServiceError as error:

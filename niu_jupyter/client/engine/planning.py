@@ -1,5 +1,6 @@
 """Makes runs that are checked but not started: a new turn, its replay, or its retry."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -15,6 +16,7 @@ from . import delivery
 from .connection import Conversation
 from .decisions import Policy
 from .run import Run
+from .source import Recording
 from .throttle import Throttle
 
 _FEATURE_WORDS = {"approvals": "approvals", "keys": "idempotency key", "metadata": "metadata"}
@@ -30,13 +32,16 @@ def new_turn(
     notices: tuple[Notice, ...] = (),
     magic_flags: str | None = None,
     throttle: Throttle | None = None,
+    journal: Callable[[Conversation, Request, Policy], Recording] | None = None,
 ) -> Run:
     dialect = conversation.connection.dialect
     _check(dialect, request, policy)
     request = replace(request, prompt=masked(join_surrogates(request.prompt)))
-    opened = Opened(request, dialect.features, notices, magic_flags)
+    if recording := journal(conversation, request, policy) if journal else None:
+        request = recording.request
+    opened = Opened(request, dialect.features, notices, magic_flags, journaled=bool(recording))
     source = partial(delivery.live, conversation, throttle=throttle)
-    return Run(conversation, opened, policy, source)
+    return Run(conversation, opened, policy, source, recording)
 
 
 def replay_of(run: Run) -> Run:
@@ -50,7 +55,9 @@ def replay_of(run: Run) -> Run:
     )
     opened = replace(_next_try(run, run.request), original=known)
     # No rule approves anything here: a server that ignored the key would repeat the effect.
-    replay = Run(run.conversation, opened, Policy(), partial(delivery.replay, run.conversation))
+    source = partial(delivery.replay, run.conversation)
+    recording = run.recording and run.recording.next_try(run.request, run.state, is_replay=True)
+    replay = Run(run.conversation, opened, Policy(), source, recording)
     _originals[replay] = first
     return replay
 
@@ -70,7 +77,8 @@ def retry_of(run: Run, forced: bool) -> Run:
         request = request.with_new_key()
     policy = _originals.get(run, run).decisions.policy
     source = partial(delivery.live, run.conversation)
-    return Run(run.conversation, _next_try(run, request), policy, source)
+    recording = run.recording and run.recording.next_try(request, run.state, is_replay=False)
+    return Run(run.conversation, _next_try(run, request), policy, source, recording)
 
 
 def require_ended(run: Run, verb: str) -> None:
@@ -79,8 +87,10 @@ def require_ended(run: Run, verb: str) -> None:
 
 
 def _next_try(run: Run, request: Request) -> Opened:
-    opened = run.state.opened
-    return Opened(request, opened.features, (), opened.magic_flags, effects.of_turn(run.state))
+    so_far = effects.of_turn(run.state)
+    return replace(
+        run.state.opened, request=request, notices=(), earlier_effects=so_far, original=None
+    )
 
 
 def _check(dialect: Dialect, request: Request, policy: Policy) -> None:

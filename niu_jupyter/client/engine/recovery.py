@@ -61,7 +61,7 @@ async def follow(conversation: Conversation, cause: str, request: Request, io: T
         io.emit(Notice("progress", _looking(io), {"cause": cause, "reads": reads}))
         io.milestone.clear()
         try:
-            if ended := await _look(conversation, io):
+            if ended := await look(conversation, io):
                 io.emit(Notice("recovered", "recovered", {"cause": cause}))
                 return replace(ended, status="cancelled") if io.stopping else ended
             trouble = ""
@@ -95,7 +95,8 @@ def _looking(io: TurnIO) -> str:
     return "looking_blocked" if unseen else "looking_cut_off"
 
 
-async def _look(conversation: Conversation, io: TurnIO) -> Ended | None:
+async def look(conversation: Conversation, io: TurnIO) -> Ended | None:
+    """Read the history once. None while the turn has not ended there."""
     rows = await conversation.history()
     if io.state.message_id is None:
         answer = _by_key(rows, io.state.sought_key)[1]

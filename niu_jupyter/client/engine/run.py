@@ -5,6 +5,7 @@ import time
 from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from ...core import limits
 from ...core.errors import ServiceError, client_error
@@ -18,7 +19,7 @@ from ..transport import loop
 from ..transport.interrupts import Finish
 from .connection import Conversation
 from .decisions import Decisions, Policy
-from .source import Source
+from .source import Recording, Source
 from .watchers import Watchers
 
 
@@ -26,11 +27,17 @@ class Run:
     """`start` and `stop` work from any thread and in any order. The rest is for the loop."""
 
     def __init__(
-        self, conversation: Conversation, opened: Opened, policy: Policy, source: Source
+        self,
+        conversation: Conversation,
+        opened: Opened,
+        policy: Policy,
+        source: Source,
+        recording: Recording | None = None,
     ) -> None:
-        self.conversation, self._source = conversation, source
+        self.conversation, self.recording = conversation, recording
+        self._source = partial(recording.run, source) if recording else source
         self.state, self.log = TurnState(), Log()
-        self.decisions = Decisions(self, conversation, policy)
+        self.decisions = Decisions(self, conversation, policy, recording)
         self.watchers, self.finished = Watchers(), Finish()
         self.milestone = asyncio.Event()
         self._stops: list[ServiceError | None] = []  # the first one counts
@@ -76,8 +83,13 @@ class Run:
         if isinstance(event, Delta):
             self.watchers.notify(state.status == status)
             return
+        if self.recording:
+            self.recording.note(event, state)
         if isinstance(event, Started):
             self.conversation.identify(event.chat_id)
+        if state.sent and state.chat_id:
+            first_prompts = self.conversation.connection.first_prompts
+            first_prompts.setdefault(state.chat_id, self.request.prompt[:200])
         if not isinstance(event, Steps | Notice):
             self.milestone.set()
         self.watchers.notify(False)
@@ -118,7 +130,9 @@ class Run:
         await self.decisions.settle(2)
         if self._stops and self._stops[0]:
             ended = replace(ended, status="failed", error=self._stops[0])
-        self._end(replace(ended, seconds=time.monotonic() - began))
+        if self.state.recorded_at is None:
+            ended = replace(ended, seconds=time.monotonic() - began)
+        self._end(ended)
 
     async def _in_its_turn(self) -> Ended:
         queue = self.conversation.queue

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from ...core.errors import ServiceError
-from ...core.turn.events import Ended
+from ...core.turn.actions import Ask
+from ...core.turn.events import Ended, Event
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..dialects.dialect import Sink
@@ -28,3 +29,22 @@ class TurnIO(Sink, Protocol):
 
 
 Source = Callable[[Request, TurnIO], Awaitable[Ended]]
+
+
+class Recording(Protocol):
+    """What a journal adds to one turn."""
+
+    request: Request  # with its first key, where the turn is not new
+
+    async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
+        """The turn's source. It calls `live` only where the server has to be asked."""
+
+    def note(self, event: Event, state: TurnState) -> None: ...
+
+    def commit(self, state: TurnState) -> None:
+        """Raises ServiceError unless all that was noted is stored."""
+
+    def approved_on(self, ask: Ask) -> str:
+        """When this effect was approved already, or ""."""
+
+    def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording": ...

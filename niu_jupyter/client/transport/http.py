@@ -13,7 +13,7 @@ import httpx
 from ...core import limits
 from ...core.errors import ConfigError
 from ..config.profile import Profile, is_loopback
-from . import http_errors, payloads
+from . import http_errors, offline, payloads
 from .pool import StackedPool
 from .proxies import proxy_for
 
@@ -56,6 +56,8 @@ class Http:
     ) -> AsyncIterator[httpx.Response]:
         """A successful response, still unread. With a body the request is a POST."""
         profile = self.profile
+        if why := offline.reason() or ("" if profile.base_url else profile.source):
+            raise offline.not_recorded(why)
         try:
             path = profile.wire.path(call, chat_id=chat_id, agent=profile.agent)
             url = httpx.URL(profile.base_url + path)

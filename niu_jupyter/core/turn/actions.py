@@ -20,6 +20,14 @@ NO = {
     QUESTION: ("Decline", "declined"),
     AUTH: ("Cancel", "cancelled"),
 }
+# How a decision that no person made is marked.
+_RULES = {
+    "allow": "--allow",
+    "allow_unattended": "--allow-unattended",
+    "on_action": "callback",
+    "on_action_failed": "the callback failed",
+    "nobody": "unattended",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +45,8 @@ class Ask:
     connector: str = ""
     rest: Any = None
     approved_before: bool = False  # one of its calls, with the same input, in this chat
+    approved_on: str = ""  # when, where a journal shows that
+    person_only: bool = False  # no rule may approve it
 
     @property
     def key(self) -> str:
@@ -63,7 +73,7 @@ class Ask:
     def covered_by(self, allowed: Collection[str]) -> bool:
         """Whether every tool is listed, by its name or as server/name."""
         listed = (t.name in allowed or f"{t.server}/{t.name}" in allowed for t in self.tools)
-        return self.kind == TOOL and bool(self.tools) and all(listed)
+        return self.kind == TOOL and not self.person_only and bool(self.tools) and all(listed)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +81,8 @@ class Reply:
     yes: bool
     feedback: Any = ""
     content: dict[str, Any] | str | None = None
-    by: str = ""  # what decided, where no person did
+    by: str = ""  # click, input, code, or a key of _RULES
+    at: str = ""
 
     def says_the_same(self, other: "Reply") -> bool:
         return (self.yes, self.feedback, self.content) == (other.yes, other.feedback, other.content)
@@ -85,6 +96,9 @@ class Decision:
 
     def __str__(self) -> str:
         verb = (YES if self.reply.yes else NO)[self.ask.kind][1]
-        remarks = [self.reply.by, "" if self.confirmed else "the server did not confirm it"]
+        remarks = [
+            _RULES.get(self.reply.by, ""),
+            "" if self.confirmed else "the server did not confirm it",
+        ]
         remark = "; ".join(filter(None, remarks))
         return f"{verb} {self.ask.subject}" + (f" ({remark})" if remark else "")

@@ -1,12 +1,14 @@
 """What a turn has done so far, and whether asking again could do that twice."""
 
 import re
+from collections import defaultdict, deque
 from collections.abc import Iterable
+from dataclasses import replace
 
 from ..text import one_line
 from .events import Effects
-from .state import TurnState
-from .steps import Step
+from .state import Asking, TurnState
+from .steps import Step, ToolCall
 
 _GO_ON = "Go on with my request ({}). Repeat nothing that is already done."
 
@@ -52,3 +54,33 @@ def safe_to_retry(state: TurnState) -> bool:
     if of_turn(state):
         return False
     return state.error.retryable if state.error else not may_have_run(state)
+
+
+def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
+    """Each tool call, whether it ran (None if that is unknown), and the key of its ask."""
+    asked = [(call, each) for each in list(state.askings.values()) for call in each.ask.tools]
+    waiting: dict[str, deque[tuple[ToolCall, Asking]]] = defaultdict(deque)
+    for call, asking in asked:
+        waiting[call.id or call.digest].append((call, asking))
+    found: list[tuple[ToolCall, Step | None, Asking | None]] = []
+    for step in list(state.steps.rows):
+        for call in step.tool_calls:
+            if same := waiting.get(call.id or "") or waiting.get(call.digest):
+                shown, asking = same.popleft()
+                found.append((replace(call, input=shown.input), step, asking))
+            else:
+                found.append((call, step, None))
+    found += [(call, None, asking) for left in waiting.values() for call, asking in left]
+    return [(call, _ran(state, step, a), a.ask.key if a else None) for call, step, a in found]
+
+
+def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | None:
+    rejected = bool(asking and asking.stage == "decided" and asking.reply and not asking.reply.yes)
+    if step and step.succeeded:
+        return None if rejected else True  # a step may complete without a call that was rejected
+    if rejected or (step and step.refused):
+        return False
+    never_answered = asking is not None and asking.reply is None
+    return (
+        False if never_answered and state.ended_by_server and state.status != "completed" else None
+    )

@@ -47,6 +47,15 @@ class Opened:
     magic_flags: str | None = None  # those that reach its server; None if no magic sent it
     earlier_effects: Effects = field(default_factory=dict)  # of other tries at the same job
     original: Original | None = None
+    journaled: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    """What follows comes from a journal, where it was recorded at this moment."""
+
+    type: ClassVar[str] = "recorded"
+    at: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -163,4 +172,4 @@ class Ended:
 
 Progress = Started | Delta | Steps | Image | Notice
 Deciding = Asked | Referred | Decided | Delivered | Closed
-Event = Opened | Placed | Sent | Found | Progress | Deciding | Ended
+Event = Opened | Recorded | Placed | Sent | Found | Progress | Deciding | Ended

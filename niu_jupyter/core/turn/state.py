@@ -15,7 +15,7 @@ from typing import Any, Literal
 from .. import limits
 from ..errors import ServiceError
 from . import events
-from .actions import AUTH, Ask, Decision, Reply
+from .actions import AUTH, NO, YES, Ask, Decision, Reply
 from .events import Effects, Event, Image, MessageId, Notice, Opened, Status
 from .request import Request
 from .steps import StepTree
@@ -75,6 +75,7 @@ class TurnState:
     seconds: float | None = None
     sent: bool = False  # the request has reached the server, or may have
     ended_by_server: bool = False
+    recorded_at: str | None = None
     found_key: str | None = None
     earlier_effects: Effects = field(default_factory=dict)
 
@@ -120,8 +121,10 @@ class TurnState:
             case Opened():
                 self.opened, self.earlier_effects = event, dict(event.earlier_effects)
                 self.notices = {notice.topic: notice for notice in event.notices}
+            case events.Recorded():
+                self.recorded_at = event.at
             case events.Placed():
-                self.chat_id, self.sandbox = self.chat_id or event.chat_id, event.sandbox
+                self.chat_id, self.sandbox = event.chat_id or self.chat_id, event.sandbox
             case events.Sent():
                 self.sent = event.may_have_arrived
             case events.Found():
@@ -178,7 +181,7 @@ class TurnState:
             case events.Referred(_, approved_before), "open":
                 asking.ask = replace(asking.ask, approved_before=approved_before)
                 asking.for_person = True
-            case events.Decided(_, reply), "open":
+            case events.Decided(_, reply), "open" if asking.ask.kind in (YES if reply.yes else NO):
                 asking.sent_before = asking.reply is not None
                 asking.reply, asking.error, asking.stage = reply, None, "sending"
             case events.Delivered(_, None), "sending":

@@ -1,5 +1,7 @@
 """The step tree, and how a report of steps is merged into it."""
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,6 +22,12 @@ class ToolCall:
     input: Any = None
     result: Any = None
     withheld: bool = False
+
+    @property
+    def digest(self) -> str:
+        """The same for two calls of one tool with one input."""
+        written = json.dumps([self.server, self.name, self.input], sort_keys=True)
+        return hashlib.sha256(written.encode()).hexdigest()[:24]
 
     @property
     def title(self) -> str:

@@ -58,7 +58,15 @@ class Jupyter:
             ipython.show(
                 progress.summary(job) if isinstance(job, Batch) else saved.bundle(job.state)
             )
+        elif isinstance(job, Run) and job not in with_output and _had_cards(job):
+            ipython.show(saved.decisions(job.state))  # as the cell showed when it was live
+            with_cards.add(job)
         warn_once(job)
+
+
+def _had_cards(run: Run) -> bool:
+    clicked = any(made.reply.by == "click" for made in run.state.decisions)
+    return clicked and run.state.recorded_at is not None and run not in with_cards
 
 
 def _show_live(job: Job, whole: bool) -> None:

@@ -54,8 +54,13 @@ def views_of(job: object) -> list["Live"]:
     return [showing.view for showing in list(_live) if showing.view.job is job]
 
 
+def current_request() -> kernel.CellRequest | None:
+    has_parent = hasattr(ipython.kernel(), "get_parent")
+    return kernel.current_request(ipython.kernel()) if has_parent else None
+
+
 def views_in_this_cell() -> list["Live"]:
-    here = kernel.current_request(ipython.kernel())
+    here = current_request()
     return [showing.view for showing in list(_live) if here and showing.home == here]
 
 

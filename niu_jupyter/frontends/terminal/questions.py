@@ -1,5 +1,7 @@
 """Puts the agent's questions to a person, with input()."""
 
+from dataclasses import replace
+
 from ...client.engine.run import Run
 from ...client.transport import loop
 from ...core.errors import UsageError
@@ -25,7 +27,7 @@ def ask_person(run: Run, asking: Asking, label: str) -> None:
     else:
         try:
             reply = asking.reply or _reply(run, asking)
-            loop.run(run.decisions.decide(asking.ask.key, reply))
+            loop.run(run.decisions.decide(asking.ask.key, replace(reply, by="input")))
         except Withdrawn:
             print("\nThe turn went on, so there is nothing to cancel.")
         except UsageError as error:

@@ -21,7 +21,7 @@ class Transcript:
         self._changes += len(changes)
         for index in dict.fromkeys(changes):
             if (row := state.steps.rows[index]).finished:
-                self._line_once(index, plain.step(row, False))
+                self._line_once(index, plain.step(row, False, plain.is_timed(state)))
         self._text()
         for picture in state.images[self._images :]:
             self._images += 1

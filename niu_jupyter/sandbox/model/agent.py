@@ -36,6 +36,10 @@ class ModelAgent:
         self.model, self._provider = provider.model, provider
         self._takes_tools = True
 
+    def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
+        reply = {"role": "assistant", "content": answer or "(no answer)"}
+        return [{"role": "user", "content": prompt}, reply]
+
     async def respond(self, turn: Turn) -> None:
         turn.notes.append({"role": "user", "content": turn.prompt})
         words: list[str] = []

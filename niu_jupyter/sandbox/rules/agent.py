@@ -1,6 +1,7 @@
 """The built-in agent. It has no model: the first rule that matches the prompt does the work."""
 
 import re
+from typing import Any
 
 from ..turn import Turn
 from . import data_skills, faults, support_skills
@@ -34,6 +35,9 @@ class RuleAgent:
 
     def __init__(self, pace: float) -> None:
         self._pace = pace
+
+    def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
+        return [{"order": number} for number in re.findall(r"(?i)order \*\*(\d+)", answer)[:1]]
 
     async def respond(self, turn: Turn) -> None:
         speaker = Speaker(turn, self._pace)

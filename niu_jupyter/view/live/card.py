@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from ...client.engine.run import Run
@@ -93,7 +94,7 @@ class Card:
         self._choice, self._problem = None, ""
         try:
             same = asking.reply if asking.reply and asking.reply.yes == yes else None
-            self._run.decisions.send(asking.ask.key, same or self._reply(yes))
+            self._run.decisions.send(asking.ask.key, replace(same or self._reply(yes), by="click"))
         except UsageError as error:
             self._problem = str(error) if asking.stage == "open" else ""
             self._repaint()

@@ -18,6 +18,10 @@ def notice(job: Job) -> str:
 
 
 def _what_to_do(job: Job) -> str:
+    if (job if isinstance(job, Run) else job.all[0]).state.opened.journaled:
+        return (
+            "Run the cells again. The journal finds what had been sent, and sends none of it twice."
+        )
     if not isinstance(job, Run):
         return "Running the cell again asks every prompt again, also those that had finished."
     profile, chat_id = job.conversation.connection.profile, job.state.chat_id

@@ -1,0 +1,102 @@
+"""Writes one turn's lines: each intent before it is acted on, and the result once."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from ...core import forms
+from ...core.errors import NiuError
+from ...core.turn import codec, events
+from ...core.turn.actions import Ask, Reply
+from ...core.turn.events import Event
+from ...core.turn.state import TurnState
+from .entries import Entry
+from .journal import Journal
+
+NOT_SAVED = "(not saved)"
+
+
+class Writer:
+    def __init__(self, journal: Journal, entry: Entry, is_new: bool) -> None:
+        self._journal, self._entry, self._is_new = journal, entry, is_new
+        self._unwritten: list[Event] = []
+        self._fields: dict[str, Any] = {}
+        self._sent, self._chat = not is_new, entry.chat
+
+    def begin(self) -> None:
+        self._journal.file.append(self._entry.first_line())
+
+    def note(self, event: Event, state: TurnState) -> None:
+        """Called once the state has taken the event. Only the intent to send can raise."""
+        match event:
+            case events.Sent(True) if not self._sent:
+                self._unwritten.append(event)
+                self._flush(state)
+                self._sent = True
+            case events.Placed() | events.Found():
+                self._unwritten.append(event)
+            case events.Decided(key, reply):
+                ask = state.askings[key].ask
+                self._unwritten.append(replace(event, reply=_without_passwords(ask, reply)))
+                if reply.yes and ask.tools:
+                    self._fields["approves"] = {call.digest: reply.at for call in ask.tools}
+            case events.Delivered(key):
+                self._take_back(state, key)
+                self._try_to_write(state, event)
+            case events.Started() | events.Asked():
+                self._try_to_write(state, event)
+            case events.Ended() if self._sent and (self._is_new or event.by_server):
+                self._try_to_write(state, *_result(event, state))
+
+    def commit(self, state: TurnState) -> None:
+        """A decision survives even the loss of the machine."""
+        self._flush(state, durably=True)
+
+    def _take_back(self, state: TurnState, key: str) -> None:
+        """An approval that certainly did not arrive is none."""
+        asking = state.askings[key]
+        if asking.error and asking.reply is None and not asking.ask.approved_on:
+            self._fields.pop("approves", None)
+            self._fields["takes_back"] = dict.fromkeys((c.digest for c in asking.ask.tools), "")
+
+    def _try_to_write(self, state: TurnState, *more: Event) -> None:
+        self._unwritten += more
+        try:
+            self._flush(state)
+        except NiuError as error:
+            if state.ended:
+                logging.getLogger("niu_jupyter").warning("A turn's end is not recorded. %s", error)
+
+    def _flush(self, state: TurnState, durably: bool = False) -> None:
+        if not self._unwritten:
+            return
+        place = {}
+        if state.chat_id and not self._chat:
+            with self._journal.lock:
+                earlier = self._journal.read().chats.get((self._entry.server, state.chat_id))
+            place = {"chat": state.chat_id, **({"after": earlier[-1].id} if earlier else {})}
+        encoded = list(map(codec.encode, self._unwritten))
+        record = {"turn": self._entry.id, **place, **self._fields, "events": encoded}
+        self._journal.file.append(record, durably)
+        self._unwritten, self._fields, self._chat = [], {}, state.chat_id or ""
+
+
+def _result(ended: events.Ended, state: TurnState) -> list[Event]:
+    """The events that stand for all of the turn's progress."""
+    result: list[Event] = [] if state.sent else [events.Sent(False)]
+    if state.earlier_effects:
+        result.append(events.Found(state.sought_key, state.earlier_effects))
+    if state.steps.rows:
+        result.append(events.Steps(tuple(state.steps.rows)))
+    result += state.images
+    result += [each for each in state.notices.values() if each not in state.opened.notices]
+    whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
+    return [*result, replace(whole, steps=())]
+
+
+def _without_passwords(ask: Ask, reply: Reply) -> Reply:
+    if not isinstance(reply.content, dict):
+        return reply
+    secret = {field.name for field in forms.fields_of(ask.schema) if field.format == "password"}
+    kept = {name: NOT_SAVED if name in secret else each for name, each in reply.content.items()}
+    return replace(reply, content=kept)
