@@ -35,7 +35,7 @@ def summary(batch: Batch) -> dict[str, str]:
 
 def standing(batch: Batch) -> str:
     return parts.notice(notices.worded(batch.warning)) + parts.footer(
-        (parts.recorded_mark(f"{batch.recorded:,}") if batch.recorded else "")
+        (parts.recorded_mark(counted(batch.recorded, "turn")) if batch.recorded else "")
         + parts.facts(_counts(batch), _on_sandbox(batch))
     )
 
