@@ -1,0 +1,154 @@
+import json
+import os
+import re
+import secrets
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from niu_jupyter.sandbox.server import service_of
+from tests.support.nbval import check_offline
+
+ORDER = "%%niuchat -o answer\nWhere is order 8842? Tell the customer."
+FROM_PYTHON = (
+    "from niu_jupyter import Chat, ask_many\n"
+    "turn = Chat().ask('Where is order 8841? Tell the customer.')"
+)
+BATCH = "turns = ask_many(['Count to 3', 'Where is order 8839? Tell the customer.'])"
+AUDIT = (
+    "[(c.input['to'], c.action.by) for t in [answer, turn, *turns] for c in t.tool_calls"
+    " if c.name == 'gmail_send' and c.ran]"
+)
+
+
+def create(lab, sandbox, *cells):
+    """A notebook with a journal, on a server that outlives its kernel. Gives that server's file."""
+    name = secrets.token_hex(3)
+    lab.create(
+        f"import json, os, pathlib\nserver = pathlib.Path('{name}.json')\n"
+        "os.environ.update(json.loads(server.read_text()) if server.exists() else {})\n"
+        f"%niu journal {name}.niu.jsonl",
+        *cells,
+    )
+    server = lab.path.with_name(f"{name}.json")
+    server.write_text(json.dumps({"NIU_BASE_URL": sandbox.url, "NIU_API_KEY": sandbox.token}))
+    return server
+
+
+def restart(lab, command="runmenu:restart-and-run-all", menu="Run"):
+    lab.page.get_by_role("menuitem", name=menu, exact=True).click()
+    lab.page.locator(f".lm-Menu [data-command='{command}']").click()
+    lab.page.locator(".jp-Dialog .jp-mod-accept").click()
+
+
+def add_to_cell(lab, index, text):
+    lab.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(index).click()
+    lab.page.keyboard.press("Control+End")
+    lab.page.keyboard.type(text)
+    lab.page.keyboard.press("Control+Enter")
+
+
+def marks(lab):
+    return lab.page.locator(".niu-recorded")
+
+
+def turns_on(sandbox):
+    return sum(len(chat.turns) for chat in service_of(sandbox).chats.values())
+
+
+def test_record_restart_edit_and_undo(lab, sandbox):
+    create(lab, sandbox, ORDER, "print('recorded:', answer.recorded)")
+    lab.run_all()
+    lab.click(lab.button("Approve"))
+    expect(lab.output(3)).to_contain_text("recorded: False")
+    expect(marks(lab)).to_have_count(0)
+
+    restart(lab)
+    expect(lab.output(3)).to_contain_text("recorded: True")
+    expect(lab.output(2)).to_contain_text("I have written to customer16@example.com.")
+    expect(marks(lab)).to_have_count(1)
+    assert (turns_on(sandbox), len(sandbox.outbox)) == (1, 1)
+    lab.screenshot("journal-recorded")
+
+    add_to_cell(lab, 2, "!")
+    expect(lab.output(2).locator(".niu-card")).to_contain_text(re.compile(r"approved.* 20\d\d"))
+    lab.screenshot("journal-edited")
+    lab.click(lab.button("Reject"))
+    expect(lab.output(2)).to_contain_text("I sent no mail")
+    expect(lab.page.locator(".niu-live")).to_have_count(0)
+
+    lab.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(2).click()
+    lab.page.keyboard.press("Control+z")
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("I have written to customer16@example.com.")
+    assert (turns_on(sandbox), len(sandbox.outbox)) == (2, 1)
+
+
+def kill_kernel(lab):
+    os.kill(int(lab.output(2).inner_text()), signal.SIGKILL)
+    lab.page.locator(".jp-Dialog .jp-mod-accept").click()
+
+
+def restart_from_the_menu(lab):
+    restart(lab, "kernelmenu:restart", "Kernel")
+
+
+STOPS_THE_TURN = pytest.mark.xfail(
+    strict=True, reason="Jupyter interrupts a kernel before a restart, which cancels the turn"
+)
+
+
+@pytest.mark.parametrize(
+    "lose_kernel", [kill_kernel, pytest.param(restart_from_the_menu, marks=STOPS_THE_TURN)]
+)
+def test_a_card_comes_back_in_the_next_kernel(lab, sandbox, lose_kernel):
+    create(lab, sandbox, "print(os.getpid())", ORDER, "print(answer.status, answer.actions[0].by)")
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible()
+    lose_kernel(lab)
+    expect(lab.output(3).get_by_text("Run the cells again")).to_be_visible()
+    lab.screenshot("journal-severed")
+    lab.page.wait_for_function(
+        "jupyterapp.shell.currentWidget.sessionContext.kernelDisplayStatus == 'idle'"
+    )
+    lab.run_all()
+    expect(lab.button("Approve").or_(marks(lab))).to_be_visible()
+    assert marks(lab).count() == 0
+    lab.screenshot("journal-card-again")
+    lab.click(lab.button("Approve"))
+    expect(lab.output(4)).to_contain_text("completed click")
+    expect(lab.output(3)).to_contain_text("I have written to customer16@example.com.")
+    lab.screenshot("journal-card-done")
+    assert (turns_on(sandbox), len(sandbox.outbox)) == (1, 1)
+
+
+def test_a_saved_notebook_passes_nbval_and_opens_with_no_server(lab, sandbox):
+    server = create(lab, sandbox, ORDER, FROM_PYTHON, BATCH, AUDIT)
+    lab.run_cell(0)
+    lab.run_cell(1)
+    lab.run_cell(2)
+    lab.click(lab.button("Approve"))
+    expect(lab.output(2)).to_contain_text("I have written")
+    restart(lab)
+    for index in (3, 4):
+        lab.click(lab.output(index).get_by_role("button", name="Approve", exact=True))
+    expect(lab.output(5)).to_contain_text("('customer13@example.com', 'click')")
+    expect(lab.page.locator(".niu-live")).to_have_count(0)
+    expect(marks(lab)).to_have_count(1)
+    saved, journal = lab.save(), server.with_suffix(".niu.jsonl")
+    before = journal.read_bytes()
+    server.unlink()
+    check_offline(lab.path)
+
+    for cell in saved.cells:
+        cell.outputs = []
+    lab.open(saved)
+    lab.run_all()
+    expect(lab.output(5)).to_contain_text("('customer13@example.com', 'click')")
+    expect(marks(lab)).to_have_count(3)
+    lab.screenshot("journal-colleague")
+    add_to_cell(lab, 2, "!")
+    expect(lab.output(2)).to_contain_text("not_recorded")
+    lab.screenshot("journal-missing")
+    assert (journal.read_bytes(), len(sandbox.outbox)) == (before, 3)
