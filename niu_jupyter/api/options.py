@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..client.journal.journal import Journal
     from ..client.journal.recording import Use
 
-_NO_SERVER = "It was recorded on a server, and none is set here. Run %niu connect to ask."
+_NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 """What IPython offers, where there is one. It is never imported from here."""
 
 import sys
+import time
+from contextlib import suppress
 from typing import Any
 
 
@@ -32,6 +34,17 @@ def configured_profile() -> str | None:
 def configured_journal() -> Any:
     """The one that %niu journal has named, or None."""
     return getattr(_magics(), "journal", None)
+
+
+def is_shutting_down() -> bool:
+    """Jupyter interrupts a kernel just before it asks it to go, so this waits half a second."""
+    if not kernel():
+        return False
+    deadline = time.monotonic() + 0.5
+    with suppress(KeyboardInterrupt):  # a second one must still stop the turn
+        while not shell().exit_now and time.monotonic() < deadline:
+            time.sleep(0.01)
+    return bool(shell().exit_now)
 
 
 def _magics() -> Any:

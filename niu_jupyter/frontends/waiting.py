@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from ..client.engine.batch import Job
 from ..client.engine.run import Run
 from ..client.transport.interrupts import Wakeup
+from . import ipython
 from .frontend import Frontend
 
 
@@ -17,6 +18,9 @@ def wait(frontend: Frontend, job: Job, timeout: float | None = None) -> None:
     try:
         _wait(frontend, job, math.inf if timeout is None else time.monotonic() + timeout)
     except KeyboardInterrupt:
+        if isinstance(job, Run) and job.can_be_left and ipython.is_shutting_down():
+            job.leave()
+            raise
         job.stop()
         _wait(frontend, job, math.inf)
         raise

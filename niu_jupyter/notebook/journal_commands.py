@@ -61,10 +61,12 @@ def _contents(open_one: "Journal") -> list[str]:
     if len(sent) > len(current):
         held.append(f"and {len(sent) - len(current):,} superseded")
     servers = dict.fromkeys(one_line(entry.server.address, 80) for entry in current)
-    used = open_one.used
+    path, recorded = open_one.file.path, len(open_one.read_back)
+    if path.is_relative_to(Path.cwd()):  # the output may be shared
+        path = path.relative_to(Path.cwd())
     return [
-        f"file         {open_one.file.path}",
+        f"file         {path}",
         f"holds        {', '.join(held)}",
         f"from         {', '.join(servers) or 'no server yet'}",
-        f"this kernel  {used['recorded']:,} recorded, {used['asked']:,} asked, {unused:,} not used",
+        f"this kernel  {recorded:,} recorded, {open_one.asked:,} asked, {unused:,} not used",
     ]

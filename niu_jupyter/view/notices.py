@@ -33,6 +33,7 @@ _WORDS: dict[str, str | Callable[..., str]] = {
     "queued": "Queued behind an earlier turn in this chat.",
     "resending": "{cause} Trying again in {seconds:.2g} s.",
     "looking": _LOOKING,
+    "looking_after_card": "{cause} Once you decide, the answer is read from the history.",
     "looking_cut_off": (
         f"{_LOOKING} An approval cannot reach you now. "
         "If none is needed, wait; or else stop the turn."

@@ -94,14 +94,7 @@ def restart_from_the_menu(lab):
     restart(lab, "kernelmenu:restart", "Kernel")
 
 
-STOPS_THE_TURN = pytest.mark.xfail(
-    strict=True, reason="Jupyter interrupts a kernel before a restart, which cancels the turn"
-)
-
-
-@pytest.mark.parametrize(
-    "lose_kernel", [kill_kernel, pytest.param(restart_from_the_menu, marks=STOPS_THE_TURN)]
-)
+@pytest.mark.parametrize("lose_kernel", [kill_kernel, restart_from_the_menu])
 def test_a_card_comes_back_in_the_next_kernel(lab, sandbox, lose_kernel):
     create(lab, sandbox, "print(os.getpid())", ORDER, "print(answer.status, answer.actions[0].by)")
     lab.run_all()

@@ -87,8 +87,10 @@ async def follow(conversation: Conversation, cause: str, request: Request, io: T
 
 def _looking(io: TurnIO) -> str:
     """The notice's code, by whether a decision may be needed that cannot reach the user."""
-    if io.state.status == "waiting" or io.stopping:
+    if io.stopping:
         return "looking"
+    if io.state.status == "waiting":
+        return "looking_after_card"
     asked = {tool.id for ask in io.state.asks for tool in ask.tools}
     waiting = [step for step in io.state.steps.rows if step.status == "waiting"]
     unseen = any(call.id not in asked for step in waiting for call in step.tool_calls)

@@ -41,7 +41,7 @@ class Run:
         self.watchers, self.finished = Watchers(), Finish()
         self.milestone = asyncio.Event()
         self._stops: list[ServiceError | None] = []  # the first one counts
-        self._begun = False
+        self._begun = self._left = False
         self._task: asyncio.Task[object] | None = None
         self._cancelling: object = None
         self.emit(opened)
@@ -65,9 +65,19 @@ class Run:
 
     def stop(self, error: ServiceError | None = None) -> None:
         """Cancel the turn. From this moment nothing more can be approved."""
-        if not self.state.ended:
+        if not self.state.ended and not self._left:
             self._stops.append(error)
             loop.call(self._halt)
+
+    @property
+    def can_be_left(self) -> bool:
+        """Whether it waits at a card that another process could show again from the journal."""
+        server_stays = not self.conversation.connection.sandbox
+        return server_stays and self.state.opened.journaled and self.needs_person
+
+    def leave(self) -> None:
+        """This process is ending, and does not take the turn with it."""
+        self._left = True
 
     def runs(self) -> list["Run"]:
         """This turn and those ahead of it in its chat: all whose actions can hold it up."""

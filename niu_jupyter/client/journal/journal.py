@@ -1,7 +1,6 @@
 """One open journal: its file, what that holds, and what this process has used of it."""
 
 import threading
-from collections import Counter
 from pathlib import Path
 
 from ...core.errors import ConfigError
@@ -19,7 +18,8 @@ class Journal:
         self.this_pass = Pass()
         self.running: dict[str, TurnIO] = {}  # by entry, in this process
         self.asked_fresh: set[str] = set()
-        self.used: Counter[str] = Counter()  # how many turns were "recorded", and how many "asked"
+        self.read_back: set[str] = set()  # the entries that have answered a call
+        self.asked = 0
         self._entries = Entries(self.file)
 
     def read(self) -> Entries:

@@ -64,7 +64,7 @@ class Recording:
         writer = Writer(self._journal, self._entry, is_new=True)
         writer.begin()
         self._record(writer, io)
-        self._journal.used["asked"] += 1
+        self._journal.asked += 1
         return await live(request, io)
 
     def note(self, event: Event, state: TurnState) -> None:
@@ -111,11 +111,11 @@ class Recording:
             entry = entries.by_id.get(self._entry.id, self._entry)
             log = entries.events(entry)
         self._conversation.move_to(entry.chat)
+        self._restore_sandbox_chat()
         if entry.ended:
-            self._journal.used["recorded"] += 1
+            self._journal.read_back.add(entry.id)
             return await sources.recorded(log, entry.at, request, io)
         self._require_server()
-        self._restore_sandbox_chat()
         sources.restore_place(log, io)
         try:
             ended = await sources.look_up(self._conversation, io)

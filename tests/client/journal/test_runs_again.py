@@ -338,3 +338,12 @@ def test_which_mails_went_out_and_who_said_yes(path):
 def test_an_approved_call_with_no_word_of_its_end_is_unknown(server, connect):
     server.streams(START, action(), server.awaits("approve-tool"), sse("error", code="x"))
     assert [call.ran for call in connect().ask("Go", allow="gmail_send").tool_calls] == [None]
+
+
+def test_the_built_in_sandbox_has_the_history_of_a_recorded_chat(path):
+    Chat(journal=path).ask("Count to 2")
+    connection.close_all()
+    forget_journals()
+    turn = Chat(journal=path).ask("Count to 2")
+    assert turn.recorded
+    assert [row["content"] for row in turn.chat.history()] == ["Count to 2", "1, 2."]
