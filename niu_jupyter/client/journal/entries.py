@@ -5,6 +5,7 @@ turn is used, so that a large journal opens quickly.
 """
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -113,7 +114,7 @@ class Entries:
         events: list[Event] = []
         for number, text in entry.lines:
             try:
-                stored = scrubbed(json.loads(text, parse_constant=lambda _: None)["events"])
+                stored = scrubbed(_DECODER.decode(text.decode()).get("events", []))
                 events += map(codec.decode, stored)
             except (ValueError, RecursionError):
                 raise self._unreadable(number) from None
@@ -165,10 +166,12 @@ class Entries:
             self.approvals[call].append((entry, at))
         for call in _typed(record, "takes_back", {}):
             self.approvals[call] = [each for each in self.approvals[call] if each[0] is not entry]
-        for event in record["events"]:
+        for event in _typed(record, "events", []):
             if event["event"] == "sent":
-                entry.sent = event.get("may_have_arrived", True)
+                entry.sent = _typed(event, "may_have_arrived", True)
             elif event["event"] == "end":
+                if event["status"] not in ("completed", "cancelled", "failed"):
+                    raise ValueError
                 entry.ended = True
                 entry.may_be_open |= event["status"] != "completed"
             elif event["event"] == "decided":
@@ -177,6 +180,13 @@ class Entries:
     def _unreadable(self, number: int) -> ConfigError:
         problem = "It is not a whole record of a turn. Restore it, or remove that turn's lines."
         return self._file.damaged(number, problem)
+
+
+def _finite(written: str) -> float | None:
+    return number if math.isfinite(number := float(written)) else None
+
+
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_float=_finite)
 
 
 def _typed(record: Record, name: str, default: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -18,7 +19,10 @@ FORMAT = 1
 _START = b'{"niu":'
 _AFTER_TORN = "after_torn"  # on a line, it says that the one before was left half written
 _CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_LAST_TOKEN = re.compile(r"[\w.+\\-]*")
+_HALF_CHARACTER = re.compile(rb"\\u[dD]")
 _SEAL = 256  # bytes before the read position, by which a file that was replaced gives itself away
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 Record = dict[str, Any]
 
@@ -33,6 +37,9 @@ class JournalFile:
     def damaged(self, line: int, problem: str) -> ConfigError:
         return ConfigError(f"{self.path}, line {line}: {problem} Nothing was changed.")
 
+    def unreadable(self, error: OSError) -> ConfigError:
+        return ConfigError(f"The journal {self.path} cannot be read: {error.strerror}.")
+
     def rewind(self) -> None:
         self._position, self._line, self._seal, self._seen = 0, 0, b"", ()
 
@@ -44,16 +51,16 @@ class JournalFile:
             if seen == self._seen:
                 return False, False
             if about.st_size > limits.JOURNAL_BYTES:
-                raise ConfigError(f"{self.path} {_PAST_THE_LIMIT}")
+                raise ConfigError(f"{self.path} {_past_the_limit()}")
             with self.path.open("rb") as file:
                 file.seek(self._position - len(self._seal))
                 replaced = file.read(len(self._seal)) != self._seal
+            if self._seen:  # appending keeps the inode, and makes the file longer
+                replaced |= about.st_ino != self._seen[0] or about.st_size <= self._seen[1]
         except FileNotFoundError:
-            seen, replaced = (), self._position > 0
+            seen, replaced = (), bool(self._seen)
         except OSError as error:
-            raise ConfigError(
-                f"The journal {self.path} cannot be read: {error.strerror}."
-            ) from None
+            raise self.unreadable(error) from None
         if replaced:
             self.rewind()
         self._seen = seen
@@ -107,7 +114,7 @@ class JournalFile:
         if len(line) > limits.JOURNAL_LINE_BYTES:
             raise self._unwritable(f"takes no line past {limits.JOURNAL_LINE_BYTES:,} bytes.")
         if size + len(line) > limits.JOURNAL_BYTES:
-            raise self._unwritable(_PAST_THE_LIMIT)
+            raise self._unwritable(_past_the_limit())
         if last_line and not last_line.endswith(b"\n"):
             line = b"\n" + line
         while line:
@@ -121,10 +128,12 @@ class JournalFile:
     def _parse(self, text: bytes, number: int) -> Record | None:
         """None for what may be the start of a line whose writer was killed."""
         try:
-            record = json.loads(text.decode(), parse_constant=lambda _: None)
+            record = _DECODER.decode(text.decode())
+            if _HALF_CHARACTER.search(text):
+                record = scrubbed(record)
         except (ValueError, RecursionError) as error:
             is_start = text.startswith(_START) or _START.startswith(text)
-            if is_start and getattr(error, "msg", "") != "Extra data":
+            if is_start and _is_at_the_end(error):
                 return None
             if text.startswith(_CONFLICT_MARKS):
                 problem = "It is a conflict marker. Remove the markers, and keep both sides."
@@ -140,7 +149,8 @@ class JournalFile:
         return dict(record)
 
 
-_PAST_THE_LIMIT = f"is past the limit of {limits.JOURNAL_BYTES:,} bytes. Start another journal."
+def _past_the_limit() -> str:
+    return f"is past the limit of {limits.JOURNAL_BYTES:,} bytes. Start another journal."
 
 
 def scrubbed(value: Any) -> Any:
@@ -150,6 +160,16 @@ def scrubbed(value: Any) -> Any:
     if isinstance(value, dict):
         return {scrubbed(name): scrubbed(item) for name, item in value.items()}
     return [scrubbed(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _is_at_the_end(error: Exception) -> bool:
+    """Whether the line only lacks its rest."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.reason == "unexpected end of data"
+    if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
+        return False
+    in_string = error.msg.startswith("Unterminated string")
+    return in_string or bool(_LAST_TOKEN.fullmatch(error.doc, error.pos))
 
 
 def _last_line(file: BinaryIO) -> bytes:

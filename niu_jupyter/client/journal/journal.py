@@ -31,9 +31,11 @@ class Journal:
             try:
                 for line in self.file.new_lines() if changed else ():
                     self._entries.add(*line)
-            except BaseException:
+            except BaseException as error:
                 self.file.rewind()  # so that the damage is met again, until it is mended
                 self._entries = Entries(self.file)
+                if isinstance(error, OSError):
+                    raise self.file.unreadable(error) from None
                 raise
             return self._entries
 

@@ -88,10 +88,19 @@ def interrupted(why: str) -> ServiceError:
 
 def _harmless(log: list[Event]) -> list[Event]:
     """A journal may come from anyone, so it cannot say how a turn began, or load a picture."""
-    return [
-        replace(event, trusted=event.trusted and event.url.startswith("data:image/"))
-        if isinstance(event, events.Image)
-        else event
-        for event in log
-        if not isinstance(event, events.Opened | events.Recorded | events.Referred)
-    ]
+    kept: list[Event] = []
+    sending: set[str] = set()
+    for event in log:
+        match event:
+            case events.Opened() | events.Recorded() | events.Referred():
+                continue
+            case events.Image(url) if not url.startswith("data:image/"):
+                event = replace(event, trusted=False)
+            case events.Decided(key):
+                if key in sending:  # the earlier try was cut off, and may have arrived
+                    kept.append(events.Delivered(key, _IN_DOUBT))
+                sending.add(key)
+            case events.Delivered(key):
+                sending.discard(key)
+        kept.append(event)
+    return kept

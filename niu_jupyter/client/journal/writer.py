@@ -1,16 +1,19 @@
 """Writes one turn's lines: each intent before it is acted on, and the result once."""
 
+import json
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ...core import forms
-from ...core.errors import NiuError
+from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.turn import codec, events
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Event
 from ...core.turn.state import TurnState
 from .entries import Entry
+from .file import Record
 from .journal import Journal
 
 NOT_SAVED = "(not saved)"
@@ -22,6 +25,7 @@ class Writer:
         self._unwritten: list[Event] = []
         self._fields: dict[str, Any] = {}
         self._sent, self._chat = not is_new, entry.chat
+        self._written: list[Record] = [json.loads(text) for _, text in entry.lines]
 
     def begin(self) -> None:
         self._journal.file.append(self._entry.first_line())
@@ -70,15 +74,34 @@ class Writer:
     def _flush(self, state: TurnState, durably: bool = False) -> None:
         if not self._unwritten:
             return
-        place = {}
-        if state.chat_id and not self._chat:
+        place = {"chat": state.chat_id} if state.chat_id and not self._chat else {}
+        try:
             with self._journal.lock:
-                earlier = self._journal.read().chats.get((self._entry.server, state.chat_id))
-            place = {"chat": state.chat_id, **({"after": earlier[-1].id} if earlier else {})}
+                self._restore_lost_lines()
+                chats = self._journal.read().chats if place else {}
+                if earlier := chats.get((self._entry.server, state.chat_id or "")):
+                    place["after"] = earlier[-1].id
+        except ConfigError as damage:
+            if not state.ended:  # a result is paid for, so it is kept even behind damage
+                raise ServiceError("journal_damaged", str(damage)).before_any_effect() from None
         encoded = list(map(codec.encode, self._unwritten))
         record = {"turn": self._entry.id, **place, **self._fields, "events": encoded}
         self._journal.file.append(record, durably)
         self._unwritten, self._fields, self._chat = [], {}, state.chat_id or ""
+        self._written.append(record)
+        if state.ended:  # or else a later edit of the file could pass for this appending
+            with suppress(ConfigError):
+                self._journal.read()
+
+    def _restore_lost_lines(self) -> None:
+        """git may have replaced the file since the turn began. Its next line needs the others."""
+        known = self._journal.read().by_id.get(self._entry.id)
+        if known is None:
+            self.begin()
+        elif known.ended:
+            return
+        for record in self._written[len(known.lines) if known else 0 :]:
+            self._journal.file.append(record)
 
 
 def _result(ended: events.Ended, state: TurnState) -> list[Event]:
