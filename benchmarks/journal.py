@@ -37,11 +37,11 @@ def journal():
             path = _repeated(real, folder / "many.niu.jsonl", turns, "distinct")
             seconds, grown = map(median, zip(*(_opened(path) for _ in range(3)), strict=True))
             size = f"{path.stat().st_size / 1e6:.0f} MB"
-            result = f"{seconds:.2f} s, {grown / 1e6:.0f} MB of memory"
+            result = f"{seconds:.2f} s of CPU, {grown / 1e6:.0f} MB of memory"
             yield f"Opening a journal of {turns:,} turns ({size})", result
         for shape, words in SHAPES.items():
             few, many = (_played(real, folder, turns, shape) for turns in (1_000, 10_000))
-            result = f"{many:.1f} s, {many / few:.1f} times that of 1,000"
+            result = f"{many:.1f} s of CPU, {many / few:.1f} times that of 1,000"
             yield f"Playing 10,000 recorded turns, {words}", result
         yield from _recording(folder / "live.niu.jsonl")
 
@@ -72,8 +72,8 @@ def _repeated(real, path, turns, shape):
 def _opened(path):
     with Metered(SETUP, f"Chat(journal={str(path.with_name('none'))!r});") as kernel:
         before = kernel.process.memory_info().rss
-        seconds, _, _ = kernel.measure(f"Chat(journal={str(path)!r});")
-        return seconds, kernel.process.memory_info().rss - before
+        _, _, cpu = kernel.measure(f"Chat(journal={str(path)!r});")
+        return cpu, kernel.process.memory_info().rss - before
 
 
 def _played(real, folder, turns, shape):
@@ -81,7 +81,7 @@ def _played(real, folder, turns, shape):
     prompt = "'Row'" if shape == "identical" else "f'Row {n}'"
     with Metered(SETUP, f"Chat(journal={path!r});") as kernel:
         prompts = f"[{prompt} for n in range({turns})]"
-        return kernel.measure(f"play({path!r}, {prompts}, {shape == 'chat'})")[0]
+        return kernel.measure(f"play({path!r}, {prompts}, {shape == 'chat'})")[2]
 
 
 def _recording(path):

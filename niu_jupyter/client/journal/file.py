@@ -70,9 +70,8 @@ class JournalFile:
         """Each record that has not been read yet, with its line's number and text."""
         with self.path.open("rb") as file:
             file.seek(self._position)
-            number, torn = self._line, 0
-            while line := file.readline(limits.JOURNAL_LINE_BYTES + 1):
-                number += 1
+            torn = 0
+            for number, line in enumerate(_lines(file), self._line + 1):
                 if len(line) > limits.JOURNAL_LINE_BYTES:
                     most = f"{limits.JOURNAL_LINE_BYTES:,} bytes"
                     raise self.damaged(number, f"It is past the limit of {most}. Remove it.")
@@ -160,6 +159,13 @@ def scrubbed(value: Any) -> Any:
     if isinstance(value, dict):
         return {scrubbed(name): scrubbed(item) for name, item in value.items()}
     return [scrubbed(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(limits.JOURNAL_LINE_BYTES + 1):
+        yield line
+        if not line.endswith(b"\n"):
+            return  # its rest may be arriving now, and is no line of its own
 
 
 def _is_at_the_end(error: Exception) -> bool:

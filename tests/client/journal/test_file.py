@@ -92,6 +92,22 @@ def test_four_processes_append_at_once_and_lose_nothing(server, ask, path):
     assert all(turn.recorded and turn.text == f"{turn.prompt} ✓" for turn in turns)
 
 
+def test_a_line_that_is_completed_while_it_is_read_is_no_damage(ask, path):
+    ask("One")
+    whole = path.read_bytes()
+    path.write_bytes(whole[:-20])
+    journal = Journal(path)
+    parse = journal.file._parse
+
+    def parse_as_the_rest_arrives(text, number):
+        if number == 4:
+            path.write_bytes(whole)
+        return parse(text, number)
+
+    journal.file._parse = parse_as_the_rest_arrives
+    assert [journal.read().in_order[0].ended for _ in range(2)] == [False, True]
+
+
 @pytest.mark.parametrize("room", [0, 30])
 def test_a_full_disk_sends_nothing_and_then_a_retry_works(server, ask, path, room):
     ask("One")
@@ -309,11 +325,14 @@ def test_past_a_limit_nothing_is_sent_written_or_read(server, ask, path, monkeyp
 
 def test_no_key_and_no_password_reaches_the_file(server, ask, path):
     fields = {"user": {"type": "string"}, "pin": {"type": "string", "format": "password"}}
-    form = action("elicitation", {"message": KEY, "schema": {"properties": fields}})
+    form = action(
+        "elicitation", {"message": KEY, "requestedSchema": {"type": "object", "properties": fields}}
+    )
     server.streams(START, form, server.awaits("/actions/"), delta(KEY), completed(KEY))
     options = {"metadata": {KEY: KEY}, "key": KEY}
     answer = {"user": f"ann {KEY}", "pin": "hunter2"}
-    ask(f"Use {KEY}", on_action=lambda card: card.submit(answer), **options).raise_for_status()
+    turn = ask(f"Use {KEY}", on_action=lambda card: card.submit(answer), **options)
+    assert "pin: (not saved)" in shown(turn)
     assert "hunter2" in str(server.posts("/actions/")[0].json)
     assert "ann " in path.read_text()
     assert KEY not in path.read_text()

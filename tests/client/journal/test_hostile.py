@@ -1,7 +1,6 @@
 """A journal may come from anyone. Each of these is a real one with some of its values changed."""
 
 import json
-import os
 import random
 from pathlib import Path
 
@@ -73,13 +72,11 @@ def played(path, server):
 def test_no_value_crashes_approves_loads_or_picks_the_address(server, path, real, seed):
     chance, shown_turns = random.Random(seed), 0
     server.streams(START, completed("Live"))
+    server.on("POST .*/actions/.*", lambda r: (server.rows.insert(0, answer("No")), r.reply({})))
     with Scripted() as elsewhere:
-        for _ in range(int(os.environ.get("ROUNDS", 40))):
+        for _ in range(40):
             path.write_text(mutated(real, chance, elsewhere.url))
             server.rows[:] = [answer("", usage=None)]
-            server.on(
-                "POST .*/actions/.*", lambda r: (server.rows.insert(0, answer("No")), r.reply({}))
-            )
             try:
                 for turn in played(path, server):
                     text, html = shown(turn), shown(turn, "text/html")
@@ -99,7 +96,7 @@ def test_no_value_crashes_approves_loads_or_picks_the_address(server, path, real
 
 def test_its_text_is_escaped(path, real):
     evil = json.dumps(EVIL)[1:-1]
-    for word in ("Sent ✓", "Sending", "gmail_send", "m-1", "a@b.c", "unconfirmed"):
+    for word in ("Report", "Sending", "gmail_send", "m-1", "a@b.c", "unconfirmed"):
         real = real.replace(word, evil)
     path.write_text(real, encoding="utf-8")
     turn = Chat(journal=path).ask("Mail the report", metadata={"row": 1})
@@ -130,7 +127,7 @@ def test_no_rule_approves_a_card_that_the_file_describes(server, path, real, rul
 
 def test_an_end_that_ends_nothing_is_damage(path, real):
     path.write_text(real.replace('"failed"', '"running"'), encoding="utf-8")
-    with pytest.raises(ConfigError, match="line 23"):
+    with pytest.raises(ConfigError, match="line 25"):
         Chat(journal=path)
 
 
