@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from ...core.errors import ConfigError
 from ...core.turn import codec
-from ...core.turn.events import Event
+from ...core.turn.events import Ended, Event, Steps
 from ...core.turn.request import Request
 from .file import JournalFile, Record, scrubbed
 
@@ -115,8 +115,8 @@ class Entries:
         for number, text in entry.lines:
             try:
                 stored = scrubbed(_DECODER.decode(text.decode()).get("events", []))
-                events += map(codec.decode, stored)
-            except (ValueError, RecursionError):
+                events += map(_with_real_times, map(codec.decode, stored))
+            except (ValueError, OverflowError, RecursionError):
                 raise self._unreadable(number) from None
         return events
 
@@ -180,6 +180,15 @@ class Entries:
     def _unreadable(self, number: int) -> ConfigError:
         problem = "It is not a whole record of a turn. Restore it, or remove that turn's lines."
         return self._file.damaged(number, problem)
+
+
+def _with_real_times(event: Event) -> Event:
+    """Raises OverflowError for a whole number that no float holds, and so no view can show."""
+    for step in event.steps if isinstance(event, Steps | Ended) else ():
+        float(step.duration or 0)
+    if isinstance(event, Ended):
+        float(event.seconds or 0)
+    return event
 
 
 def _finite(written: str) -> float | None:
