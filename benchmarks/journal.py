@@ -86,11 +86,13 @@ def _played(real, folder, turns, shape):
 
 def _recording(path):
     with Metered(SETUP, f"chats = Chat(), Chat(journal={str(path)!r})") as kernel:
-        for words, rate, rounds in (("0.1 s", 1_000, 60), ("no wait at all", 0, 300)):
+        for words, rate, rounds in (("of 0.1 s", 1_000, 60), ("with no wait", 0, 300)):
             job = json.dumps({"size": 400, "rate": rate})
             # In turns, so that a slow spell of the machine falls on both.
-            pairs = kernel.value(f"[[seconds(c, {job!r}) for c in chats] for _ in range({rounds})]")
+            both = f"[seconds(chat, {job!r}) for chat in chats]"
+            kernel.measure(f"pairs = [{both} for _ in range({rounds})]")
+            pairs = kernel.value("pairs")
             plain = median(without for without, _ in pairs)
             added = median(recorded - without for without, recorded in pairs)
             result = f"{added * 1000:.1f} ms on {plain * 1000:.0f} ms: {added / plain:.1%}"
-            yield f"Recording a live turn of {words}", result
+            yield f"Recording a live turn {words}", result
