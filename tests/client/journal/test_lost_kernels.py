@@ -1,5 +1,8 @@
 """A real kernel is killed at each point of a turn, and its cell is run again in a new one."""
 
+import os
+import signal
+
 import pytest
 
 from tests.support.kernel import Kernel
@@ -21,11 +24,13 @@ class Notebook:
         self.kill()
         self.kernel = Kernel(cwd=self.path.parent)
         self.kernel.run(f"%load_ext niu_jupyter\n%niu journal {self.path.name}")
+        self.pid = self.kernel.value("__import__('os').getpid()")
         return self.kernel
 
     def kill(self):
         if self.kernel:
-            self.kernel.__exit__()  # with SIGKILL
+            os.kill(self.pid, signal.SIGKILL)  # a shutdown would interrupt the turn first
+            self.kernel.__exit__()
             self.kernel = None
 
     def sent(self):
