@@ -114,9 +114,12 @@ def ask_title(ask: Ask) -> str:
     return _TITLES[ask.kind]
 
 
+_FROM_THE_JOURNAL = "⚠ This card is read from the journal. Decide it only if you trust that file."
+
+
 def repeat_warning(ask: Ask) -> str:
     if not (ask.approved_before or ask.approved_on):
-        return ""
+        return _FROM_THE_JOURNAL if ask.person_only else ""
     where = f"on {moments.shown(ask.approved_on)}," if ask.approved_on else "in this chat"
     return (
         f"⚠ A call here was already approved {where} with the same input. "

@@ -108,6 +108,7 @@ def test_a_card_comes_back_in_the_next_kernel(lab, sandbox, lose_kernel):
     lab.run_all()
     expect(lab.button("Approve").or_(marks(lab))).to_be_visible()
     assert marks(lab).count() == 0
+    expect(lab.output(3)).to_contain_text("This card is read from the journal.")
     lab.screenshot("journal-card-again")
     lab.click(lab.button("Approve"))
     expect(lab.output(4)).to_contain_text("completed click")

@@ -222,6 +222,23 @@ def test_no_rule_approves_an_effect_again(notebook, sandbox, cells, cell_ids):
     assert "only a person can approve it again" in shown(last)
 
 
+def test_nor_in_a_cell_that_was_cut_and_pasted_below_another(notebook, sandbox):
+    notebook.run("a", "Count to 1")
+    notebook.run("b", MAIL, f"{ALLOW} --new")
+    notebook.restart()
+    notebook.run("a", "Count to 1")
+    assert notebook.run("pasted", MAIL, ALLOW).actions[0].by == "nobody"
+    assert len(sandbox.outbox) == 1
+
+
+def test_an_approval_on_one_server_says_nothing_of_another(sandbox, path):
+    with Sandbox(pace=0) as other:
+        for box in (sandbox, other):
+            restart()
+            Chat(base_url=box.url, api_key=box.token, journal=path).ask(MAIL, allow="gmail_send")
+            assert len(box.outbox) == 1
+
+
 def test_nor_does_on_action_but_another_chat_may_make_the_same_call(sandbox, path):
     def ask(**options):
         chat = Chat(base_url=sandbox.url, api_key=sandbox.token, journal=path)
