@@ -57,7 +57,10 @@ def serve_lab(folder):
             yield api, token
     finally:
         process.terminate()
-        process.wait(TIMEOUT)
+        try:
+            process.wait(TIMEOUT)
+        except subprocess.TimeoutExpired:  # how JupyterLab itself ends is not under test
+            process.kill()
 
 
 class Lab:

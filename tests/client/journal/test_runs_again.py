@@ -231,6 +231,13 @@ def test_nor_in_a_cell_that_was_cut_and_pasted_below_another(notebook, sandbox):
     assert len(sandbox.outbox) == 1
 
 
+def test_an_entry_answers_one_call_in_a_pass(notebook):
+    chats = {cell: notebook.run(cell, "Count to 1", "--new").chat_id for cell in "ab"}
+    notebook.restart()
+    again = [notebook.run(cell, "Count to 1", "--new").chat_id for cell in ("b", None)]
+    assert again == [chats["b"], chats["a"]]
+
+
 def test_an_approval_on_one_server_says_nothing_of_another(sandbox, path):
     with Sandbox(pace=0) as other:
         for box in (sandbox, other):
