@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars pydantic
+KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars
 
 .PHONY: lab test lint test-kernels tutorials benchmark
 

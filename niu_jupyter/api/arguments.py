@@ -9,12 +9,16 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral, Number, Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 from uuid import UUID
 
+from ..client.transport.interrupts import uninterrupted
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import join_surrogates
+
+if TYPE_CHECKING:
+    from ..data.schema import Schema
 
 LONGEST_WAIT = 1e9  # seconds; the system's timers take no more
 
@@ -55,6 +59,24 @@ def count(name: str, value: object) -> int:
     if isinstance(value, Integral) and int(value) >= 1:
         return int(value)
     refuse(name, "a whole number, 1 or more", value)
+
+
+def limit(name: str, value: object, least: int) -> int | None:
+    if value is None:
+        return None
+    is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if is_whole and not isinstance(value, bool) and (whole := int(cast(float, value))) >= least:
+        return whole
+    refuse(name, f"a whole number, {least} or more", value)
+
+
+def schema(value: object) -> "Schema | None":
+    if value is None:
+        return None
+    with uninterrupted():
+        from ..data.schema import Schema
+
+    return Schema(value)
 
 
 def timeout(value: Any) -> float | None:
@@ -107,7 +129,9 @@ def tool_names(name: str, value: object) -> frozenset[str]:
 
 def prompts(value: object) -> list[str]:
     if (listed := _listed(value)) is None:
-        raise UsageError("prompts must be a list or one column, such as df['question'].")
+        raise UsageError(
+            "prompts must be a list or one column, such as df['question']. A template needs rows=."
+        )
     for position, prompt in enumerate(listed):
         if not isinstance(prompt, str) or not prompt.strip():
             raise UsageError(f"Of the prompts, number {position} is empty or not text.")

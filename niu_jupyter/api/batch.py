@@ -1,25 +1,43 @@
 """Many prompts at once, each in a chat of its own."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..client.engine import planning
 from ..client.engine.batch import Batch
+from ..client.engine.brake import Brake
+from ..client.engine.decisions import Policy
 from ..client.engine.throttle import Throttle
+from ..client.transport.interrupts import uninterrupted
+from ..core.errors import UsageError
+from ..core.secrets import masked
 from ..core.text import one_line
+from ..core.turn.events import Notice
 from ..core.turn.request import Request
-from ..frontends import choice, waiting
+from ..data import DEFAULT_BUDGET, frames
+from ..frontends import ipython
 from . import arguments, options
 from .action import Decider
 from .chat import chat_on, rules
+from .results import Results, Setup, run_to_its_end
 from .turn import Turn
+
+if TYPE_CHECKING:
+    from ..data.schema import Schema
+
+CONCURRENCY = 8
 
 
 def ask_many(
-    prompts: Iterable[str],
+    prompts: Iterable[str] | str,
     *,
-    concurrency: int = 8,
+    rows: Any = None,
+    schema: Any = None,
+    concurrency: int = CONCURRENCY,
+    max_failures: int | None = None,
+    max_tokens: int | None = None,
     allow: str | Iterable[str] = (),
     allow_unattended: str | Iterable[str] = (),
     on_action: Decider | None = None,
@@ -32,42 +50,96 @@ def ask_many(
     agent: str | None = None,
     journal: str | Path | None = None,
     fresh: bool = False,
-) -> list[Turn]:
-    """One turn for each prompt, in order, each in a chat of its own.
+) -> Results:
+    """One turn for each prompt, or for each row, in order, each in a chat of its own.
 
-    Failed and stopped turns are in the list too: check each `status`. `concurrency` turns run at
-    once, and fewer after a 429. Stop or an interrupt cancels the rest and returns what there is.
+        results = ask_many("Classify: {{ text }}", rows=df, schema=Ticket, max_failures=10)
+        results.to_frame()
+
+    With `rows`, a frame or dicts, `prompts` is one template whose {{ }} name their columns.
+    Failed and stopped turns are in the list too: see its `failed` and `retry`. `concurrency` turns
+    run at once, and fewer after a 429. Past `max_failures` or `max_tokens` nothing more is sent.
+    Then, as after Stop or an interrupt, what there is comes back.
     The other keywords are those of `Chat` and `Chat.ask`.
     """
     key = arguments.secret(api_key)
     del api_key  # a verbose traceback prints a frame's arguments
-    prompts, concurrency = arguments.prompts(prompts), arguments.count("concurrency", concurrency)
-    mode, metadata = (
-        arguments.text("permission_mode", permission_mode),
-        arguments.metadata(metadata),
+    job = Job(
+        questions(prompts, rows),
+        Request(
+            "", arguments.text("permission_mode", permission_mode), arguments.metadata(metadata)
+        ),
+        rules(allow, allow_unattended, on_action),
+        arguments.schema(schema),
+        arguments.count("concurrency", concurrency),
+        Brake(
+            arguments.limit("max_failures", max_failures, 0),
+            arguments.limit("max_tokens", max_tokens, 1),
+        ),
+        arguments.switch("fresh", fresh),
     )
-    policy = rules(allow, allow_unattended, on_action)
-    fresh = arguments.switch("fresh", fresh)
     destination = options.destination(profile, base_url, key, protocol, agent, journal)
-    use = destination.use(fresh)
-    throttle, labels = Throttle(min(concurrency, len(prompts))), {}
-    for position, prompt in enumerate(prompts):
-        chat, request = destination.connection.conversation(None), Request(prompt, mode, metadata)
-        run = planning.new_turn(chat, request, policy, throttle=throttle, journal=use)
-        labels[run] = f"prompt {position}: {one_line(run.request.prompt, 80)}"
-    turns = [Turn(chat_on(destination, run.conversation), run) for run in labels]
-    if turns:
-        _run_to_its_end(Batch(labels, throttle))
-    return turns
+    results, batch = job.plan(destination, prompts if rows is None else rows)
+    if results:
+        run_to_its_end(batch, plain=False)
+    return results
 
 
-def _run_to_its_end(batch: Batch) -> None:
-    """An interrupt stops the batch and is not raised again, or its results would be lost."""
-    frontend = choice.current()
-    try:
-        frontend.open(batch)
-        batch.start()
-        waiting.wait(frontend, batch)
-    except KeyboardInterrupt:
-        batch.stop()
-    frontend.close(batch)
+@dataclass(frozen=True)
+class Question:
+    label: str
+    prompt: str
+    notices: tuple[Notice, ...] = ()
+
+
+def questions(prompts: object, rows: object) -> list[Question]:
+    if rows is None:
+        listed = arguments.prompts(prompts)
+        return [Question(f"prompt {at}", prompt) for at, prompt in enumerate(listed)]
+    if not isinstance(prompts, str):
+        raise UsageError("With rows, give one template for all, such as 'Classify: {{ text }}'.")
+    with uninterrupted():
+        from ..data.rows import fill
+
+    return [
+        Question(label, prompt, (Notice("shortened", "shortened", {"kept": cut}),) if cut else ())
+        for label, prompt, cut in fill(prompts, rows, ipython.value_budget() or DEFAULT_BUDGET)
+    ]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A batch whose arguments are checked."""
+
+    questions: list[Question]
+    request: Request  # all but the prompt and the key
+    policy: Policy
+    schema: "Schema | None"
+    concurrency: int
+    brake: Brake
+    fresh: bool
+    plain: bool = False
+
+    def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
+        """Nothing is sent until the batch starts."""
+        use = destination.use(self.fresh, self.plain)
+        use = use and use.for_a_batch(in_a_notebook=bool(ipython.kernel()))
+        throttle, labels = Throttle(min(self.concurrency, len(self.questions))), {}
+        for each in self.questions:
+            run = planning.new_turn(
+                destination.connection.conversation(None),
+                replace(self.request.with_new_key(), prompt=each.prompt),
+                self.policy,
+                notices=each.notices,
+                throttle=throttle,
+                journal=use,
+                shape=self.schema,
+            )
+            labels[run] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
+        setup = Setup(list(labels.values()), self.concurrency, self.brake, self.plain)
+        if self.schema:
+            setup.schema, setup.layout = self.schema, self.schema.layout
+        if frames.is_frame(rows):
+            setup.library, setup.index = frames.library_of(rows), getattr(rows, "index", None)
+        turns = [Turn(chat_on(destination, run.conversation), run) for run in labels]
+        return Results(turns, setup), Batch(labels, throttle, replace(self.brake))

@@ -65,6 +65,7 @@ class Chat:
         metadata: Mapping[str, Any] | None = None,
         stream: bool = True,
         fresh: bool = False,
+        schema: Any = None,
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
@@ -77,6 +78,7 @@ class Chat:
         metadata: JSON that comes back in `turn.metadata`.
         stream: with False the answer comes whole, and no approval can be asked.
         fresh: ask again though the journal holds this turn, and take its place there.
+        schema: a type for the answer, such as a pydantic model. The object is `turn.value`.
         """
         request = Request(
             prompt,
@@ -87,8 +89,9 @@ class Chat:
         )
         policy = rules(allow, allow_unattended, on_action)
         wait = arguments.switch("wait", wait)
+        shape = arguments.schema(schema)
         journal = self._destination.use(arguments.switch("fresh", fresh))
-        run = planning.new_turn(self._conversation, request, policy, journal=journal)
+        run = planning.new_turn(self._conversation, request, policy, journal=journal, shape=shape)
         return started(self, run, wait)
 
     def history(self) -> list[dict[str, Any]]:

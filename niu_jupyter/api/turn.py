@@ -6,14 +6,14 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from ..client.engine import planning
+from ..client.engine import planning, stored
 from ..client.engine.run import Run
 from ..client.transport import loop
 from ..core.answers.code import code_in, json_in
 from ..core.errors import ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import effects
-from ..core.turn.events import MessageId, Status
+from ..core.turn.events import Event, MessageId, Status
 from ..core.turn.steps import Step, ToolCall
 from ..frontends import choice, waiting
 from ..view import advice, saved
@@ -42,13 +42,16 @@ class Turn:
     and `error`. `str(turn)` is its text, iterating gives its events, and it can be awaited.
     """
 
-    def __init__(self, chat: "Chat", run: Run) -> None:
+    def __init__(self, chat: "Chat | None", run: Run) -> None:
         self._chat, self._run, self._state = chat, run, run.state
+        self._is_typed = bool(chat and run.review)
         _turns[run] = self
 
     @property
     def chat(self) -> "Chat":
         """The chat that it belongs to. Ask there to follow up."""
+        if self._chat is None:
+            raise stored.detached()
         return self._chat
 
     @property
@@ -80,6 +83,17 @@ class Turn:
         Raises TurnError if the turn did not complete, or its answer holds none or several values.
         """
         return json_in(self.raise_for_status().text)
+
+    @property
+    def value(self) -> Any:
+        """The answer as an object of the `schema` that it was asked with.
+
+        Raises TurnError if the turn did not complete, as when its answer does not fit.
+        """
+        if not self._is_typed:
+            raise UsageError("This turn was asked with no schema. Pass one, or use json().")
+        self.raise_for_status()
+        return self._run.value
 
     @property
     def status(self) -> Status:
@@ -221,6 +235,13 @@ class Turn:
         force, wait = arguments.switch("force", force), arguments.switch("wait", wait)
         return started(self.chat, checked_retry(self._run, force), wait)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        planning.require_ended(self._run, "pickled")
+        return unpickled, (stored.storable(self._run), self._is_typed, self._run.value)
+
+    def __copy__(self) -> "Turn":
+        return self
+
     def __str__(self) -> str:
         return self.text
 
@@ -229,6 +250,12 @@ class Turn:
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return saved.bundle(self._state)
+
+
+def unpickled(log: list[Event], is_typed: bool, value: Any) -> Turn:
+    turn = Turn(None, stored.StoredRun(log, value))
+    turn._is_typed = is_typed
+    return turn
 
 
 def run_of(turn: Turn) -> Run:

@@ -30,6 +30,10 @@ class TurnError(NiuError):
     """A turn did not complete, or its answer is not what was needed."""
 
 
+class Misfit(TurnError):
+    """An answer does not fit its schema. The message lists how."""
+
+
 class ServiceError(NiuError):
     """The server, or the way to it, failed.
 

@@ -36,6 +36,10 @@ def configured_journal() -> Any:
     return getattr(_magics(), "journal", None)
 
 
+def value_budget() -> int | None:
+    return getattr(_magics(), "value_budget", None)
+
+
 def is_shutting_down() -> bool:
     """Jupyter interrupts a kernel just before it asks it to go, so this waits half a second."""
     if not kernel():

@@ -3,8 +3,7 @@
 import re
 from dataclasses import replace
 
-from ..api import arguments
-from ..api.chat import conversation_of, rules
+from ..api.chat import conversation_of
 from ..api.turn import Turn
 from ..client.engine import planning
 from ..client.engine.run import Run
@@ -13,8 +12,8 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
-from ..core.turn.request import Request
-from .flags import CHAT_FLAGS, SERVER, Flags, parse
+from . import from_flags
+from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
 from .prompt.builder import Prompt, with_values
 from .prompt.cells import Cell
 from .session import Session
@@ -23,7 +22,15 @@ from .session import Session
 def niuchat(session: Session, line: str, body: str) -> None:
     flags, question = parse(line, CHAT_FLAGS)
     typed = "\n".join(filter(None, [question, body.strip("\n")]))
-    ask(session, typed, with_values(flags, session.shell.user_ns))
+    flags = with_values(flags, session.shell.user_ns)
+    if "--each" in flags:
+        from .batch_magic import ask_each
+
+        ask_each(session, typed, flags)
+    elif stray := [flag.name for flag in BATCH_FLAGS if flag.name in flags]:
+        raise UsageError(f"{stray[0]} is for a batch. Add --each ROWS, or remove it.")
+    else:
+        ask(session, typed, flags)
 
 
 def explain(session: Session, flags: Flags, question: str) -> None:
@@ -36,14 +43,8 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     if "--code" in flags and "--background" in flags:
         raise UsageError("--code needs the cell to wait. Remove --background, or use turn.code.")
     prompt = Prompt(session.shell.user_ns, session.recorder, session.settings.value_budget)
-    request = Request(
-        prompt.build(typed, flags, about),
-        permission_mode=flags.get("--permission-mode") or session.settings.permission_mode or None,
-        metadata=dict(map(_pair, flags.get("--meta", ()))),
-        stream="--no-stream" not in flags,
-        chosen_key=arguments.key(flags.get("--key")),
-    )
-    allow, unattended = (",".join(flags.get(n, ())) for n in ("--allow", "--allow-unattended"))
+    request = from_flags.request(session, prompt.build(typed, flags, about), flags)
+    policy, schema = from_flags.policy(flags), from_flags.schema(session, flags)
     notices = (
         [Notice("shortened", "shortened", {"kept": prompt.shortened})] if prompt.shortened else []
     )
@@ -56,10 +57,11 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     run = planning.new_turn(
         conversation_of(chat),
         request,
-        rules(allow, unattended),
+        policy,
         notices=tuple(notices),
         magic_flags=_flags_to_go_on(flags),
         journal=journal,
+        shape=schema,
     )
     if "--dry-run" in flags:
         _show_request(run)
@@ -105,10 +107,3 @@ def _show_request(run: Run) -> None:
     server = profile.source if profile.sandbox else profile.base_url
     lines = [f"Nothing was sent. This would go to {server}:", as_text(body), "", request.prompt]
     print(printable(masked("\n".join(lines))))
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise UsageError(f"--meta needs name=value, such as --meta ticket=8842, not {text!r}.")
-    return name, value

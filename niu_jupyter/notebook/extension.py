@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
 from traitlets import Bool, Int, Unicode
 
+from ..data import DEFAULT_BUDGET
 from ..frontends.jupyter import screen
 from . import as_typed, completion
 from .flags import CHAT_FLAGS, describe, describe_commands
@@ -39,7 +40,7 @@ class Niu(Magics):
     profile = Unicode("", help="The profile to use where none is named.").tag(config=True)
     permission_mode = Unicode("", help="The mode to ask for in place of manual.").tag(config=True)
     plain = Bool(False, help="Use text and input() in place of widgets.").tag(config=True)
-    value_budget = Int(20_000, min=100, help="Characters for one value in a prompt.").tag(
+    value_budget = Int(DEFAULT_BUDGET, min=100, help="Characters for one value in a prompt.").tag(
         config=True
     )
 

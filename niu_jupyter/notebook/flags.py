@@ -32,7 +32,7 @@ AGENT = Flag("--agent", "NAME", "The agent to ask, where the protocol names one.
 FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
 OVERWRITE = Flag("--force", "", "Replace the file if it exists.")
 SERVER = (PROFILE, PROTOCOL, AGENT)
-CHAT_FLAGS = (
+TURN_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
     CHAT,
@@ -50,7 +50,15 @@ CHAT_FLAGS = (
     Flag("--key", "K", "The idempotency key. If the chat has seen it, show the stored answer."),
     Flag("--meta", "K=V", "Send metadata, which comes back in turn.metadata.", repeats=True),
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
+    Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
 )
+BATCH_FLAGS = (
+    Flag("--each", "ROWS", "Ask once for each row of this frame. {{ }} names its columns."),
+    Flag("--concurrency", "N", "With --each, the most turns at once."),
+    Flag("--max-failures", "N", "With --each, send no more once more than N have failed."),
+    Flag("--max-tokens", "N", "With --each, send no more once N tokens are used."),
+)
+CHAT_FLAGS = (*TURN_FLAGS, *BATCH_FLAGS)
 
 
 @dataclass(frozen=True)
@@ -71,7 +79,7 @@ COMMANDS = {
     "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),
     "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
     "export": Command("Write the chat to a Markdown file.", (OVERWRITE, CHAT, *SERVER), "FILE"),
-    "explain": Command("Ask about the last exception.", CHAT_FLAGS, "PROMPT"),
+    "explain": Command("Ask about the last exception.", TURN_FLAGS, "PROMPT"),
     "last": Command("Show the last turn again.", (OUTPUT, PLAIN)),
     "cancel": Command("Stop a turn on the server.", (CHAT, PROFILE), "TURN"),
     "replay": Command("Read a turn's stored result, with the same key.", (OUTPUT, PLAIN), "TURN"),
@@ -141,7 +149,7 @@ def describe_commands() -> str:
 def _synopsis(name: str) -> str:
     command = COMMANDS[name]
     options = [f"{flag.short or flag.name} {flag.value}".strip() for flag in command.flags]
-    options = ["flags of %%niuchat"] if command.flags is CHAT_FLAGS else options
+    options = ["flags of %%niuchat"] if command.flags is TURN_FLAGS else options
     words = ["%niu", name, *(f"[{each}]" for each in [*options, command.argument] if each)]
     return " ".join(words).replace("[FILE]", "FILE")
 

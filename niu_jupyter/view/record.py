@@ -72,7 +72,7 @@ def _outcome(made: Decision) -> str:
 
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
     rows = [("Feedback", as_text(reply.feedback))] if reply.feedback else []
-    from ..core.forms import fields_of  # on first use, as few turns have a form
+    from ..core.forms import fields_of
 
     fields = fields_of(ask.schema)
     if isinstance(reply.content, str):

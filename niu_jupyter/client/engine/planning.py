@@ -15,6 +15,7 @@ from ..dialects.dialect import Dialect
 from . import delivery
 from .connection import Conversation
 from .decisions import Policy
+from .repair import Checking, Shape
 from .run import Run
 from .source import Recording
 from .throttle import Throttle
@@ -33,15 +34,18 @@ def new_turn(
     magic_flags: str | None = None,
     throttle: Throttle | None = None,
     journal: Callable[[Conversation, Request, Policy], Recording] | None = None,
+    shape: Shape | None = None,
 ) -> Run:
     dialect = conversation.connection.dialect
     _check(dialect, request, policy)
-    request = replace(request, prompt=masked(join_surrogates(request.prompt)))
+    prompt = shape.asking(request.prompt) if shape else request.prompt
+    request = replace(request, prompt=masked(join_surrogates(prompt)))
     if recording := journal(conversation, request, policy) if journal else None:
         request = recording.request
     opened = Opened(request, dialect.features, notices, magic_flags, journaled=bool(recording))
     source = partial(delivery.live, conversation, throttle=throttle)
-    return Run(conversation, opened, policy, source, recording)
+    review = Checking(shape, throttle) if shape else None
+    return Run(conversation, opened, policy, source, recording, review)
 
 
 def replay_of(run: Run) -> Run:
@@ -57,7 +61,7 @@ def replay_of(run: Run) -> Run:
     # No rule approves anything here: a server that ignored the key would repeat the effect.
     source = partial(delivery.replay, run.conversation)
     recording = run.recording and run.recording.next_try(run.request, run.state, is_replay=True)
-    replay = Run(run.conversation, opened, Policy(), source, recording)
+    replay = Run(run.conversation, opened, Policy(), source, recording, _review(run, None))
     _originals[replay] = first
     return replay
 
@@ -67,7 +71,7 @@ def last_sent(run: Run) -> Run:
     return run if run.state.sent else _originals.get(run, run)
 
 
-def retry_of(run: Run, forced: bool) -> Run:
+def retry_of(run: Run, forced: bool, throttle: Throttle | None = None) -> Run:
     """The caller has seen to it that this is safe, or forced."""
     state, request = last_sent(run).state, run.request
     if state.error and state.error.code == "key_reused":
@@ -76,9 +80,14 @@ def retry_of(run: Run, forced: bool) -> Run:
     if state.sent or forced or not request.chosen_key:
         request = request.with_new_key()
     policy = _originals.get(run, run).decisions.policy
-    source = partial(delivery.live, run.conversation)
+    source = partial(delivery.live, run.conversation, throttle=throttle)
     recording = run.recording and run.recording.next_try(request, run.state, is_replay=False)
-    return Run(run.conversation, _next_try(run, request), policy, source, recording)
+    opened = _next_try(run, recording.request if recording else request)
+    return Run(run.conversation, opened, policy, source, recording, _review(run, throttle))
+
+
+def _review(run: Run, throttle: Throttle | None) -> Checking | None:
+    return replace(run.review, throttle=throttle) if isinstance(run.review, Checking) else None
 
 
 def require_ended(run: Run, verb: str) -> None:
@@ -88,8 +97,13 @@ def require_ended(run: Run, verb: str) -> None:
 
 def _next_try(run: Run, request: Request) -> Opened:
     so_far = effects.of_turn(run.state)
+    about_the_prompt = tuple(n for n in run.state.opened.notices if n.topic == "shortened")
     return replace(
-        run.state.opened, request=request, notices=(), earlier_effects=so_far, original=None
+        run.state.opened,
+        request=request,
+        notices=about_the_prompt,
+        earlier_effects=so_far,
+        original=None,
     )
 
 

@@ -42,4 +42,6 @@ async def resending(
             await throttle.admit(io)
         if io.stopping or io.state.ended:
             raise asyncio.CancelledError
+        if throttle and throttle.halted:
+            raise throttle.halted.with_request_id(None)  # a copy, as many turns share it
         io.emit(Notice("progress"))

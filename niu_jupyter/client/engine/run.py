@@ -2,10 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ...core import limits
 from ...core.errors import ServiceError, client_error
@@ -22,6 +23,9 @@ from .decisions import Decisions, Policy
 from .source import Recording, Source
 from .watchers import Watchers
 
+# Looks at a turn that its server has completed, and gives the end that counts.
+Review = Callable[["Run", Ended], Awaitable[Ended]]
+
 
 class Run:
     """`start` and `stop` work from any thread and in any order. The rest is for the loop."""
@@ -33,8 +37,12 @@ class Run:
         policy: Policy,
         source: Source,
         recording: Recording | None = None,
+        review: Review | None = None,
     ) -> None:
-        self.conversation, self.recording = conversation, recording
+        self.conversation, self.recording, self.review = conversation, recording, review
+        self.value: Any = None  # what the review has read from the answer
+        self._follower: Run | None = None
+        self._follows = False
         self._source = partial(recording.run, source) if recording else source
         self.state, self.log = TurnState(), Log()
         self.decisions = Decisions(self, conversation, policy, recording)
@@ -54,6 +62,11 @@ class Run:
     @property
     def stopping(self) -> bool:
         return bool(self._stops)
+
+    @property
+    def is_new(self) -> bool:
+        """Whether starting it sends a turn, where another is read from a journal or looked up."""
+        return not self.recording or self.recording.is_new
 
     @property
     def needs_person(self) -> bool:
@@ -109,6 +122,16 @@ class Run:
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         return self.decisions.open(ask, post)
 
+    async def follow_with(self, other: "Run") -> None:
+        """Run another turn in this one's place in the queue, with nobody to decide for it."""
+        self._follower, other._follows = other, True  # noqa: SLF001
+        other.decisions.leave_unattended()
+        if self.stopping:
+            other.stop()
+        else:
+            other.start()
+        await asyncio.shield(asyncio.wrap_future(other.finished))
+
     def _begin(self) -> None:
         if not self._begun:
             self._begun = True
@@ -148,12 +171,22 @@ class Run:
         queue = self.conversation.queue
         if self.stopping:
             raise asyncio.CancelledError
+        if self._follows:
+            return await self._source(self.request, self)
         if queued := queue.locked():
             self.emit(Notice("progress", "queued"))
         async with queue:
             if queued:
                 self.emit(Notice("progress"))
-            return await self._source(self.request, self)
+            began = time.monotonic()
+            ended = await self._source(self.request, self)
+            if not self.review or ended.status != "completed":
+                return ended
+            self.emit(Closed())
+            await self.decisions.settle(2)
+            if self.recording:
+                self.recording.end(replace(ended, seconds=time.monotonic() - began), self.state)
+            return await self.review(self, ended)
 
     def _end(self, ended: Ended) -> None:
         try:
@@ -171,6 +204,9 @@ class Run:
             self.conversation.unfinished.remove(self)
 
     async def _cancel(self) -> None:
+        if self._follower:
+            self._follower.stop()
+            return
         connection = self.conversation.connection
         if self.state.sent and self.request.stream and "cancel" in connection.dialect.features:
             with suppress(TimeoutError, ServiceError):

@@ -35,6 +35,7 @@ class Recording(Protocol):
     """What a journal adds to one turn."""
 
     request: Request  # with its first key, where the turn is not new
+    is_new: bool
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         """The turn's source. It calls `live` only where the server has to be asked."""
@@ -43,6 +44,12 @@ class Recording(Protocol):
 
     def commit(self, state: TurnState) -> None:
         """Raises ServiceError unless all that was noted is stored."""
+
+    def end(self, ended: Ended, state: TurnState) -> None:
+        """Store the server's own end, whatever the client goes on to make of it."""
+
+    def follow_up(self, request: Request) -> "Recording":
+        """For a turn that the client itself adds, right below this one."""
 
     def approved_on(self, ask: Ask) -> str:
         """When this effect was approved already, or ""."""

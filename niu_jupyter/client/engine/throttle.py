@@ -5,10 +5,13 @@ import math
 import time
 from contextlib import suppress
 
+from ...core.errors import ServiceError
+
 
 class Throttle:
     def __init__(self, most: int) -> None:
         self.most, self.limit = most, float(most)
+        self.halted: ServiceError | None = None  # why nothing more may be sent
         self._running: set[object] = set()
         self._refused: set[object] = set()
         self._resume_at = 0.0

@@ -30,6 +30,7 @@ class Pass:
 
     def __init__(self) -> None:
         self.standing: dict[str, Entry] = {}
+        self.passing: list[Chain] = []
         self._chains: WeakKeyDictionary[object, Chain] = WeakKeyDictionary()
         self._cells: dict[str, tuple[Cell, dict[int, Chain]]] = {}  # where each cell's turns are
         self._asked: defaultdict[Question, dict[str, Entry]] = defaultdict(dict)
@@ -60,6 +61,12 @@ class Pass:
             first = next(own, len(chain))
             while len(chain) > first:
                 self._release(chain.pop()[0])
+
+    def release_passing(self) -> None:
+        """Their chats keep them, since whoever holds such a chat can still go on in it."""
+        while self.passing:
+            for entry, _ in self.passing.pop():
+                self._release(entry)
 
     def stand(self, entry: Entry, chain: Chain, cell: Cell | None) -> None:
         chain.append((entry, cell))
@@ -130,8 +137,8 @@ class Pass:
         self._free.get((entry.server, entry.question), {}).pop(entry.id, None)
 
     def _release(self, entry: Entry) -> None:
-        del self.standing[entry.id]
-        del self._asked[entry.question][entry.id]
+        self.standing.pop(entry.id, None)
+        self._asked[entry.question].pop(entry.id, None)
         self._being_replaced.discard(entry.replaces)
         if self._entries and (stored := self._entries.by_id.get(entry.id)):
             self._free[stored.server, stored.question][stored.id] = stored

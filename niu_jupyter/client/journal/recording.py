@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
@@ -35,10 +36,22 @@ class Use:
     attended: bool = False
     cell: Cell | None = None
     no_server: str = ""  # why the notebook's server is out of reach, if none was chosen
+    follows: bool = (
+        False  # the client adds it below a turn, perhaps after that one's cell has ended
+    )
+    passing: bool = False  # it stands only until the next batch
 
     def __call__(self, conversation: Conversation, request: Request, policy: Policy) -> "Recording":
         with self.journal.lock:
             return _plan(self, conversation, request, policy)
+
+    def for_a_batch(self, in_a_notebook: bool) -> "Use":
+        """Outside a notebook no cell is run again, so each batch is a run of its own."""
+        if in_a_notebook:
+            return self
+        with self.journal.lock:
+            self.journal.this_pass.release_passing()
+        return replace(self, passing=True)
 
 
 class Recording:
@@ -47,12 +60,12 @@ class Recording:
     ) -> None:
         self.request = request
         self._use, self._journal, self._conversation = use, use.journal, conversation
-        self._entry, self._is_new = entry, is_new
+        self._entry, self.is_new = entry, is_new
         self._writer: Writer | None = None
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         try:
-            if self._is_new:
+            if self.is_new:
                 return await self._from_the_server(live, request, io)
             return await self._from_the_file(request, io)
         except ConfigError as damage:
@@ -78,6 +91,16 @@ class Recording:
         if self._writer:
             self._writer.commit(state)
 
+    def end(self, ended: Ended, state: TurnState) -> None:
+        if self._writer:
+            state = deepcopy(state)
+            state.apply(ended)
+            self.note(ended, state)
+
+    def follow_up(self, request: Request) -> "Recording":
+        use = replace(self._use, fresh=False, attended=False, follows=True)
+        return use(self._conversation, request, Policy())
+
     def approved_on(self, ask: Ask) -> str:
         """When one of its calls was approved in this chat, or in a turn whose place this takes."""
         with self._journal.lock:
@@ -88,13 +111,16 @@ class Recording:
             return max((at for entry, at in earlier if self._repeats(entry, entries)), default="")
 
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording":
-        if is_replay and state.status == "completed":
-            return Recording(self._use, self._conversation, request, self._entry, is_new=False)
+        never_read = not self.is_new and not state.sent and state.recorded_at is None
+        if never_read or (is_replay and state.status == "completed"):
+            return Recording(self._use, self._conversation, self.request, self._entry, is_new=False)
         with self._journal.lock:
             old = self._entry
             new = Entry(_new_id(), now(), old.server, old.question, request.key, old.profile)
             new.cell, new.above, new.nth = old.cell, old.above, old.nth
-            new.replaces, new.had_callback = old.id, old.had_callback
+            was_written = old.id in self._journal.read().by_id
+            new.replaces = old.id if was_written else old.replaces
+            new.had_callback = old.had_callback
             self._journal.this_pass.swap(
                 old, new, self._journal.this_pass.chain(self._conversation)
             )
@@ -180,8 +206,11 @@ def _plan(use: Use, conversation: Conversation, request: Request, policy: Policy
         use = replace(use, no_server="")
     if conversation.id and not journal.this_pass.knows(conversation):
         conversation.pinned = True  # it holds turns that no entry knows of
-    journal.this_pass.enter(use.cell)
+    if not use.follows:
+        journal.this_pass.enter(use.cell)
     chain = journal.this_pass.chain(conversation)
+    if use.passing and not use.follows:
+        journal.this_pass.passing.append(chain)
     match = _match(use, conversation, question, entries)
     can_ask = not (use.no_server or offline.reason())
     if match and not use.fresh and not (can_ask and _is_asked_again(match, use, policy)):

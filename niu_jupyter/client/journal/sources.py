@@ -5,12 +5,12 @@ from dataclasses import replace
 from ...core.errors import ServiceError
 from ...core.turn import events
 from ...core.turn.events import Ended, Event
+from ...core.turn.replies import NOT_SAVED
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..engine import recovery
 from ..engine.connection import Conversation
 from ..engine.source import TurnIO
-from .writer import NOT_SAVED
 
 _LOST = "This turn had not ended when its kernel was lost."
 _IN_DOUBT = ServiceError("connection_lost", "The kernel was lost while this was being sent.")

@@ -6,17 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ...core import forms
 from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.turn import codec, events
-from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Event
+from ...core.turn.replies import without_passwords
 from ...core.turn.state import TurnState
 from .entries import Entry
 from .file import Record
 from .journal import Journal
-
-NOT_SAVED = "(not saved)"
 
 
 class Writer:
@@ -41,7 +38,7 @@ class Writer:
                 self._unwritten.append(event)
             case events.Decided(key, reply):
                 ask = state.askings[key].ask
-                self._unwritten.append(replace(event, reply=_without_passwords(ask, reply)))
+                self._unwritten.append(replace(event, reply=without_passwords(ask, reply)))
                 if reply.yes and ask.tools:
                     self._fields["approves"] = {call.digest: reply.at for call in ask.tools}
             case events.Delivered(key):
@@ -115,11 +112,3 @@ def _result(ended: events.Ended, state: TurnState) -> list[Event]:
     result += [each for each in state.notices.values() if each not in state.opened.notices]
     whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
     return [*result, replace(whole, steps=())]
-
-
-def _without_passwords(ask: Ask, reply: Reply) -> Reply:
-    if not isinstance(reply.content, dict):
-        return reply
-    secret = {field.name for field in forms.fields_of(ask.schema) if field.format == "password"}
-    kept = {name: NOT_SAVED if name in secret else each for name, each in reply.content.items()}
-    return replace(reply, content=kept)

@@ -56,6 +56,12 @@ def safe_to_retry(state: TurnState) -> bool:
     return state.error.retryable if state.error else not may_have_run(state)
 
 
+def never_left(state: TurnState) -> bool:
+    """Whether a brake or a stop ended it before anything was sent."""
+    held_back = state.error.code == "not_sent" if state.error else state.status == "cancelled"
+    return held_back and not may_have_run(state)
+
+
 def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
     """Each tool call, whether it ran (None if that is unknown), and the key of its ask."""
     asked = [(call, each) for each in list(state.askings.values()) for call in each.ask.tools]

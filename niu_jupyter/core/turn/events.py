@@ -52,7 +52,7 @@ class Opened:
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """What follows comes from a journal, where it was recorded at this moment."""
+    """What follows comes from a journal, where it was recorded at this moment, or "" if not."""
 
     type: ClassVar[str] = "recorded"
     at: str

@@ -9,6 +9,8 @@ from ..errors import UsageError
 from .actions import PLAN, Ask, Reply
 from .state import Asking
 
+NOT_SAVED = "(not saved)"
+
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
     """The reply to a question, if the answer fits it."""
@@ -20,7 +22,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
         raise UsageError("This question takes a dict with the form's fields, not text.")
     if content is not None and not isinstance(content, Mapping):
         raise UsageError("The answer must be a dict with the form's fields.")
-    from .. import forms  # few turns have a form, and the first one starts sooner without it
+    from .. import forms
 
     values, problems = forms.check(forms.fields_of(ask.schema), content or {})
     if problems:
@@ -55,3 +57,14 @@ def _json_copy(value: Any, what: str) -> Any:
         return json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError, RecursionError) as error:
         raise UsageError(f"The {what} must be text or JSON. {error}. Nothing was sent.") from None
+
+
+def without_passwords(ask: Ask, reply: Reply) -> Reply:
+    """The reply as it may be stored."""
+    if not isinstance(reply.content, dict):
+        return reply
+    from ..forms import fields_of  # on first use, as few turns have a form
+
+    secret = {field.name for field in fields_of(ask.schema) if field.format == "password"}
+    kept = {name: NOT_SAVED if name in secret else each for name, each in reply.content.items()}
+    return replace(reply, content=kept)

@@ -122,7 +122,7 @@ class TurnState:
                 self.opened, self.earlier_effects = event, dict(event.earlier_effects)
                 self.notices = {notice.topic: notice for notice in event.notices}
             case events.Recorded():
-                self.recorded_at = event.at
+                self.recorded_at = event.at or None
             case events.Placed():
                 self.chat_id, self.sandbox = event.chat_id or self.chat_id, event.sandbox
             case events.Sent():

@@ -45,7 +45,7 @@ def _reply(run: Run, asking: Asking) -> Reply:
     verb = "Answer" if kind == QUESTION else YES[kind][0]
     yes = _agrees(f"{verb}? No {NO[kind][0].lower()}s.")
     if kind == QUESTION and yes:
-        from ...core import forms  # on first use, as few turns have a form
+        from ...core import forms
         from . import typed_form
 
         fields = forms.fields_of(asking.ask.schema)

@@ -5,11 +5,13 @@ from typing import Any
 
 from ...core.errors import UsageError
 from ...core.text import fenced
+from ...data.expressions import expand
+from ...data.values import Writer
 from ..flags import Flags
 from .cells import REMEMBERED, Cell, Recorder
-from .expressions import expand
 from .running_turns import attribute, require_whole
-from .values import Writer
+
+_NAME_A_VALUE = ("--each", "--schema")  # with braces or without, they take the object itself
 
 
 class Prompt:
@@ -71,4 +73,7 @@ def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
             return list(map(filled, given))
         return expand(given, variables, word, attribute) if isinstance(given, str) else given
 
-    return {name: filled(given) for name, given in flags.items()}
+    return {
+        name: given.strip("{} ") if name in _NAME_A_VALUE else filled(given)
+        for name, given in flags.items()
+    }

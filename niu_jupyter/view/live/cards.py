@@ -50,7 +50,7 @@ class Cards:
     def _open(self, run: Run, asking: Asking, about: str) -> None:
         widgets = Widgets()
         try:
-            from .card import Card  # with its forms, which a turn that asks nothing need not load
+            from .card import Card
 
             self._cards[run, asking.ask.key] = Card(widgets, run, asking, about, self._repaint)
         except Exception as error:

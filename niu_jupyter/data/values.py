@@ -9,9 +9,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, MappingView
 from typing import Any
 
-from ...core.errors import UsageError
-from ...core.secrets import masked
-from ...core.text import counted, fenced
+from ..core.errors import UsageError
+from ..core.secrets import masked
+from ..core.text import counted, fenced
 from . import frames
 from .objects import fields_of, text_of
 

@@ -12,8 +12,8 @@ from types import SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-from ...core.errors import UsageError
-from ...core.text import as_text
+from ..core.errors import UsageError
+from ..core.text import as_text
 from .frames import library_of
 
 _LABEL = re.compile(r"<[^\n]*>")

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from niu_jupyter import UsageError
-from niu_jupyter.notebook.prompt.values import Writer
+from niu_jupyter.data.values import Writer
 
 libraries = pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 

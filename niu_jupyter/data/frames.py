@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ...core.text import counted, fenced
+from ..core.text import counted, fenced
 
 FEWEST_ROWS = 5  # columns are dropped to make room for these
 SHORTEST_CUT_CELL = 200  # rows are dropped before a cell is cut to less

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from niu_jupyter import UsageError
-from niu_jupyter.notebook.prompt.expressions import expand
+from niu_jupyter.data.expressions import expand
 
 VARIABLES = {
     "price": 4,

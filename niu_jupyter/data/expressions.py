@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any
 
-from ...core.errors import UsageError, described, suggest
-from ...core.text import one_line
+from ..core.errors import UsageError, described, suggest
+from ..core.text import one_line
 
 PLACEHOLDER = re.compile(r"\{\{(?!\s*\}\})([^{}]*)\}\}")
 LARGEST_RESULT = 1_000_000  # bits of a power, or items of a repeated list or string
@@ -45,12 +45,15 @@ def expand(
     variables: Mapping[str, Any],
     show: Callable[[str, Any], str],
     attribute: Getter = getattr,
+    advice: str = "To send the braces as typed, use --raw.",
 ) -> str:
     """One pass: a placeholder inside a value stays as it is."""
 
     def fill(match: re.Match[str]) -> str:
         source, spans_lines = match[1].strip(), "\n" in match[1]
         try:
+            if source in variables and not source.startswith("__"):  # a column may have any name
+                return show(source, variables[source])
             tree = _expression(f"({source}\n)" if spans_lines else source)
             if tree is None and spans_lines and _SEPARATOR.search(_INDEXING.sub("", source)):
                 return match[0]  # the members or statements of some JSON or code
@@ -64,10 +67,8 @@ def expand(
             problem = str(error)
         except Exception as error:
             problem = one_line(described(error), 200) + "."
-        raise UsageError(
-            f"Nothing was sent, because of {{{{ {one_line(source, 60)} }}}}. {problem} "
-            "To send the braces as typed, use --raw."
-        )
+        cause = f"Nothing was sent, because of {{{{ {one_line(source, 60)} }}}}."
+        raise UsageError(f"{cause} {problem} {advice}")
 
     return PLACEHOLDER.sub(fill, text)
 

@@ -1,0 +1,155 @@
+"""What a batch gives back: its turns, and what they add up to."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from ..client.engine import planning, stored
+from ..client.engine.batch import Batch
+from ..client.engine.brake import Brake
+from ..client.engine.throttle import Throttle
+from ..core.errors import UsageError
+from ..core.text import counted
+from ..core.turn import effects, usage
+from ..frontends import choice, waiting
+from . import arguments
+from .turn import Turn, run_of
+
+if TYPE_CHECKING:
+    from ..data.schema import Layout, Schema
+
+
+@dataclass
+class Setup:
+    """What a batch was asked with, as far as its results need it."""
+
+    labels: list[str]
+    concurrency: int
+    brake: Brake
+    plain: bool = False
+    library: str = "pandas"
+    index: Any = None
+    layout: "Layout | None" = None
+    schema: "Schema | None" = None
+    # A pickle cannot hold the schema, whose validators are code, so it holds each row's cells.
+    cells: list[dict[str, Any]] | None = None
+    replaced: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # earlier tries' usage
+
+
+class Results(list[Turn]):
+    """The turns of `ask_many`, one for each row, in order."""
+
+    def __init__(self, turns: list[Turn], setup: Setup) -> None:
+        super().__init__(turns)
+        self._setup, self._prompts = setup, [turn.prompt for turn in turns]
+
+    @property
+    def failed(self) -> list[Turn]:
+        """The turns that did not complete, with those that were stopped or never sent."""
+        return [turn for turn in self if turn.status != "completed"]
+
+    @property
+    def usage(self) -> dict[str, Any]:
+        """The server's counts, such as `total_tokens`, summed with repairs and retries."""
+        earlier = (each for tries in self._setup.replaced.values() for each in tries)
+        return {"total_tokens": 0, **usage.summed([*earlier, *(turn.usage for turn in self)])}
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A column for each field of the schema, then `niu_status`, `niu_error` and `niu_tokens`.
+
+        It has the library, order and index of the rows. For dicts it is a pandas frame, unless
+        `library` is "polars". With no schema, the answers are in `niu_text`.
+        """
+        from ..data import table
+
+        if library not in (None, "pandas", "polars"):
+            raise UsageError('library must be "pandas" or "polars".')
+        self._require_order()
+        setup = self._setup
+        if setup.layout:
+            cells, kinds = self._cells(), setup.layout.kinds
+        else:
+            cells, kinds = [{"niu_text": turn.text} for turn in self], {"niu_text": "string"}
+        columns = {name: (kind, [row.get(name) for row in cells]) for name, kind in kinds.items()}
+        columns["niu_status"] = "string", list(map(_status, self))
+        columns["niu_error"] = "string", [turn.error and str(turn.error) for turn in self]
+        columns["niu_tokens"] = "integer", list(map(self._tokens, range(len(self))))
+        return table.frame(columns, library or setup.library, setup.index)
+
+    def retry(self, *, force: bool = False) -> "Results":
+        """Ask the failed rows again where that can repeat no effect, in place. Returns this list.
+
+        The brake counts anew. `force=True` asks all the failed rows, effects and all.
+        """
+        force, setup = arguments.switch("force", force), self._setup
+        self._require_order()
+        places = [at for at, turn in enumerate(self) if _is_asked_again(turn, force)]
+        if places and isinstance(run_of(self[places[0]]), stored.StoredRun):
+            raise stored.detached()
+        throttle, labels = Throttle(min(setup.concurrency, len(places))), {}
+        for at in places:
+            run = planning.retry_of(run_of(self[at]), force, throttle)
+            setup.replaced.setdefault(at, []).append(self[at].usage)
+            self[at], labels[run] = Turn(self[at].chat, run), setup.labels[at]
+        if places:
+            run_to_its_end(Batch(labels, throttle, replace(setup.brake)), setup.plain)
+        return self
+
+    def _cells(self) -> list[dict[str, Any]]:
+        if not (schema := self._setup.schema):
+            return self._setup.cells or []
+        return [schema.cells(turn.value) if turn.status == "completed" else {} for turn in self]
+
+    def _tokens(self, at: int) -> int | None:
+        return usage.tokens(usage.summed([*self._setup.replaced.get(at, ()), self[at].usage]))
+
+    def _require_order(self) -> None:
+        if [getattr(turn, "prompt", None) for turn in self] != self._prompts:
+            raise UsageError(
+                "This list was sorted or changed, so its turns no longer match the rows. "
+                "Change a copy instead: list(results)."
+            )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        setup = replace(self._setup, schema=None, cells=self._cells())
+        return Results, (list(self), setup), {"_prompts": self._prompts}
+
+    def __copy__(self) -> "Results":
+        replaced = {at: list(tries) for at, tries in self._setup.replaced.items()}
+        copied = Results(self, replace(self._setup, replaced=replaced))
+        copied._prompts = self._prompts
+        return copied
+
+    def __repr__(self) -> str:
+        counts = Counter(map(_status, self))
+        parts = [f"{counts.pop('completed', 0):,} of {len(self):,} completed"]
+        parts += [f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(counts.items())]
+        if held := sum(not _is_asked_again(turn, False) for turn in self.failed):
+            parts.append(f"{held:,} that retry() asks only with force=True")
+        if tokens := usage.tokens(self.usage):
+            parts.append(counted(tokens, "token"))
+        return f"<Results: {', '.join(parts)}>"
+
+
+def run_to_its_end(batch: Batch, plain: bool) -> None:
+    """An interrupt stops the batch and is not raised again, or its results would be lost."""
+    frontend = choice.current(plain)
+    try:
+        frontend.open(batch)
+        batch.start()
+        waiting.wait(frontend, batch)
+    except KeyboardInterrupt:
+        batch.stop()
+    frontend.close(batch)
+
+
+def _status(turn: Turn) -> str:
+    return "not_sent" if effects.never_left(run_of(turn).state) else turn.status
+
+
+def _is_asked_again(turn: Turn, force: bool) -> bool:
+    if turn.status not in ("failed", "cancelled"):
+        return False
+    state = planning.last_sent(run_of(turn)).state
+    did_nothing = not effects.may_have_run(state) and not effects.of_turn(state)
+    return force or did_nothing or effects.safe_to_retry(state)

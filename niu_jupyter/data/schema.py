@@ -1,0 +1,123 @@
+"""The shape that an answer must have: how it is asked for, checked, and laid out in columns."""
+
+import json
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from ..core.answers.code import json_in
+from ..core.errors import Misfit, TurnError, UsageError, described
+from ..core.text import fenced, one_line
+
+PROBLEMS_NAMED = 10
+ONLY_COLUMN = "value"  # for a schema that has no fields
+OUR_COLUMNS = ("niu_status", "niu_error", "niu_tokens")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns of a schema, each with its JSON type, or "" where it has no one simple type."""
+
+    kinds: dict[str, str]
+    has_fields: bool
+
+
+class Schema:
+    def __init__(self, wanted: Any) -> None:
+        if isinstance(wanted, dict | list | str):
+            raise UsageError("schema must be a type, such as a pydantic model or list[str].")
+        try:
+            self._adapter: TypeAdapter[Any] = (
+                wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
+            )
+            self._shape = self._adapter.json_schema()
+            self.layout = _layout(self._adapter.json_schema(mode="serialization", by_alias=False))
+        except (PydanticUserError, TypeError, AttributeError, NameError) as error:
+            why = one_line(str(error).partition("\n")[0], 160)
+            raise UsageError(f"schema must be a type that pydantic can describe. {why}") from None
+        if taken := [name for name in OUR_COLUMNS if name in self.layout.kinds]:
+            raise UsageError(f"The results have a column {taken[0]} of their own. Rename yours.")
+        self._instruction = (
+            "Answer with one JSON value and nothing else. It must fit this JSON Schema:\n"
+            + fenced(json.dumps(self._shape, ensure_ascii=False), "json")
+        )
+        self._fields = set(_resolved(self._shape, self._shape).get("properties", ()))
+
+    def asking(self, prompt: str) -> str:
+        return f"{prompt}\n\n{self._instruction}"
+
+    def repairing(self, problems: str) -> str:
+        return (
+            f"That answer does not fit the schema:\n{problems}\n\n"
+            f"Correct it. Call no tool, and repeat nothing that is done.\n\n{self._instruction}"
+        )
+
+    def read(self, answer: str) -> Any:
+        """Raises Misfit, with what is wrong. Any other error is from the user's own validator."""
+        try:
+            found = json_in(answer)
+        except TurnError as error:
+            raise Misfit(str(error).partition(" Ask for one")[0]) from None
+        try:
+            value = self._adapter.validate_json(json.dumps(found))
+        except ValidationError as error:
+            raise Misfit(_problems(error)) from None
+        # Where every field has a default, any object at all would pass.
+        if found and isinstance(found, dict) and self._fields and not self._names_a_field(found):
+            raise Misfit(f"It has none of the fields {', '.join(sorted(self._fields))}.")
+        return value
+
+    def cells(self, value: Any) -> dict[str, Any]:
+        try:
+            plain = _without_enums(self._adapter.dump_python(value, by_alias=False, warnings=False))
+        except Exception as error:
+            raise TurnError(f"The schema cannot write its value. {described(error)}") from None
+        return (plain or {}) if self.layout.has_fields else {ONLY_COLUMN: plain}
+
+    def _names_a_field(self, found: dict[str, Any]) -> bool:
+        return not found.keys().isdisjoint(self._fields | self.layout.kinds.keys())
+
+
+def _problems(error: ValidationError) -> str:
+    found = error.errors(include_url=False, include_context=False, include_input=False)
+    lines = [
+        one_line(f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}", 300)
+        for each in found[:PROBLEMS_NAMED]
+    ]
+    if len(found) > PROBLEMS_NAMED:
+        lines.append(f"and {len(found) - PROBLEMS_NAMED:,} more")
+    return "\n".join(lines)
+
+
+def _layout(shape: dict[str, Any]) -> Layout:
+    if fields := _resolved(shape, shape).get("properties"):
+        return Layout({name: _kind(each, shape) for name, each in fields.items()}, True)
+    return Layout({ONLY_COLUMN: _kind(shape, shape)}, False)
+
+
+def _kind(part: Any, whole: dict[str, Any]) -> str:
+    part = _resolved(part, whole)
+    kind = part.get("type")
+    return kind if kind in ("integer", "number", "boolean", "string") else ""
+
+
+def _resolved(part: Any, whole: dict[str, Any]) -> dict[str, Any]:
+    """What a reference or an optional value stands for."""
+    if not isinstance(part, dict):
+        return {}
+    options = [each for each in part.get("anyOf", ()) if each != {"type": "null"}]
+    if len(options) == 1:
+        return _resolved(options[0], whole)
+    if "$ref" in part:
+        return dict(whole.get("$defs", {}).get(part["$ref"].rpartition("/")[2], {}))
+    return part
+
+
+def _without_enums(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without_enums(name): _without_enums(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_enums, value))
+    return value.value if isinstance(value, Enum) else value

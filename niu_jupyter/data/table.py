@@ -1,0 +1,54 @@
+"""Makes a frame from columns of Python values, with no value changed on the way."""
+
+from contextlib import suppress
+from importlib import import_module
+from typing import Any
+
+from ..core.errors import UsageError
+
+Column = tuple[str, list[Any]]  # its JSON type, if it has one, and its values
+
+_PYTHON = {"integer": int, "number": float, "boolean": bool, "string": str}
+_PANDAS = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
+_LARGEST = 2**63
+
+
+def frame(columns: dict[str, Column], name: str, index: Any) -> Any:
+    try:
+        library = import_module(name)
+    except ImportError:
+        raise UsageError(f"This frame needs {name}. Run: %pip install {name}") from None
+    if name == "polars":
+        return library.DataFrame(
+            [_polars(library, title, *each) for title, each in columns.items()]
+        )
+    # Not through narwhals, which gives pandas NumPy's integers, and those cannot hold a gap.
+    made = library.DataFrame(
+        {
+            title: library.Series(values, dtype=_PANDAS[kind] if _holds(kind, values) else object)
+            for title, (kind, values) in columns.items()
+        }
+    )
+    return made if index is None else made.set_axis(index)
+
+
+def _polars(polars: Any, name: str, kind: str, values: list[Any]) -> Any:
+    if _holds(kind, values):
+        return polars.Series(name, values, dtype=_PYTHON[kind])
+    with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+        # Polars infers a type from the first values, and drops what later ones have besides.
+        if (inferred := polars.Series(name, values)).to_list() == values:
+            return inferred
+    return polars.Series(name, values, dtype=polars.Object)
+
+
+def _holds(kind: str, values: list[Any]) -> bool:
+    """A date is a string in JSON only, and a whole number can be too large for a column."""
+    present = [value for value in values if value is not None]
+    if kind == "number":
+        return all(
+            type(each) is float or (type(each) is int and abs(each) < 2**53) for each in present
+        )
+    if kind not in _PYTHON or any(type(each) is not _PYTHON[kind] for each in present):
+        return False
+    return kind != "integer" or all(-_LARGEST <= each < _LARGEST for each in present)

@@ -1,0 +1,66 @@
+"""From a %%niuchat --each cell to a batch."""
+
+from ..api import arguments
+from ..api.batch import CONCURRENCY, Job, questions
+from ..api.options import Destination
+from ..api.results import run_to_its_end
+from ..client.engine.brake import Brake
+from ..core.errors import TurnError, UsageError
+from ..core.secrets import masked
+from ..core.text import counted, printable
+from . import from_flags
+from .flags import Flags
+from .session import Session
+
+PROMPTS_SHOWN = 3
+_FOR_ONE_TURN = ("--chat", "--key", "--code", "--background", "--raw", "--cells")
+
+
+def ask_each(session: Session, template: str, flags: Flags) -> None:
+    if misplaced := [name for name in _FOR_ONE_TURN if name in flags]:
+        raise UsageError(f"{misplaced[0]} is for one turn, and --each asks many. Remove one.")
+    if "--output" not in flags and "--dry-run" not in flags:
+        raise UsageError("--each needs a variable for its answers. Add: -o results")
+    session.check_output(flags)
+    rows = from_flags.value(flags, "--each", session.shell.user_ns)
+    job = Job(
+        questions(template, rows),
+        from_flags.request(session, "", flags),
+        from_flags.policy(flags),
+        from_flags.schema(session, flags),
+        _number(flags, "--concurrency", 1) or CONCURRENCY,
+        Brake(_number(flags, "--max-failures", 0), _number(flags, "--max-tokens", 1)),
+        "--fresh" in flags,
+        session.plain(flags),
+    )
+    destination = session.destination(flags)
+    if "--dry-run" in flags:
+        _show_prompts(job, destination)
+        return
+    results, batch = job.plan(destination, rows)
+    session.bind(flags, results)
+    if not results:
+        print("There are no rows, so nothing was sent.")
+        return
+    run_to_its_end(batch, job.plain)
+    if batch.stopping or batch.not_sent:  # the cells below must not take a part for the whole
+        raise TurnError(f"The batch was cut short. {flags['--output']}.retry() goes on with it.")
+
+
+def _number(flags: Flags, name: str, least: int) -> int | None:
+    if name not in flags:
+        return None
+    digits = flags[name].replace("_", "")
+    return arguments.limit(name, int(digits) if digits.isdecimal() else digits, least)
+
+
+def _show_prompts(job: Job, destination: Destination) -> None:
+    profile = destination.connection.profile
+    server = profile.source if profile.sandbox else profile.base_url
+    blocks = [f"Nothing was sent. {counted(len(job.questions), 'prompt')} would go to {server}."]
+    for each in job.questions[:PROMPTS_SHOWN]:
+        prompt = job.schema.asking(each.prompt) if job.schema else each.prompt
+        blocks.append(f"── {each.label}\n{prompt}")
+    if (more := len(job.questions) - PROMPTS_SHOWN) > 0:
+        blocks.append(f"── and {more:,} more")
+    print(printable(masked("\n\n".join(blocks))))

@@ -1,0 +1,61 @@
+"""What a turn and a batch both take from their flags."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from ..api import arguments
+from ..api.chat import rules
+from ..client.engine.decisions import Policy
+from ..core.errors import UsageError
+from ..core.turn.request import Request
+from ..data.expressions import expand
+from .flags import Flags
+from .session import Session
+
+if TYPE_CHECKING:
+    from ..data.schema import Schema
+
+_TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, dict, float, int, list, str)}
+
+
+def request(session: Session, prompt: str, flags: Flags) -> Request:
+    return Request(
+        prompt,
+        permission_mode=flags.get("--permission-mode") or session.settings.permission_mode or None,
+        metadata=dict(map(_pair, flags.get("--meta", ()))),
+        stream="--no-stream" not in flags,
+        chosen_key=arguments.key(flags.get("--key")),
+    )
+
+
+def policy(flags: Flags) -> Policy:
+    allow, unattended = (",".join(flags.get(n, ())) for n in ("--allow", "--allow-unattended"))
+    return rules(allow, unattended)
+
+
+def schema(session: Session, flags: Flags) -> "Schema | None":
+    if "--schema" not in flags:
+        return None
+    return arguments.schema(value(flags, "--schema", ChainMap(session.shell.user_ns, _TYPES)))
+
+
+def value(flags: Flags, name: str, variables: Mapping[str, Any]) -> Any:
+    """What a flag names, by the rules of {{ }}."""
+    found: list[Any] = []
+
+    def keep(_: str, each: Any) -> str:
+        found.append(each)
+        return ""
+
+    rest = expand(f"{{{{ {flags[name]} }}}}", variables, keep, advice=f"It was given to {name}.")
+    if rest or found[0] is None:
+        raise UsageError(f"{name} needs the name of a variable that is not None.")
+    return found[0]
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, given = text.partition("=")
+    if not name or not equals:
+        raise UsageError(f"--meta needs name=value, such as --meta ticket=8842, not {text!r}.")
+    return name, given
