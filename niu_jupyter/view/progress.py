@@ -30,7 +30,7 @@ def summary(batch: Batch) -> dict[str, str]:
     if unsure := sum(run.state.abandoned for run in batch.all):
         notes.append(f"{counted(unsure, 'turn')} may still be running on the server.")
     made = " · ".join(f"{decision}: {number}" for decision, number in decisions.items())
-    html = "".join(map(parts.notice, notes)) + standing(batch)
+    html = "".join(map(parts.notice, notes)) + warning(batch) + standing(batch)
     lines = [
         *notes,
         notices.worded(batch.warning),
@@ -41,8 +41,12 @@ def summary(batch: Batch) -> dict[str, str]:
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
 
 
+def warning(batch: Batch) -> str:
+    return parts.notice(notices.worded(batch.warning))
+
+
 def standing(batch: Batch) -> str:
-    return parts.notice(notices.worded(batch.warning)) + parts.footer(
+    return parts.footer(
         (parts.recorded_mark(counted(batch.recorded, "turn")) if batch.recorded else "")
         + parts.facts(_counts(batch) + _costs(batch), _on_sandbox(batch))
     )

@@ -87,6 +87,10 @@ _LIVE = """
 .niu-live .niu-card { border: 1px solid var(--accent); border-radius: 6px; padding: 10px 14px;
   margin: 8px 0; clear: both; overflow: auto }
 .niu-live .niu-card.niu-settled { border-color: var(--line); opacity: .6 }
+.niu-live .niu-card.niu-away { display: none }
+.niu-live .niu-why { flex: 1; min-width: 0; white-space: nowrap; overflow: hidden;
+  text-overflow: ellipsis; margin-left: 6px }
+.niu-live .niu-standing { height: 3em; overflow: auto; clear: both }
 .niu-live .niu-title { font-weight: 600; margin-bottom: 4px }
 .niu-live .niu-tool { margin-top: 6px }
 .niu-live .niu-message { white-space: pre-wrap; margin-bottom: 6px }

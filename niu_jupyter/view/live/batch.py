@@ -1,7 +1,8 @@
 """A batch while it runs: one bar, and the cards of all its turns."""
 
 from ...client.engine.batch import Batch
-from ..progress import standing, summary
+from ..markup import tag
+from ..progress import standing, summary, warning
 from .views import Bundle, Live
 from .widgets import Widget, put
 
@@ -12,14 +13,17 @@ class LiveBatch(Live):
         super().__init__(batch)
 
     def _build(self) -> tuple[Widget, ...]:
-        self._bar = self._widgets.html()
-        return self._bar, self._cards.box
+        self._bar, self._warning = self._widgets.html(), self._widgets.html()
+        self._cards.folds_early = True
+        # Nothing above the cards may change its height, or they would move under the pointer.
+        return self._bar, self._cards.box, self._warning
 
     def _paint(self) -> None:
         batch = self._batch
         done, total = batch.outcomes.total(), len(batch.all)
         bar = f'<progress aria-label="Prompts done" value="{done}" max="{total}"></progress>'
-        put(self._bar, "value", f"<div>{bar}</div>{standing(batch)}")
+        put(self._bar, "value", f"<div>{bar}</div>" + tag("div", "niu-standing", standing(batch)))
+        put(self._warning, "value", warning(batch))
         put(self._stop, "disabled", batch.stopping)
 
     def _paint_cards(self) -> None:

@@ -22,14 +22,24 @@ INPUT_SETTLES = 0.25
 
 _CARD = ("niu-block", "niu-card")
 _CLICKS_WAIT = "While another cell runs, clicks wait for it to end. The last one counts."
+_MOVED = "The cards have moved. One moment…"
+_MISSED = "The cards moved as you clicked. Click again."
 
 
 class Card:
     def __init__(
-        self, widgets: Widgets, run: Run, asking: Asking, about: str, repaint: Callable[[], None]
+        self,
+        widgets: Widgets,
+        run: Run,
+        asking: Asking,
+        about: str,
+        repaint: Callable[[], None],
+        held: bool,
     ) -> None:
         self.widgets = widgets
         self.settled_at: float | None = None
+        self.folded = False
+        self._held, self._missed = held, False
         self._run, self._asking, self._repaint, self._problem = run, asking, repaint, ""
         self._choice: bool | None = None  # clicked, and not yet sent
         self._clicks_wait, self._clicked_at = False, 0.0
@@ -45,39 +55,62 @@ class Card:
                 words[ask.kind][0],
                 partial(self._click, yes),
                 button_style="primary" if yes else "",
+                disabled=held,
             )
             for yes, words in ((True, YES), (False, NO))
             if ask.answerable and ask.kind in words
         }
         if not ask.answerable:
-            self._buttons[False] = widgets.button("Stop", run.stop)
+            self._buttons[False] = widgets.button("Stop", self._stop, disabled=held)
         self._status, self._outcome = widgets.html(), widgets.html()
-        self._row = widgets.make("HBox", "niu-buttons", children=(*self._buttons.values(),))
+        row = (*self._buttons.values(), self._outcome)
+        self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about))
         children = (body, *self._form.children, self._status, self._row)
         self.box = widgets.make("Box", *_CARD, children=children)
 
-    def paint(self, clicks_wait: bool) -> None:
-        asking, self._clicks_wait = self._asking, clicks_wait
+    @property
+    def has_inputs(self) -> bool:
+        return bool(self._form.inputs)
+
+    def fold(self) -> None:
+        self.folded = True
+        put(self.box, "_dom_classes", (*_CARD, "niu-away"))
+
+    def paint(self, clicks_wait: bool, held: bool) -> None:
+        asking, self._clicks_wait, self._held = self._asking, clicks_wait, held
         locked = asking.stage != "open" or asking.reply is not None
         for widget in self._form.inputs:
             put(widget, "disabled", locked)
         for yes, button in self._buttons.items():
             other_in_doubt = asking.reply is not None and asking.reply.yes != yes
-            put(button, "disabled", asking.stage != "open" or other_in_doubt)
+            put(button, "disabled", asking.stage != "open" or other_in_doubt or held)
         problem = self._problem
         if asking.error and not problem:
             problem = wording.failed_send(asking.error, in_doubt=asking.reply is not None)
         hint = tag("small", "niu-dim", _CLICKS_WAIT) if clicks_wait and not locked else ""
         put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
-        if not asking.unsettled and self.settled_at is None:
+        if asking.unsettled:
+            # Beside the buttons, where it changes no card's height.
+            why = _MISSED if self._missed else _MOVED if held else ""
+            put(self._outcome, "value", tag("small", "niu-why", why))
+        elif self.settled_at is None:
             self.settled_at = time.monotonic()
             put(self._outcome, "value", literal(str(asking.decision or "no longer open")))
             put(self._row, "children", (self._outcome,))
             put(self.box, "_dom_classes", (*_CARD, "niu-settled"))
 
+    def _takes_click(self) -> bool:
+        self._missed = self._held
+        self._repaint()
+        return not self._held
+
+    def _stop(self) -> None:
+        if self._takes_click():
+            self._run.stop()
+
     def _click(self, yes: bool) -> None:
-        if self._asking.stage != "open":
+        if self._asking.stage != "open" or not self._takes_click():
             return
         first, self._choice = self._choice is None, yes
         if self._clicks_wait:  # so a change of mind may be right behind this one
