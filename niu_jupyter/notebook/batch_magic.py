@@ -1,18 +1,20 @@
 """From a %%niuchat --each cell to a batch."""
 
-from ..api import arguments
 from ..api.batch import CONCURRENCY, Job, questions
 from ..api.options import Destination
 from ..api.results import run_to_its_end
+from ..client.engine.batch import Batch
 from ..client.engine.brake import Brake
 from ..core.errors import TurnError, UsageError
 from ..core.secrets import masked
-from ..core.text import counted, printable
+from ..core.text import counted, one_line, printable
+from ..core.turn import effects
 from . import from_flags
 from .flags import Flags
 from .session import Session
 
 PROMPTS_SHOWN = 3
+LONGEST_NUMBER = 18
 _FOR_ONE_TURN = ("--chat", "--key", "--code", "--background", "--raw", "--cells")
 
 
@@ -44,14 +46,28 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         return
     run_to_its_end(batch, job.plain)
     if batch.stopping or batch.not_sent:  # the cells below must not take a part for the whole
-        raise TurnError(f"The batch was cut short. {flags['--output']}.retry() goes on with it.")
+        raise TurnError(_cut_short(batch, flags["--output"]))
+
+
+def _cut_short(batch: Batch, name: str) -> str:
+    advice = f"The batch was cut short. {name}.retry() goes on with it."
+    stopped = [run.state for run in batch.all if run.state.status == "cancelled"]
+    if midway := sum(not effects.safe_to_retry(state) for state in stopped):
+        advice += (
+            f" It leaves out {counted(midway, 'row')} stopped midway, which may have had effects:"
+            f" check {name}.failed, then {name}.retry(force=True) asks all of those again."
+        )
+    return advice
 
 
 def _number(flags: Flags, name: str, least: int) -> int | None:
     if name not in flags:
         return None
     digits = flags[name].replace("_", "")
-    return arguments.limit(name, int(digits) if digits.isdecimal() else digits, least)
+    if not digits.isdecimal() or len(digits) > LONGEST_NUMBER or int(digits) < least:
+        given = one_line(flags[name], 40)
+        raise UsageError(f"{name} needs a whole number, {least} or more, not {given!r}.")
+    return int(digits)
 
 
 def _show_prompts(job: Job, destination: Destination) -> None:

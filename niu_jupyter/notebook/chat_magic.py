@@ -90,11 +90,11 @@ def _add_code_cell(session: Session, turn: Turn) -> None:
 
 
 def _flags_to_go_on(flags: Flags) -> str:
-    """The same variable and server, but no rule that approves: a repeat must come to a person."""
+    """The same variable, schema and server, but no rule that approves: a repeat needs a person."""
     words = ["-o", flags["--output"]] if "--output" in flags else []
-    for flag in SERVER:
-        if value := flags.get(flag.name):
-            words += [flag.name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
+    for name in ("--schema", *(flag.name for flag in SERVER)):
+        if value := flags.get(name):
+            words += [name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
     if "--plain" in flags:
         words.append("--plain")
     return " ".join(words)

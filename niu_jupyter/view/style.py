@@ -94,7 +94,8 @@ _LIVE = """
 .niu-live .niu-title { font-weight: 600; margin-bottom: 4px }
 .niu-live .niu-tool { margin-top: 6px }
 .niu-live .niu-message { white-space: pre-wrap; margin-bottom: 6px }
-.niu-live .niu-buttons { margin-top: 8px; min-height: 32px; align-items: center; gap: 6px }
+.niu-live .niu-buttons { margin-top: 8px; min-height: 32px; align-items: center; gap: 6px;
+  user-select: none }
 .niu-live .widget-button { border-radius: 4px }
 .niu-live .niu-buttons .widget-button { width: 104px; margin: 2px 0 }
 .niu-live .niu-input { width: min(100%, 34em); height: auto; margin: 6px 0 0; flex-wrap: wrap;

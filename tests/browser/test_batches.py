@@ -61,7 +61,8 @@ def test_what_is_being_typed_outlives_the_folding_of_a_card_above(lab):
 def test_the_progress_and_the_summary_say_how_it_stands(lab):
     lab.create(
         "from niu_jupyter import ask_many\n"
-        "prompts = ['Count to 30'] * 3 + ['/fail upstream_error'] + ['Count to 30'] * 8\n"
+        "prompts = ['Count to 30'] * 3 + ['Simulate upstream_error: Count to 9']\n"
+        "prompts += ['Count to 30'] * 8\n"
         "results = ask_many(prompts * 9, concurrency=3, max_failures=2)\nresults"
     )
     lab.run_all()

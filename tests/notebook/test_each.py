@@ -7,7 +7,7 @@ from threading import Event
 import pytest
 
 from tests.support.kernel import Kernel
-from tests.support.scripted import START, completed, sse
+from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT
 
 GOOD, BAD = '{"priority": 2}', '{"priority": "high"}'
@@ -47,7 +47,11 @@ def agent(server, kernel):
 
 def each(kernel, *texts, flags=""):
     kernel.run(f"df = pd.DataFrame({{'text': {list(texts)!r}}})")
-    return kernel.start(EACH.format(flags), stop_on_error=False)
+    return kernel.start_from_page(EACH.format(flags), "the batch's cell")
+
+
+def again(kernel):
+    kernel.finish(kernel.start_from_page(EACH.format(""), "the batch's cell"))
 
 
 def said(cell):
@@ -92,7 +96,7 @@ def test_a_dry_run_shows_the_first_prompts_and_touches_nothing(kernel, agent, tm
         ("--eech df -o r", "--each"),
         ("--each df", "-o results"),
         ("--each df -o r --max-failure 3", "--max-failures"),
-        ("--each df -o r --max-tokens 2k", "--max-tokens"),
+        ("--each df -o r --max-tokens 2k", "1 or more, not '2k'"),
         ("--each df -o r --concurrency 0", "--concurrency"),
         ("--each df -o r --background", "--background is for one turn"),
         ("--each df -o r {{ txet }}", "text"),
@@ -102,7 +106,6 @@ def test_a_dry_run_shows_the_first_prompts_and_touches_nothing(kernel, agent, tm
 def test_a_mistake_is_named_before_anything_is_sent(kernel, agent, line, advice):
     kernel.run("df = pd.DataFrame({'text': ['a']})")
     cell = kernel.run(f"%%niuchat {line}\nsay {{{{ text }}}}")
-    print(said(cell))
     assert (cell.status, agent.sent()) == ("error", 0)
     assert advice in said(cell)
     assert "Traceback" not in said(cell)
@@ -125,22 +128,27 @@ def test_a_brake_stops_the_notebook_and_retry_goes_on(kernel, agent, flag, text)
 def test_after_a_stop_the_advised_retry_asks_the_rest(kernel, agent, how):
     cell = each(kernel, GOOD, "hang", GOOD, flags="--concurrency 1")
     kernel.until(lambda: agent.sent() == 2)
-    kernel.click("Stop") if how == "Stop" else kernel.interrupt()
+    if how == "Stop":
+        kernel.click("Stop")
+    else:
+        kernel.interrupt()
     assert "results.retry()" in said(kernel.finish(cell))
-    print(said(cell))
     agent.instead = GOOD
-    print(kernel.run("results.retry()").text)
+    kernel.run("results.retry()")
+    assert statuses(kernel) == ["completed", "cancelled", "completed"]
+    assert "leaves out 1 row stopped midway" in said(cell)
+    kernel.run(re.search(r"results.retry\(force=True\)", said(cell))[0])
     assert (statuses(kernel), agent.sent()) == (["completed"] * 3, 4)
 
 
 def test_with_a_journal_no_row_is_sent_twice_nor_one_that_a_retry_mended(kernel, agent, tmp_path):
     kernel.run(f"%niu journal {tmp_path / 'j.niu.jsonl'}")
     kernel.finish(each(kernel, GOOD, f"{BAD}|{GOOD}", f"{BAD}|{BAD}"))
-    kernel.run(EACH.format(""))
+    again(kernel)
     assert (statuses(kernel), agent.sent()) == (["completed", "completed", "failed"], 5)
     agent.instead = GOOD
     kernel.run("results.retry()")
-    kernel.run(EACH.format(""))
+    again(kernel)
     assert (statuses(kernel), agent.sent()) == (["completed"] * 3, 6)
 
 
@@ -164,7 +172,6 @@ def test_the_advice_for_a_bad_shape_gives_a_value(kernel, agent, tmp_path, journ
         kernel.run(f"%niu journal {tmp_path / 'j.niu.jsonl'}")
     cell = kernel.run(f"%%niuchat --schema Ticket -o turn\nsay {BAD}|{BAD}")
     assert "bad_shape" in said(cell)
-    print(said(cell))
     agent.instead = GOOD
     kernel.run(re.search(r"(?m)^  (%niu \w+(?: --force)?)", cell.text)[1])
     assert kernel.value("turn.value.priority") == 2
@@ -188,3 +195,19 @@ def test_loading_imports_neither_pydantic_nor_narwhals():
     with Kernel() as kernel:
         assert kernel.run("%load_ext niu_jupyter\nimport sys").status == "ok"
         assert kernel.value("[n for n in ('pydantic', 'narwhals') if n in sys.modules]") == []
+
+
+def test_going_on_after_a_bad_shape_with_effects_keeps_the_schema(kernel, server):
+    server.on(
+        "POST .*/stream",
+        lambda r: r.stream(START, action(), server.awaits("approve-tool"), completed(BAD)),
+        lambda r: r.stream(START, completed(BAD)),
+        lambda r: r.stream(START, completed(f"[{GOOD}]")),
+    )
+    kernel.use(server.url)
+    kernel.run(SETUP)
+    cell = kernel.run("%niuchat --schema list[Ticket] --allow gmail_send -o turn Go")
+    assert "bad_shape" in cell.text
+    assert "%niu retry" not in cell.text
+    kernel.run(re.search(r"%niuchat .*", cell.text)[0])
+    assert kernel.value("turn.value[0].priority") == 2
