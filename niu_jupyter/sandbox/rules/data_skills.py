@@ -11,6 +11,8 @@ from .speaker import Skill, Speaker, table
 
 _TABLE = r"(?ms-i:^```csv\n(.*?)^```)"
 _ERROR = r"(?m-i:^(?:\w+\.)*(\w*(?:Error|Exception))(?:: (.*))?$)"
+_SHAPE = "\n\nAnswer with one JSON value and nothing else. It must fit this JSON Schema:\n"
+_CLASSIFICATION = r'```json\n\{"topic": .*\}\n```'
 _HINTS = {
     "KeyError": "Compare the spelling and the letter case with the keys or columns that exist.",
     "NameError": "Check the spelling, and that the cell which defines it has run.",
@@ -52,11 +54,29 @@ async def about_table(speaker: Speaker, prompt: str) -> None:
 
 
 async def classify(speaker: Speaker, prompt: str) -> None:
-    hits = await speaker.use("search_documents", query=prompt.partition(":")[2].strip()[:500])
+    message = prompt.partition(_SHAPE)[0].partition(":")[2]
+    hits = await speaker.use("search_documents", query=message.strip()[:500])
     topic, article = (
         (hits[0]["file"].rpartition(".")[0], hits[0]["heading"]) if hits else (None, None)
     )
-    await speaker.say(f"```json\n{json.dumps({'topic': topic, 'article': article})}\n```")
+    await _say_json(speaker, {"topic": topic, "article": article})
+
+
+async def correct(speaker: Speaker, prompt: str) -> None:
+    """Its last classification again, with "other" for each null that the errors name."""
+    earlier = speaker.turn.earlier
+    if not earlier or not re.fullmatch(_CLASSIFICATION, earlier[-1].text):
+        await speaker.say("I have no model, so I can only correct a classification.")
+        return
+    fields = json.loads(earlier[-1].text.splitlines()[1])
+    for name, value in fields.items():
+        if value is None and f"\n{name}: " in prompt:
+            fields[name] = "other"
+    await _say_json(speaker, fields)
+
+
+async def _say_json(speaker: Speaker, fields: dict[str, str | None]) -> None:
+    await speaker.say(f"```json\n{json.dumps(fields)}\n```")
 
 
 async def count(speaker: Speaker, prompt: str) -> None:
@@ -78,6 +98,7 @@ def _first_named(names: list[str], question: str) -> str:
 
 RULES: list[tuple[str, Skill]] = [
     (r"^classify\b[^:\n]{0,200}:", classify),
+    (r"^That answer does not fit the schema:\n", correct),
     (_ERROR, explain),
     (_TABLE, about_table),
     (r"\bcount to \d", count),
