@@ -35,6 +35,20 @@ def test_the_approvals_tutorial_by_clicking(lab):
     expect(lab.output(8)).to_contain_text("The outbox holds 3 mails.")
 
 
+def test_the_batch_tutorial_under_run_all(lab):
+    lab.open(NOTEBOOKS / "03-your-data-and-batches.ipynb")
+    expect(lab.output(-1)).to_contain_text("completion_tokens")
+    lab.run_all()
+    expect(lab.output(-1)).not_to_contain_text("completion_tokens")  # the stored output is gone
+    expect(lab.output(-1)).to_contain_text("completion_tokens", timeout=90_000)
+    expect(lab.output(10)).to_contain_text("Ticket(topic='other', article=None)")
+    expect(lab.output(11)).to_contain_text("3 not sent")
+    expect(lab.output(12)).to_contain_text("6 of 6 completed")
+    expect(lab.output(15)).to_contain_text("'warranty', 'other']")
+    lab.output(11).scroll_into_view_if_needed()
+    lab.screenshot("batch-tutorial")
+
+
 def test_a_background_turn_and_a_batch_under_run_all(lab):
     lab.create(
         f"%%niuchat --background -o turn\n{ORDER}",
