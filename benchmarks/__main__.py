@@ -6,7 +6,7 @@ import sys
 from importlib.metadata import version
 
 from . import in_browser, in_kernel
-from .journal import journal
+from .journal import journal, resuming
 from .rig import serving
 
 MEASURES = {
@@ -14,7 +14,7 @@ MEASURES = {
     for measure in (
         *(in_kernel.burst, in_kernel.growth, in_browser.visible, in_browser.clicks),
         *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
-        *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal),
+        *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming),
     )
 }
 

@@ -9,12 +9,19 @@ from .rig import Metered
 
 SETUP = """
 import time
-from niu_jupyter import Chat
+from niu_jupyter import Chat, ask_many
 
 def play(path, prompts, one_chat):
     chat = Chat(journal=path)
     for prompt in prompts:
         assert (chat if one_chat else Chat(journal=path)).ask(prompt).recorded
+
+def rows_seconds(path, job):
+    rows = [{"job": job}] * 1_000
+    began = time.perf_counter()
+    results = ask_many("{{ job }}", rows=rows, journal=path)
+    assert not results.failed
+    return time.perf_counter() - began, sum(turn.recorded for turn in results)
 
 def seconds(chat, prompt):
     began = time.perf_counter()
@@ -44,6 +51,20 @@ def journal():
             result = f"{many:.1f} s of CPU, {many / few:.1f} times that of 1,000"
             yield f"Playing 10,000 recorded turns, {words}", result
         yield from _recording(folder / "live.niu.jsonl")
+
+
+def resuming():
+    job = json.dumps({"size": 80, "before": 0.02})
+    with tempfile.TemporaryDirectory() as folder:
+        times = []
+        for recorded in (0, 1_000):  # each in a kernel of its own
+            with Metered(SETUP, "Chat().ask('{\"size\": 8}');") as kernel:
+                kernel.measure(f"result = rows_seconds({folder!r} + '/rows.niu.jsonl', {job!r})")
+                seconds, found = kernel.value("result")
+                assert found == recorded
+                times.append(seconds)
+    result = f"{times[1]:.2f} s, {times[0] / times[1]:.1f} times faster than asking"
+    yield "1,000 recorded rows, against a server that answers in 20 ms", result
 
 
 def _real_turn(path):

@@ -18,6 +18,7 @@ from ..core.turn.events import Notice
 from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
 from ..frontends import ipython
+from ..frontends.jupyter import screen
 from . import arguments, options
 from .action import Decider
 from .chat import chat_on, rules
@@ -123,7 +124,7 @@ class Job:
     def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
         """Nothing is sent until the batch starts."""
         use = destination.use(self.fresh, self.plain)
-        use = use and use.for_a_batch(in_a_notebook=bool(ipython.kernel()))
+        use = use and use.for_a_batch(_execution(use.attended))
         throttle, labels = Throttle(min(self.concurrency, len(self.questions))), {}
         for each in self.questions:
             run = planning.new_turn(
@@ -143,3 +144,10 @@ class Job:
             setup.library, setup.index = frames.library_of(rows), getattr(rows, "index", None)
         turns = [Turn(chat_on(destination, run.conversation), run) for run in labels]
         return Results(turns, setup), Batch(labels, throttle, replace(self.brake))
+
+
+def _execution(attended: bool) -> object:
+    """A test runner runs each cell once, and a program has no cells."""
+    if not (request := screen.current_request()):
+        return object()
+    return request.id if attended else "the whole notebook"

@@ -152,6 +152,14 @@ def test_with_a_journal_no_row_is_sent_twice_nor_one_that_a_retry_mended(kernel,
     assert (statuses(kernel), agent.sent()) == (["completed"] * 3, 6)
 
 
+def test_nor_where_the_front_end_sends_no_cell_ids(kernel, agent, tmp_path):
+    kernel.run(f"%niu journal {tmp_path / 'j.niu.jsonl'}\nfrom niu_jupyter import ask_many")
+    twice = f"rounds = [ask_many([{f'say {GOOD}'!r}]) for _ in range(2)]"
+    for _ in range(2):
+        kernel.run(twice)
+    assert kernel.value("len({each[0].chat_id for each in rounds})") == agent.sent() == 2
+
+
 def test_a_schema_alone_in_the_background_and_across_a_repair(kernel, agent):
     cell = kernel.run(f"%%niuchat --schema Ticket --background -o turn\nsay {BAD}|late")
     kernel.shows("valid integer")

@@ -31,6 +31,7 @@ class Pass:
     def __init__(self) -> None:
         self.standing: dict[str, Entry] = {}
         self.passing: list[Chain] = []
+        self._execution: object = None  # the one that those belong to
         self._chains: WeakKeyDictionary[object, Chain] = WeakKeyDictionary()
         self._cells: dict[str, tuple[Cell, dict[int, Chain]]] = {}  # where each cell's turns are
         self._asked: defaultdict[Question, dict[str, Entry]] = defaultdict(dict)
@@ -62,9 +63,10 @@ class Pass:
             while len(chain) > first:
                 self._release(chain.pop()[0])
 
-    def release_passing(self) -> None:
+    def release_passing(self, execution: object) -> None:
         """Their chats keep them, since whoever holds such a chat can still go on in it."""
-        while self.passing:
+        earlier, self._execution = self._execution, execution
+        while self.passing and earlier != execution:
             for entry, _ in self.passing.pop():
                 self._release(entry)
 

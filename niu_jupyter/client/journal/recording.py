@@ -45,12 +45,12 @@ class Use:
         with self.journal.lock:
             return _plan(self, conversation, request, policy)
 
-    def for_a_batch(self, in_a_notebook: bool) -> "Use":
-        """Outside a notebook no cell is run again, so each batch is a run of its own."""
-        if in_a_notebook:
+    def for_a_batch(self, execution: object) -> "Use":
+        """With no cell id to tell that it is run again, each execution is a run of its own."""
+        if self.cell:
             return self
         with self.journal.lock:
-            self.journal.this_pass.release_passing()
+            self.journal.this_pass.release_passing(execution)
         return replace(self, passing=True)
 
 

@@ -14,7 +14,7 @@ import pytest
 from IPython import display
 
 from niu_jupyter import UsageError
-from tests.notebook.prompt.test_values import libraries, write
+from tests.data.test_values import libraries, write
 
 MOMENT = np.array(["2026-01-02T03:04:05.000000006"], "datetime64[ns]")
 MASKED = np.ma.array([1, 2], mask=[False, True])
