@@ -367,10 +367,10 @@ def test_a_pickle_holds_no_key_and_can_send_nothing(agent):
 
 def test_a_pickle_keeps_decisions_but_no_forms_password(server, connect):
     form = {"type": "object", "properties": {"pin": {"type": "string", "format": "password"}}}
-    asks = action("elicitation", {"message": "PIN?", "requested_schema": form})
+    asks = action("elicitation", {"message": "PIN?", "requestedSchema": form})
     server.streams(START, asks, server.awaits("elicit"), completed("Hi"))
     stored = pickle.dumps(connect().ask("Go", on_action=lambda a: a.submit({"pin": "hunter2"})))
-    assert (b"hunter2" in stored, pickle.loads(stored).actions[0].by) == (False, "on_action")
+    assert (b"hunter2" in stored, pickle.loads(stored).actions[0].approved) == (False, True)
 
 
 @pytest.fixture
