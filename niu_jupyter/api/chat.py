@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..client.engine import planning
-from ..client.engine.connection import Conversation
+from ..client.engine.connection import Connection, Conversation
 from ..client.engine.decisions import Policy
 from ..core.answers import export
 from ..core.turn.request import Request
@@ -46,6 +46,14 @@ class Chat:
     def _join(self, destination: options.Destination, conversation: Conversation) -> None:
         self._destination, self._conversation = destination, conversation
         conversation.connection.holders.add(self)
+
+    def _take_corrections(self, connection: Connection | None = None) -> bool:
+        """False if the settings now name another server, to which this chat does not move."""
+        connection = connection or self._destination.corrected()
+        if not self._conversation.reconnect(connection):
+            return False
+        connection.holders.add(self)
+        return True
 
     @property
     def id(self) -> str | None:
@@ -120,6 +128,14 @@ def chat_on(destination: options.Destination, conversation: Conversation) -> Cha
 
 def conversation_of(chat: Chat) -> Conversation:
     return chat._conversation
+
+
+def corrected_connection(chat: Chat) -> Connection:
+    return chat._destination.corrected()
+
+
+def take_corrections(chat: Chat, connection: Connection | None = None) -> bool:
+    return chat._take_corrections(connection)
 
 
 def rules(allow: object, allow_unattended: object, on_action: object = None) -> Policy:

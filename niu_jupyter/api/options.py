@@ -1,6 +1,8 @@
 """Turns the keywords that `Chat` and `ask_many` share into a server, a journal and a policy."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from ..client.config import choice
@@ -26,6 +28,7 @@ class Destination:
     connection: Connection
     journal: "Journal | None" = None  # its own; without one, it takes that of %niu journal
     no_server: str = ""  # why there is none, should a journal hold a real server's turns
+    choose_again: Callable[[], "Destination"] | None = field(default=None, repr=False)
 
     def use(self, fresh: bool, plain: bool = False) -> "Use | None":
         """How the cell that now runs uses the journal, if there is one."""
@@ -38,6 +41,10 @@ class Destination:
         cell = Cell(str(request.cell_id), request.id) if request and request.cell_id else None
         return Use(journal, fresh, current_frontend(plain).attended, cell, self.no_server)
 
+    def corrected(self) -> Connection:
+        """What the same choice gives now, after any change to a key or a profile."""
+        return self.choose_again().connection if self.choose_again else self.connection
+
 
 def destination(
     profile: object = None,
@@ -46,6 +53,18 @@ def destination(
     protocol: object = None,
     agent: object = None,
     journal: object = None,
+) -> Destination:
+    choose = partial(_chosen, profile, base_url, key, protocol, agent, journal)
+    return replace(choose(), choose_again=choose)
+
+
+def _chosen(
+    profile: object,
+    base_url: object,
+    key: Secret | None,
+    protocol: object,
+    agent: object,
+    journal: object,
 ) -> Destination:
     name, address = arguments.text("profile", profile), arguments.text("base_url", base_url)
     name = name or (None if address or key else ipython.configured_profile())

@@ -1,6 +1,7 @@
 """What a batch gives back: its turns, and what they add up to."""
 
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -8,11 +9,12 @@ from ..client.engine import planning, stored
 from ..client.engine.batch import Batch
 from ..client.engine.brake import Brake
 from ..client.engine.throttle import Throttle
-from ..core.errors import UsageError
+from ..core.errors import ConfigError, UsageError
 from ..core.text import counted
 from ..core.turn import effects, usage
 from ..frontends import choice, waiting
 from . import arguments
+from .chat import corrected_connection, take_corrections
 from .turn import Turn, run_of
 
 if TYPE_CHECKING:
@@ -87,6 +89,10 @@ class Results(list[Turn]):
         if places and isinstance(run_of(self[places[0]]), stored.StoredRun):
             raise stored.detached()
         throttle, labels = Throttle(min(setup.concurrency, len(places))), {}
+        with suppress(ConfigError):  # the settings that it was made with still serve
+            corrected = corrected_connection(self[places[0]].chat) if places else None
+            for at in places:
+                take_corrections(self[at].chat, corrected)
         for at in places:
             run = planning.retry_of(run_of(self[at]), force, throttle)
             setup.replaced.setdefault(at, []).append(self[at].usage)

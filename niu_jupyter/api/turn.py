@@ -1,6 +1,7 @@
 """The public face of one turn."""
 
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,9 @@ from weakref import WeakValueDictionary
 from ..client.engine import planning, stored
 from ..client.engine.run import Run
 from ..client.transport import loop
+from ..client.transport.exchanges import Exchange
 from ..core.answers.code import code_in, json_in
-from ..core.errors import ServiceError, TurnError, UsageError
+from ..core.errors import ConfigError, ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import effects
 from ..core.turn.events import Event, MessageId, Status
@@ -175,6 +177,14 @@ class Turn:
         """Whether it came from a journal, so that nothing was sent for it."""
         return self._state.recorded_at is not None
 
+    @property
+    def exchanges(self) -> list[Exchange]:
+        """Its last requests and replies, with secrets masked and long bodies cut. Print one.
+
+        Each has `method`, `path`, `status`, `error`, and the headers and body of each side.
+        """
+        return self._run.tapes.shown()
+
     def _action(self, key: str) -> Action:
         return Action(self, self._run, key)
 
@@ -224,6 +234,7 @@ class Turn:
 
     def replay(self, *, wait: bool = True) -> "Turn":
         """Send the same request with the same key, which reads the stored result."""
+        self._take_corrections()
         return started(self.chat, planning.replay_of(self._run), arguments.switch("wait", wait))
 
     def retry(self, *, force: bool = False, wait: bool = True) -> "Turn":
@@ -233,7 +244,12 @@ class Turn:
         `force=True` asks all the same.
         """
         force, wait = arguments.switch("force", force), arguments.switch("wait", wait)
+        self._take_corrections()
         return started(self.chat, checked_retry(self._run, force), wait)
+
+    def _take_corrections(self) -> None:
+        with suppress(ConfigError):  # the settings that it was made with still serve
+            self.chat._take_corrections()
 
     def __reduce__(self) -> tuple[Any, ...]:
         planning.require_ended(self._run, "pickled")

@@ -6,8 +6,10 @@ entities and percent signs decoded, and without the marks that rendering takes a
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from html import unescape
+from itertools import groupby
 
 MASK = "[key hidden]"
 # A shorter key is a placeholder such as "test", and masking it would garble ordinary words.
@@ -51,6 +53,19 @@ def masked(text: str) -> str:
         kept.append(text[end : places.start(match.start())])
         end = places.end(match.end() - 1)
     return MASK.join([*kept, text[end:]])
+
+
+def without_pieces(text: str, more: Iterable[str] = ()) -> str:
+    """For text that was cut, and may hold part of a key. Of `more`, short ones go too."""
+    secrets = [each for each in (*_known, *more) if len(each) > 3]
+    width = SHORTEST_MASKED
+    pieces = {key[at : at + width] for key in secrets for at in range(max(1, len(key) - width + 1))}
+    covered = [False] * len(text)
+    for piece in pieces:
+        for found in re.finditer(re.escape(piece), text) if piece in text else ():
+            covered[found.start() : found.end()] = [True] * len(piece)
+    runs = groupby(zip(covered, text, strict=True), key=lambda pair: pair[0])
+    return "".join(MASK if hide else "".join(each for _, each in run) for hide, run in runs)
 
 
 def begun_key(text: str) -> int:

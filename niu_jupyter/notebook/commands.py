@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..api.chat import conversation_of
+from ..api.chat import conversation_of, take_corrections
 from ..api.turn import Turn, checked_retry, run_of
 from ..client.engine import planning
 from ..client.transport import loop
@@ -70,6 +70,7 @@ def export(session: Session, flags: Flags, file: str) -> None:
 
 def replay(session: Session, flags: Flags, name: str) -> None:
     turn = session.turn(name)
+    _correct(turn)
     session.run(Turn(turn.chat, planning.replay_of(run_of(turn))), flags, in_place_of=turn)
 
 
@@ -80,8 +81,15 @@ def retry(session: Session, flags: Flags, name: str) -> None:
         session.bind(flags, turn)
         print("The turn completed, so there is nothing to retry.")
     else:
+        _correct(turn)
         again = checked_retry(run_of(turn), "--force" in flags)
         session.run(Turn(turn.chat, again), flags, in_place_of=turn)
+
+
+def _correct(turn: Turn) -> None:
+    if not take_corrections(turn.chat):
+        print("The settings now name another server. This turn stays with its own, as it was set.")
+        print("To ask the other one, run the turn's cell again.")
 
 
 def cancel(session: Session, flags: Flags, name: str) -> None:
@@ -112,6 +120,7 @@ _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
     "connect": server_commands.connect,
     "status": server_commands.status,
     "doctor": server_commands.doctor,
+    "wire": server_commands.wire,
     "journal": journal_commands.journal,
     "chats": journal_commands.chats,
     "history": history,

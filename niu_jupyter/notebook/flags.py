@@ -74,6 +74,7 @@ COMMANDS = {
     "doctor": Command(
         "Try our assumptions on the server. PROMPT should call a harmless tool.", SERVER, "PROMPT"
     ),
+    "wire": Command("Show the last N requests and replies, with secrets masked.", (OUTPUT,), "N"),
     "journal": Command("Record turns in this file, or show what it holds.", (), "PATH"),
     "chats": Command("List the chats of this kernel and of the journal.", (OUTPUT,)),
     "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),

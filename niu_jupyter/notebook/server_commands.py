@@ -6,12 +6,15 @@ from ..client.config import choice, config_file
 from ..client.config.profile import Profile, checked_address, checked_key
 from ..client.doctor import Doctor
 from ..client.engine import connection
+from ..client.transport import exchanges
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import visible
 from ..frontends.choice import current as current_frontend
 from .flags import Flags
 from .session import Session
+
+EXCHANGES_SHOWN = 5
 
 
 def connect(session: Session, flags: Flags, target: str) -> None:
@@ -58,7 +61,23 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
     for finding in examination.examine():
         detail = f": {finding.detail}" if finding.detail else ""
         print(visible(f"{finding.outcome:10} {finding.check}{detail}"), flush=True)
+        if finding.reply:
+            print(visible(f"{'':10} The server said: {finding.reply}"))
+    if examination.lines:
+        where = f"[profiles.{profile.name}]" if profile.name else "a profile for this address"
+        print(f"\nPaste into {visible(where)}, in place of any line with the same name:\n")
+        print("\n".join(map(visible, examination.lines)))
     print(f"\n{examination.verdict()}")
+
+
+def wire(session: Session, flags: Flags, count: str) -> None:
+    if count and not (count.isdecimal() and 0 < int(count[:9]) <= exchanges.KEPT):
+        raise UsageError(f"%niu wire takes a number from 1 to {exchanges.KEPT}.")
+    kept = exchanges.recent.shown()
+    session.bind(flags, last := kept[-int(count or EXCHANGES_SHOWN) :])
+    if len(last) < len(kept):
+        print(f"The last {len(last)} of {len(kept)}. %niu wire {len(kept)} shows all.\n")
+    print("\n\n".join(map(str, last)) or "Nothing has been sent from this kernel yet.")
 
 
 def _ask_for_key(address: str) -> Secret | None:

@@ -2,28 +2,31 @@
 
 import keyword
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
-from ..api.chat import Chat, chat_on, conversation_of
+from ..api.chat import Chat, chat_on, conversation_of, take_corrections
 from ..api.options import Destination, destination
 from ..api.turn import Turn, run_of
 from ..client.config import choice
 from ..client.config.profile import Profile
 from ..client.engine.connection import Connection, close_unused
-from ..core.errors import UsageError
+from ..core.errors import ConfigError, UsageError
 from ..frontends.jupyter import screen
 from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
 from .present import present
 from .prompt.cells import Recorder
 
+Place = tuple[str, ...]  # a profile's name, then its server
+
 
 class Session:
     def __init__(self, shell: Any, settings: Any, recorder: Recorder) -> None:
         self.shell, self.settings, self.recorder = shell, settings, recorder
         self.last: Turn | None = None
-        self._chats: dict[Connection, Chat] = {}
-        self._orders: defaultdict[Connection, CellOrder] = defaultdict(CellOrder)
+        self._chats: dict[Place, Chat] = {}
+        self._orders: defaultdict[Place, CellOrder] = defaultdict(CellOrder)
 
     def profile(self, flags: Flags) -> Profile:
         return choice.resolve(
@@ -40,12 +43,23 @@ class Session:
             raise UsageError("--chat needs the id of a chat, and this one is empty.")
         target = self.destination(flags)
         connection, cell = target.connection, screen.current_request()
-        if "--new" in flags or "--chat" in flags or connection not in self._chats:
+        place = _place(connection)
+        if "--new" in flags or "--chat" in flags or place not in self._chats:
             return chat_on(target, connection.conversation(flags.get("--chat")))
         above = None
         if self.settings.journal and cell and cell.cell_id:
-            above = self._orders[connection].chat_for(cell.cell_id, cell.id)
-        return above or self._chats[connection]
+            above = self._orders[place].chat_for(cell.cell_id, cell.id)
+        take_corrections(chat := above or self._chats[place], connection)
+        return chat
+
+    def has_moved(self, chat: Chat) -> bool:
+        """Whether this chat is new only because its profile now has another address."""
+        connection = conversation_of(chat).connection
+        name, address, *_ = place = _place(connection)
+        if not name or connection.profile.sandbox or place in self._chats:
+            return False
+        earlier = {each[1] for each, held in self._chats.items() if each[0] == name and held.id}
+        return bool(earlier) and address not in earlier
 
     def destination(self, flags: Flags) -> Destination:
         profile, protocol, agent = (flags.get(flag.name) for flag in SERVER)
@@ -55,6 +69,8 @@ class Session:
         """The chat that the flags name, or else the last turn's."""
         named = flags.keys() & {flag.name for flag in (CHAT, *SERVER)}
         chat = self.last.chat if self.last and not named else self.chat(flags)
+        with suppress(ConfigError):  # the settings that it was made with still serve
+            take_corrections(chat)
         if chat.id is None:
             raise UsageError("There is no chat yet. Ask something, or name one with --chat ID.")
         return chat
@@ -87,10 +103,10 @@ class Session:
             names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
-        connection, cell = conversation_of(turn.chat).connection, screen.current_request()
-        self._chats[connection] = turn.chat
+        place, cell = _place(conversation_of(turn.chat).connection), screen.current_request()
+        self._chats[place] = turn.chat
         if cell and cell.cell_id:
-            self._orders[connection].note(cell.cell_id, cell.id, turn.chat)
+            self._orders[place].note(cell.cell_id, cell.id, turn.chat)
         present(run_of(turn), self.plain(flags), "--background" in flags)
 
     def close(self) -> None:
@@ -104,3 +120,7 @@ class Session:
             forget_journals()
         choice.disconnect()
         close_unused()
+
+
+def _place(connection: Connection) -> Place:
+    return connection.profile.name, *connection.profile.server

@@ -1,6 +1,7 @@
 """Chooses the server: argument over environment over file, with the key from the same place."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from .config_file import ConfigFile
 from .profile import Profile, SandboxSetup, build
 
 SANDBOX = "sandbox"
+_PLAINLY_A_NAME = re.compile(r"([A-Z]{1,14}\d?_)*(API)?(KEY|TOKEN|SECRET)(_[A-Z]{0,8}\d?)?")
 
 # What %niu connect was told: keys by profile name and address, and the server to use from now on.
 _typed_keys: dict[tuple[str, str], Secret] = {}
@@ -22,7 +24,11 @@ def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str
     """Make a profile or an address the default, in memory only."""
     choice: dict[str, Any] = _present(protocol=protocol, agent=agent)
     if "://" in target:
-        if not key and target.rstrip("/") == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY"):
+        address = target.strip().rstrip("/")
+        if key:
+            _typed_keys["", address] = key
+        key = _typed_keys.get(("", address))
+        if not key and address == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY"):
             key = Secret(env("NIU_API_KEY"))
         choice |= {"base_url": target, "api_key": key}
     else:
@@ -103,6 +109,10 @@ def env(name: str) -> str:
 
 def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
     profiles = {SANDBOX: {}, **file.profiles}
+    if name.lower() not in profiles and re.search(r"[.:/]", name):
+        raise not_set_up(
+            f"No profile in {file.path} has that name. An address starts with https://."
+        )
     if name.lower() not in profiles:
         raise not_set_up(f"No profile {name!r} in {file.path}. {suggest(name, profiles)}")
     return profiles[name.lower()]
@@ -169,7 +179,12 @@ def _key_of(name: str, settings: dict[str, Any]) -> str | None:
             "of its own in key_env."
         )
     if not env(variable):
-        # A name that is not in capitals may be the key itself, pasted in the wrong place.
-        shown = variable if variable.isupper() else "The variable that key_env names"
-        raise not_set_up(f"{shown} is not set. Set it to the key, or run %niu connect {name}.")
+        fix = f"Set it to the key, or run %niu connect {name}."
+        if _PLAINLY_A_NAME.fullmatch(variable):
+            raise not_set_up(f"{variable} is not set. {fix}")
+        # It may be the key itself, pasted in the wrong place.
+        raise not_set_up(
+            f"The variable that key_env names is not set. {fix} "
+            "key_env takes a variable's name, never the key itself."
+        )
     return env(variable)

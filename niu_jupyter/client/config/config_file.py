@@ -40,6 +40,8 @@ SETTINGS: dict[str, type] = {
     "headers": dict,
     "send": dict,
     "read": dict,
+    "values": dict,
+    "bodies": dict,
     "extra_headers": dict,
     "extra_body": dict,
 }
@@ -75,19 +77,30 @@ def load() -> ConfigFile:
     if path == _usual_location() and not path.exists():
         return ConfigFile(path)
     try:
-        return _checked(path, tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return _checked(path, tomllib.loads(text))
     except OSError as error:
         problem = f"{error.strerror}. Check the path, which NIU_CONFIG can set."
     except UnicodeDecodeError:
         problem = "The file is not UTF-8. Save it again with the encoding UTF-8."
     except tomllib.TOMLDecodeError as error:
-        problem = (
-            f"Not valid TOML: {error}. Text needs straight quotes, and a Windows path '…'. "
-            "A paste can also bring no-break spaces or a ``` line."
-        )
+        problem = f"Not valid TOML: {error}. {_syntax_fix(text, str(error))}"
     except ConfigError as error:
         problem = str(error)
     raise ConfigError(f"{path}: {problem}")
+
+
+def _syntax_fix(text: str, error: str) -> str:
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    if word := re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
+        return f"Write {word[1].lower()} in lower case."
+    if "overwrite" in error or "twice" in error:
+        return "That setting or heading is there already. Keep one of the two."
+    return (
+        "Text needs straight quotes, and a Windows path '…'. "
+        "A paste can also bring no-break spaces or a ``` line."
+    )
 
 
 def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """One server, and everything that is needed to talk to it safely."""
 
 import ipaddress
-import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +9,8 @@ from urllib.parse import urlsplit
 
 from ...core.errors import ConfigError, suggest
 from ...core.secrets import Secret
-from .config_file import known_names
+from .overrides import wire_from
 from .wire import DEFAULTS, Wire
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -50,6 +47,18 @@ class Profile:
     def host(self) -> str:
         return urlsplit(self.base_url).netloc
 
+    @property
+    def server(self) -> tuple[str, str, str]:
+        """Two profiles with the same one reach the same chats."""
+        return self.base_url, self.protocol, self.agent
+
+    @property
+    def unused_agent(self) -> str:
+        """A sentence, if an agent is set that no request names."""
+        if not self.agent or self.sandbox or "{agent}" in "".join(self.wire.paths.values()):
+            return ""
+        return 'An agent is set, but SSE names none: you may need protocol = "ndjson".'
+
     def trusts_image(self, url: str) -> bool:
         """Whether a browser may fetch this with no click."""
         if re.fullmatch(r"data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]+", url):
@@ -67,7 +76,7 @@ def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> 
     protocol = settings.pop("protocol", "sse").lower()
     if protocol not in DEFAULTS:
         raise ConfigError(f"Unknown protocol {protocol!r}. {suggest(protocol, DEFAULTS)}")
-    wire = _wire(protocol, settings)
+    wire = wire_from(protocol, settings)
     address, secret = settings.pop("base_url", ""), checked_key(key)
     if address:
         address = checked_address(address, bool(secret), settings.get("allow_http", False))
@@ -100,6 +109,10 @@ def checked_address(address: str, has_key: bool, allow_http: bool) -> str:
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         valid = False
+    if not valid and "://" not in address:
+        raise ConfigError(
+            "The server's address has no scheme. It must look like https://host/path."
+        )
     if not valid or re.search(r"[\s\\]", address.strip()):
         raise ConfigError("The server's address must look like https://host/path.")
     if "@" in parts.netloc or parts.query or parts.fragment:
@@ -110,35 +123,3 @@ def checked_address(address: str, has_key: bool, allow_http: bool) -> str:
             "allow_http = true in a profile."
         )
     return parts.geturl().rstrip("/")
-
-
-def _wire(protocol: str, settings: dict[str, Any]) -> Wire:
-    """Takes the wire's tables out of the settings."""
-    tables = {}
-    for table, defaults in DEFAULTS[protocol].items():
-        overrides = known_names(settings.pop(table, {}), defaults, f"{table} (for {protocol})")
-        for name, value in overrides.items():
-            if not isinstance(value, str) or not (value or name == "auth_scheme"):
-                raise ConfigError(f"{table}.{name} must be text in quotes.")
-            if table == "paths":
-                _check_path(name, value, defaults[name])
-        tables[table] = {**defaults, **overrides}
-    extra_headers, extra_body = settings.pop("extra_headers", {}), settings.pop("extra_body", {})
-    for name in [*extra_headers, *filter(None, tables["headers"].values())]:
-        value = extra_headers.get(name, "")
-        sendable = isinstance(value, str) and re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value)
-        if not _HEADER_NAME.fullmatch(name) or not sendable:
-            raise ConfigError(f"The header {name!r} needs a plain ASCII name and value, in quotes.")
-    try:
-        json.dumps(extra_body, allow_nan=False)
-    except (TypeError, ValueError):
-        raise ConfigError("extra_body must hold JSON values. Put dates in quotes.") from None
-    return Wire(**tables, extra_headers=extra_headers, extra_body=extra_body)
-
-
-def _check_path(name: str, path: str, default: str) -> None:
-    allowed = {"{agent}", *re.findall(r"\{\w+\}", default)}
-    if not re.fullmatch(r"/[!-~]*", path) or not allowed.issuperset(re.findall(r"\{.*?\}", path)):
-        raise ConfigError(
-            f"paths.{name} must start with / and may use only {', '.join(sorted(allowed))}."
-        )

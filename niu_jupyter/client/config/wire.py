@@ -18,9 +18,13 @@ _HISTORY = {
     "role": "role",
     "content": "content",
     "created_at": "created_at",
+    "usage": "usage",
 }
+_ROWS = {"user": "user", "history_order": "oldest_first"}
+CHOICES = {"history_order": ("oldest_first", "newest_first"), "duration_unit": ("ms", "s")}
+DECISION_CALLS = ("approve_tool", "respond_plan", "respond_elicitation", "cancel_auth")
 
-DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
+DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
     "sse": {
         "paths": {
             "new_chat": "/chats",
@@ -56,6 +60,20 @@ DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
             "schema": "requestedSchema",
             "url": "url",
             "connector": "connector",
+            "metadata": "metadata",
+            "status": "status",
+            "error": "error",
+        },
+        "values": {
+            **_ROWS,
+            "approved": True,
+            "rejected": False,
+            "accept": "accept",
+            "decline": "decline",
+            "manual": "manual",
+            "duration_unit": "ms",
+            "status_running": 409,
+            "status_other_body": 422,
         },
     },
     "ndjson": {
@@ -80,9 +98,9 @@ DEFAULTS: dict[str, dict[str, dict[str, str]]] = {
             "result": "result",
             "image": "url",
             "error": "message",
-            "usage": "usage",
             "sources": "sources",
         },
+        "values": _ROWS,
     },
 }
 
@@ -93,6 +111,8 @@ class Wire:
     headers: Mapping[str, str]
     send: Mapping[str, str]
     read: Mapping[str, str]
+    values: Mapping[str, Any] = field(default_factory=dict)
+    bodies: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, repr=False)  # by call
     extra_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     extra_body: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
@@ -111,9 +131,9 @@ class Wire:
             path = path.replace(f"{{{placeholder}}}", segment)
         return path
 
-    def body(self, **values: Any) -> dict[str, Any]:
+    def body(self, call: str, **values: Any) -> dict[str, Any]:
         """A request body. Values of None are left out; ours win over the profile's extras."""
-        body = deepcopy(dict(self.extra_body))
+        body = deepcopy(_merged(self.extra_body, self.bodies.get(call, {})))
         for name, value in values.items():
             if value is not None:
                 *parents, leaf = self.send[name].split(".")
@@ -130,7 +150,20 @@ class Wire:
             value = value.get(part) if isinstance(value, dict) else None
         return value
 
+    def role(self, row: Any) -> str:
+        said = self.get(row, "role")
+        role = "" if said is None else str(said).lower()
+        return "user" if role == str(self.values.get("user", "user")).lower() else role
+
     def unwrapped(self, reply: Any) -> Any:
         """A JSON reply, whether it came bare or in an envelope."""
         inner = self.get(reply, "data")
         return inner if isinstance(inner, dict | list) else reply
+
+
+def _merged(base: Mapping[str, Any], more: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for name, value in more.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(name), dict)
+        merged[name] = _merged(base[name], value) if both_tables else value
+    return merged

@@ -49,7 +49,7 @@ class Dialect(ABC):
         """A new chat's id, or None where the first turn makes the chat."""
         return None
 
-    def post_for(self, chat_id: str, ask: Ask) -> Post | None:
+    def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post | None:
         """What sends the reply, where that needs nothing of the stream that asked."""
         return None
 
@@ -68,7 +68,7 @@ class Dialect(ABC):
     async def history(self, chat_id: str) -> list[Message]:
         messages: list[Message] = []
         cursors: set[str] = set()
-        query = None
+        query = first_query = dict(self.wire.bodies.get("history", {}))
         while len(cursors) < limits.HISTORY_PAGES:
             page = await self.http.fetch("history", chat_id=chat_id, query=query)
             rows = self.wire.unwrapped(page)
@@ -79,19 +79,20 @@ class Dialect(ABC):
             messages += map(self.message, payloads.records(rows))
             cursor = payloads.text(self.wire.get(page, "next_cursor"))
             if not cursor:
-                return messages
+                newest_first = self.wire.values.get("history_order") == "newest_first"
+                return messages[::-1] if newest_first else messages
             if cursor in cursors:
                 advice = "Check send.cursor in the profile."
                 raise payloads.unreadable("The history gives the same page again.", advice)
             cursors.add(cursor)
-            query = {self.wire.send["cursor"]: cursor}
+            query = {**first_query, self.wire.send["cursor"]: cursor}
         raise limits.too_large("The history", limits.HISTORY_PAGES, "pages")
 
     def message(self, row: dict[str, Any]) -> Message:
         return Message(
             id=payloads.identifier(self.wire.get(row, "id")),
-            role=payloads.text(self.wire.get(row, "role")).lower(),
+            role=self.wire.role(row),
             content=payloads.text(self.wire.get(row, "content")),
             created_at=payloads.text(self.wire.get(row, "created_at")) or None,
-            usage=payloads.mapping(row.get("usage")),
+            usage=payloads.mapping(self.wire.get(row, "usage")),
         )

@@ -20,7 +20,9 @@ class Ndjson(Dialect):
     untried = "tool, thinking and image lines, paging and the call without streaming"
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
-        return self.wire.body(content=request.prompt, chat_id=chat_id, stream=request.stream)
+        return self.wire.body(
+            "turn", content=request.prompt, chat_id=chat_id, stream=request.stream
+        )
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
         profile, lines = self.http.profile, Lines(self.http.profile, sink.emit)

@@ -175,9 +175,7 @@ class Lines:
             self._leave_out("image")
 
     def _done(self, line: dict[str, Any]) -> Ended:
-        def role(row: dict[str, Any]) -> str:
-            return text(self._get(row, "role")).lower()
-
+        role = self._profile.wire.role
         messages, streamed = self._get(line, "messages"), self._joiner.has_text or self._pictured
         if not (isinstance(messages, list) or (messages is None and streamed)):
             raise misshapen("The done line", "has no list of messages", "read.messages")

@@ -4,7 +4,7 @@ import asyncio
 import codecs
 from collections.abc import AsyncIterator
 from contextlib import aclosing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -17,6 +17,7 @@ from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ...core.turn.events import Ended, MessageId, Notice, Steps
 from ...core.turn.history import Message
+from ...core.turn.replies import without_passwords
 from ...core.turn.request import Request
 from ..transport import http_errors, payloads
 from ..transport.http import chunks_of, content_type, finish_reading
@@ -29,6 +30,7 @@ _EVENTS = {
     f"message.{name}"
     for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
 }
+_RENAMED_IN_ROWS = ("usage", "metadata", "status", "error")
 _ACTION_CALLS = {
     TOOL: "approve_tool",
     PLAN: "respond_plan",
@@ -57,6 +59,13 @@ class _EventText(httpx.Response):
             yield decode(fresh + b"\n" if after_cr else fresh)
 
 
+@dataclass
+class _Stream:
+    chat_id: str
+    message_id: MessageId | None = None
+    joiner: TextJoiner = field(default_factory=TextJoiner)
+
+
 class Sse(Dialect):
     title = "SSE"
     features = ("approvals", "cancel", "keys", "metadata", "lookup")
@@ -76,7 +85,7 @@ class Sse(Dialect):
         return {name: value for name, value in returned.items() if name not in ours or value != key}
 
     async def new_chat(self) -> str:
-        reply = await self.http.fetch("new_chat", body=self.wire.body())
+        reply = await self.http.fetch("new_chat", body=self.wire.body("new_chat"))
         chat_id = payloads.identifier(self.wire.get(self.wire.unwrapped(reply), "new_chat_id"))
         if chat_id is None:
             advice = "Check paths.new_chat and read.new_chat_id in the profile."
@@ -85,9 +94,11 @@ class Sse(Dialect):
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
         usual, spare = self.wire.key_fields
+        mode = request.permission_mode or "manual"
         return self.wire.body(
+            "stream" if request.stream else "send",
             content=request.prompt,
-            permission_mode=request.permission_mode or "manual",
+            permission_mode=self.wire.values["manual"] if mode == "manual" else mode,
             # The header is a guess. The metadata is documented to come back, so the key rides too.
             metadata={
                 **request.metadata,
@@ -115,10 +126,12 @@ class Sse(Dialect):
             if "json" not in kind:
                 raise http_errors.not_the_api(kind, call)
             reply = self.wire.unwrapped(await self.http.read_json(response, call))
-            return sse_payloads.stored_result(payloads.mapping(reply), self.wire)
+            return sse_payloads.stored_result(
+                sse_payloads.in_milliseconds(payloads.mapping(reply), self.wire), self.wire
+            )
 
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
-        text, joiner, count = _EventText(chunks), TextJoiner(), 0
+        text, stream, count = _EventText(chunks), _Stream(chat_id), 0
         try:
             async with aclosing(EventSource(text).aiter_sse()) as events:
                 async for event in events:
@@ -127,18 +140,17 @@ class Sse(Dialect):
                         raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
                     if event.event in _EVENTS:
                         data = payloads.parse(event.data, f"A {event.event} event")
-                        if ended := self._translate(chat_id, event.event, data, joiner, sink):
+                        if ended := self._translate(stream, event.event, data, sink):
                             return ended
                     if count % EVENTS_PER_SLICE == 0:
                         await asyncio.sleep(0)
         finally:
-            if rest := joiner.rest():
+            if rest := stream.joiner.rest():
                 sink.emit(rest)
         raise http_errors.ended_early()
 
-    def _translate(
-        self, chat_id: str, name: str, data: Any, joiner: TextJoiner, sink: Sink
-    ) -> Ended | None:
+    def _translate(self, stream: _Stream, name: str, data: Any, sink: Sink) -> Ended | None:
+        joiner = stream.joiner
         if not isinstance(data, dict):
             raise payloads.misshapen(f"A {name} event", "is not a JSON object")
         if name == "message.delta":
@@ -149,17 +161,19 @@ class Sse(Dialect):
                 raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
             sink.emit(joiner.delta(text, bool(replace)))
             return None
-        data = payloads.cleaned(data)
+        data = sse_payloads.in_milliseconds(payloads.cleaned(data), self.wire)
         match name:
             case "message.start":
-                sink.emit(sse_payloads.started(data))
+                started = sse_payloads.started(data)
+                stream.message_id = started.message_id
+                sink.emit(started)
             case "message.step" if isinstance(data.get("steps"), list):
                 sink.emit(Steps(sse_payloads.steps(data)))
             case "message.step":  # only for show, so the answer need not be lost over it
                 sink.emit(Notice("steps", "odd_steps", {"event": name}))
             case "message.action_required":
                 ask = sse_payloads.ask(data, self.wire)
-                sink.ask(ask, self.post_for(chat_id, ask))
+                sink.ask(ask, self.post_for(stream.chat_id, stream.message_id, ask))
             case "message.completed":
                 content = data.get("content")
                 streamed = content is None and joiner.has_text and ("id" in data or "usage" in data)
@@ -174,26 +188,39 @@ class Sse(Dialect):
                 return Ended("failed", error=sse_payloads.error(data))
         return None
 
-    def post_for(self, chat_id: str, ask: Ask) -> Post:
-        return partial(self._decide, chat_id, ask)
+    def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post:
+        return partial(self._decide, chat_id, message_id, ask)
 
-    async def _decide(self, chat_id: str, ask: Ask, reply: Reply) -> None:
+    async def _decide(
+        self, chat_id: str, message_id: MessageId | None, ask: Ask, reply: Reply
+    ) -> None:
+        call, words = _ACTION_CALLS[ask.kind], self.wire.values
         fields: dict[str, Any] = {}
         if ask.kind in (TOOL, PLAN):
-            fields = {"approved": reply.yes, "feedback": reply.feedback or None}
+            word = words["approved" if reply.yes else "rejected"]
+            fields = {"approved": word, "feedback": reply.feedback or None}
         elif ask.kind == QUESTION:
             form = reply.content
             if isinstance(form, str):
                 form = {self.wire.send["free_text"]: form}
-            fields = {"action": "accept" if reply.yes else "decline", "form": form}
-        body = self.wire.body(action_id=ask.id, **fields)
-        await self.http.post(_ACTION_CALLS[ask.kind], chat_id=chat_id, body=body)
+            fields = {"action": words["accept" if reply.yes else "decline"], "form": form}
+        await self.http.post(
+            call,
+            body=self.wire.body(call, action_id=ask.id, **fields),
+            private=without_passwords(ask, reply) != reply,
+            chat_id=chat_id,
+            action_id=ask.id,
+            message_id=message_id,
+        )
 
     async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
-        await self.http.post("cancel", chat_id=chat_id, body=self.wire.body(message_id=message_id))
+        body = self.wire.body("cancel", message_id=message_id)
+        await self.http.post("cancel", body=body, chat_id=chat_id, message_id=message_id)
 
     def message(self, row: dict[str, Any]) -> Message:
         message = super().message(row)
+        renamed = {name: self.wire.get(row, name) for name in _RENAMED_IN_ROWS}
+        row = sse_payloads.in_milliseconds({**row, **renamed}, self.wire)
         metadata, (usual, spare) = payloads.mapping(row.get("metadata")), self.wire.key_fields
         message = replace(
             message, key=payloads.text(metadata.get(spare, metadata.get(usual))) or None

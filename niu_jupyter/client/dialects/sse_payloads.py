@@ -56,6 +56,14 @@ def steps(data: dict[str, Any]) -> tuple[Step, ...]:
     )
 
 
+def in_milliseconds(data: dict[str, Any], wire: Wire) -> dict[str, Any]:
+    if wire.values["duration_unit"] == "s":
+        for step in records(data.get("steps")):
+            if seconds := _milliseconds(step.get("duration")):
+                step["duration"] = seconds * 1000
+    return data
+
+
 def ended(status: Status, data: dict[str, Any]) -> Ended:
     return Ended(
         status,

@@ -1,7 +1,7 @@
 """Remembers the tool calls that each chat has approved, so that a card can warn of a repeat."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -17,16 +17,19 @@ class Approvals:
     def __init__(self, dialect: Dialect) -> None:
         self.known_chats: set[str | None] = set()  # begun here, or read from their history
         self._dialect = dialect
-        self._counts: Counter[tuple[str | None, str]] = Counter()
+        self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)  # by chat
 
     def add(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
-        self._counts.update((chat_id, call.digest) for call in calls)
+        self._counts[chat_id].update(call.digest for call in calls)
 
     def take_back(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
-        self._counts.subtract((chat_id, call.digest) for call in calls)
+        self._counts[chat_id].subtract(call.digest for call in calls)
+
+    def take_over(self, chat_id: str, earlier: "Approvals") -> None:
+        self._counts[chat_id] |= earlier._counts[chat_id]  # noqa: SLF001
 
     def covers(self, chat_id: str | None, ask: Ask) -> bool:
-        return any(self._counts[(chat_id, call.digest)] > 0 for call in ask.tools)
+        return any(self._counts[chat_id][call.digest] > 0 for call in ask.tools)
 
     async def recall(self, chat_id: str | None, ask: Ask) -> None:
         """Learn what ran in a chat before this process joined it, as before a restart."""

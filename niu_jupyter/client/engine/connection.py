@@ -67,6 +67,17 @@ class Conversation:
             self.id = chat_id
             self.connection.conversations[chat_id] = self
 
+    def reconnect(self, connection: Connection) -> bool:
+        """Go on with corrected settings. False, with no change, if they name another server."""
+        old = self.connection
+        if connection.profile.server != old.profile.server:
+            return False
+        if self.id and connection is not old:
+            connection.approvals.take_over(self.id, old.approvals)
+            connection.conversations.setdefault(self.id, self)
+        self.connection = connection
+        return True
+
     def move_to(self, chat_id: str) -> None:
         """Go on in the chat of a recorded turn."""
         if chat_id and chat_id != self.id:

@@ -19,7 +19,7 @@ from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Asked, Decided, Delivered, Notice, Referred
 from ...core.turn.state import Asking
 from ..dialects.dialect import Post
-from ..transport import loop
+from ..transport import exchanges, loop
 from .connection import Conversation
 from .resending import resending
 from .source import Recording, TurnIO
@@ -35,9 +35,14 @@ class Policy:
 
 class Decisions:
     def __init__(
-        self, io: TurnIO, conversation: Conversation, policy: Policy, recording: Recording | None
+        self,
+        io: TurnIO,
+        conversation: Conversation,
+        policy: Policy,
+        recording: Recording | None,
+        tapes: exchanges.Tapes,
     ) -> None:
-        self.policy = policy
+        self.policy, self.tapes = policy, tapes
         self.unattended = False
         self._io, self._conversation, self._recording = io, conversation, recording
         self._posts: dict[str, Post | None] = {}
@@ -85,6 +90,7 @@ class Decisions:
 
     async def _deliver(self, asking: Asking, reply: Reply) -> ServiceError | None:
         key, error = asking.ask.key, None
+        exchanges.current.set(self.tapes)
         try:
             await self._post(asking.ask, reply)
         except ServiceError as failure:

@@ -16,7 +16,7 @@ from ...core.turn.log import Log
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..dialects.dialect import Post
-from ..transport import loop
+from ..transport import exchanges, loop
 from ..transport.interrupts import Finish
 from .connection import Conversation
 from .decisions import Decisions, Policy
@@ -45,7 +45,8 @@ class Run:
         self._follows = False
         self._source = partial(recording.run, source) if recording else source
         self.state, self.log = TurnState(), Log()
-        self.decisions = Decisions(self, conversation, policy, recording)
+        self.tapes = exchanges.Tapes()
+        self.decisions = Decisions(self, conversation, policy, recording, self.tapes)
         self.watchers, self.finished = Watchers(), Finish()
         self.milestone = asyncio.Event()
         self._stops: list[ServiceError | None] = []  # the first one counts
@@ -125,6 +126,7 @@ class Run:
     async def follow_with(self, other: "Run") -> None:
         """Run another turn in this one's place in the queue, with nobody to decide for it."""
         self._follower, other._follows = other, True  # noqa: SLF001
+        other.tapes = other.decisions.tapes = self.tapes
         other.decisions.leave_unattended()
         if self.stopping:
             other.stop()
@@ -147,6 +149,7 @@ class Run:
     async def _drive(self) -> None:
         began = time.monotonic()
         self._task = asyncio.current_task()
+        exchanges.current.set(self.tapes)
         try:
             ended = await self._in_its_turn()
         except asyncio.CancelledError:
@@ -207,6 +210,7 @@ class Run:
         if self._follower:
             self._follower.stop()
             return
+        exchanges.current.set(self.tapes)
         connection = self.conversation.connection
         if self.state.sent and self.request.stream and "cancel" in connection.dialect.features:
             with suppress(TimeoutError, ServiceError):

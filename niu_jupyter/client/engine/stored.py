@@ -8,6 +8,7 @@ from ...core.turn.events import Decided, Delta, Ended, Event
 from ...core.turn.log import Log
 from ...core.turn.replies import without_passwords
 from ...core.turn.state import TurnState
+from ..transport.exchanges import Tapes
 from ..transport.interrupts import Finish
 from .run import Run
 from .watchers import Watchers
@@ -33,7 +34,7 @@ class StoredRun(Run):
     def __init__(self, log: list[Event], value: Any) -> None:
         self.state, self.log, self.value = TurnState(), Log(), value
         self.watchers, self.finished = Watchers(), Finish()
-        self._stops = []
+        self._stops, self.tapes = [], Tapes()
         for event in log:
             self.state.apply(event)
             self.log.append(event)

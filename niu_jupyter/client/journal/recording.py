@@ -16,6 +16,7 @@ from ...core.turn.events import Ended, Event
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..config.profile import Profile
+from ..config.wire import DECISION_CALLS
 from ..engine.connection import Conversation
 from ..engine.decisions import Policy
 from ..engine.source import Source, TurnIO
@@ -25,6 +26,8 @@ from .entries import SANDBOX, Entries, Entry, Question, Server
 from .journal import Journal
 from .matching import Cell
 from .writer import Writer
+
+_ONLY_FOLLOW_A_TURN = (*DECISION_CALLS, "cancel", "history")
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,8 @@ class Recording:
             return Recording(self._use, self._conversation, self.request, self._entry, is_new=False)
         with self._journal.lock:
             old = self._entry
-            new = Entry(_new_id(), now(), old.server, old.question, request.key, old.profile)
+            server = _server_of(self._conversation.connection.profile)  # it may be corrected
+            new = Entry(_new_id(), now(), server, old.question, request.key, old.profile)
             new.cell, new.above, new.nth = old.cell, old.above, old.nth
             was_written = old.id in self._journal.read().by_id
             new.replaces = old.id if was_written else old.replaces
@@ -186,7 +190,7 @@ class Recording:
 
     def _repeats(self, earlier: Entry, entries: Entries) -> bool:
         own, standing = self._entry, self._journal.this_pass.standing
-        if earlier.server != own.server:
+        if earlier.server._replace(variant="") != own.server._replace(variant=""):
             return False
         if earlier.id in (own.id, own.replaces) or earlier.chat == self._conversation.id:
             return True
@@ -278,8 +282,11 @@ def _server_of(profile: Profile) -> Server:
         library = profile.sandbox.library
         variant = " ".join(filter(None, [profile.sandbox.model, library.name if library else ""]))
         return Server(SANDBOX, profile.protocol, profile.agent, variant)
-    extras = json.dumps(profile.wire.extra_body, sort_keys=True).encode()
-    variant = hashlib.sha256(extras).hexdigest()[:12] if profile.wire.extra_body else ""
+    wire = profile.wire
+    own = {call: fields for call, fields in wire.bodies.items() if call not in _ONLY_FOLLOW_A_TURN}
+    extras = [wire.extra_body, own] if own else wire.extra_body
+    digest = hashlib.sha256(json.dumps(extras, sort_keys=True).encode()).hexdigest()
+    variant = digest[:12] if extras else ""
     return Server(profile.base_url, profile.protocol, profile.agent, variant)
 
 

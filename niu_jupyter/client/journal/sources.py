@@ -61,7 +61,7 @@ def restore_asks(
     for event in _harmless(log):
         if isinstance(event, events.Asked) and event.ask.key in left:
             ask = replace(event.ask, person_only=True)
-            io.ask(ask, dialect.post_for(conversation.id or "", ask))
+            io.ask(ask, dialect.post_for(conversation.id or "", io.state.message_id, ask))
         elif isinstance(event, events.Asked | events.Decided | events.Delivered):
             io.emit(event)
     for key, asking in left.items():

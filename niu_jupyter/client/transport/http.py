@@ -4,16 +4,17 @@ import asyncio
 import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import cached_property
 from typing import Any
 
 import httpx
 
 from ...core import limits
-from ...core.errors import ConfigError
+from ...core.errors import ConfigError, ServiceError
 from ..config.profile import Profile, is_loopback
 from . import http_errors, offline, payloads
+from .exchanges import Tape
 from .pool import StackedPool
 from .proxies import proxy_for
 
@@ -48,40 +49,69 @@ class Http:
         self,
         call: str,
         *,
-        chat_id: str = "",
         body: Mapping[str, Any] | None = None,
-        query: Mapping[str, str] | None = None,
+        query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         patience: float | None = None,
+        private: bool = False,
+        **ids: object,
     ) -> AsyncIterator[httpx.Response]:
-        """A successful response, still unread. With a body the request is a POST."""
+        """A successful response, still unread. With a body the request is a POST.
+
+        `ids` fill the path. A `private` body is left out of the exchanges.
+        """
         profile = self.profile
         if why := offline.reason() or ("" if profile.base_url else profile.source):
             raise offline.not_recorded(why)
+        request = self._client.build_request(
+            "GET" if body is None else "POST",
+            self._url(call, ids, query),
+            content=None if body is None else json.dumps(body),
+            headers=self._headers(headers or {}, has_body=body is not None),
+            timeout=httpx.Timeout(
+                patience or profile.idle_timeout, connect=profile.connect_timeout
+            ),
+        )
+        tape = Tape(call, request, profile, private)
         try:
-            path = profile.wire.path(call, chat_id=chat_id, agent=profile.agent)
-            url = httpx.URL(profile.base_url + path)
-            async with self._client.stream(
-                "GET" if body is None else "POST",
-                url.copy_merge_params(query) if query else url,
-                content=None if body is None else json.dumps(body),
-                headers=self._headers(headers or {}, has_body=body is not None),
-                timeout=httpx.Timeout(
-                    patience or profile.idle_timeout, connect=profile.connect_timeout
-                ),
-            ) as response:
+            async with aclosing(await self._client.send(request, stream=True)) as response:
+                tape.answered(response)
+                response.extensions["tape"] = tape
                 self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
                 if not response.is_success:
                     said = await self._error_body(response)
                     raise http_errors.from_status(response, said, call, profile)
-                yield response
+                try:
+                    yield response
+                except ServiceError:
+                    await _glance_at(response)
+                    raise
+                await _glance_at(response)
             return
-        except httpx.InvalidURL:
-            failure = payloads.unreadable("The address, chat id or cursor makes no valid URL.")
+        except ServiceError as error:
+            tape.error = f"{error.code}: {error.message}"
+            raise
         except (httpx.HTTPError, OSError) as error:
             failure = http_errors.from_transport(error, profile, proxied=bool(self._proxy))
+            tape.error = f"{failure.code}: {failure.message}"
+        finally:
+            tape.close()
         # Raised out here so that httpx's error, which holds the key, is not chained to ours.
         raise failure
+
+    def _url(self, call: str, ids: dict[str, object], query: Mapping[str, Any] | None) -> httpx.URL:
+        profile = self.profile
+        for name, value in ids.items():
+            if f"{{{name}}}" in profile.wire.paths[call] and payloads.identifier(value) is None:
+                said = f"paths.{call} needs a {name}, and the server has given none."
+                raise payloads.unreadable(said, "Take it out of the path.").before_any_effect()
+        filled = {name: str(value) for name, value in ids.items()}
+        with suppress(httpx.InvalidURL):
+            url = httpx.URL(
+                profile.base_url + profile.wire.path(call, agent=profile.agent, **filled)
+            )
+            return url.copy_merge_params(query) if query else url
+        raise payloads.unreadable("The address, chat id or cursor makes no valid URL.")
 
     async def fetch(self, call: str, **request: Any) -> Any:
         async with self.open(call, **request) as response:
@@ -131,8 +161,25 @@ def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
     if "content-encoding" in response.headers or not isinstance(
         response.stream, httpx.AsyncByteStream
     ):
-        return response.aiter_bytes()
-    return aiter(response.stream)
+        return _Taped(response, response.aiter_bytes())
+    return _Taped(response, aiter(response.stream))
+
+
+class _Taped(AsyncIterator[bytes]):
+    def __init__(self, response: httpx.Response, chunks: AsyncIterator[bytes]) -> None:
+        self._chunks, self._keep = chunks, response.extensions.pop("tape").reply.add
+
+    async def __anext__(self) -> bytes:
+        self._keep(chunk := await anext(self._chunks))
+        return chunk
+
+
+async def _glance_at(response: httpx.Response) -> None:
+    """A body that nobody has read still belongs in the exchange."""
+    if "tape" in response.extensions:
+        with suppress(httpx.HTTPError, OSError):
+            async with asyncio.timeout(0.1):
+                await _read(response, limits.ERROR_BODY_BYTES)
 
 
 async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
@@ -145,7 +192,7 @@ async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
 async def _read(response: httpx.Response, limit: int) -> bytes:
     """The body, or as much as shows that it is past the limit."""
     body = bytearray()
-    async for chunk in response.aiter_bytes():
+    async for chunk in _Taped(response, response.aiter_bytes()):
         body += chunk
         if len(body) > limit:
             break

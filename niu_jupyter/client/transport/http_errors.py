@@ -29,19 +29,25 @@ _STATUSES = {
     422: (
         "rejected",
         "The server refused the request's body",
-        "Check the profile's send table; a key cannot be used again for another prompt.",
+        "Check the profile's send table and bodies.{call}; a key cannot be used again for another prompt.",
     ),
     429: ("rate_limited", "Too many requests", "Wait a little, then try again."),
 }
 _REDIRECT = ("redirect", "The server redirects, and a key never follows", "Set the final address.")
 _SERVER = ("server_error", "The server or a gateway before it failed", "Try later.")
-_OTHER = ("rejected", "The server refused the request", "Check the profile's send table.")
+_FIELDS_FIX = "Check the profile's send table, bodies.{call} and extra_headers."
+_OTHER = ("rejected", "The server refused the request", _FIELDS_FIX)
 
 
 def from_status(response: httpx.Response, body: bytes, call: str, profile: Profile) -> ServiceError:
-    status = response.status_code
+    status = _usual_status(response.status_code, call, profile)
     general = _REDIRECT if status < 400 else _OTHER if status < 500 else _SERVER
     code, cause, fix = _STATUSES.get(status, general)
+    if status in (401, 403) and not profile.key:
+        where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
+        cause, fix = "The server wants a key, and none was sent", f"{where}, or run %niu connect."
+    if code == "not_found" and profile.unused_agent:
+        fix = f"{fix} {profile.unused_agent}"
     if status == 404 and profile.sandbox:
         fix = "The sandbox forgets its chats when the kernel restarts. Start one with --new."
     said, reply = body.decode("utf-8-sig", "replace"), {}
@@ -61,7 +67,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     stated = details.get("retryable")
     return ServiceError(
         code,
-        f"{cause} (HTTP {status}{f': {said}' if said else ''}).",
+        f"{cause} (HTTP {response.status_code}{f': {said}' if said else ''}).",
         fix.format(call=call),
         retryable=stated if isinstance(stated, bool) else not landed,
         may_have_landed=landed,
@@ -72,6 +78,13 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         status=status,
         retry_after=_retry_after(response) if status == 429 else None,
     )
+
+
+def _usual_status(status: int, call: str, profile: Profile) -> int:
+    """A server's own statuses for a repeated key, as those that this client knows."""
+    values = profile.wire.values if call in ("stream", "send") else {}
+    usual = {values.get("status_other_body"): 422, values.get("status_running"): 409}
+    return usual.get(status, status)
 
 
 def not_the_api(content_type: str, call: str) -> ServiceError:
@@ -97,7 +110,8 @@ def from_transport(error: Exception, profile: Profile, proxied: bool) -> Service
 
     tls = next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
     if tls:
-        reason = getattr(tls, "verify_message", None) or getattr(tls, "reason", "closed early")
+        reason = getattr(tls, "verify_message", None) or getattr(tls, "reason", None)
+        reason = reason or "it closed the connection during the handshake"
         code, cause = "tls_error", f"No secure connection to {host} ({reason})."
         fix = "Check http against https. For a company's own CA, set ca_bundle in the profile."
     elif proxied:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import re
 from collections.abc import Callable
 from contextlib import aclosing
@@ -19,9 +20,14 @@ TIMEOUT = httpx.Timeout(300, connect=10)  # a local model may have to load first
 LONGEST_ERROR_BODY = 64_000
 
 _FIXES = {
-    401: "Check NIU_SANDBOX_MODEL_KEY",
-    403: "Check NIU_SANDBOX_MODEL_KEY",
-    404: "Check NIU_SANDBOX_MODEL, and that the address ends in /v1",
+    401: "Check {key}",
+    403: "Check {key}",
+    404: "Check {model}, and that the address ends in /v1",
+}
+_IN_THE_ENVIRONMENT = {"key": "NIU_SANDBOX_MODEL_KEY", "model": "NIU_SANDBOX_MODEL"}
+_ELSEWHERE = {
+    "key": "the key in the variable that the profile's sandbox_model_key_env names, or model_key=",
+    "model": "the profile's sandbox_model, or model=",
 }
 _PROXY_FIX = "Check HTTPS_PROXY, HTTP_PROXY and ALL_PROXY, or add the model's host to NO_PROXY"
 _NO_TOOLS = re.compile("support tool|auto-tool-choice|--jinja")
@@ -36,6 +42,8 @@ class Provider:
         self.model, self._key = model, key.strip()
         self._url, self._host, self._local = _checked(url, self._key, allow_http)
         self._tls = tls_for(self._url)
+        given = [os.environ.get(f"NIU_SANDBOX_MODEL_{name}", "").strip() for name in ("URL", "KEY")]
+        self._settings = _IN_THE_ENVIRONMENT if given == [url, self._key] else _ELSEWHERE
 
     async def complete(
         self,
@@ -104,7 +112,9 @@ class Provider:
         except (ValueError, RecursionError):
             said = "an HTML page" if text.startswith("<") else text
         fix = _FIXES.get(status, "It must be a streaming chat API" if status < 400 else "")
-        problem = self._describe(f"HTTP {status}: {said or 'no event stream'}", fix)
+        problem = self._describe(
+            f"HTTP {status}: {said or 'no event stream'}", fix.format_map(self._settings)
+        )
         about_tools = offers_tools and _NO_TOOLS.search(said)
         raise (NoTools if about_tools else TurnFailure)("upstream_error", problem, f"http_{status}")
 
