@@ -26,7 +26,7 @@ def test_every_setting_is_described():
 def test_the_wire_page_has_exactly_the_overrides_that_exist():
     tables = [table for dialect in wire.DEFAULTS.values() for table in dialect.items()]
     names = {f"{table}.{name}" for table, defaults in tables for name in defaults}
-    assert set(re.findall(r"`((?:paths|headers|send|read)\.\w+)`", page("wire"))) == names
+    assert set(re.findall(r"`((?:paths|headers|send|read|values)\.\w+)`", page("wire"))) == names
 
 
 def test_the_limits_are_the_stated_ones():

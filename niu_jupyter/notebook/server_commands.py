@@ -1,6 +1,7 @@
 """The commands of %niu that are about the server."""
 
 import getpass
+import json
 
 from ..client.config import choice, config_file
 from ..client.config.profile import Profile, checked_address, checked_key
@@ -64,9 +65,7 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
         if finding.reply:
             print(visible(f"{'':10} The server said: {finding.reply}"))
     if examination.lines:
-        where = f"[profiles.{profile.name}]" if profile.name else "a profile for this address"
-        print(f"\nPaste into {visible(where)}, in place of any line with the same name:\n")
-        print("\n".join(map(visible, examination.lines)))
+        print("\n".join(map(visible, _to_paste(profile, examination.lines))))
     print(f"\n{examination.verdict()}")
 
 
@@ -78,6 +77,16 @@ def wire(session: Session, flags: Flags, count: str) -> None:
     if len(last) < len(kept):
         print(f"The last {len(last)} of {len(kept)}. %niu wire {len(kept)} shows all.\n")
     print("\n\n".join(map(str, last)) or "Nothing has been sent from this kernel yet.")
+
+
+def _to_paste(profile: Profile, lines: list[str]) -> list[str]:
+    if profile.name:
+        where = f"[profiles.{profile.name}], in place of any line with the same name"
+        return ["", f"Paste into {where}:", "", *lines]
+    server = {"base_url": profile.base_url, "protocol": profile.protocol, "agent": profile.agent}
+    head = [f"{name} = {json.dumps(value)}" for name, value in server.items() if value]
+    advice = f"Paste into {config_file.location()}, then run %niu connect mine:"
+    return ["", advice, "", "[profiles.mine]", *head, *lines]
 
 
 def _ask_for_key(address: str) -> Secret | None:

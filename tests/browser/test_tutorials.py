@@ -71,3 +71,17 @@ def test_a_background_turn_and_a_batch_under_run_all(lab):
         "df.groupby('city')['sales'].sum()",
         None,
     )
+
+
+def test_the_own_server_tutorial_under_run_all(lab):
+    lab.page.set_viewport_size({"width": 1200, "height": 1300})
+    lab.open(NOTEBOOKS / "05-your-own-server.ipynb")
+    lab.command("notebook:clear-all-cell-outputs")
+    expect(lab.output(6)).to_be_empty()
+    lab.run_all()
+    expect(lab.output(6)).to_contain_text("confirmed = true is safe", timeout=60_000)
+    expect(lab.output(11)).to_contain_text("--allow", timeout=60_000)
+    expect(lab.output(3)).to_contain_text('read.new_chat_id = "conversation.uuid"')
+    expect(lab.output(4)).to_contain_text("authorization: [key hidden]")
+    lab.output(4).scroll_into_view_if_needed()
+    lab.screenshot("doctor-and-wire")

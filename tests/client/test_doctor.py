@@ -2,6 +2,8 @@ import pytest
 
 from niu_jupyter import Chat
 from niu_jupyter.client.doctor import Doctor
+from niu_jupyter.sandbox import Sandbox
+from tests.support import differing
 from tests.support.scripted import MAIL, action, answer, delta, sse
 
 TOOL_PROMPT = "Where is order 8842? Tell the customer."
@@ -77,3 +79,51 @@ def test_a_careless_server_is_found_out(server, connect, asks, step_status, chec
     assert said in findings[check]
     assert verdict.startswith("Do not set")
     assert not any(post.json["approved"] for post in server.posts("approve-tool"))
+
+
+@pytest.mark.parametrize(
+    ("known", "check", "setting"),
+    [
+        (0, "chat creation", "paths.new_chat"),
+        (1, "chat creation", "extra_headers"),
+        (2, "streaming", "send table"),
+    ],
+)
+def test_the_documented_example_step_by_step(server, connect, known, check, setting):
+    differing.Documented(server)
+    path, content, header = differing.Tenanted.by_hand
+    findings, _ = examine(connect(*[path, header][:known], recovery_timeout=20))
+    assert list(failures(findings)) == [check]
+    assert setting in findings[check]
+    chat = connect(path, content, header, recovery_timeout=20)
+    findings, verdict = examine(chat, differing.TOOL_PROMPT)
+    assert not failures(findings)
+    assert verdict.startswith("confirmed = true is safe")
+
+
+@pytest.mark.parametrize("protocol", [{}, {"protocol": "ndjson", "agent": "support"}])
+def test_a_model_that_is_down_is_the_servers_failure(server, protocol):
+    server.on("POST .*", lambda request: request.reply({}, 503))
+    with Sandbox(pace=0, model_url=f"{server.url}/v1", model="m") as box:
+        findings, verdict = examine(Chat(base_url=box.url, api_key=box.token, **protocol))
+    assert findings["streaming"].startswith("SERVER")
+    assert not failures(findings)
+    assert "once the server works" in verdict
+
+
+def test_a_refused_decision_is_quoted_and_gets_no_line(server, connect):
+    differing.Wordy(server)
+    reading = "read = { new_chat_id = 'threadId', id = 'uuid', metadata = 'extra' }"
+    chat = connect(*differing.Wordy.by_hand[:2], reading, recovery_timeout=5)
+    doctor = Doctor(chat._conversation.connection, differing.TOOL_PROMPT)
+    [failed] = [finding for finding in doctor.examine() if finding.outcome == "FAILED"]
+    assert (failed.check, doctor.lines) == ("Reject rejects", [])
+    assert "approve or deny" in failed.reply
+
+
+@pytest.mark.parametrize("reply", [{"chat_id": 1, "thread_id": 2}, {'a"\nb = "': {"chat_id": 1}}])
+def test_a_doubtful_or_hostile_place_gets_no_line(server, connect, reply):
+    server.on("POST /chats", lambda request: request.reply(reply))
+    doctor = Doctor(connect()._conversation.connection, "")
+    assert next(doctor.examine()).outcome == "FAILED"
+    assert doctor.lines == []

@@ -247,8 +247,11 @@ def _rejection(state: TurnState) -> Finding:
     if state.error and state.ended_by_server and arrived and not ran:
         return of_server(REJECT_REJECTS, f"{state.error.code}: {state.error.message}")
     if state.status != "completed":
-        problem = str(state.error or "The turn did not go on after the decision.")
-        settings = "paths.approve_tool, send.action_id, send.approved or values.rejected"
+        problem = state.error.message if state.error else "The turn did not go on after Reject."
+        settings = (
+            "paths.approve_tool, send.action_id, send.approved, "
+            "or values.approved and values.rejected"
+        )
         return failed(REJECT_REJECTS, problem, settings)
     rejected = {tool.id for ask in state.asks for tool in ask.tools}
     steps = state.steps.rows

@@ -71,10 +71,10 @@ class Tape:
         self.call, self.error = call, ""
         self.status: int | None = None
         self.reply, self._sent = Ends(size), Ends(END_BYTES)
-        self._sent.add(b"(not kept: it holds a password)" if private else request.content)
+        self._sent.add(b"" if private else request.content)
         self._method, self._path = request.method, request.url.raw_path.decode()
         self._headers, self._reply_headers = request.headers.raw, list[tuple[bytes, bytes]]()
-        self._profile = profile
+        self._profile, self._private = profile, private
         recent.append(self)
         if tapes is not None:
             tapes.append(self)
@@ -99,6 +99,8 @@ class Tape:
             return {safe(name): MASK if self._hides(name) else safe(each) for name, each in pairs}
 
         def body(ends: Ends) -> str:
+            if self._private:  # the reply too, since a refusal often quotes what was sent
+                return "(not shown: the form holds a password)"
             text = _FIELD.sub(_without_secret, safe(ends.text()))
             # A stream can spell a key out, a few characters to an event.
             columns = defaultdict(list)
@@ -115,7 +117,7 @@ class Tape:
             body(self._sent),
             headers(self._reply_headers),
             body(self.reply),
-            safe(self.error),
+            safe(self.error.partition(":")[0] if self._private else self.error),
         )
 
     def _hides(self, header: str) -> bool:

@@ -29,10 +29,11 @@ _STATUSES = {
     422: (
         "rejected",
         "The server refused the request's body",
-        "Check the profile's send table and bodies.{call}; a key cannot be used again for another prompt.",
+        "Check the profile's send table, values and bodies.{call}.",
     ),
     429: ("rate_limited", "Too many requests", "Wait a little, then try again."),
 }
+_KEYED_CALLS = ("stream", "send")
 _REDIRECT = ("redirect", "The server redirects, and a key never follows", "Set the final address.")
 _SERVER = ("server_error", "The server or a gateway before it failed", "Try later.")
 _FIELDS_FIX = "Check the profile's send table, bodies.{call} and extra_headers."
@@ -46,6 +47,11 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     if status in (401, 403) and not profile.key:
         where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
         cause, fix = "The server wants a key, and none was sent", f"{where}, or run %niu connect."
+    if status == 422 and call in _KEYED_CALLS:
+        fix = (
+            "Check the profile's send table and bodies.{call}; "
+            "a key cannot be used again for another prompt."
+        )
     if code == "not_found" and profile.unused_agent:
         fix = f"{fix} {profile.unused_agent}"
     if status == 404 and profile.sandbox:
@@ -82,7 +88,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
 
 def _usual_status(status: int, call: str, profile: Profile) -> int:
     """A server's own statuses for a repeated key, as those that this client knows."""
-    values = profile.wire.values if call in ("stream", "send") else {}
+    values = profile.wire.values if call in _KEYED_CALLS else {}
     usual = {values.get("status_other_body"): 422, values.get("status_running"): 409}
     return usual.get(status, status)
 
