@@ -8,7 +8,7 @@ import pytest
 from niu_jupyter import Chat, ConfigError
 from niu_jupyter.client.transport.http_errors import from_transport
 from tests.support.scripted import START, USAGE, action, completed, sse
-from tests.support.waiting import finished, next_action
+from tests.support.waiting import finished, next_action, until
 
 
 def ask(chat):
@@ -153,3 +153,21 @@ def test_a_models_401_names_where_its_key_came_from(server, configure, monkeypat
     said = str(ask(Chat(profile="a")).error)
     assert "sandbox_model_key_env" in said
     assert "NIU_SANDBOX_MODEL_KEY" not in said
+
+
+def test_a_message_id_in_the_cancels_path(server, connect):
+    server.streams(START, server.awaits("/stop"), sse("cancelled"))
+    server.on("POST /stop/9", lambda request: request.reply({}))
+    turn = connect("paths.cancel = '/stop/{message_id}'").ask("Hello", wait=False)
+    until(lambda: turn.message_id)
+    turn.cancel()
+    assert [post.path for post in server.posts("/stop")] == ["/stop/9"]
+
+
+def test_retry_from_python_takes_up_a_corrected_key(server, connect, monkeypatch):
+    server.streams(START, completed("Hi"))
+    server.on("POST /chats", lambda r: r.reply({}, 401), lambda r: r.reply({"id": "c1"}))
+    refused = ask(connect())
+    monkeypatch.setenv("SCRIPTED_KEY", "the-corrected-key")
+    assert finished(refused.retry(wait=False)).text == "Hi"
+    assert server.requests[-1].headers["authorization"] == "Bearer the-corrected-key"
