@@ -52,7 +52,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         notices.append(Notice("key", "key_without_chat"))
     session.check_output(flags)  # before the journal counts this turn as asked
     chat, journal = session.chat(flags), None
-    if not flags.keys() & {"--new", "--chat"} and session.has_moved(chat):
+    if not flags.keys() & {"--new", "--chat", "--protocol", "--agent"} and session.has_moved(chat):
         notices.append(Notice("moved", "moved"))
     if "--dry-run" not in flags and session.settings.journal:
         journal = session.destination(flags).use("--fresh" in flags, session.plain(flags))

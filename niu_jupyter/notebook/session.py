@@ -53,13 +53,12 @@ class Session:
         return chat
 
     def has_moved(self, chat: Chat) -> bool:
-        """Whether this chat is new only because its profile now has another address."""
+        """Whether this chat is new only because its profile now names another server."""
         connection = conversation_of(chat).connection
-        name, address, *_ = place = _place(connection)
+        name, *_ = place = _place(connection)
         if not name or connection.profile.sandbox or place in self._chats:
             return False
-        earlier = {each[1] for each, held in self._chats.items() if each[0] == name and held.id}
-        return bool(earlier) and address not in earlier
+        return any(each[0] == name and held.id for each, held in self._chats.items())
 
     def destination(self, flags: Flags) -> Destination:
         profile, protocol, agent = (flags.get(flag.name) for flag in SERVER)

@@ -47,7 +47,7 @@ _WORDS: dict[str, str | Callable[..., str]] = {
     "key_without_chat": (
         "A key counts only in its chat. Add --chat ID to keep it safe across a restart."
     ),
-    "moved": "The profile now has another address, so this is a new chat.",
+    "moved": "The profile now has another address, protocol or agent, so this is a new chat.",
     "replayed": "A replay: this is the stored result of the same turn.",
     "no_approvals": "Sent without streaming, so no approval could be asked.",
     "no_chat": "The server named no chat, so the next turn starts another. Check read.chat_id.",
