@@ -11,7 +11,7 @@ from ..client.transport import loop
 from ..core import moments
 from ..core.errors import UsageError
 from ..core.turn import replies
-from ..core.turn.actions import PLAN, QUESTION, TOOL, Reply
+from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class Action:
 
     @property
     def kind(self) -> str:
-        """tool_approval, plan_approval, elicitation, auth_required, or a kind we do not know."""
+        """tool_approval, plan_approval, elicitation, yes_or_no, auth_required, or another."""
         return self._asking.ask.kind
 
     @property
@@ -79,11 +79,15 @@ class Action:
         """When it was decided, in UTC. None while it is undecided."""
         return moments.parsed(self._asking.reply.at) if self._asking.reply else None
 
-    def approve(self, feedback: str = "") -> None:
-        """Let the tools run, or the plan go ahead. Only a plan takes feedback."""
-        if self.kind not in (TOOL, PLAN):
+    def approve(self, feedback: str = "", *, input: Mapping[str, Any] | None = None) -> None:
+        """Let the tools run, or the plan go ahead. Only a plan takes feedback.
+
+        Where the server offers that, `input` takes the place of the call's whole input.
+        """
+        if self.kind not in (TOOL, PLAN, CONFIRM):
             raise UsageError(f"approve() is for tools and plans, and this is {self.kind}.")
-        self._send(Reply(True, "" if feedback is None else feedback))
+        reply = Reply(True) if input is None else replies.edited(self._asking.ask, input)
+        self._send(replace(reply, feedback="" if feedback is None else feedback))
 
     def reject(self, feedback: str = "") -> None:
         """Say no: reject a tool or plan, decline a question, or cancel a sign-in."""

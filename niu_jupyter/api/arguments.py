@@ -16,9 +16,13 @@ from ..client.transport.interrupts import uninterrupted
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import join_surrogates
+from ..core.turn.request import Attachment
+from ..data import DEFAULT_BUDGET
+from ..frontends import ipython
 
 if TYPE_CHECKING:
     from ..data.schema import Schema
+    from ..data.tools import Functions
 
 LONGEST_WAIT = 1e9  # seconds; the system's timers take no more
 
@@ -77,6 +81,34 @@ def schema(value: object) -> "Schema | None":
         from ..data.schema import Schema
 
     return Schema(value)
+
+
+def tools(value: object) -> "Functions | None":
+    functions = [value] if callable(value) else _listed(() if value is None else value)
+    if functions is None:
+        refuse("tools", "a list of functions", value)
+    if not functions:
+        return None
+    with uninterrupted():
+        from ..data.tools import Functions
+
+    return Functions(functions, ipython.value_budget() or DEFAULT_BUDGET)
+
+
+def files(value: object) -> tuple[Attachment, ...]:
+    given = list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    return tuple(_attachment(position, each) for position, each in enumerate(given, 1))
+
+
+def _attachment(position: int, value: object) -> Attachment:
+    with uninterrupted():
+        from . import attachments
+
+    if isinstance(value, str | Path):
+        return attachments.of_file(value)
+    if picture := attachments.of_picture(f"picture {position}", value):
+        return picture
+    refuse("Each of files", "a file's path or a picture", value)
 
 
 def timeout(value: Any) -> float | None:

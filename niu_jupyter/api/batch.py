@@ -1,6 +1,6 @@
 """Many prompts at once, each in a chat of its own."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,7 +21,7 @@ from ..frontends import ipython
 from ..frontends.jupyter import screen
 from . import arguments, options
 from .action import Decider
-from .chat import chat_on, rules
+from .chat import chat_on, equipped, rules
 from .results import Results, Setup, run_to_its_end
 from .turn import Turn
 
@@ -51,6 +51,8 @@ def ask_many(
     agent: str | None = None,
     journal: str | Path | None = None,
     fresh: bool = False,
+    tools: Iterable[Callable[..., Any]] = (),
+    files: Any = (),
 ) -> Results:
     """One turn for each prompt, or for each row, in order, each in a chat of its own.
 
@@ -65,12 +67,11 @@ def ask_many(
     """
     key = arguments.secret(api_key)
     del api_key  # a verbose traceback prints a frame's arguments
+    mode = arguments.text("permission_mode", permission_mode)
+    request = Request("", mode, arguments.metadata(metadata))
     job = Job(
         questions(prompts, rows),
-        Request(
-            "", arguments.text("permission_mode", permission_mode), arguments.metadata(metadata)
-        ),
-        rules(allow, allow_unattended, on_action),
+        *equipped(request, rules(allow, allow_unattended, on_action), tools, files),
         arguments.schema(schema),
         arguments.count("concurrency", concurrency),
         Brake(

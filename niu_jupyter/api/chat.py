@@ -1,6 +1,7 @@
 """The public face of one conversation."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,8 @@ class Chat:
         stream: bool = True,
         fresh: bool = False,
         schema: Any = None,
+        tools: Iterable[Callable[..., Any]] = (),
+        files: Any = (),
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
@@ -87,6 +90,8 @@ class Chat:
         stream: with False the answer comes whole, and no approval can be asked.
         fresh: ask again though the journal holds this turn, and take its place there.
         schema: a type for the answer, such as a pydantic model. The object is `turn.value`.
+        tools: functions that the agent may call. Each call needs a decision, as any tool's does.
+        files: paths and pictures to send with the prompt.
         """
         request = Request(
             prompt,
@@ -96,6 +101,7 @@ class Chat:
             arguments.key(key),
         )
         policy = rules(allow, allow_unattended, on_action)
+        request, policy = equipped(request, policy, tools, files)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
         journal = self._destination.use(arguments.switch("fresh", fresh))
@@ -145,6 +151,14 @@ def rules(allow: object, allow_unattended: object, on_action: object = None) -> 
         arguments.tool_names("allow_unattended", allow_unattended),
         partial(_consult, decider) if decider else None,
     )
+
+
+def equipped(
+    request: Request, policy: Policy, tools: object, files: object
+) -> tuple[Request, Policy]:
+    toolbox, attached = arguments.tools(tools), (*request.files, *arguments.files(files))
+    offered = toolbox.offered if toolbox else ()
+    return replace(request, tools=offered, files=attached), replace(policy, toolbox=toolbox)
 
 
 def _consult(decider: Decider, run: Any, key: str) -> None:

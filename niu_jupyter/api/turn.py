@@ -178,6 +178,11 @@ class Turn:
         return self._state.recorded_at is not None
 
     @property
+    def state(self) -> Any:
+        """A copy of the agent's state after its last run, where the protocol has one. Else None."""
+        return deepcopy(self._state.held.state) if self._state.held else None
+
+    @property
     def exchanges(self) -> list[Exchange]:
         """Its last requests and replies, with secrets masked and long bodies cut. Print one.
 

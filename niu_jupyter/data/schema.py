@@ -63,7 +63,7 @@ class Schema:
         try:
             value = self._adapter.validate_json(json.dumps(found))
         except ValidationError as error:
-            raise Misfit(_problems(error)) from None
+            raise Misfit(problems_of(error)) from None
         # Where every field has a default, any object at all would pass.
         if found and isinstance(found, dict) and self._fields and not self._names_a_field(found):
             raise Misfit(f"It has none of the fields {', '.join(sorted(self._fields))}.")
@@ -80,7 +80,7 @@ class Schema:
         return not found.keys().isdisjoint(self._fields | self.layout.kinds.keys())
 
 
-def _problems(error: ValidationError) -> str:
+def problems_of(error: ValidationError) -> str:
     found = error.errors(include_url=False, include_context=False, include_input=False)
     lines = [
         one_line(f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}", 300)

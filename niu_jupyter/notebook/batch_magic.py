@@ -9,6 +9,7 @@ from ..core.errors import TurnError, UsageError
 from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
+from ..view import wording
 from . import from_flags
 from .flags import Flags
 from .session import Session
@@ -27,8 +28,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
     rows = from_flags.value(flags, "--each", session.shell.user_ns)
     job = Job(
         questions(template, rows),
-        from_flags.request(session, "", flags),
-        from_flags.policy(flags),
+        *from_flags.request_and_policy(session, "", flags),
         from_flags.schema(session, flags),
         _number(flags, "--concurrency", 1) or CONCURRENCY,
         Brake(_number(flags, "--max-failures", 0), _number(flags, "--max-tokens", 1)),
@@ -74,6 +74,7 @@ def _show_prompts(job: Job, destination: Destination) -> None:
     profile = destination.connection.profile
     server = profile.source if profile.sandbox else profile.base_url
     blocks = [f"Nothing was sent. {counted(len(job.questions), 'prompt')} would go to {server}."]
+    blocks += filter(None, ["\n".join(wording.extras(job.request))])
     for each in job.questions[:PROMPTS_SHOWN]:
         prompt = job.schema.asking(each.prompt) if job.schema else each.prompt
         blocks.append(f"── {each.label}\n{prompt}")

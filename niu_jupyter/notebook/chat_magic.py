@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ..api.chat import conversation_of
 from ..api.turn import Turn
+from ..client.dialects.registry import only_with
 from ..client.engine import planning
 from ..client.engine.run import Run
 from ..core.answers.code import cell_code_in
@@ -12,6 +13,7 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
+from ..view import wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
 from .prompt.builder import Prompt, with_values
@@ -43,8 +45,9 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     if "--code" in flags and "--background" in flags:
         raise UsageError("--code needs the cell to wait. Remove --background, or use turn.code.")
     prompt = Prompt(session.shell.user_ns, session.recorder, session.settings.value_budget)
-    request = from_flags.request(session, prompt.build(typed, flags, about), flags)
-    policy, schema = from_flags.policy(flags), from_flags.schema(session, flags)
+    text = prompt.build(typed, flags, about)
+    request, policy = from_flags.request_and_policy(session, text, flags, prompt.pictures)
+    schema = from_flags.schema(session, flags)
     notices = (
         [Notice("shortened", "shortened", {"kept": prompt.shortened})] if prompt.shortened else []
     )
@@ -54,6 +57,11 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     chat, journal = session.chat(flags), None
     if not flags.keys() & {"--new", "--chat", "--protocol", "--agent"} and session.has_moved(chat):
         notices.append(Notice("moved", "moved"))
+    if prompt.pictures and "files" not in conversation_of(chat).connection.dialect.features:
+        raise UsageError(
+            f"Nothing was sent, because {{{{ {one_line(prompt.pictures[0].name, 60)} }}}} is not "
+            f"text. Name the data behind it instead. {only_with('files')}"
+        )
     if "--dry-run" not in flags and session.settings.journal:
         journal = session.destination(flags).use("--fresh" in flags, session.plain(flags))
     run = planning.new_turn(
@@ -97,6 +105,8 @@ def _flags_to_go_on(flags: Flags) -> str:
     for name in ("--schema", *(flag.name for flag in SERVER)):
         if value := flags.get(name):
             words += [name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
+    if "--tools" in flags:
+        words += ["--tools", ",".join(flags["--tools"])]
     if "--plain" in flags:
         words.append("--plain")
     return " ".join(words)
@@ -107,5 +117,6 @@ def _show_request(run: Run) -> None:
     body = connection.dialect.body(run.conversation.id, replace(request, prompt="(below)"))
     profile = connection.profile
     server = profile.source if profile.sandbox else profile.base_url
-    lines = [f"Nothing was sent. This would go to {server}:", as_text(body), "", request.prompt]
+    lines = [f"Nothing was sent. This would go to {server}:", as_text(body)]
+    lines += [*wording.extras(request), "", request.prompt]
     print(printable(masked("\n".join(lines))))

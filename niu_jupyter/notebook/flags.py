@@ -51,6 +51,8 @@ TURN_FLAGS = (
     Flag("--meta", "K=V", "Send metadata, which comes back in turn.metadata.", repeats=True),
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
     Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
+    Flag("--tools", "NAME[,NAME]", "Let the agent call these functions of yours.", repeats=True),
+    Flag("--attach", "FILE", "Send this file with the prompt.", repeats=True),
 )
 BATCH_FLAGS = (
     Flag("--each", "ROWS", "Ask once for each row of this frame. {{ }} names its columns."),

@@ -1,14 +1,15 @@
 """What a turn and a batch both take from their flags."""
 
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from ..api import arguments
-from ..api.chat import rules
+from ..api.chat import equipped, rules
 from ..client.engine.decisions import Policy
 from ..core.errors import UsageError
-from ..core.turn.request import Request
+from ..core.turn.request import Attachment, Request
 from ..data.expressions import expand
 from .flags import Flags
 from .session import Session
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, dict, float, int, list, str)}
 
 
-def request(session: Session, prompt: str, flags: Flags) -> Request:
+def _request(session: Session, prompt: str, flags: Flags) -> Request:
     return Request(
         prompt,
         permission_mode=flags.get("--permission-mode") or session.settings.permission_mode or None,
@@ -29,7 +30,16 @@ def request(session: Session, prompt: str, flags: Flags) -> Request:
     )
 
 
-def policy(flags: Flags) -> Policy:
+def request_and_policy(
+    session: Session, prompt: str, flags: Flags, pictures: Iterable[Attachment] = ()
+) -> tuple[Request, Policy]:
+    names = filter(None, ",".join(flags.get("--tools", ())).split(","))
+    tools = [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
+    request = replace(_request(session, prompt, flags), files=tuple(pictures))
+    return equipped(request, _policy(flags), tools, flags.get("--attach"))
+
+
+def _policy(flags: Flags) -> Policy:
     allow, unattended = (",".join(flags.get(n, ())) for n in ("--allow", "--allow-unattended"))
     return rules(allow, unattended)
 

@@ -48,6 +48,8 @@ _WORDS: dict[str, str | Callable[..., str]] = {
         "A key counts only in its chat. Add --chat ID to keep it safe across a restart."
     ),
     "moved": "The profile now has another address, protocol or agent, so this is a new chat.",
+    "nothing_held": "This kernel holds no history of this chat, so the agent was sent none.",
+    "not_offered": "No result came for {names}, which you did not offer. It was not run here.",
     "replayed": "A replay: this is the stored result of the same turn.",
     "no_approvals": "Sent without streaming, so no approval could be asked.",
     "no_chat": "The server named no chat, so the next turn starts another. Check read.chat_id.",

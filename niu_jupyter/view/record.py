@@ -54,7 +54,7 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
         ask, made = asking.ask, asking.decision
         if made is None:
             entries.append(_Entry(f"Not decided: {ask.subject}", ask, _answers(ask, Reply(False))))
-        elif not _shown_elsewhere(ask, in_steps):
+        elif made.reply.content is not None or not _shown_elsewhere(ask, in_steps):
             entries.append(_Entry(_outcome(made), ask, _answers(ask, made.reply)))
     return entries
 
@@ -75,7 +75,9 @@ def _answers(ask: Ask, reply: Reply) -> wording.Rows:
     from ..core.forms import fields_of
 
     fields = fields_of(ask.schema)
-    if isinstance(reply.content, str):
+    if ask.editable and reply.content is not None:
+        rows.append(("Edited to", as_text(reply.content)))
+    elif isinstance(reply.content, str):
         rows.append(("Answer", reply.content))
     elif reply.content is not None:
         for field in fields:

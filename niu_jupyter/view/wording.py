@@ -6,7 +6,8 @@ from typing import Any
 from ..core import moments
 from ..core.errors import ServiceError
 from ..core.text import as_text, counted, one_line
-from ..core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask
+from ..core.turn.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask
+from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
 
@@ -14,6 +15,7 @@ Rows = list[tuple[str, str]]
 
 DECISIONS_LISTED = 12
 _TITLES = {
+    CONFIRM: "Go ahead?",
     PLAN: "Follow this plan?",
     QUESTION: "The agent asks",
     AUTH: "A connector is not connected",
@@ -53,6 +55,15 @@ def value_rows(value: Any, name: str = "input") -> Rows:
 
 def preview(value: Any) -> str:
     return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value)), 70)
+
+
+def extras(request: Request) -> list[str]:
+    """What goes with a prompt, a line each."""
+    files = [
+        f"Attached: {each.name} ({each.media_type}, {counted(each.size, 'byte')})"
+        for each in request.files
+    ]
+    return files + [f"Offered: {tool.name}" for tool in request.tools]
 
 
 def empty_answer(state: TurnState) -> str:

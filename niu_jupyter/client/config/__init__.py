@@ -1,3 +1,3 @@
 """Profiles, their file, and the wire's overrides."""
 
-PROTOCOLS = ("sse", "ndjson")  # here, so that %load_ext can name them and import nothing more
+PROTOCOLS = ("sse", "ndjson", "ag-ui")  # here, so that %load_ext needs no more to name them

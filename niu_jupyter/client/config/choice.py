@@ -62,8 +62,10 @@ def resolve(
     if _connected and not (profile or base_url or api_key):
         return resolve(**{**_connected, **flags})
     chosen = _choose(profile, base_url, api_key, flags)
-    if agent and chosen.protocol == "sse" and "{agent}" not in "".join(chosen.wire.paths.values()):
-        raise ConfigError("SSE names no agent. Remove --agent, or add --protocol ndjson.")
+    is_named = chosen.protocol == "ndjson" or "{agent}" in "".join(chosen.wire.paths.values())
+    if agent and not is_named:
+        title = chosen.protocol.upper()
+        raise ConfigError(f"{title} names no agent. Remove --agent, or add --protocol ndjson.")
     return chosen
 
 

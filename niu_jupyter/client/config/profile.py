@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...core.errors import ConfigError, suggest
+from ...core.errors import ConfigError, not_set_up, suggest
 from ...core.secrets import Secret
 from .overrides import wire_from
 from .wire import DEFAULTS, Wire
@@ -57,7 +57,7 @@ class Profile:
         """A sentence, if an agent is set that no request names."""
         if not self.agent or self.sandbox or "{agent}" in "".join(self.wire.paths.values()):
             return ""
-        return 'An agent is set, but SSE names none: you may need protocol = "ndjson".'
+        return 'An agent is set, but this protocol names none: you may need protocol = "ndjson".'
 
     def trusts_image(self, url: str) -> bool:
         """Whether a browser may fetch this with no click."""
@@ -76,6 +76,13 @@ def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> 
     protocol = settings.pop("protocol", "sse").lower()
     if protocol not in DEFAULTS:
         raise ConfigError(f"Unknown protocol {protocol!r}. {suggest(protocol, DEFAULTS)}")
+    if protocol == "ag-ui" and "sandbox" in settings:
+        raise not_set_up(
+            "The sandbox does not speak AG-UI. Give a server's address: %niu connect URL "
+            "--protocol ag-ui, or NIU_BASE_URL."
+        )
+    if protocol == "ag-ui" and settings.get("base_url", "").strip().endswith("/"):
+        settings["paths"] = {"turn": "/", **settings.get("paths", {})}  # it is the whole address
     wire = wire_from(protocol, settings)
     address, secret = settings.pop("base_url", ""), checked_key(key)
     if address:

@@ -102,6 +102,7 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "values": _ROWS,
     },
+    "ag-ui": {"paths": {"turn": ""}, "headers": _AUTH, "send": {}, "read": {}, "values": {}},
 }
 
 

@@ -10,6 +10,7 @@ from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Ended, Event, Feature, MessageId
 from ...core.turn.history import Message
 from ...core.turn.request import Request
+from ...core.turn.state import TurnState
 from ..transport import payloads
 from ..transport.http import Http
 
@@ -19,8 +20,21 @@ Post = Callable[[Reply], Awaitable[None]]
 EVENTS_PER_SLICE = 64
 
 
+class Toolbox(Protocol):
+    """The user's functions that a turn offers."""
+
+    def problem(self, name: str, arguments: Any) -> str:
+        """Why these arguments do not fit, or ""."""
+
+    def call(self, name: str, arguments: Any) -> tuple[str, bool, dict[str, str]]:
+        """It blocks. The text for the agent, whether that is an error, and what of it was cut."""
+
+
 class Sink(Protocol):
     """All that a dialect may do to a turn."""
+
+    @property
+    def toolbox(self) -> Toolbox | None: ...
 
     def emit(self, event: Event) -> None: ...
 
@@ -31,6 +45,7 @@ class Sink(Protocol):
 class Dialect(ABC):
     title: str  # the protocol's name in a message
     features: tuple[Feature, ...]
+    is_guessed = True  # its requests are not documented, so a server starts unconfirmed
     untried = "anything else"  # what the doctor cannot check
 
     def __init__(self, http: Http) -> None:
@@ -52,6 +67,12 @@ class Dialect(ABC):
     def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post | None:
         """What sends the reply, where that needs nothing of the stream that asked."""
         return None
+
+    def restore(self, chat_id: str, request: Request, folded: Callable[[], TurnState]) -> None:  # noqa: B027
+        """Where the client holds the chat: take in a turn that a journal has kept."""
+
+    def take_over(self, chat_id: str, earlier: "Dialect") -> None:  # noqa: B027
+        """Where the client holds the chat: go on with it under corrected settings."""
 
     def check(self, request: Request) -> None:  # noqa: B027
         """Raise UsageError for a request that only this protocol cannot carry."""

@@ -1,7 +1,6 @@
 """NiuCore's dialect: its calls, and reading its stream of server-sent events."""
 
 import asyncio
-import codecs
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -9,10 +8,8 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-import httpx
 from httpx_sse import EventSource
 
-from ...core import limits
 from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ...core.turn.events import Ended, MessageId, Notice, Steps
@@ -24,8 +21,8 @@ from ..transport.http import chunks_of, content_type, finish_reading
 from . import sse_payloads
 from .deltas import TextJoiner
 from .dialect import EVENTS_PER_SLICE, Dialect, Post, Sink
+from .event_stream import EVENT_STREAM, EventText
 
-_EVENT_STREAM = "text/event-stream"
 _EVENTS = {
     f"message.{name}"
     for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
@@ -37,26 +34,6 @@ _ACTION_CALLS = {
     QUESTION: "respond_elicitation",
     AUTH: "cancel_auth",
 }
-
-
-class _EventText(httpx.Response):
-    """What httpx-sse reads from. Left alone, it would buffer one event with no bound."""
-
-    def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        super().__init__(200, headers={"content-type": _EVENT_STREAM})
-        self.unread = 0  # bytes since the last event
-        self._chunks = chunks
-
-    async def aiter_text(self, chunk_size: int | None = None) -> AsyncIterator[str]:
-        decode, after_cr = codecs.getincrementaldecoder("utf-8-sig")("replace").decode, False
-        async for chunk in self._chunks:
-            if self.unread > limits.EVENT_BYTES:
-                raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
-            self.unread += len(chunk)
-            # httpx-sse would hold a line that ends in CR until it knows whether LF follows.
-            fresh = chunk.removeprefix(b"\n") if after_cr else chunk
-            after_cr = chunk.endswith(b"\r")
-            yield decode(fresh + b"\n" if after_cr else fresh)
 
 
 @dataclass
@@ -110,7 +87,7 @@ class Sse(Dialect):
         call = "stream" if request.stream else "send"
         headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
         if request.stream:
-            headers |= {"Accept": f"{_EVENT_STREAM}, application/json", "Cache-Control": "no-store"}
+            headers |= {"Accept": f"{EVENT_STREAM}, application/json", "Cache-Control": "no-store"}
         async with self.http.open(
             call,
             chat_id=chat_id or "",
@@ -119,7 +96,7 @@ class Sse(Dialect):
             patience=None if request.stream else self.http.profile.reply_timeout,
         ) as response:
             kind = content_type(response)
-            if kind == _EVENT_STREAM:
+            if kind == EVENT_STREAM:
                 ended = await self._read_stream(chat_id or "", chunks := chunks_of(response), sink)
                 await finish_reading(chunks)
                 return ended
@@ -131,13 +108,12 @@ class Sse(Dialect):
             )
 
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
-        text, stream, count = _EventText(chunks), _Stream(chat_id), 0
+        text, stream, count = EventText(chunks), _Stream(chat_id), 0
         try:
             async with aclosing(EventSource(text).aiter_sse()) as events:
                 async for event in events:
-                    text.unread, count = 0, count + 1
-                    if len(event.data) > limits.EVENT_BYTES:
-                        raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")
+                    text.count_event(event.data)
+                    count += 1
                     if event.event in _EVENTS:
                         data = payloads.parse(event.data, f"A {event.event} event")
                         if ended := self._translate(stream, event.event, data, sink):

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ...core.errors import ServiceError
+from ...core.errors import NiuError
 from ...core.turn.actions import Ask
 from ...core.turn.steps import ToolCall
 from ..dialects.dialect import Dialect
@@ -35,7 +35,7 @@ class Approvals:
         """Learn what ran in a chat before this process joined it, as before a restart."""
         if chat_id in self.known_chats or not ask.tools:
             return
-        with suppress(TimeoutError, ServiceError):
+        with suppress(TimeoutError, NiuError):
             async with asyncio.timeout(RECALL_SECONDS):
                 rows = await self._dialect.history(chat_id or "")
             self.known_chats.add(chat_id)

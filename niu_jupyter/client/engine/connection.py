@@ -74,6 +74,7 @@ class Conversation:
             return False
         if self.id and connection is not old:
             connection.approvals.take_over(self.id, old.approvals)
+            connection.dialect.take_over(self.id, old.dialect)
             connection.conversations.setdefault(self.id, self)
         self.connection = connection
         return True

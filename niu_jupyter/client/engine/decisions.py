@@ -18,7 +18,7 @@ from ...core.turn import replies
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Asked, Decided, Delivered, Notice, Referred
 from ...core.turn.state import Asking
-from ..dialects.dialect import Post
+from ..dialects.dialect import Post, Toolbox
 from ..transport import exchanges, loop
 from .connection import Conversation
 from .resending import resending
@@ -31,6 +31,7 @@ class Policy:
     allow_unattended: frozenset[str] = frozenset()
     # The user's function, given the turn and the ask's key. It may decide, and it may block.
     on_action: Callable[[TurnIO, str], None] | None = None
+    toolbox: Toolbox | None = None
 
 
 class Decisions:
@@ -107,7 +108,7 @@ class Decisions:
     async def _post(self, ask: Ask, reply: Reply) -> None:
         chat_id, approvals = self._conversation.id, self._conversation.connection.approvals
         # Noted first, because the agent's next request can overtake the reply to this one.
-        approved = ask.tools if reply.yes else ()
+        approved = (*ask.tools, *ask.approved_by(reply)) if reply.yes else ()
         approvals.add(chat_id, approved)
         try:
             if self._io.stopping:

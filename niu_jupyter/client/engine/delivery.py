@@ -120,6 +120,7 @@ class _FirstHeard:
 
     def __init__(self, io: TurnIO, report: Callable[[Event | None], None]) -> None:
         self._io, self._report, self._heard = io, report, False
+        self.toolbox = io.toolbox
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)
@@ -144,7 +145,8 @@ def _greet(conversation: Conversation, io: TurnIO) -> None:
     """Say what kind of server this is, which is known once it has answered."""
     connection = conversation.connection
     _place(conversation, io)
-    if not (connection.warned or connection.profile.confirmed or connection.http.sandbox):
+    is_known = connection.profile.confirmed or connection.http.sandbox
+    if connection.dialect.is_guessed and not (connection.warned or is_known):
         connection.warned = True
         dialect = connection.dialect
         code = "unconfirmed" if "approvals" in dialect.features else "unconfirmed_never_asks"

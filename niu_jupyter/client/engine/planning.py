@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 from weakref import WeakKeyDictionary
 
+from ...core import limits
 from ...core.errors import UsageError
 from ...core.secrets import masked
 from ...core.text import join_surrogates
@@ -12,6 +13,7 @@ from ...core.turn import effects
 from ...core.turn.events import Feature, Notice, Opened, Original
 from ...core.turn.request import Request
 from ..dialects.dialect import Dialect
+from ..dialects.registry import only_with
 from . import delivery
 from .connection import Conversation
 from .decisions import Policy
@@ -122,6 +124,13 @@ def _check(dialect: Dialect, request: Request, policy: Policy) -> None:
         if used and feature not in dialect.features:
             lack = f"{dialect.title} has no {_FEATURE_WORDS[feature]}"
             raise UsageError(f"{lack}, so {option} cannot work. Remove it.")
+    for given, feature in ((request.tools, "tools"), (request.files, "files")):
+        if given and feature not in dialect.features:
+            raise UsageError(f"{dialect.title} takes no {feature}. {only_with(feature)}")
+    if sum(each.size for each in request.files) > limits.ATTACHED_BYTES:
+        raise UsageError(
+            f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."
+        )
     dialect.check(request)
     if not request.stream and policy != Policy():
         raise UsageError(

@@ -15,7 +15,7 @@ from ...core.turn.events import Closed, Delta, Ended, Event, Notice, Opened, Pla
 from ...core.turn.log import Log
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ..dialects.dialect import Post
+from ..dialects.dialect import Post, Toolbox
 from ..transport import exchanges, loop
 from ..transport.interrupts import Finish
 from .connection import Conversation
@@ -63,6 +63,10 @@ class Run:
     @property
     def stopping(self) -> bool:
         return bool(self._stops)
+
+    @property
+    def toolbox(self) -> Toolbox | None:
+        return self.decisions.policy.toolbox
 
     @property
     def is_new(self) -> bool:

@@ -4,11 +4,12 @@ A turn's first line has its request. Its later lines have events, which are deco
 turn is used, so that a large journal opens quickly.
 """
 
+import hashlib
 import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -38,14 +39,19 @@ class Question(NamedTuple):
     metadata: str
     stream: bool
     chosen_key: str
+    extras: str = ""  # a digest of its tools and files
 
     @classmethod
     def of(cls, request: Request) -> "Question":
         metadata = (
             json.dumps(scrubbed(request.metadata), sort_keys=True) if request.metadata else ""
         )
+        extras = ""
+        if request.tools or request.files:
+            written = json.dumps([*map(astuple, request.tools), *map(astuple, request.files)])
+            extras = hashlib.sha256(written.encode()).hexdigest()[:24]
         mode, key = request.permission_mode or "manual", scrubbed(request.chosen_key or "")
-        return cls(request.prompt, mode, metadata, request.stream, key)
+        return cls(request.prompt, mode, metadata, request.stream, key, extras)
 
 
 @dataclass(slots=True, eq=False)

@@ -142,6 +142,9 @@ class Recording:
             log = entries.events(entry)
         self._conversation.move_to(entry.chat)
         self._restore_sandbox_chat()
+        self._conversation.connection.dialect.restore(
+            entry.chat, request, lambda: sources.fold(log)
+        )
         if entry.ended:
             self._journal.read_back.add(entry.id)
             return await sources.recorded(log, entry.at, request, io)

@@ -40,7 +40,9 @@ class Writer:
                 ask = state.askings[key].ask
                 self._unwritten.append(replace(event, reply=without_passwords(ask, reply)))
                 if reply.yes and ask.tools:
-                    self._fields["approves"] = {call.digest: reply.at for call in ask.tools}
+                    self._fields["approves"] = {
+                        call.digest: reply.at for call in (*ask.tools, *ask.approved_by(reply))
+                    }
             case events.Delivered(key):
                 self._take_back(state, key)
                 self._try_to_write(state, event)
@@ -109,6 +111,7 @@ def _result(ended: events.Ended, state: TurnState) -> list[Event]:
     if state.steps.rows:
         result.append(events.Steps(tuple(state.steps.rows)))
     result += state.images
+    result += [state.held] if state.held else []
     result += [each for each in state.notices.values() if each not in state.opened.notices]
     whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
     return [*result, replace(whole, steps=())]

@@ -21,9 +21,9 @@ _CITATION = re.compile(r"\[\d+\]")
 
 def value_in(answer: str) -> Any:
     with suppress(ValueError):
-        return _load(answer)
+        return exactly(answer)
     try:
-        values = [_load(source) for source in _sources(answer)]
+        values = [exactly(source) for source in _sources(answer)]
     except ValueError as error:
         raise _refusal(f"no JSON that is valid ({error})", answer) from None
     if not values:
@@ -88,13 +88,14 @@ def _is_meant_as_json(source: str) -> bool:
 
 def _is_valid(source: str) -> bool:
     try:
-        _load(source)
+        exactly(source)
     except ValueError:
         return False
     return True
 
 
-def _load(source: str) -> Any:
+def exactly(source: str) -> Any:
+    """Raises ValueError also for a repeated name or a number that JSON does not have."""
     try:
         return json.loads(
             source, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_without_repeats

@@ -1,23 +1,26 @@
 """What an agent can ask of the user, and what the user can answer."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .steps import ToolCall
 
 TOOL, PLAN, QUESTION, AUTH = "tool_approval", "plan_approval", "elicitation", "auth_required"
+CONFIRM = "yes_or_no"
 
 # For each kind, the words for yes and no: on the button, and afterwards.
 YES = {
     TOOL: ("Approve", "approved"),
     PLAN: ("Approve", "approved"),
     QUESTION: ("Submit", "answered"),
+    CONFIRM: ("Confirm", "confirmed"),
 }
 NO = {
     TOOL: ("Reject", "rejected"),
     PLAN: ("Reject", "rejected"),
     QUESTION: ("Decline", "declined"),
+    CONFIRM: ("Decline", "declined"),
     AUTH: ("Cancel", "cancelled"),
 }
 # How a decision that no person made is marked.
@@ -47,6 +50,7 @@ class Ask:
     approved_before: bool = False  # one of its calls, with the same input, in this chat
     approved_on: str = ""  # when, where a journal shows that
     person_only: bool = False  # no rule may approve it
+    editable: bool = False  # its one call can be approved with another input
 
     @property
     def key(self) -> str:
@@ -67,8 +71,15 @@ class Ask:
             TOOL: ", ".join(dict.fromkeys(tool.name for tool in self.tools)) or "a tool",
             PLAN: "the plan",
             QUESTION: "the question",
+            CONFIRM: "the request",
             AUTH: f"connecting {self.connector or 'a connector'}",
         }.get(self.kind, self.kind)
+
+    def approved_by(self, reply: "Reply") -> tuple[ToolCall, ...]:
+        """The calls that this reply lets run."""
+        if reply.yes and self.editable and reply.content is not None:
+            return tuple(replace(call, input=reply.content) for call in self.tools)
+        return self.tools if reply.yes else ()
 
     def covered_by(self, allowed: Collection[str]) -> bool:
         """Whether every tool is listed, by its name or as server/name."""
@@ -80,7 +91,7 @@ class Ask:
 class Reply:
     yes: bool
     feedback: Any = ""
-    content: dict[str, Any] | str | None = None
+    content: dict[str, Any] | str | None = None  # an answer, or a call's edited input
     by: str = ""  # click, input, code, or a key of _RULES
     at: str = ""
 
@@ -98,6 +109,7 @@ class Decision:
         verb = (YES if self.reply.yes else NO)[self.ask.kind][1]
         remarks = [
             _RULES.get(self.reply.by, ""),
+            "edited" if self.ask.editable and self.reply.content is not None else "",
             "" if self.confirmed else "the server did not confirm it",
         ]
         remark = "; ".join(filter(None, remarks))

@@ -64,7 +64,7 @@ def never_left(state: TurnState) -> bool:
 
 def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
     """Each tool call, whether it ran (None if that is unknown), and the key of its ask."""
-    asked = [(call, each) for each in list(state.askings.values()) for call in each.ask.tools]
+    asked = [(call, each) for each in list(state.askings.values()) for call in _as_decided(each)]
     waiting: dict[str, deque[tuple[ToolCall, Asking]]] = defaultdict(deque)
     for call, asking in asked:
         waiting[call.id or call.digest].append((call, asking))
@@ -78,6 +78,10 @@ def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
                 found.append((call, step, None))
     found += [(call, None, asking) for left in waiting.values() for call, asking in left]
     return [(call, _ran(state, step, a), a.ask.key if a else None) for call, step, a in found]
+
+
+def _as_decided(asking: Asking) -> tuple[ToolCall, ...]:
+    return (asking.reply and asking.ask.approved_by(asking.reply)) or asking.ask.tools
 
 
 def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | None:

@@ -12,7 +12,7 @@ Status = Literal["running", "waiting", "completed", "cancelled", "failed"]
 MessageId = int | str
 Effects = dict[str, bool]  # each tool's name, and whether it certainly ran
 # What a protocol can do. With "lookup", its history tells how a turn ended.
-Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup"]
+Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup", "tools", "files"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +113,15 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
+class Held:
+    """Where the client holds the chat: this turn's messages so far, and the agent's state."""
+
+    type: ClassVar[str] = "held"
+    messages: list[dict[str, Any]] = field(default_factory=list)
+    state: Any = None
+
+
+@dataclass(frozen=True, slots=True)
 class Asked:
     type: ClassVar[str] = "asked"
     ask: Ask
@@ -170,6 +179,6 @@ class Ended:
     by_server: bool = True  # False where only this client has ended it
 
 
-Progress = Started | Delta | Steps | Image | Notice
+Progress = Started | Delta | Steps | Image | Notice | Held
 Deciding = Asked | Referred | Decided | Delivered | Closed
 Event = Opened | Recorded | Placed | Sent | Found | Progress | Deciding | Ended

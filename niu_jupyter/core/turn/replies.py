@@ -30,6 +30,18 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
     return Reply(True, content=None if ask.schema is None else values)
 
 
+def edited(ask: Ask, new_input: object) -> Reply:
+    """An approval with this input in place of the call's whole input."""
+    if not ask.editable:
+        raise UsageError("The server offers no editing here. Approve it as it is, or reject it.")
+    if not isinstance(new_input, Mapping):
+        raise UsageError("The input must be a JSON object with all of the call's arguments.")
+    content = _json_copy(dict(new_input), "input")
+    return Reply(
+        True, content=None if json.dumps(content) == json.dumps(ask.tools[0].input) else content
+    )
+
+
 def sendable(asking: Asking, reply: Reply) -> Reply:
     """A copy of the reply that nobody else can change, if the ask can take it now."""
     reply = replace(

@@ -9,6 +9,26 @@ RETRY_MARK = ":retry:"
 
 
 @dataclass(frozen=True, slots=True)
+class Tool:
+    """One of the user's functions, as the agent is told of it."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    media_type: str
+    base64: str = field(repr=False)
+
+    @property
+    def size(self) -> int:
+        return len(self.base64.rstrip("=")) * 3 // 4
+
+
+@dataclass(frozen=True, slots=True)
 class Request:
     prompt: str
     permission_mode: str | None = None  # None is "manual" wherever there are approvals
@@ -16,6 +36,8 @@ class Request:
     stream: bool = True
     chosen_key: str | None = None
     random_key: str = field(default_factory=lambda: str(uuid4()))
+    tools: tuple[Tool, ...] = ()
+    files: tuple[Attachment, ...] = ()
 
     @property
     def key(self) -> str:

@@ -77,6 +77,7 @@ class TurnState:
     ended_by_server: bool = False
     recorded_at: str | None = None
     found_key: str | None = None
+    held: events.Held | None = None
     earlier_effects: Effects = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
@@ -135,6 +136,8 @@ class TurnState:
                 self.request_id = event.request_id or self.request_id
             case Image():
                 self.images.append(event)
+            case events.Held():
+                self.held = event
             case Notice(topic, ""):
                 self.notices.pop(topic, None)
             case Notice(topic):

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...core.errors import UsageError
 from ...core.text import fenced
+from ...core.turn.request import Attachment
 from ...data.expressions import expand
 from ...data.values import Writer
 from ..flags import Flags
@@ -17,6 +18,7 @@ _NAME_A_VALUE = ("--each", "--schema")  # with braces or without, they take the 
 class Prompt:
     def __init__(self, variables: Mapping[str, Any], recorder: Recorder, budget: int) -> None:
         self._variables, self._recorder, self._writer = variables, recorder, Writer(budget)
+        self.pictures: list[Attachment] = []
 
     @property
     def shortened(self) -> dict[str, str]:
@@ -39,7 +41,16 @@ class Prompt:
 
     def _write(self, name: str, value: Any) -> str:
         require_whole(value)
-        return self._writer.write(name, value)
+        try:
+            return self._writer.write(name, value)
+        except UsageError:
+            from ...api.attachments import of_picture
+
+            if isinstance(value, list | tuple | dict) or not (picture := of_picture(name, value)):
+                raise
+        if picture not in self.pictures:
+            self.pictures.append(picture)
+        return f"`{name}` (attached picture {self.pictures.index(picture) + 1})"
 
     def _last_cells(self, count: str) -> list[Cell]:
         if not count.isdecimal() or len(count) > 3 or int(count) > REMEMBERED:

@@ -1,5 +1,6 @@
 """One card on which a person decides."""
 
+import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,7 +9,9 @@ from functools import partial
 from ...client.engine.run import Run
 from ...client.transport import loop
 from ...core import forms
+from ...core.answers.json_answer import exactly
 from ...core.errors import UsageError
+from ...core.text import visible
 from ...core.turn import replies
 from ...core.turn.actions import NO, PLAN, QUESTION, YES, Reply
 from ...core.turn.state import Asking
@@ -63,7 +66,8 @@ class Card:
         if not ask.answerable:
             self._buttons[False] = widgets.button("Stop", self._stop, disabled=held)
         self._status, self._outcome = widgets.html(), widgets.html()
-        row = (*self._buttons.values(), self._outcome)
+        self._edit = [widgets.button("Edit", self._begin_editing)] if ask.editable else []
+        row = (*self._buttons.values(), *self._edit, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about))
         children = (body, *self._form.children, self._status, self._row)
@@ -80,6 +84,8 @@ class Card:
     def paint(self, clicks_wait: bool, held: bool) -> None:
         asking, self._clicks_wait, self._held = self._asking, clicks_wait, held
         locked = asking.stage != "open" or asking.reply is not None
+        for button in self._edit:
+            put(button, "disabled", locked or held or self.has_inputs)
         for widget in self._form.inputs:
             put(widget, "disabled", locked)
         for yes, button in self._buttons.items():
@@ -104,6 +110,18 @@ class Card:
         self._missed = self._held
         self._repaint()
         return not self._held
+
+    def _begin_editing(self) -> None:
+        if self.has_inputs or self._asking.stage != "open" or not self._takes_click():
+            return
+        given = self._asking.ask.tools[0].input
+        written = json.dumps(given, indent=2, ensure_ascii=False)
+        if visible(written) != written:  # nothing in the box may be hidden
+            written = json.dumps(given, indent=2)
+        self._form.add_text_box("input", "Input to run instead, as JSON", written)
+        body, *rest = self.box.children
+        put(self.box, "children", (body, *self._form.children, *rest))
+        put(self._buttons[True], "description", "Approve as edited")
 
     def _stop(self) -> None:
         if self._takes_click():
@@ -138,4 +156,9 @@ class Card:
             return replies.answer(
                 asking.ask, values["text"] if asking.ask.takes_free_text else values
             )
+        if yes and asking.ask.editable and self.has_inputs:
+            try:
+                return replies.edited(asking.ask, exactly(values["input"]))
+            except ValueError as error:
+                raise UsageError(f"The input is not valid JSON: {error}.") from None
         return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")

@@ -34,8 +34,8 @@ class Form:
     def values(self) -> dict[str, Any]:
         return {name: read() for name, read in self._readers.items()}
 
-    def add_text_box(self, name: str, label: str) -> None:
-        box = self._input("Textarea", label, rows=2)
+    def add_text_box(self, name: str, label: str, value: str = "") -> None:
+        box = self._input("Textarea", label, value=value, rows=min(20, value.count("\n") + 2))
         self._readers[name] = lambda: box.value.strip()
 
     def add(self, field: Field) -> None:

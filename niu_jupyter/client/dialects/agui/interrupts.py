@@ -1,0 +1,113 @@
+"""Turns an interrupt into a card, and the decision into its entry in a resume."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from ....core.turn.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
+from ...transport.payloads import cleaned, mapping, misshapen, text
+from .steps import Call
+from .thread import Record, new_id
+
+_READ = ("id", "reason", "message", "toolCallId", "responseSchema", "subagentRunId", "metadata")
+_ONLY_FIELD = "answer"  # the form for a schema that is no object
+
+
+@dataclass(frozen=True)
+class Interrupt:
+    id: str
+    ask: Ask
+    call: Call | None
+    expires: datetime | None
+    is_wrapped: bool = False
+    is_langgraph: bool = False
+
+    def entry(self, reply: Reply) -> Record:
+        payload: Any
+        if self.ask.kind == TOOL:
+            edit = {} if reply.content is None else {"editedArgs": reply.content}
+            payload = {"approved": reply.yes, **edit}
+        elif self.ask.kind == CONFIRM:
+            payload = reply.yes
+        elif reply.yes:
+            payload = mapping(reply.content)[_ONLY_FIELD] if self.is_wrapped else reply.content
+        elif self.is_langgraph:
+            # It hands a graph "cancelled" as a dict, which `if interrupt(…):` takes for yes.
+            payload = False
+        else:
+            return {"interruptId": self.id, "status": "cancelled"}
+        return {"interruptId": self.id, "status": "resolved", "payload": payload}
+
+
+def of_pause(event: Record) -> Record:
+    """LangGraph's CUSTOM event, as the interrupt that it stands for."""
+    value = event.get("value")
+    with suppress(ValueError, TypeError, RecursionError):
+        value = cleaned(json.loads(value))  # type: ignore[arg-type]
+    given = mapping(value)
+    return {
+        "id": text(mapping(event.get("rawEvent")).get("id")) or new_id(),
+        "reason": given.get("reason"),
+        "message": value if isinstance(value, str) else given.get("message"),
+        "toolCallId": given.get("toolCallId") or given.get("tool_call_id"),
+        "responseSchema": given.get("responseSchema") or given.get("response_schema"),
+        "expiresAt": given.get("expiresAt") or given.get("expires_at"),
+        "metadata": {"langgraph": {"raw": value}},
+    }
+
+
+def read(given: Record, calls: dict[str, Call], ask_id: str) -> Interrupt:
+    reason, schema = given.get("reason"), mapping(given.get("responseSchema"))
+    call = calls.get(text(given.get("toolCallId")))
+    ask = Ask(ask_id, QUESTION, given, message=text(given.get("message")), rest=_rest(given))
+    is_wrapped = False
+    if reason == "tool_call":
+        readable = call is not None and call.arguments is not None
+        editable = readable and "editedArgs" in mapping(schema.get("properties"))
+        ask = replace(ask, kind=TOOL, tools=(call.shown(),) if call else (), editable=editable)
+    elif schema.get("type") == "boolean" or (reason == "confirmation" and not schema):
+        ask = replace(ask, kind=CONFIRM)
+    elif schema.get("type") == "object" or "properties" in schema:
+        ask = replace(ask, schema=schema)
+    elif (
+        schema.keys() - {"type", "title", "description"} or schema.get("type", "string") != "string"
+    ):
+        form = {"type": "object", "properties": {_ONLY_FIELD: schema}, "required": [_ONLY_FIELD]}
+        ask, is_wrapped = replace(ask, schema={**form, "$defs": schema.get("$defs", {})}), True
+    if call and ask.kind != TOOL:  # the question is about this call, so its card shows it
+        about = {"call": call.name, "input": call.shown().input}
+        ask = replace(ask, rest={**(ask.rest or {}), **about})
+    is_langgraph = "langgraph" in mapping(given.get("metadata"))
+    return Interrupt(text(given["id"]), ask, call, _expiry(given), is_wrapped, is_langgraph)
+
+
+def _rest(given: Record) -> Record | None:
+    """All that a card would not show otherwise."""
+    rest = {name: value for name, value in given.items() if name not in _READ and value is not None}
+    metadata = dict(mapping(given.get("metadata")))
+    raw = mapping(metadata.pop("langgraph", None)).get("raw")
+    if isinstance(raw, dict):
+        shown = (
+            "reason",
+            "message",
+            "toolCallId",
+            "tool_call_id",
+            "responseSchema",
+            "response_schema",
+        )
+        rest |= {name: value for name, value in raw.items() if name not in shown}
+    elif raw is not None and not isinstance(raw, str):
+        rest["value"] = raw
+    return (rest | ({"metadata": metadata} if metadata else {})) or None
+
+
+def _expiry(given: Record) -> datetime | None:
+    if not given.get("expiresAt"):
+        return None
+    try:
+        moment = datetime.fromisoformat(text(given["expiresAt"]))
+    except ValueError:
+        raise misshapen("An interrupt", "has an expiresAt that is no date") from None
+    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

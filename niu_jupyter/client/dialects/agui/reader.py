@@ -1,0 +1,295 @@
+"""Reads the events of one turn's runs into its text, its steps and its messages."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+from ....core import limits
+from ....core.turn.events import Event
+from ....core.turn.request import Request
+from ...transport.payloads import cleaned, misshapen, records, text
+from ..deltas import TextJoiner
+from .steps import Call, StepBoard
+from .thread import Record, Thread, new_id, prompt_message, tool_message
+
+_TEXT = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
+_THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
+
+
+class Reader:
+    def __init__(self, thread: Thread, request: Request, emit: Callable[[Event], None]) -> None:
+        self.earlier, self.state = thread.messages, thread.state
+        self.calls: dict[str, Call] = {}
+        self.pauses: list[Record] = []  # LangGraph's own way to ask
+        self.steps, self._emit = StepBoard(emit), emit
+        self._offered = {tool.name for tool in request.tools}
+        prompt = prompt_message(request)
+        self._prompt_id, self._messages = prompt["id"], {prompt["id"]: prompt}
+        self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # not yet in their message
+        self._functions: dict[str, Record] = {}  # each call, as its message holds it
+        self._repeated: set[str] = set()  # calls that a later run announces again
+        self._activities: dict[str, Any] = {}
+        self._latest: dict[str, str] = {}  # what a chunk with no id goes on with
+        self._joiner, self._answer = TextJoiner(), list[str]()
+        self._speaking, self._size = "", 0
+
+    @property
+    def text(self) -> str:
+        return str(cleaned("".join(self._answer)))
+
+    def messages(self) -> list[Record]:
+        """This turn's own, from its prompt on."""
+        for message_id, pieces in self._pieces.items():
+            if message := self._messages.get(message_id):
+                message["content"] = cleaned(text(message.get("content")) + "".join(pieces))
+        self._pieces.clear()
+        for call_id, held in self._functions.items():
+            held["function"]["arguments"] = cleaned("".join(self.calls[call_id].pieces)) or "{}"
+        return [dict(message) for message in self._messages.values()]
+
+    def answer_call(self, call: Call, result: str, status: str) -> None:
+        self._add(tool_message(call.id, result, is_error=status != "completed"))
+        call.answered, call.result, call.status = True, result, status
+        self.steps.call(call)
+
+    def end_run(self) -> None:
+        self._repeated.update(self.calls)
+        if rest := self._joiner.rest():
+            self._emit(rest)
+            self._joiner = TextJoiner()
+            self._emit(self._joiner.delta(self.text, replace=True))
+
+    def take(self, kind: str, event: Record) -> None:
+        branch = text(event.get("subagentRunId"))
+        if kind in _TEXT:
+            self._say(self._id(event, "messageId", "text"), self._delta(kind, event), event, branch)
+        elif kind in _THOUGHT:
+            self._think(self._id(event, "messageId", "thought"), self._delta(kind, event), branch)
+        elif kind.startswith("TOOL_CALL_"):
+            self._about_a_call(kind, event, branch)
+        elif kind != "RAW":
+            self._other(kind, cleaned(event), branch)
+
+    def _other(self, kind: str, event: Record, branch: str) -> None:
+        steps, message_id = self.steps, text(event.get("messageId"))
+        match kind:
+            case "TEXT_MESSAGE_START" if event.get("role") not in (None, "assistant"):
+                self._message(message_id, text(event["role"]), branch)
+            case "REASONING_MESSAGE_END" | "REASONING_END":
+                steps.end(("thought", message_id))
+            case "REASONING_ENCRYPTED_VALUE":
+                self._keep_encrypted(event, branch)
+            case "STEP_STARTED":
+                steps.begin(
+                    (branch, text(event.get("stepName"))), text(event.get("stepName")), branch
+                )
+            case "STEP_FINISHED":
+                steps.end((branch, text(event.get("stepName"))))
+            case "ACTIVITY_SNAPSHOT" | "ACTIVITY_DELTA":
+                self._activity(kind, message_id, event, branch)
+            case "SUBAGENT_STARTED":
+                steps.branch(
+                    branch, text(event.get("name")), text(event.get("parentSubagentRunId"))
+                )
+            case "SUBAGENT_FINISHED":
+                steps.end(("agent", branch))
+            case "SUBAGENT_ERROR":
+                steps.write(("agent", branch), text(event.get("message")))
+                steps.end(("agent", branch), "failed")
+            case "STATE_SNAPSHOT" if not branch:
+                self.state = event.get("snapshot")
+            case "STATE_DELTA" if not branch:
+                self.state = _patched(self.state, event.get("delta"), kind)
+            case "MESSAGES_SNAPSHOT":
+                self._take_snapshot(records(event.get("messages")))
+            case "CUSTOM" if event.get("name") == "on_interrupt":
+                self.pauses.append(event)
+
+    def _say(self, message_id: str, words: str, event: Record, branch: str) -> None:
+        if not words:
+            return
+        message = self._message(message_id, text(event.get("role")) or "assistant", branch)
+        self._pieces[message_id].append(words)
+        if branch or "subagentRunId" in message:
+            self.steps.write(("agent", message.get("subagentRunId", branch)), words)
+        elif message["role"] == "assistant":
+            if self._answer and message_id != self._speaking:
+                words = f"\n\n{words}"
+            self._speaking = message_id
+            self._answer.append(words)
+            self._emit(self._joiner.delta(words))
+
+    def _think(self, message_id: str, words: str, branch: str) -> None:
+        self._message(message_id, "reasoning", branch).setdefault("content", "")
+        self._pieces[message_id].append(words)
+        self.steps.begin(("thought", message_id), "Thinking", branch)
+        self.steps.write(("thought", message_id), words)
+
+    def _about_a_call(self, kind: str, event: Record, branch: str) -> None:
+        call_id = self._id(event, "toolCallId", "call")
+        if not (call := self.calls.get(call_id)):
+            name = cleaned(text(event.get("toolCallName")))
+            if not name and kind != "TOOL_CALL_RESULT":
+                raise misshapen(f"A {kind} event", "is about a call that never began")
+            call = self._note_call(call_id, name or "a tool", branch)
+            if name:
+                self._hold_call(call, text(event.get("parentMessageId")))
+            self.steps.call(call, with_input=False)
+        if kind == "TOOL_CALL_RESULT":
+            self._result(call, cleaned(event))
+        elif kind == "TOOL_CALL_END":
+            self.steps.call(call)
+        elif call_id not in self._repeated and kind != "TOOL_CALL_START":
+            call.pieces.append(self._delta(kind, event))
+
+    def _note_call(self, call_id: str, name: str, branch: str) -> Call:
+        call = self.calls[call_id] = Call(call_id, name, branch, name in self._offered)
+        return call
+
+    def _hold_call(self, call: Call, parent: str) -> None:
+        last = next(reversed(self._messages.values()))
+        if (
+            not parent
+            and last["role"] == "assistant"
+            and last.get("subagentRunId", "") == call.branch
+        ):
+            parent = last["id"]
+        held = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": ""}}
+        message = self._message(parent or new_id(), "assistant", call.branch)
+        message["toolCalls"] = [*records(message.get("toolCalls")), held]
+        self._functions[call.id] = held
+
+    def _result(self, call: Call, event: Record) -> None:
+        if call.answered:
+            return
+        message = tool_message(call.id, text(event.get("content")), is_error=False)
+        if (given := text(event.get("messageId"))) and given not in self._messages:
+            message["id"] = given
+        if call.id in self._functions or call.pieces:
+            self._add(message | ({"subagentRunId": call.branch} if call.branch else {}))
+        self._settle(call, message)
+
+    def _settle(self, call: Call, result: Record) -> None:
+        call.answered, call.result = True, result.get("content")
+        if call.status != "rejected":  # a refusal comes back as a result too
+            call.status = "failed" if result.get("error") else "completed"
+        self.steps.call(call)
+
+    def _keep_encrypted(self, event: Record, branch: str) -> None:
+        entity = text(event.get("entityId"))
+        if event.get("subtype") == "tool-call":
+            holder = self._functions.get(entity, {})
+        else:
+            holder = self._messages.get(entity) or self._message(entity, "reasoning", branch)
+            holder.setdefault("content", "")
+        holder["encryptedValue"] = event.get("encryptedValue")
+
+    def _activity(self, kind: str, message_id: str, event: Record, branch: str) -> None:
+        known = self._activities.get(message_id)
+        if kind == "ACTIVITY_DELTA":
+            known = _patched(known or {}, event.get("patch"), kind)
+        elif known is None or event.get("replace") is not False:
+            known = event.get("content")
+        self._activities[message_id] = known
+        self.steps.begin(("activity", message_id), text(event.get("activityType")), branch)
+        self.steps.rewrite(("activity", message_id), known)
+
+    def _take_snapshot(self, theirs: list[Record]) -> None:
+        """The server's version of the history. A node that does not stream answers only here."""
+        own = self.messages()
+        theirs = [{**m, "id": text(m.get("id")) or new_id()} for m in theirs if m.get("role")]
+        ids, earlier_ids = [m["id"] for m in theirs], {m.get("id") for m in self.earlier}
+        prompts = [
+            at for at, m in enumerate(theirs) if m["role"] == "user" and ids[at] not in earlier_ids
+        ]
+        if self._prompt_id in ids or prompts:
+            start = ids.index(self._prompt_id) if self._prompt_id in ids else prompts[-1]
+            self.earlier = _with_our_secrets(theirs[:start], self.earlier)
+            own = _with_our_secrets(theirs[start:], own)
+        else:  # it holds only a part
+            fresh = {m["id"]: m for m in theirs if m["id"] not in earlier_ids}
+            own = list(({m["id"]: m for m in own} | fresh).values())
+        self._messages, self._prompt_id = {m["id"]: m for m in own}, own[0]["id"]
+        self._find_calls(own)
+        said = [m for m in own if m["role"] == "assistant" and not m.get("subagentRunId")]
+        answer = "\n\n".join(filter(None, (text(m.get("content")) for m in said)))
+        if answer and answer != self.text:
+            self._answer, self._speaking = [answer], said[-1]["id"]
+            self._emit(self._joiner.delta(answer, replace=True))
+
+    def _find_calls(self, messages: list[Record]) -> None:
+        self._functions = {}
+        for message in messages:
+            for held in records(message.get("toolCalls")):
+                function, call_id = held.get("function"), text(held.get("id"))
+                if isinstance(function, dict) and call_id not in self.calls:
+                    branch = text(message.get("subagentRunId"))
+                    call = self._note_call(call_id, text(function.get("name")), branch)
+                    call.pieces.append(text(function.get("arguments")))
+                    self._repeated.add(call_id)
+                    self.steps.call(call)
+            answered = self.calls.get(text(message.get("toolCallId")))
+            if answered and not answered.answered:
+                self._settle(answered, message)
+
+    def _message(self, message_id: str, role: str, branch: str) -> Record:
+        if message_id not in self._messages:
+            self._add(
+                {"id": message_id, "role": role} | ({"subagentRunId": branch} if branch else {})
+            )
+        return self._messages[message_id]
+
+    def _add(self, message: Record) -> None:
+        self._messages[message["id"]] = message
+
+    def _id(self, event: Record, field: str, stream: str) -> str:
+        if given := event.get(field):
+            self._latest[stream] = text(given)
+        return self._latest.get(stream) or self._latest.setdefault(stream, new_id())
+
+    def _delta(self, kind: str, event: Record) -> str:
+        delta = event.get("delta")
+        if delta is None and kind.endswith("_CHUNK"):
+            return ""
+        if not isinstance(delta, str):
+            raise misshapen(f"A {kind} event", "has no text in delta")
+        self._size += len(delta)
+        if self._size > limits.EVENT_BYTES:
+            raise limits.too_large(
+                "The text of the turn's messages", limits.EVENT_BYTES, "characters"
+            )
+        return delta
+
+
+def _with_our_secrets(theirs: list[Record], ours: list[Record]) -> list[Record]:
+    """A snapshot may leave out reasoning and its encrypted values, which must go back."""
+    keeps_reasoning = any(message["role"] == "reasoning" for message in theirs)
+    before: dict[str, list[Record]] = {}
+    thoughts: list[Record] = []
+    for message in ours:
+        if message.get("role") == "reasoning":
+            thoughts += [message] if "encryptedValue" in message and not keeps_reasoning else []
+        else:
+            before[text(message.get("id"))], thoughts = thoughts, []
+    sealed = {
+        text(each.get("id")): each["encryptedValue"]
+        for each in _sealable(ours)
+        if "encryptedValue" in each
+    }
+    for each in _sealable(theirs):
+        if text(each.get("id")) in sealed:
+            each.setdefault("encryptedValue", sealed[text(each.get("id"))])
+    return [each for message in theirs for each in (*before.get(message["id"], ()), message)]
+
+
+def _sealable(messages: list[Record]) -> list[Record]:
+    return [each for message in messages for each in (message, *records(message.get("toolCalls")))]
+
+
+def _patched(document: Any, patch: Any, kind: str) -> Any:
+    import jsonpatch  # on first use, as few agents send one
+
+    try:
+        return cleaned(jsonpatch.apply_patch(document, patch))
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
+        raise misshapen(f"A {kind} event", "has a patch that does not apply") from None
