@@ -5,6 +5,7 @@ import json
 
 from ..client.config import choice, config_file
 from ..client.config.profile import Profile, checked_address, checked_key
+from ..client.dialects.registry import DIALECTS
 from ..client.doctor import Doctor
 from ..client.engine import connection
 from ..client.transport import exchanges
@@ -36,11 +37,13 @@ def connect(session: Session, flags: Flags, target: str) -> None:
 
 def status(session: Session, flags: Flags, _: str) -> None:
     profile, turn = session.profile(flags), session.last
+    is_documented = not DIALECTS[profile.protocol].is_guessed
+    is_known = profile.confirmed or profile.sandbox or is_documented
     rows = {
         "server": _server(profile),
         "protocol": profile.protocol + (f", agent {profile.agent}" if profile.agent else ""),
         "key": "not needed" if profile.sandbox else "set" if profile.key else "none",
-        "confirmed": "yes" if profile.confirmed or profile.sandbox else "no; see %niu doctor",
+        "confirmed": "yes" if is_known else "no; see %niu doctor",
         "chat": session.chat(flags).id or "none yet",
         "last turn": turn.status + (f" ({turn.error.code})" if turn.error else "")
         if turn

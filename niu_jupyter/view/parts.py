@@ -132,5 +132,5 @@ def _commands(next_steps: wording.Rows) -> list[str]:
 
 
 def _node(title: str, value: object, name: str) -> str:
-    preview = tag("span", "niu-dim", literal(wording.preview(value)))
+    preview = tag("span", "niu-dim", literal(wording.preview(value, name)))
     return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or f"no {name}")

@@ -53,8 +53,8 @@ def value_rows(value: Any, name: str = "input") -> Rows:
     return [(key, as_text(item, indent=2) or '""') for key, item in named.items()]
 
 
-def preview(value: Any) -> str:
-    return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value)), 70)
+def preview(value: Any, label: str = "input") -> str:
+    return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value, label)), 70)
 
 
 def extras(request: Request) -> list[str]:

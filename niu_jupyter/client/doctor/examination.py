@@ -46,14 +46,19 @@ class Doctor:
         self.lines: list[str] = []  # for the profile
 
     def examine(self) -> Iterator[Finding]:
-        has_keys, warned = "keys" in self._dialect.features, self._connection.warned
+        warned = self._connection.warned
+        if not self._dialect.is_guessed:
+            findings, checks = self._documented(), ["auth", "streaming"]
+        elif "keys" in self._dialect.features:
+            findings, checks = self._with_keys(), [*_CHECKS_WITH_KEYS]
+        else:
+            findings, checks = self._without_keys(), [*_CHECKS_WITHOUT]
         try:
-            for finding in self._with_keys() if has_keys else self._without_keys():
+            for finding in findings:
                 self._outcomes[finding.check] = finding.outcome
                 yield finding
         finally:
             self._connection.warned = warned  # the user's own first turn must still say it
-        checks = [*(_CHECKS_WITH_KEYS if has_keys else _CHECKS_WITHOUT)]
         if "approvals" in self._dialect.features:
             checks += [MANUAL_ASKS, REJECT_REJECTS]
         for check in checks:
@@ -62,6 +67,9 @@ class Doctor:
         yield Finding(self._dialect.untried, "unchecked")
 
     def verdict(self) -> str:
+        if not self._dialect.is_guessed:
+            works = not {"FAILED", "SERVER"} & {*self._outcomes.values()}
+            return "It works, and needs no confirmed = true." if works else "It does not work yet."
         if "FAILED" in self._outcomes.values():
             return "Do not set confirmed = true yet. Fix what failed, and run this again."
         if "SERVER" in self._outcomes.values():
@@ -95,6 +103,15 @@ class Doctor:
         yield history
         yield self._replay(run, rows)
         yield from self._decision()
+
+    def _documented(self) -> Iterator[Finding]:
+        """The history and a rejected call's step are this client's own, so they prove nothing."""
+        streaming = self._streaming(self._ask(Request(PROMPT)), "turn", "base_url or protocol")
+        if any(tape.status and tape.status < 300 for tape in self._tapes):
+            yield Finding("auth", "ok")
+        yield streaming
+        if streaming.outcome == "ok":
+            yield from self._decision()
 
     def _without_keys(self) -> Iterator[Finding]:
         run = self._ask(Request(PROMPT))
@@ -216,9 +233,15 @@ class Doctor:
         called = [call.name for step in state.steps.rows for call in step.tool_calls]
         if any(ask.kind == TOOL for ask in state.asks):
             yield Finding(MANUAL_ASKS, "ok")
-            yield self._quoting("approve_tool", _rejection(state))
+            if self._dialect.is_guessed:
+                yield self._quoting("approve_tool", _rejection(state))
+            else:
+                yield _unknown_rejection(state)
         elif state.error and not called:
             yield self._turn_failure(MANUAL_ASKS, state, state.error, "stream", "paths.stream")
+        elif called and not self._dialect.is_guessed:
+            said = f"{called[-1]} ran unasked. Only its server can make it need approval."
+            yield Finding(MANUAL_ASKS, "FAILED", said)
         elif called:
             problem = f"{called[-1]} ran unasked. Unless it needs no approval:"
             yield failed(MANUAL_ASKS, problem, "send.permission_mode or values.manual")
@@ -264,6 +287,10 @@ def _rejection(state: TurnState) -> Finding:
         )
     if statuses and statuses <= _DID_NOT_RUN:
         return Finding(REJECT_REJECTS, "ok")
+    return _unknown_rejection(state)
+
+
+def _unknown_rejection(state: TurnState) -> Finding:
     said = f"The agent said: {one_line(state.text[-200:], 200)}"
     unknown = f"No step says whether the tool ran. See for yourself. {said}"
     return Finding(REJECT_REJECTS, "unchecked", unknown)

@@ -121,7 +121,7 @@ class Card:
         self._form.add_text_box("input", "Input to run instead, as JSON", written)
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
-        put(self._buttons[True], "description", "Approve as edited")
+        put(self._buttons[True], "description", "Run edited")
 
     def _stop(self) -> None:
         if self._takes_click():

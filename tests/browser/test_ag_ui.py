@@ -1,0 +1,33 @@
+"""A real Pydantic AI server, from JupyterLab."""
+
+from playwright.sync_api import expect
+
+from tests.support.real_agents import serving
+
+
+def test_one_call_is_approved_and_another_is_edited_first(lab):
+    with serving() as (url, sent):
+        lab.create(
+            f"import os; os.environ.update(NIU_BASE_URL='{url}/pydantic', NIU_PROTOCOL='ag-ui')",
+            '%%niuchat\ncall [["mail", {"to": "ana"}], ["mail", {"to": "bo"}]]',
+        )
+        lab.run_all()
+        expect(lab.button("Approve")).to_have_count(2)
+        lab.click(lab.button("Approve").first)
+        expect(lab.button("Edit")).to_have_count(1)
+        lab.click(lab.button("Edit"))
+        lab.click(lab.output(2).locator("textarea"))
+        lab.page.keyboard.press("Control+a")
+        lab.page.keyboard.type('{"to": "dd"')
+        lab.click(lab.button("Run edited"))
+        expect(lab.output(2)).to_contain_text("The input is not valid JSON")
+        lab.screenshot("ag-ui-edit")
+        assert sent == []
+        lab.click(lab.output(2).locator("textarea"))
+        lab.page.keyboard.press("Control+End")
+        lab.page.keyboard.type("}")
+        lab.click(lab.button("Run edited"))
+        expect(lab.output(2).locator(".niu-record")).to_contain_text("Edited to")
+        expect(lab.output(2).locator(".niu-record")).to_contain_text("bo")
+        lab.screenshot("ag-ui-done")
+        assert sorted(sent) == ["ana", "dd"]
