@@ -27,7 +27,7 @@ OUTPUT = Flag("--output", "NAME", "Bind the result to this variable.", short="-o
 PLAIN = Flag("--plain", "", "Stream as text, and ask for decisions with input().")
 PROFILE = Flag("--profile", "NAME", "Use this profile from the config file, or sandbox.")
 CHAT = Flag("--chat", "ID", "Join this chat.")
-PROTOCOL = Flag("--protocol", "NAME", f"Speak {' or '.join(PROTOCOLS)}.")
+PROTOCOL = Flag("--protocol", "NAME", f"Speak one of: {', '.join(PROTOCOLS)}.")
 AGENT = Flag("--agent", "NAME", "The agent to ask, where the protocol names one.")
 FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
 OVERWRITE = Flag("--force", "", "Replace the file if it exists.")

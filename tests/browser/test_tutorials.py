@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 from playwright.sync_api import expect
@@ -85,3 +86,14 @@ def test_the_own_server_tutorial_under_run_all(lab):
     expect(lab.output(4)).to_contain_text("authorization: [key hidden]")
     lab.output(4).scroll_into_view_if_needed()
     lab.screenshot("doctor-and-wire")
+
+
+def test_the_ag_ui_tutorial_under_run_all(lab):
+    lab.open(NOTEBOOKS / "07-ag-ui.ipynb")
+    lab.command("notebook:clear-all-cell-outputs")
+    expect(lab.output(8)).to_be_empty()
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("Approve"))
+    expect(lab.output(8)).to_contain_text("I received image/png", timeout=60_000)
+    expect(lab.output(4)).to_have_text(re.compile(r"\[\('lamp', 10\)\]"))
