@@ -92,7 +92,10 @@ def tools(value: object) -> "Functions | None":
     with uninterrupted():
         from ..data.tools import Functions
 
-    return Functions(functions, ipython.value_budget() or DEFAULT_BUDGET)
+    try:
+        return Functions(functions, ipython.value_budget() or DEFAULT_BUDGET)
+    except UsageError as error:
+        raise UsageError(f"One of the tools is refused. {error}") from None
 
 
 def files(value: object) -> tuple[Attachment, ...]:

@@ -23,12 +23,14 @@ def of_file(given: str | Path) -> Attachment:
     path = Path(given).expanduser()
     try:
         if path.exists() and not path.is_file():
-            raise UsageError(f"{path} is not a file, so it cannot be attached.")
+            raise UsageError(f"Of the files, {masked(str(path))} is not a file. Name one.")
         with path.open("rb") as file:
             data = file.read(limits.ATTACHED_BYTES + 1)
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or "it is no path"
-        raise UsageError(f"Cannot attach {masked(str(path))}: {why}. Check the path.") from None
+        raise UsageError(
+            f"Cannot attach {masked(str(path))}: {why}. Check the files' paths."
+        ) from None
     if len(data) > limits.ATTACHED_BYTES:
         raise UsageError(f"{path.name} is past the limit of {limits.ATTACHED_BYTES:,} bytes.")
     if masked(as_text := data.decode("latin-1")) != as_text:
