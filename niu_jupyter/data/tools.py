@@ -27,6 +27,8 @@ class Functions:
         name = getattr(function, "__name__", "")
         if not callable(function) or not re.fullmatch(r"\w{1,64}", name, re.ASCII):
             raise UsageError("A tool must be a function made with def, with a plain ASCII name.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UsageError(f"{name} cannot be a tool: it yields. Make it return its result.")
         if name in self._functions:
             raise UsageError(f"Two tools are called {name}. Rename one.")
         try:

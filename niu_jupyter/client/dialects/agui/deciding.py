@@ -11,7 +11,7 @@ from ....core.errors import ServiceError
 from ....core.turn.actions import TOOL, Ask, Reply
 from ....core.turn.events import Notice
 from ....core.turn.replies import without_passwords
-from ...transport.payloads import text
+from ...transport.payloads import misshapen, text
 from ..dialect import Sink, Toolbox
 from . import interrupts
 from .reader import Reader
@@ -41,6 +41,8 @@ class Deciding:
             if call.is_local
             and not (call.answered or call.id in waiting or call.status == "rejected")
         ]
+        _require_unchanged([each.call for each in paused if each.call])
+        _require_unchanged([call for call in reader.calls.values() if call.is_local])
         if not (paused or local):
             return None
         fitting = [call for call in local if toolbox and await self._fits(call, toolbox)]
@@ -60,6 +62,9 @@ class Deciding:
                 refused = each.ask.kind == TOOL and not reply.yes
                 each.call.edited = reply.content if each.ask.kind == TOOL else each.call.edited
                 self._mark([each.call], "rejected" if refused else "running")
+        if not paused:  # the next run must not take up a call that nobody was asked about
+            refusals = [call.id for call in reader.calls.values() if call.status == "rejected"]
+            reader.close_calls(dict.fromkeys(refusals, REJECTED))
         return [each.entry(reply) for each, reply in zip(paused, replies, strict=False)]
 
     async def _replies(self, asks: list[Ask], expires: datetime | None) -> list[Reply]:
@@ -101,6 +106,13 @@ class Deciding:
         for call in calls:
             call.status = status
             self._reader.steps.call(call)
+
+
+def _require_unchanged(calls: list[Call]) -> None:
+    if any(call.has_changed for call in calls):
+        raise misshapen(
+            "The agent", "used one id for two different calls, so the second is refused"
+        )
 
 
 def _require_in_time(expires: datetime | None) -> None:

@@ -9,8 +9,8 @@ from ....core.turn.events import Event
 from ....core.turn.request import Request
 from ...transport.payloads import cleaned, misshapen, records, text
 from ..deltas import TextJoiner
-from .steps import Call, StepBoard
-from .thread import Record, Thread, new_id, prompt_message, tool_message
+from .steps import Call, StepBoard, without_keys
+from .thread import Record, Thread, closing, new_id, prompt_message, tool_message
 
 _TEXT = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
 _THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
@@ -27,9 +27,11 @@ class Reader:
         self._prompt_id, self._messages = prompt["id"], {prompt["id"]: prompt}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # not yet in their message
         self._functions: dict[str, Record] = {}  # each call, as its message holds it
-        self._repeated: set[str] = set()  # calls that a later run announces again
+        self._whole: set[str] = set()  # calls whose arguments have all come
+        self._past: set[str] = set()  # calls of earlier runs, which a card may have shown
+        self._begun: dict[str, str] = {}  # each text message's branch, from its start
         self._activities: dict[str, Any] = {}
-        self._latest: dict[str, str] = {}  # what a chunk with no id goes on with
+        self._latest: dict[tuple[str, str], str] = {}  # what a chunk with no id goes on with
         self._joiner, self._answer = TextJoiner(), list[str]()
         self._speaking, self._size = "", 0
 
@@ -44,23 +46,41 @@ class Reader:
                 message["content"] = cleaned(text(message.get("content")) + "".join(pieces))
         self._pieces.clear()
         for call_id, held in self._functions.items():
-            held["function"]["arguments"] = cleaned("".join(self.calls[call_id].pieces)) or "{}"
+            if call_id not in self._past:
+                arguments = without_keys("".join(self.calls[call_id].pieces))
+                held["function"]["arguments"] = arguments or "{}"
         return [dict(message) for message in self._messages.values()]
 
     def answer_call(self, call: Call, result: str, status: str) -> None:
+        if call.id not in self._functions:  # a snapshot has left it out
+            self._hold_call(call, "")
         self._add(tool_message(call.id, result, is_error=status != "completed"))
         call.answered, call.result, call.status = True, result, status
         self.steps.call(call)
 
+    def close_calls(self, reasons: dict[str, str]) -> None:
+        for message in closing(self.messages(), reasons):
+            self._add(message)
+
+    def break_off(self) -> None:
+        """The text may end in the middle of a key."""
+        self._answer = [without_keys(self.text)]
+        for message in self.messages()[1:]:
+            if isinstance(content := message.get("content"), str):
+                self._messages[message["id"]]["content"] = without_keys(content)
+
     def end_run(self) -> None:
-        self._repeated.update(self.calls)
+        self.messages()
+        self._past.update(self.calls)
+        self._whole.update(self.calls)
+        self._latest.clear()
         if rest := self._joiner.rest():
             self._emit(rest)
             self._joiner = TextJoiner()
             self._emit(self._joiner.delta(self.text, replace=True))
 
     def take(self, kind: str, event: Record) -> None:
-        branch = text(event.get("subagentRunId"))
+        branch = text(cleaned(event.get("subagentRunId")))
         if kind in _TEXT:
             self._say(self._id(event, "messageId", "text"), self._delta(kind, event), event, branch)
         elif kind in _THOUGHT:
@@ -73,8 +93,10 @@ class Reader:
     def _other(self, kind: str, event: Record, branch: str) -> None:
         steps, message_id = self.steps, text(event.get("messageId"))
         match kind:
-            case "TEXT_MESSAGE_START" if event.get("role") not in (None, "assistant"):
-                self._message(message_id, text(event["role"]), branch)
+            case "TEXT_MESSAGE_START":
+                self._begun[self._id(event, "messageId", "text")] = branch
+                if event.get("role") not in (None, "assistant"):
+                    self._message(message_id, text(event["role"]), branch).setdefault("content", "")
             case "REASONING_MESSAGE_END" | "REASONING_END":
                 steps.end(("thought", message_id))
             case "REASONING_ENCRYPTED_VALUE":
@@ -96,9 +118,9 @@ class Reader:
             case "SUBAGENT_ERROR":
                 steps.write(("agent", branch), text(event.get("message")))
                 steps.end(("agent", branch), "failed")
-            case "STATE_SNAPSHOT" if not branch:
+            case "STATE_SNAPSHOT":
                 self.state = event.get("snapshot")
-            case "STATE_DELTA" if not branch:
+            case "STATE_DELTA":
                 self.state = _patched(self.state, event.get("delta"), kind)
             case "MESSAGES_SNAPSHOT":
                 self._take_snapshot(records(event.get("messages")))
@@ -106,9 +128,12 @@ class Reader:
                 self.pauses.append(event)
 
     def _say(self, message_id: str, words: str, event: Record, branch: str) -> None:
-        if not words:
+        role, branch = text(event.get("role")), branch or self._begun.get(message_id, "")
+        if not words and role in ("", "assistant"):
             return
-        message = self._message(message_id, text(event.get("role")) or "assistant", branch)
+        if self._messages.get(message_id, {}).get("role") == "reasoning":
+            message_id += ":text"  # one id for a thought and its answer
+        message = self._message(message_id, cleaned(role) or "assistant", branch)
         self._pieces[message_id].append(words)
         if branch or "subagentRunId" in message:
             self.steps.write(("agent", message.get("subagentRunId", branch)), words)
@@ -133,14 +158,18 @@ class Reader:
                 raise misshapen(f"A {kind} event", "is about a call that never began")
             call = self._note_call(call_id, name or "a tool", branch)
             if name:
-                self._hold_call(call, text(event.get("parentMessageId")))
+                self._hold_call(call, text(cleaned(event.get("parentMessageId"))))
             self.steps.call(call, with_input=False)
+        elif call_id in self._whole and event.get("toolCallName"):
+            call.again = Call(call_id, cleaned(text(event["toolCallName"])), branch, False)
         if kind == "TOOL_CALL_RESULT":
             self._result(call, cleaned(event))
         elif kind == "TOOL_CALL_END":
+            self._whole.add(call_id)
             self.steps.call(call)
-        elif call_id not in self._repeated and kind != "TOOL_CALL_START":
-            call.pieces.append(self._delta(kind, event))
+        elif kind in ("TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"):
+            if growing := call.again if call_id in self._whole else call:
+                growing.pieces.append(self._delta(kind, event))
 
     def _note_call(self, call_id: str, name: str, branch: str) -> Call:
         call = self.calls[call_id] = Call(call_id, name, branch, name in self._offered)
@@ -154,7 +183,10 @@ class Reader:
             and last.get("subagentRunId", "") == call.branch
         ):
             parent = last["id"]
-        held = {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": ""}}
+        elif parent in self._messages and self._messages[parent]["role"] != "assistant":
+            parent = ""
+        function = {"name": call.name, "arguments": cleaned("".join(call.pieces)) or "{}"}
+        held = {"id": call.id, "type": "function", "function": function}
         message = self._message(parent or new_id(), "assistant", call.branch)
         message["toolCalls"] = [*records(message.get("toolCalls")), held]
         self._functions[call.id] = held
@@ -163,9 +195,11 @@ class Reader:
         if call.answered:
             return
         message = tool_message(call.id, text(event.get("content")), is_error=False)
+        if isinstance(event.get("content"), list):
+            message["content"] = event["content"]
         if (given := text(event.get("messageId"))) and given not in self._messages:
             message["id"] = given
-        if call.id in self._functions or call.pieces:
+        if call.id in self._functions:
             self._add(message | ({"subagentRunId": call.branch} if call.branch else {}))
         self._settle(call, message)
 
@@ -180,7 +214,8 @@ class Reader:
         if event.get("subtype") == "tool-call":
             holder = self._functions.get(entity, {})
         else:
-            holder = self._messages.get(entity) or self._message(entity, "reasoning", branch)
+            role = "assistant" if entity in self._begun else "reasoning"
+            holder = self._message(entity, role, branch)
             holder.setdefault("content", "")
         holder["encryptedValue"] = event.get("encryptedValue")
 
@@ -222,15 +257,25 @@ class Reader:
         for message in messages:
             for held in records(message.get("toolCalls")):
                 function, call_id = held.get("function"), text(held.get("id"))
-                if isinstance(function, dict) and call_id not in self.calls:
-                    branch = text(message.get("subagentRunId"))
-                    call = self._note_call(call_id, text(function.get("name")), branch)
-                    call.pieces.append(text(function.get("arguments")))
-                    self._repeated.add(call_id)
-                    self.steps.call(call)
+                if isinstance(function, dict):
+                    self._functions[call_id] = held
+                    self._take_call(call_id, function, text(message.get("subagentRunId")))
             answered = self.calls.get(text(message.get("toolCallId")))
             if answered and not answered.answered:
                 self._settle(answered, message)
+
+    def _take_call(self, call_id: str, function: Record, branch: str) -> None:
+        """The snapshot's version is what the server would run, so it is what a card must show."""
+        name, pieces = text(function.get("name")), [text(function.get("arguments"))]
+        call = self.calls.get(call_id)
+        if call and call_id in self._past:
+            call.again = Call(call_id, name, branch, False, pieces)
+            return
+        if not call:
+            call = self._note_call(call_id, name, branch)
+            self._whole.add(call_id)
+        call.name, call.is_local, call.pieces = name, name in self._offered, pieces
+        self.steps.call(call)
 
     def _message(self, message_id: str, role: str, branch: str) -> Record:
         if message_id not in self._messages:
@@ -243,9 +288,10 @@ class Reader:
         self._messages[message["id"]] = message
 
     def _id(self, event: Record, field: str, stream: str) -> str:
-        if given := event.get(field):
-            self._latest[stream] = text(given)
-        return self._latest.get(stream) or self._latest.setdefault(stream, new_id())
+        key = stream, text(event.get("subagentRunId"))
+        if (given := event.get(field)) and given != self._latest.get(key):
+            self._latest[key] = cleaned(text(given))
+        return self._latest.get(key) or self._latest.setdefault(key, new_id())
 
     def _delta(self, kind: str, event: Record) -> str:
         delta = event.get("delta")
@@ -289,6 +335,8 @@ def _sealable(messages: list[Record]) -> list[Record]:
 def _patched(document: Any, patch: Any, kind: str) -> Any:
     import jsonpatch  # on first use, as few agents send one
 
+    if not isinstance(patch, list) or patch != records(patch):
+        raise misshapen(f"A {kind} event", "has a patch that is no list of operations")
     try:
         return cleaned(jsonpatch.apply_patch(document, patch))
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):

@@ -23,7 +23,7 @@ from ..event_stream import EVENT_STREAM, EventText
 from . import interrupts
 from .deciding import REJECTED, Deciding
 from .reader import Reader
-from .thread import NOT_RUN, Record, Thread, closing, new_id
+from .thread import NOT_RUN, Record, Thread, new_id
 
 _COUNTS = {
     "inputTokens": "prompt_tokens",
@@ -47,7 +47,7 @@ def run_input(
         "protocolVersion": "1.0",
         "messages": [message for message in messages if message.get("role") != "activity"],
         "tools": list(map(asdict, request.tools)),
-        "state": state or extras.get("state", {}),
+        "state": extras.get("state", {}) if state is None else state,
     }
 
 
@@ -55,6 +55,8 @@ class Runs:
     def __init__(self, http: Http, thread: Thread, request: Request, sink: Sink) -> None:
         self._http, self._thread, self._request, self._sink = http, thread, request, sink
         self._reader = Reader(thread, request, sink.emit)
+        if thread.state is None:  # the server's patches apply to the state that it was sent
+            self._reader.state = http.profile.wire.body("turn").get("state", {})
         self._deciding = Deciding(self._reader, sink)
         self._id, self._heard, self._used = new_id(), False, list[Record]()
 
@@ -93,6 +95,7 @@ class Runs:
             outcome["type"] != "interrupt"
             or not listed
             or not all(each.get("id") for each in listed)
+            or len({text(each["id"]) for each in listed}) < len(listed)
         ):
             raise payloads.misshapen("The run's outcome", "is none that this client can read")
         return listed
@@ -162,9 +165,10 @@ class Runs:
             if unanswered:
                 self._sink.emit(Notice("tools", "not_offered", {"names": ", ".join(unanswered)}))
         else:
+            reader.break_off()
             thread.leave_behind()
+        reader.close_calls(reasons)
         own = reader.messages()
-        own += closing(own, reasons)
         thread.messages, thread.state = [*reader.earlier, *own], reader.state
         ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
         thread.add_rows(self._request, ended)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ....core.errors import ServiceError
+from ....core.secrets import MASK, begun_key
 from ....core.text import as_text
 from ....core.turn.events import Event, Steps
 from ....core.turn.steps import Step, ToolCall
@@ -14,6 +15,13 @@ from ...transport import payloads
 
 LOCAL = "notebook"
 TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much
+
+
+def without_keys(unfinished: str) -> str:
+    """For text that may break off in the middle of a key."""
+    words: str = payloads.cleaned(unfinished)
+    begun = begun_key(words)
+    return words[:-begun] + MASK if begun else words
 
 
 @dataclass
@@ -27,6 +35,15 @@ class Call:
     result: Any = None
     status: str = "running"
     answered: bool = False
+    again: "Call | None" = None  # as the server announced it once more, under the same id
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether its id has since been used for a call that no card has shown."""
+        if not self.again:
+            return False
+        known = (self.arguments, replace(self, edited=None).arguments)
+        return self.again.name != self.name or self.again.arguments not in known
 
     @property
     def arguments(self) -> dict[str, Any] | None:
@@ -41,7 +58,7 @@ class Call:
 
     def shown(self) -> ToolCall:
         arguments = self.arguments
-        given = payloads.cleaned("".join(self.pieces)) if arguments is None else arguments
+        given = without_keys("".join(self.pieces)) if arguments is None else arguments
         return ToolCall(self.id, self.name, LOCAL if self.is_local else "", given, self.result)
 
 
@@ -103,7 +120,7 @@ class StepBoard:
         self._emit(Steps((Step(f"call {call.id}", label, call.status, None, (shown,)),)))
 
     def _show(self, each: _Open) -> None:
-        self._emit(Steps((replace(each.step, text=payloads.cleaned("".join(each.pieces))),)))
+        self._emit(Steps((replace(each.step, text=without_keys("".join(each.pieces))),)))
 
     def _label(self, label: str, branch: str) -> str:
         return f"{self._branches.get(branch, 'sub-agent')} / {as_text(label)}" if branch else label

@@ -8,7 +8,7 @@ from ....core import moments
 from ....core.turn.events import Ended, Held
 from ....core.turn.history import Message
 from ....core.turn.request import Request
-from ...transport.payloads import records, text
+from ...transport.payloads import mapping, records, text
 
 Record = dict[str, Any]
 
@@ -22,7 +22,7 @@ _RESTORED_ROLES = ("user", "assistant", "tool", "reasoning")
 class Thread:
     id: str
     messages: list[Record] = field(default_factory=list)
-    state: Any = field(default_factory=dict)
+    state: Any = None  # until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
     keys: set[str] = field(default_factory=set)  # of the turns in it
 
@@ -44,15 +44,40 @@ class Thread:
     def restore(self, request: Request, held: Held | None, ended: Ended) -> None:
         if request.key in self.keys:
             return
-        known = {message.get("id") for message in self.messages}
-        kept = held.messages if held else [prompt_message(request)]
-        kept = [
-            m for m in kept if m.get("role") in _RESTORED_ROLES and text(m.get("id")) not in known
-        ]
-        self.messages += kept + closing(kept, {})
+        written, prompt = records(held.messages) if held else [], prompt_message(request)
+        if written and written[0].get("role") == "user":  # the cell says what was asked
+            prompt["id"] = text(written.pop(0).get("id")) or prompt["id"]
+        if all(message.get("id") != prompt["id"] for message in self.messages):
+            kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
+            self.messages += [prompt, *kept, *closing(kept, {})]
         self.state = held.state if held else self.state
         self.add_rows(request, ended)
         self.leave_behind()  # a later turn, which is not restored, may have left it waiting
+
+
+def _restored(written: Record) -> Record:
+    """Built anew, so that a journal adds no field of its own, such as an approval or a URL."""
+    role = written["role"]
+    message: Record = {"id": text(written.get("id")) or new_id(), "role": role}
+    message |= _texts(written, "name", "encryptedValue", "subagentRunId")
+    if role != "assistant" or written.get("content") is not None:
+        message["content"] = text(written.get("content"))
+    if role == "tool":
+        message |= {"toolCallId": text(written.get("toolCallId")), **_texts(written, "error")}
+    if role == "assistant" and (calls := records(written.get("toolCalls"))):
+        message["toolCalls"] = list(map(_restored_call, calls))
+    return message
+
+
+def _restored_call(written: Record) -> Record:
+    given = mapping(written.get("function"))
+    function = {name: text(given.get(name)) for name in ("name", "arguments")}
+    call = {"id": text(written.get("id")), "type": "function", "function": function}
+    return call | _texts(written, "encryptedValue")
+
+
+def _texts(written: Record, *names: str) -> Record:
+    return {name: written[name] for name in names if isinstance(written.get(name), str)}
 
 
 def new_id() -> str:
@@ -79,7 +104,9 @@ def tool_message(call_id: str, content: str, is_error: bool) -> Record:
 
 def closing(messages: list[Record], reasons: dict[str, str]) -> list[Record]:
     """A result for each call that has none, or the next run could take it up and run it."""
-    answered = {text(message.get("toolCallId")) for message in messages}
-    calls = (text(c.get("id")) for message in messages for c in records(message.get("toolCalls")))
-    unanswered = [call_id for call_id in dict.fromkeys(calls) if call_id not in answered]
+    unanswered: dict[str, None] = {}
+    for message in messages:
+        unanswered |= dict.fromkeys(text(c.get("id")) for c in records(message.get("toolCalls")))
+        if message.get("role") == "tool":
+            unanswered.pop(text(message.get("toolCallId")), None)
     return [tool_message(each, reasons.get(each, UNKNOWN), True) for each in unanswered]
