@@ -2,6 +2,7 @@
 
 import json
 import threading
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from ag_ui.core import RunAgentInput
@@ -131,7 +132,7 @@ def test_encrypted_values_go_back_on_what_they_name(agent, sent):
 
 
 def test_state_is_patched_from_the_profiles_and_may_become_empty(agent, sent):
-    patch = event("STATE_DELTA", delta=[{"op": "remove", "path": "/n"}])
+    patch = event("STATE_DELTA", delta=[{"op": "remove", "path": "/n"}], subagentRunId="s")
     chat = agent(patch + DONE, lines=["bodies.turn = {state = {n = 1}}"])
     assert (chat.ask("Go").state, chat.ask("On").text) == ({}, "Next")
     assert [body["state"] for body in sent()] == [{"n": 1}, {}]
@@ -243,6 +244,31 @@ def test_a_resume_that_fails_is_not_sent_again(agent, sent, status):
     chat = agent(ASKS, fail)
     assert (chat.ask("Go", allow="mail").status, chat.ask("On").text) == ("failed", "Next")
     assert ["resume" in body for body in sent()] == [False, True, False]
+
+
+def test_a_refused_resume_does_not_bring_the_prompt_again(agent, sent, server):
+    def go_away_and_approve(action):
+        server.__exit__()
+        action.approve()
+
+    turn = agent(ASKS).ask("Go", on_action=go_away_and_approve)
+    assert (turn.error.code, len(turn.exchanges)) == ("connection_refused", 2)
+    assert (turn.tool_calls[0].ran, len(sent())) == (False, 1)
+
+
+def test_a_card_that_expires_while_open_takes_no_answer(agent, sent):
+    def run(request):
+        soon = datetime.now(UTC) + timedelta(seconds=0.5)
+        request.stream(call("mail"), pause(APPROVAL | {"expiresAt": soon.isoformat()}))
+
+    turn = agent(run).ask("Go", wait=False)
+    until(lambda: turn.status == "failed")
+    assert (turn.error.code, len(sent())) == ("expired", 1)
+
+
+def test_a_rejected_function_does_not_run(agent, sent, stock, ran):
+    agent(call("stock", item="desk") + DONE).ask("Go", tools=[stock])
+    assert (ran, "rejected" in results(sent()[1])["c"]) == ([], True)
 
 
 def test_only_offered_calls_run_and_each_once(agent, sent, stock, ran):

@@ -168,7 +168,8 @@ class Reader:
             self._whole.add(call_id)
             self.steps.call(call)
         elif kind in ("TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"):
-            if growing := call.again if call_id in self._whole else call:
+            growing = call.again if call_id in self._whole else call
+            if growing:
                 growing.pieces.append(self._delta(kind, event))
 
     def _note_call(self, call_id: str, name: str, branch: str) -> Call:
