@@ -131,6 +131,19 @@ def test_encrypted_values_go_back_on_what_they_name(agent, sent):
     assert sealed == ["sealed-t", "sealed-m", "sealed-c"]
 
 
+def test_a_patch_cannot_grow_the_state_without_bound(agent):
+    copies = [{"op": "copy", "from": "/a", "path": "/a/-"}] * 50
+    start = event("STATE_SNAPSHOT", snapshot={"a": ["x" * 100_000]})
+    assert agent(start + event("STATE_DELTA", delta=copies)).ask("Go").error.code == "too_large"
+
+
+def test_a_failure_after_an_answer_is_not_safe_to_retry(agent):
+    failure, question = event("RUN_ERROR", message="No"), pause({"id": "i", "reason": "other"})
+    assert agent(failure).ask("Go").error.retryable
+    turn = agent(question, failure).ask("Go", on_action=lambda action: action.submit("Lima"))
+    assert not turn.error.retryable
+
+
 def test_state_is_patched_from_the_profiles_and_may_become_empty(agent, sent):
     patch = event("STATE_DELTA", delta=[{"op": "remove", "path": "/n"}], subagentRunId="s")
     chat = agent(patch + DONE, lines=["bodies.turn = {state = {n = 1}}"])

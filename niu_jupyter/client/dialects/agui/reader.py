@@ -9,6 +9,8 @@ from ....core.turn.events import Event
 from ....core.turn.request import Request
 from ...transport.payloads import cleaned, misshapen, records, text
 from ..deltas import TextJoiner
+from .patches import patched
+from .snapshots import with_our_secrets
 from .steps import Call, StepBoard, without_keys
 from .thread import Record, Thread, closing, new_id, prompt_message, tool_message
 
@@ -121,7 +123,7 @@ class Reader:
             case "STATE_SNAPSHOT":
                 self.state = event.get("snapshot")
             case "STATE_DELTA":
-                self.state = _patched(self.state, event.get("delta"), kind)
+                self.state = patched(self.state, event.get("delta"), kind)
             case "MESSAGES_SNAPSHOT":
                 self._take_snapshot(records(event.get("messages")))
             case "CUSTOM" if event.get("name") == "on_interrupt":
@@ -223,7 +225,7 @@ class Reader:
     def _activity(self, kind: str, message_id: str, event: Record, branch: str) -> None:
         known = self._activities.get(message_id)
         if kind == "ACTIVITY_DELTA":
-            known = _patched(known or {}, event.get("patch"), kind)
+            known = patched(known or {}, event.get("patch"), kind)
         elif known is None or event.get("replace") is not False:
             known = event.get("content")
         self._activities[message_id] = known
@@ -240,8 +242,8 @@ class Reader:
         ]
         if self._prompt_id in ids or prompts:
             start = ids.index(self._prompt_id) if self._prompt_id in ids else prompts[-1]
-            self.earlier = _with_our_secrets(theirs[:start], self.earlier)
-            own = _with_our_secrets(theirs[start:], own)
+            self.earlier = with_our_secrets(theirs[:start], self.earlier)
+            own = with_our_secrets(theirs[start:], own)
         else:  # it holds only a part
             fresh = {m["id"]: m for m in theirs if m["id"] not in earlier_ids}
             own = list(({m["id"]: m for m in own} | fresh).values())
@@ -306,39 +308,3 @@ class Reader:
                 "The text of the turn's messages", limits.EVENT_BYTES, "characters"
             )
         return delta
-
-
-def _with_our_secrets(theirs: list[Record], ours: list[Record]) -> list[Record]:
-    """A snapshot may leave out reasoning and its encrypted values, which must go back."""
-    keeps_reasoning = any(message["role"] == "reasoning" for message in theirs)
-    before: dict[str, list[Record]] = {}
-    thoughts: list[Record] = []
-    for message in ours:
-        if message.get("role") == "reasoning":
-            thoughts += [message] if "encryptedValue" in message and not keeps_reasoning else []
-        else:
-            before[text(message.get("id"))], thoughts = thoughts, []
-    sealed = {
-        text(each.get("id")): each["encryptedValue"]
-        for each in _sealable(ours)
-        if "encryptedValue" in each
-    }
-    for each in _sealable(theirs):
-        if text(each.get("id")) in sealed:
-            each.setdefault("encryptedValue", sealed[text(each.get("id"))])
-    return [each for message in theirs for each in (*before.get(message["id"], ()), message)]
-
-
-def _sealable(messages: list[Record]) -> list[Record]:
-    return [each for message in messages for each in (message, *records(message.get("toolCalls")))]
-
-
-def _patched(document: Any, patch: Any, kind: str) -> Any:
-    import jsonpatch  # on first use, as few agents send one
-
-    if not isinstance(patch, list) or patch != records(patch):
-        raise misshapen(f"A {kind} event", "has a patch that is no list of operations")
-    try:
-        return cleaned(jsonpatch.apply_patch(document, patch))
-    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
-        raise misshapen(f"A {kind} event", "has a patch that does not apply") from None

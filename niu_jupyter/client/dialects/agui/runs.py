@@ -73,11 +73,11 @@ class Runs:
 
     async def _all_runs(self) -> Ended:
         resume: list[Record] | None = []
-        for _ in range(limits.RUNS):
+        for earlier_runs in range(limits.RUNS):
             last = await self._run(resume or [])
             outcome = mapping(last.get("outcome"))
             if last["type"] == "RUN_ERROR":
-                return Ended("failed", error=_failure(last))
+                return Ended("failed", error=_failure(last, is_first_run=not earlier_runs))
             if outcome.get("type") == "cancelled":
                 return Ended("cancelled")
             paused = self._interrupts(outcome)
@@ -183,10 +183,11 @@ def _with_effects_unknown(error: ServiceError) -> ServiceError:
     )
 
 
-def _failure(event: Record) -> ServiceError:
+def _failure(event: Record, is_first_run: bool) -> ServiceError:
+    """An answer may have led to an effect that shows as no tool call."""
     said = one_line(text(event.get("message")), 2000).rstrip(".") or "The agent failed"
     code = one_line(text(event.get("code")), 80) or "run_error"
-    return ServiceError(code, f"{said}.", retryable=True)  # unless a tool was called
+    return ServiceError(code, f"{said}.", retryable=is_first_run)
 
 
 def _usage(entries: list[Record]) -> dict[str, Any]:
