@@ -12,6 +12,7 @@ import pytest
 from niu_jupyter import Chat, ask_many
 from niu_jupyter.client.engine import planning
 from niu_jupyter.client.engine.batch import Batch
+from niu_jupyter.client.engine.brake import Brake
 from niu_jupyter.client.engine.decisions import Policy
 from niu_jupyter.client.engine.throttle import Throttle
 from niu_jupyter.core.turn.request import Request
@@ -180,7 +181,7 @@ def test_a_forked_worker_runs_turns(chat, sandbox):
 def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
     request = Request("Order 8842: tell them.")
     runs = [planning.new_turn(chat._conversation, request, Policy()) for _ in range(1 + 2 * many)]
-    job = Batch(dict.fromkeys(runs, ""), Throttle(1)) if many else runs[0]
+    job = Batch(dict.fromkeys(runs, ""), Throttle(1), Brake()) if many else runs[0]
     for word in order.split():
         getattr(job, word)()
     job.finished.result(TIMEOUT)
