@@ -30,7 +30,8 @@ def test_a_turn_that_failed_to_make_its_chat(server, connect, caplog, seen):
     [made] = turn.exchanges
     assert (made.method, made.path, made.status) == ("POST", "/chats", 200)
     assert (made.request_body, made.response_body) == ("{}", '{"odd": 1}')
-    assert caplog.messages == [str(made)]
+    host = f"host: {made.request_headers['host']}\n"  # another test's turn may still be polling
+    assert [message for message in caplog.messages if host in message] == [str(made)]
 
 
 def test_decisions_and_the_cancel_belong_to_their_turn(server, connect):
