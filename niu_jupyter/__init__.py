@@ -1,18 +1,21 @@
 """Work with an AI agent from a notebook. The names here are the whole public API."""
 
 from importlib import import_module as _import_module
+from os import environ as _environ
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api.action import Action
     from .api.batch import ask_many
     from .api.chat import Chat
+    from .api.chat_box import ChatBox
     from .api.turn import Turn
     from .core.errors import ConfigError, NiuError, ServiceError, TurnError, UsageError
 
 __all__ = [
     "Action",
     "Chat",
+    "ChatBox",
     "ConfigError",
     "NiuError",
     "ServiceError",
@@ -25,9 +28,13 @@ __all__ = [
 _MODULES = {
     "Action": "api.action",
     "Chat": "api.chat",
+    "ChatBox": "api.chat_box",
     "Turn": "api.turn",
     "ask_many": "api.batch",
 }
+
+if "VOILA_KERNEL_ID" in _environ:  # now, since a callback that asks comes too late for it
+    _import_module(".frontends.jupyter.voila", __name__).keep_a_place()
 
 
 def __getattr__(name: str) -> Any:

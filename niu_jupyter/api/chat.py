@@ -104,7 +104,7 @@ class Chat:
         request, policy = equipped(request, policy, tools, files)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
-        journal = self._destination.use(arguments.switch("fresh", fresh))
+        journal = self._destination.use(arguments.switch("fresh", fresh), waits=wait)
         run = planning.new_turn(self._conversation, request, policy, journal=journal, shape=shape)
         return started(self, run, wait)
 
@@ -134,6 +134,10 @@ def chat_on(destination: options.Destination, conversation: Conversation) -> Cha
 
 def conversation_of(chat: Chat) -> Conversation:
     return chat._conversation
+
+
+def destination_of(chat: Chat) -> options.Destination:
+    return chat._destination
 
 
 def corrected_connection(chat: Chat) -> Connection:

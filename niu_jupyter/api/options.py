@@ -30,7 +30,7 @@ class Destination:
     no_server: str = ""  # why there is none, should a journal hold a real server's turns
     choose_again: Callable[[], "Destination"] | None = field(default=None, repr=False)
 
-    def use(self, fresh: bool, plain: bool = False) -> "Use | None":
+    def use(self, fresh: bool, plain: bool = False, waits: bool = True) -> "Use | None":
         """How the cell that now runs uses the journal, if there is one."""
         if not (journal := self.journal or ipython.configured_journal()):
             return None
@@ -39,7 +39,7 @@ class Destination:
 
         request = screen.current_request()
         cell = Cell(str(request.cell_id), request.id) if request and request.cell_id else None
-        return Use(journal, fresh, current_frontend(plain).attended, cell, self.no_server)
+        return Use(journal, fresh, current_frontend(plain, waits).attended, cell, self.no_server)
 
     def corrected(self) -> Connection:
         """What the same choice gives now, after any change to a key or a profile."""

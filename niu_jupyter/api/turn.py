@@ -269,6 +269,10 @@ class Turn:
     def __repr__(self) -> str:
         return f"<Turn {self.status}: {one_line(self.text, 60)!r}>"
 
+    def _ipython_display_(self) -> None:
+        if self._state.ended or not choice.show_while_it_runs(self._run):
+            raise NotImplementedError  # IPython then takes the static output
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return saved.bundle(self._state)
 

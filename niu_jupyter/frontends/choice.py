@@ -2,17 +2,31 @@
 
 import sys
 
+from ..client.engine.run import Run
 from . import ipython
 from .frontend import Frontend
-from .jupyter import screen
+from .jupyter import screen, voila
 from .jupyter.frontend import Jupyter
 from .terminal.frontend import Terminal
 
 
-def current(plain: bool = False) -> Frontend:
+def current(plain: bool = False, waits: bool = True) -> Frontend:
+    """`waits` is false for code that goes on while its job runs."""
     if not ipython.kernel():
         return Terminal(attended=plain or bool(sys.stdin and sys.stdin.isatty()))
+    if voila.serves_this_kernel():  # which has no input()
+        holds_page = waits and screen.cell_is_running()
+        return Jupyter(None if holds_page else screen.tap(), holds_page)
     attended = screen.has_person()
     if plain or (attended and not screen.tap()):
         return Terminal(attended)
     return Jupyter(screen.tap())
+
+
+def show_while_it_runs(run: Run) -> bool:
+    """False where nobody would see it move."""
+    frontend = current(waits=False)
+    if shown := isinstance(frontend, Jupyter) and frontend.attended:
+        frontend.open(run)
+        frontend.leave(run)
+    return shown

@@ -63,7 +63,9 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
             f"text. Name the data behind it instead. {only_with('files')}"
         )
     if "--dry-run" not in flags and session.settings.journal:
-        journal = session.destination(flags).use("--fresh" in flags, session.plain(flags))
+        journal = session.destination(flags).use(
+            "--fresh" in flags, session.plain(flags), "--background" not in flags
+        )
     run = planning.new_turn(
         conversation_of(chat),
         request,

@@ -8,7 +8,7 @@ from ..view import saved
 
 def present(run: Run, plain: bool, background: bool = False) -> None:
     """Raises unless the turn completes, which is what stops Run All."""
-    frontend, interrupted = choice.current(plain), False
+    frontend, interrupted = choice.current(plain, waits=not background), False
     try:
         frontend.open(run)
         run.start()

@@ -1,9 +1,11 @@
-"""Real JupyterLab in real Chromium."""
+"""Real JupyterLab, and the other front ends, in real Chromium."""
 
 import json
 import os
+import re
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -20,6 +22,7 @@ _SETTINGS = {
     "docmanager-extension/plugin": {"autosave": False},
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
+KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
 
 expect.set_options(timeout=TIMEOUT * 1000)
@@ -32,8 +35,60 @@ def launch_chromium(playwright):
     return path and playwright.chromium.launch(executable_path=path, args=_QUIET)
 
 
+def click(target):
+    """With the mouse, at the middle of the target, on whatever lies on top there."""
+    expect(target).to_be_enabled()
+    target.scroll_into_view_if_needed()
+    target.hover(force=True)
+    target.page.mouse.down()
+    target.page.mouse.up()
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("NIU_TEST_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
+
+
+def notebook_of(*cells):
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in cells])
+    notebook.metadata.kernelspec = KERNEL
+    return notebook
+
+
+@contextmanager
+def running(command, folder, env):
+    with (folder / ".log").open("w") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", *command],
+            cwd=folder,
+            env=os.environ | env,
+            stdout=log,
+            stderr=log,
+        )
+    try:
+        yield
+    finally:
+        process.terminate()
+        try:
+            process.wait(TIMEOUT)
+        except subprocess.TimeoutExpired:  # how a server itself ends is not under test
+            process.kill()
+
+
+@contextmanager
+def serve_voila(folder, *options):
+    """Gives the address under which it renders the folder's notebooks."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = ["voila", "--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}", *options]
+    with running(command, folder, {}):
+        said = until(lambda: re.search(r"http://\S+:\d+", (folder / ".log").read_text()), 90)
+        yield f"{said[0]}/voila/render"
+
+
 @contextmanager
 def serve_lab(folder):
+    """The same server has Notebook 7 and nbclassic."""
     for name, settings in _SETTINGS.items():
         file = folder / ".settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -41,13 +96,9 @@ def serve_lab(folder):
     token, runtime = secrets.token_hex(16), folder / ".runtime"
     env = {"JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"), "JUPYTER_TOKEN": token}
     env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTERLAB_WORKSPACES_DIR": str(runtime)}
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command = ["jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
     command += ["--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
-    with (folder / ".log").open("w") as log:
-        process = subprocess.Popen(
-            command, cwd=folder, env=os.environ | env, stdout=log, stderr=log
-        )
-    try:
+    with running(command, folder, env):
         about = until(
             lambda: [t for f in runtime.glob("jpserver-*.json") if (t := f.read_text())], 90
         )
@@ -55,12 +106,6 @@ def serve_lab(folder):
         headers = {"Authorization": f"token {token}"}
         with httpx.Client(base_url=address, headers=headers, trust_env=False, timeout=60) as api:
             yield api, token
-    finally:
-        process.terminate()
-        try:
-            process.wait(TIMEOUT)
-        except subprocess.TimeoutExpired:  # how JupyterLab itself ends is not under test
-            process.kill()
 
 
 class Lab:
@@ -69,16 +114,18 @@ class Lab:
         self.path = None
 
     def create(self, *cells):
-        sources = ["%load_ext niu_jupyter", *cells]
-        self.open(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(s) for s in sources]))
+        self.open(notebook_of("%load_ext niu_jupyter", *cells))
+
+    def visit(self, notebook, place):
+        """Stores the notebook, and goes to the place in the server that is given for its name."""
+        notebook.metadata.kernelspec = KERNEL
+        self.path = self._folder / f"notebook-{secrets.token_hex(3)}.ipynb"
+        nbformat.write(notebook, self.path)
+        self.page.goto(f"{self._api.base_url}{place.format(self.path)}?token={self._token}")
 
     def open(self, notebook):
         notebook = nbformat.read(notebook, 4) if isinstance(notebook, Path) else notebook
-        notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
-        self.path = self._folder / f"notebook-{secrets.token_hex(3)}.ipynb"
-        nbformat.write(notebook, self.path)
-        place = f"/lab/workspaces/{self.path.stem}/tree/{self.path.name}?token={self._token}"
-        self.page.goto(str(self._api.base_url) + place)
+        self.visit(notebook, "/lab/workspaces/{0.stem}/tree/{0.name}")
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
         )
@@ -102,12 +149,7 @@ class Lab:
         return self.page.locator(".niu-live").get_by_role("button", name=name, exact=True)
 
     def click(self, target):
-        """With the mouse, at the middle of the target, on whatever lies on top there."""
-        expect(target).to_be_enabled()
-        target.scroll_into_view_if_needed()
-        target.hover(force=True)
-        self.page.mouse.down()
-        self.page.mouse.up()
+        click(target)
 
     def reload(self):
         self.page.reload()
@@ -121,8 +163,7 @@ class Lab:
         return nbformat.read(self.path, 4)
 
     def screenshot(self, name):
-        if folder := os.environ.get("NIU_TEST_SCREENSHOTS"):
-            self.page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
+        screenshot(self.page, name)
 
     def stop_kernels(self):
         for session in self._api.get("/api/sessions").json():

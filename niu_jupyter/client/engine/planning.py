@@ -39,7 +39,7 @@ def new_turn(
     shape: Shape | None = None,
 ) -> Run:
     dialect = conversation.connection.dialect
-    _check(dialect, request, policy)
+    check(dialect, request, policy)
     prompt = shape.asking(request.prompt) if shape else request.prompt
     request = replace(request, prompt=masked(join_surrogates(prompt)))
     if recording := journal(conversation, request, policy) if journal else None:
@@ -109,7 +109,7 @@ def _next_try(run: Run, request: Request) -> Opened:
     )
 
 
-def _check(dialect: Dialect, request: Request, policy: Policy) -> None:
+def check(dialect: Dialect, request: Request, policy: Policy) -> None:
     if not isinstance(request.prompt, str) or not request.prompt.strip():
         raise UsageError("The prompt is empty, or not text. Write what to ask.")
     needs: tuple[tuple[object, str, Feature], ...] = (

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from ...client.engine.batch import Batch, Job
 from ...client.engine.run import Run
 from ...client.transport.interrupts import uninterrupted
-from ...view import progress, saved
+from ...view import parts, progress, saved
 from .. import ipython
 from ..frontend import warn_once, with_cards, with_output
 from . import screen
@@ -13,14 +13,18 @@ from .kernel import Tap
 
 POLL = 0.02  # for kernels that cannot wake a waiting cell
 HEARTBEAT = 0.5
+_BEFORE_THE_PAGE = (
+    "Voilà draws its page only after the cells have run, so this cell could not wait for a click. "
+    "Use %%niuchat --background, a ChatBox, or a widget's callback."
+)
 
 
 class Jupyter:
     follows_text = False
 
-    def __init__(self, tap: Tap | None) -> None:
-        """With no tap there is nobody to click."""
-        self._tap, self._opened = tap, False
+    def __init__(self, tap: Tap | None, holds_page: bool = False) -> None:
+        """With no tap there is nobody to click. A wait that holds the page back hides all cards."""
+        self._tap, self._holds_page, self._opened = tap, holds_page, False
         self.attended = tap is not None
         self.longest_pause = POLL if tap and tap.must_poll else HEARTBEAT
 
@@ -34,7 +38,7 @@ class Jupyter:
         if self._tap:
             self._tap.poll()
         for run in job.runs():
-            if run in with_cards:
+            if run in with_cards and not self._holds_page:
                 continue
             if not self.attended:
                 run.decisions.leave_unattended()
@@ -61,7 +65,14 @@ class Jupyter:
         elif isinstance(job, Run) and job not in with_output and _had_cards(job):
             ipython.show(saved.decisions(job.state))  # as the cell showed when it was live
             with_cards.add(job)
+        if self._holds_page and _lacked_a_person(job):
+            ipython.show(saved.page(parts.notice(_BEFORE_THE_PAGE), _BEFORE_THE_PAGE))
         warn_once(job)
+
+
+def _lacked_a_person(job: Job) -> bool:
+    runs = job.all if isinstance(job, Batch) else [job]
+    return any(made.reply.by == "nobody" for run in runs for made in run.state.decisions)
 
 
 def _had_cards(run: Run) -> bool:

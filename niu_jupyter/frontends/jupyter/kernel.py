@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 _CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks for all widgets
+_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 _POLLIN = 1
 # The browser holds back an edit until the one before it is acknowledged. A kernel that hears only
@@ -45,6 +46,10 @@ def accepts_input(kernel: Any) -> bool:
     return bool(getattr(kernel, "_allow_stdin", False))
 
 
+def connection_file(kernel: Any) -> str:
+    return str(getattr(getattr(kernel, "parent", None), "connection_file", ""))
+
+
 def can_tap(kernel: Any) -> bool:
     needs = ("session", "comm_manager", "iopub_socket", "get_parent", "_publish_status")
     receiver = getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)
@@ -68,6 +73,10 @@ def output_is_captured(kernel: Any) -> bool:
     return bool(parent) and any(getattr(widget, "msg_id", None) == parent for widget in widgets)
 
 
+def widget_view(widget: Any) -> dict[str, Any]:
+    return {_WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
+
+
 def display_under(
     kernel: Any, request: CellRequest, bundle: dict[str, Any], display_id: str, update: bool = False
 ) -> None:
@@ -83,7 +92,7 @@ class Cells:
     def __init__(self, shell: Any) -> None:
         self._kernel, self._events = shell.kernel, shell.events
         self._lock = threading.Lock()
-        self.last = self._running = current_request(self._kernel)
+        self.last = self.running = current_request(self._kernel)
         self._events.register("pre_run_cell", self._began)
         self._events.register("post_run_cell", self._ended)
 
@@ -95,16 +104,16 @@ class Cells:
         """Tell the browser that a message is handled, without making a busy kernel look idle."""
         with self._lock:
             self._kernel._publish_status("idle", "shell", parent=message)
-            if self._running:
-                self._kernel._publish_status("busy", "shell", parent=self._running.header)
+            if self.running:
+                self._kernel._publish_status("busy", "shell", parent=self.running.header)
 
     def _began(self, _: object = None) -> None:
-        self._running = current_request(self._kernel)
-        self.last = self._running or self.last
+        self.running = current_request(self._kernel)
+        self.last = self.running or self.last
 
     def _ended(self, _: object = None) -> None:
         with self._lock:
-            self._running = None
+            self.running = None
 
 
 class Tap:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from ...client.transport import loop
 from ...view.live.open_widgets import open_ids
 from .. import ipython
-from . import kernel
-from .showing import Showing
+from . import kernel, voila
+from .showing import Showing, ShowingInApp
 
 if TYPE_CHECKING:
     from ...view.live.views import Live
@@ -17,11 +17,21 @@ _UNSEEN = "A card waits, with no place to show. Run any cell to see it, or use a
 
 _lock = threading.Lock()
 _tap: kernel.Tap | None = None
-_live: set[Showing] = set()
+_live: set[Showing | ShowingInApp] = set()
 
 
 def has_person() -> bool:
-    return not ipython.is_captured() and kernel.accepts_input(ipython.kernel())
+    """Whether someone can see what is shown now, or under Voilà once the page is drawn."""
+    if ipython.is_captured():
+        return False
+    if voila.serves_this_kernel():
+        in_an_output = kernel.output_is_captured(ipython.kernel())
+        return in_an_output or voila.has_a_place() or cell_is_running()
+    return kernel.accepts_input(ipython.kernel())
+
+
+def cell_is_running() -> bool:
+    return bool(_tap.cells.running if _tap else current_request())
 
 
 def tap() -> kernel.Tap | None:
@@ -40,7 +50,11 @@ def show_live(view: "Live") -> None:
     listener = tap()
     assert listener, "live views are only for an audience with buttons"
     view.clicks_can_wait = listener.must_poll
-    showing = Showing(ipython.shell(), view, listener.cells.last)
+    showing = (
+        ShowingInApp(ipython.shell(), view, cell_is_running())
+        if voila.serves_this_kernel()
+        else Showing(ipython.shell(), view, listener.cells.last)
+    )
     _live.add(showing)
     if showing.home and (later := listener.overtaking(showing.home)):
         showing.cell_requested(later)

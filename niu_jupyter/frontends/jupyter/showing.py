@@ -4,13 +4,12 @@ import threading
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
-from . import kernel
+from . import kernel, voila
 from .kernel import CellRequest
 
 if TYPE_CHECKING:
     from ...view.live.views import Live
 
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _PLACEHOLDER = (
     "Running… If nothing moves here, this was saved before the turn ended, "
     "or this front end has no widgets: use --plain."
@@ -21,8 +20,7 @@ class Showing:
     def __init__(self, shell: Any, view: "Live", last_cell: CellRequest | None) -> None:
         self.view = view
         self._kernel, self._publisher = shell.kernel, shell.display_pub
-        widget = {"version_major": 2, "version_minor": 0, "model_id": view.root.model_id}
-        self._bundle = {_WIDGET_VIEW: widget, "text/plain": _PLACEHOLDER}
+        self._bundle = {**kernel.widget_view(view.root), "text/plain": _PLACEHOLDER}
         self._lock = threading.Lock()
         self._ended = False
         self._display_id = uuid4().hex
@@ -78,3 +76,25 @@ class Showing:
             kernel.display_under(self._kernel, guest[0], {"text/plain": ""}, guest[1], update=True)
         self.home, self.view.reloaded = request, False
         kernel.display_under(self._kernel, request, self._bundle, self._display_id)
+
+
+class ShowingInApp:
+    """Under Voilà no cell runs twice, a reload starts another kernel, and no output is updated."""
+
+    home, unseen = None, False
+
+    def __init__(self, shell: Any, view: "Live", in_a_cell: bool) -> None:
+        self.view, view.keeps_widgets = view, True
+        if in_a_cell or kernel.output_is_captured(shell.kernel):
+            shell.display_pub.publish(kernel.widget_view(view.root))
+        else:
+            voila.put_in_place(view.root)
+
+    def page_reloaded(self) -> None:
+        pass
+
+    def cell_requested(self, request: CellRequest) -> None:
+        pass
+
+    def finish(self, bundle: dict[str, str]) -> None:
+        pass

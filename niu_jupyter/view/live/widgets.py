@@ -13,6 +13,9 @@ from .open_widgets import open_ids
 
 Widget = Any  # ipywidgets has no types
 
+# A click can overtake the last edit, which the browser holds until the one before is acknowledged.
+INPUT_SETTLES = 0.25
+
 
 class Widgets:
     def __init__(self) -> None:

@@ -1,0 +1,72 @@
+"""A chat as a widget, for people who run no cells."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets
+
+from ..client.engine import planning
+from ..client.engine.run import Run
+from ..core.turn.request import Request
+from ..frontends.frontend import with_cards, with_output
+from ..frontends.jupyter import screen
+from ..view.live.dialogue import Dialogue
+from . import arguments
+from .action import Decider
+from .chat import Chat, conversation_of, destination_of, equipped, rules
+from .turn import Turn
+
+
+class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
+    """A text box and Send, with the turns and their cards above it. It works under Voilà too.
+
+        ChatBox(Chat())
+
+    `allow`, `on_action` and `tools` are as for `Chat.ask`, and hold for every turn.
+    """
+
+    _dialogue: Dialogue | None = None
+
+    def __init__(
+        self,
+        chat: Chat,
+        *,
+        allow: str | Iterable[str] = (),
+        on_action: Decider | None = None,
+        tools: Iterable[Callable[..., Any]] = (),
+    ) -> None:
+        if not isinstance(chat, Chat):
+            arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
+        self._chat = chat
+        self._request, self._policy = equipped(Request("?"), rules(allow, (), on_action), tools, ())
+        planning.check(conversation_of(chat).connection.dialect, self._request, self._policy)
+        self._turns: list[Turn] = []
+        tap = screen.tap()
+        self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))
+        super().__init__([self._dialogue.root])
+
+    @property
+    def turns(self) -> list[Turn]:
+        """The turns that were sent from this box, oldest first."""
+        return list(self._turns)
+
+    def close(self) -> None:
+        """Take the box off the page. A turn that still runs is stopped, since its cards go too."""
+        super().close()
+        if dialogue := self._dialogue:
+            self._dialogue = None
+            dialogue.close()
+
+    def __repr__(self) -> str:
+        return f"<ChatBox of {self._chat!r}>"
+
+    def _ask(self, prompt: str) -> Run:
+        request = replace(self._request, prompt=prompt).with_new_key()
+        use = destination_of(self._chat).use(fresh=False)
+        journal = use and replace(use, attended=True, cell=None)
+        run = planning.new_turn(conversation_of(self._chat), request, self._policy, journal=journal)
+        self._turns.append(Turn(self._chat, run))
+        with_cards.add(run)
+        with_output.add(run)
+        return run

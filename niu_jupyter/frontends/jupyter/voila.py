@@ -1,0 +1,39 @@
+"""Voilà runs every cell, and only then draws a page, whose widgets alone can change."""
+
+import os
+from typing import Any
+
+from .. import ipython
+from . import kernel
+
+_place: Any = None
+
+
+def serves_this_kernel() -> bool:
+    # A kernel that the app starts, as papermill does, inherits the variable but has another id.
+    kernel_id = os.environ.get("VOILA_KERNEL_ID")
+    return bool(kernel_id and kernel_id in kernel.connection_file(ipython.kernel()))
+
+
+def keep_a_place() -> None:
+    """Put an empty box under the running cell, since the page drops what a callback displays."""
+    shell = ipython.shell()
+
+    def display_box(_: object = None) -> None:
+        global _place
+        import ipywidgets
+
+        shell.events.unregister("post_run_cell", display_box)
+        _place = ipywidgets.VBox()
+        shell.display_pub.publish(kernel.widget_view(_place))
+
+    if serves_this_kernel() and kernel.current_request(shell.kernel):
+        shell.events.register("post_run_cell", display_box)
+
+
+def has_a_place() -> bool:
+    return _place is not None
+
+
+def put_in_place(widget: Any) -> None:
+    _place.children += (widget,)
