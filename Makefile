@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars
 
-.PHONY: lab test lint test-kernels tutorials benchmark
+.PHONY: lab test lint test-kernels test-binder tutorials benchmark
 
 # JupyterLab saves by itself, so it gets copies: the originals are tests. The copies have no
 # output, which after a reload would pass for something that had happened here.
@@ -24,9 +24,9 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The kernel tests on what Binder and Colab ship, against the package as a user installs it.
+# The kernel tests on what repo2docker and Colab ship, against the package as a user installs it.
 test-kernels:
-	$(call test-on,binder,ipykernel==7.0.1)
+	$(call test-on,repo2docker,ipykernel==7.0.1)
 	$(call test-on,colab,'ipykernel==6.17.*' 'ipython==7.34.*' 'ipywidgets==7.7.*')
 
 define test-on
@@ -34,6 +34,18 @@ define test-on
 	.venv-$(1)/bin/pip install --quiet . $(KERNEL_TEST_TOOLS) $(2)
 	.venv-$(1)/bin/pytest tests/notebook tests/frontends
 endef
+
+# The tutorials in the environment that binder/ describes. micromamba or uv supplies its Python.
+test-binder: version := $(subst python-,,$(shell cat binder/runtime.txt))
+test-binder:
+	rm -rf .venv-binder
+	if command -v micromamba >/dev/null; then \
+		micromamba create --quiet --yes --prefix ./.venv-binder -c conda-forge python=$(version) pip; \
+	else uv venv --quiet --seed --python $(version) .venv-binder; fi
+	.venv-binder/bin/python --version | grep -F 'Python $(version).'
+	.venv-binder/bin/pip install --quiet -r binder/requirements.txt
+	.venv-binder/bin/pip install --quiet hypothesis nbval pytest-timeout
+	.venv-binder/bin/pytest --nbval notebooks
 
 benchmark: .venv/benchmark
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -52,6 +52,19 @@ def burst():
         yield f"… {name}", f"{theirs:.1f} s, {sent / 1e6:.0f} MB: {ratios}"
 
 
+def paced():
+    job = json.dumps({"size": 10_000, "step": 4, "rate": 250})
+    with warm_kernel() as kernel:
+        kernel.measure(OTHERS)
+        cells = (f"%%niuchat\n{job}", f"bare({job!r})")
+        rounds = [[kernel.measure(cell)[2] for cell in cells] for _ in range(5)]
+    ours, bare = map(median, zip(*rounds, strict=True))
+    yield (
+        "CPU for 10 s at 250 deltas a second",
+        f"{ours:.2f} s, {ours / bare:.2f} times a bare httpx-sse loop's {bare:.2f} s",
+    )
+
+
 def growth():
     with warm_kernel() as kernel:
         for shape in ("prose", "code", "table", "list"):

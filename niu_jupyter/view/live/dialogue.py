@@ -17,7 +17,7 @@ _SHEET = SAVED + sheet("""
 .niu.niu-dialogue, .niu-dialogue .niu-stack { display: block; overflow: visible }
 .niu-dialogue .niu-html, .niu-dialogue .niu-html > div { margin: 0; line-height: inherit }
 .niu-dialogue > .niu-html, .niu-dialogue > .niu-stack > .niu-html { display: block }
-div.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
+div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
 .niu-dialogue .niu-send { margin-top: 8px }
 .niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }
 .niu-dialogue .niu-send .widget-button { width: 104px; border-radius: 4px }

@@ -1,0 +1,118 @@
+import pytest
+
+from niu_jupyter import Chat, ChatBox, UsageError
+from tests.support.kernel import text_of
+from tests.support.scripted import START, completed, delta
+
+ORDER = "Where is order 8842? Tell the customer."
+# A timer on the same loop, which can only fire after that of a send.
+BEHIND_ANY_SEND = """
+from niu_jupyter.view.live import dialogue
+dialogue.loop.run(__import__("asyncio").sleep(dialogue.INPUT_SETTLES))
+"""
+
+
+@pytest.fixture
+def box(kernel):
+    """Opens a box, and gives the function that types into it."""
+
+    def open_box(arguments="Chat()"):
+        cell = kernel.run(f"from niu_jupyter import Chat, ChatBox\nbox = ChatBox({arguments})\nbox")
+        assert cell.status == "ok", cell.error
+        return lambda text: kernel.send(text_box(kernel), update(text))
+
+    yield open_box
+    kernel.run("box.close(); box.layout.close()")
+
+
+def update(text):
+    return {"method": "update", "state": {"value": text}, "buffer_paths": []}
+
+
+def text_box(kernel):
+    return next(i for i, state in kernel.widgets.items() if state["_model_name"] == "TextModel")
+
+
+def enter(kernel):
+    return kernel.send(text_box(kernel), {"method": "custom", "content": {"event": "submit"}})
+
+
+def test_sending_twice_quickly_makes_one_turn(kernel, box, server):
+    server.streams(START, delta("Wait"), server.awaits("never"))
+    kernel.use(server.url)
+    type_in, send = box(), kernel.find("Send")
+    type_in("One")
+    kernel.press(send)
+    enter(kernel)
+    kernel.shows("Wait")
+    type_in("Two")
+    pressed = kernel.press(send)
+    kernel.until(lambda: pressed.idle)
+    assert kernel.run(BEHIND_ANY_SEND).status == "ok"
+    assert kernel.value("[turn.prompt for turn in box.turns]") == ["One"]
+    assert kernel.widgets[text_box(kernel)]["value"] == "Two"
+
+
+def test_enter_sends_the_text_that_arrives_just_behind_it(kernel, box):
+    type_in = box()
+    type_in("Count to 1")
+    enter(kernel)
+    type_in("Count to 12")
+    kernel.shows("11, 12")
+
+
+def test_a_prompt_stays_text_and_is_sent_as_typed(kernel, box, server):
+    server.streams(START, completed("Done"))
+    kernel.use(server.url)
+    box()(typed := "<img src=x onerror=alert(1)> {{ os }}")
+    enter(kernel)
+    kernel.shows("Done")
+    assert kernel.value("box.turns[0].prompt") == typed
+    values = [str(state.get("value")) for state in kernel.widgets.values()]
+    assert typed in map(text_of, values)
+    assert not any("<img" in value for value in values)
+
+
+def test_options_hold_for_every_turn(kernel, box, sandbox):
+    type_in = box("Chat(), allow=iter(['gmail_send'])")
+    for count, order in enumerate((8842, 8841), 1):
+        type_in(f"Where is order {order}? Tell the customer.")
+        kernel.press(kernel.find("Send"))
+        kernel.shows(f"customer{order - 8826}@example.com.")
+        kernel.until(lambda count=count: len(sandbox.outbox) == count)
+    assert kernel.value("len({turn.key for turn in box.turns})") == 2
+
+
+def test_a_message_that_did_nothing_comes_back_to_the_text_box(kernel, box, sandbox):
+    kernel.use(sandbox.url, key="a-wrong-key")
+    box()("Count to 3")
+    enter(kernel)
+    kernel.shows("✗")
+    kernel.until(lambda: kernel.widgets[text_box(kernel)]["value"] == "Count to 3")
+    kernel.find("Send")
+
+
+def test_closing_the_box_stops_its_turn_and_leaves_no_widget(kernel, box, sandbox):
+    box()(ORDER)
+    enter(kernel)
+    kernel.find("Approve")
+    kernel.run("box.close(); box.layout.close()")
+    kernel.until(lambda: not kernel.widgets)
+    assert (kernel.value("box.turns[0].wait().status"), sandbox.outbox) == ("cancelled", [])
+
+
+def test_a_box_on_a_busy_chat_shows_the_card_that_it_waits_on(kernel, box, sandbox):
+    kernel.run(f"from niu_jupyter import Chat\nchat = Chat()\nchat.ask({ORDER!r}, wait=False);")
+    box("chat")("What is in the outbox?")
+    enter(kernel)
+    kernel.click("Approve")
+    kernel.shows("The outbox holds 1 mail.")
+
+
+def test_a_mistake_is_refused_when_the_box_is_made(chat, sandbox):
+    with pytest.raises(UsageError, match=r"ChatBox\(Chat\(\)\)"):
+        ChatBox(Chat)
+    with pytest.raises(UsageError, match="allow takes only tool names"):
+        ChatBox(chat, allow=True)
+    with pytest.raises(UsageError, match="takes no tools"):
+        ChatBox(chat, tools=[text_of])
