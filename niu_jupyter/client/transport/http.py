@@ -5,7 +5,6 @@ import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
-from functools import cached_property
 from typing import Any
 
 import httpx
@@ -18,27 +17,30 @@ from .exchanges import Tape
 from .pool import StackedPool
 from .proxies import proxy_for
 
+_USUAL_HEADERS = (
+    ("Connection", "keep-alive"),
+    ("User-Agent", f"python-httpx/{httpx.__version__}"),
+    ("Accept", "application/json"),
+    # A gateway that compresses also buffers, and the text would come in bursts.
+    ("Accept-Encoding", "identity"),
+)
+
 
 class Http:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
+        self._cookies = httpx.Cookies()  # a load balancer may keep a turn on one machine by them
         self._local = is_loopback(profile.base_url)
         self._proxy = None if self._local else proxy_for(profile.base_url)
         try:
-            self.pool: httpx.AsyncBaseTransport = StackedPool(
-                verify=_tls(profile), proxy=self._proxy
-            )
+            self.pool: httpx.AsyncBaseTransport = StackedPool(_tls(profile), self._proxy)
         except (ImportError, ValueError, httpx.InvalidURL):
             raise ConfigError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must start "
                 "with http://, https:// or socks5://, and SOCKS needs: pip install 'httpx[socks]'. "
                 "Or list the server in NO_PROXY."
             ) from None
-
-    @cached_property
-    def _client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(transport=self.pool, trust_env=False, follow_redirects=False)
 
     async def close(self) -> None:
         """It can still be used afterwards, and then connects again."""
@@ -63,18 +65,18 @@ class Http:
         profile = self.profile
         if why := offline.reason() or ("" if profile.base_url else profile.source):
             raise offline.not_recorded(why)
-        request = self._client.build_request(
+        timeout = httpx.Timeout(patience or profile.idle_timeout, connect=profile.connect_timeout)
+        request = httpx.Request(
             "GET" if body is None else "POST",
             self._url(call, ids, query),
             content=None if body is None else json.dumps(body),
             headers=self._headers(headers or {}, has_body=body is not None),
-            timeout=httpx.Timeout(
-                patience or profile.idle_timeout, connect=profile.connect_timeout
-            ),
+            cookies=self._cookies,
+            extensions={"timeout": timeout.as_dict()},
         )
         tape = Tape(call, request, profile, private)
         try:
-            async with aclosing(await self._client.send(request, stream=True)) as response:
+            async with aclosing(await self._send(request)) as response:
                 tape.answered(response)
                 response.extensions["tape"] = tape
                 self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
@@ -98,6 +100,14 @@ class Http:
             tape.close()
         # Raised out here so that httpx's error, which holds the key, is not chained to ours.
         raise failure
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        """With no httpx client, whose redirects and logins we never want, and pay for each time."""
+        response = await self.pool.handle_async_request(request)
+        response.request = request
+        if "set-cookie" in response.headers:
+            self._cookies.extract_cookies(response)
+        return response
 
     def _url(self, call: str, ids: dict[str, object], query: Mapping[str, Any] | None) -> httpx.URL:
         profile = self.profile
@@ -139,17 +149,13 @@ class Http:
                 return await _read(response, limits.ERROR_BODY_BYTES)
         return b""
 
-    def _headers(self, own: Mapping[str, str], has_body: bool) -> httpx.Headers:
+    def _headers(self, own: Mapping[str, str], has_body: bool) -> dict[str, str]:
         wire, key = self.profile.wire, self.profile.key
-        # A gateway that compresses also buffers, and the text would come in bursts.
-        headers = httpx.Headers({"Accept": "application/json", "Accept-Encoding": "identity"})
-        if has_body:
-            headers["Content-Type"] = "application/json"
-        headers.update(own)
-        headers.update(wire.extra_headers)
+        given = [*_USUAL_HEADERS, *[("Content-Type", "application/json")] * has_body]
+        given += [*own.items(), *wire.extra_headers.items()]
         if key:
-            headers[wire.headers["auth"]] = f"{wire.headers['auth_scheme']} {key.value}".strip()
-        return headers
+            given += [(wire.headers["auth"], f"{wire.headers['auth_scheme']} {key.value}".strip())]
+        return dict({name.lower(): (name, value) for name, value in given}.values())
 
 
 def content_type(response: httpx.Response) -> str:

@@ -12,6 +12,8 @@ from .interrupts import Finish, uninterrupted
 
 T = TypeVar("T")
 
+FRAME = 1 / 50  # seconds: streams are read, and then painted, on this beat
+
 
 class Tenant(Protocol):
     def leave_loop(self) -> object:
@@ -36,6 +38,11 @@ def get() -> asyncio.AbstractEventLoop:
             threading.Thread(target=fresh.run_forever, name="niu-client", daemon=True).start()
             _loop = fresh
         return _loop
+
+
+def next_frame() -> float:
+    """In the loop's time, and the same for all, so that one waking serves them."""
+    return (get().time() // FRAME + 1) * FRAME
 
 
 def call(function: Callable[..., object], *args: object) -> None:

@@ -5,15 +5,16 @@ than the requests do.
 """
 
 import asyncio
+import ssl
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from functools import partial
-from typing import Any
 
 import httpx
 
 from . import loop
+from .direct import Direct
 
 # A POST on a connection that the server has just closed would be in doubt,
 # so idle ones are dropped well before servers usually drop them.
@@ -21,14 +22,20 @@ KEEP_ALIVE = 2.0
 
 
 class StackedPool(httpx.AsyncBaseTransport):
-    def __init__(self, **settings: Any) -> None:
-        limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE)
-        self._make = partial(httpx.AsyncHTTPTransport, limits=limits, trust_env=False, **settings)
-        self._idle = deque([(time.monotonic(), self._make())])  # made now, so bad settings fail now
+    def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
+        self._make: Callable[[], httpx.AsyncBaseTransport] = (
+            partial(httpx.AsyncHTTPTransport, tls, trust_env=False, proxy=proxy)
+            if proxy
+            else partial(Direct, tls)
+        )
+        self._idle: deque[tuple[float, httpx.AsyncBaseTransport]] = deque()
+        self._idle.append((time.monotonic(), self._make()))  # now, so that bad settings fail now
         self._sweep: asyncio.TimerHandle | None = None
         loop.tenants.add(self)
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if self._idle and time.monotonic() - self._idle[-1][0] >= KEEP_ALIVE:
+            await self.aclose(idle_for=KEEP_ALIVE)
         transport = self._idle.pop()[1] if self._idle else self._make()
         response = await transport.handle_async_request(request)
         assert isinstance(response.stream, httpx.AsyncByteStream)
@@ -43,7 +50,7 @@ class StackedPool(httpx.AsyncBaseTransport):
         idle, self._idle, self._sweep = self._idle, deque(), None
         return idle
 
-    def _put_back(self, transport: httpx.AsyncHTTPTransport) -> None:
+    def _put_back(self, transport: httpx.AsyncBaseTransport) -> None:
         self._idle.append((time.monotonic(), transport))
         self._sweep_later()
 

@@ -8,7 +8,6 @@ from contextvars import Context
 
 from ...client.transport import loop
 
-SHORTEST_FRAME = 1 / 30
 MESSAGES_A_SECOND = 250  # Jupyter starts to drop output at 1,000
 BYTES_A_SECOND = 500_000
 SAVED_UP = 0.2  # seconds of that allowance which a quiet spell can put by
@@ -50,7 +49,7 @@ class Clock:
             self._timer = loop.get().call_later(due - time.monotonic(), self._frame)
 
     def _frame(self) -> None:
-        began, self._painted = time.monotonic(), False
+        began, next_frame, self._painted = time.monotonic(), loop.next_frame(), False
         tasks, self._dirty = list(self._dirty.items()), {}
         tasks += [self._chores.popleft() for _ in range(min(CHORES_A_FRAME, len(self._chores)))]
         try:
@@ -60,7 +59,7 @@ class Clock:
             now = time.monotonic()
             if self._painted:
                 rest = min((now - began) * REST_PER_PAINT, LONGEST_FRAME)
-                self._next_frame = max(began + SHORTEST_FRAME, now + rest)
+                self._next_frame = max(next_frame, now + rest)
             self._timer = None
             if self._dirty or self._chores:
                 self._schedule()

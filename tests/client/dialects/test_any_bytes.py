@@ -70,7 +70,6 @@ def turn_from(protocol, chunks):
     chat = Chat("c1", base_url="http://127.0.0.1:1", protocol=protocol, agent=agent)
     connection = chat._conversation.connection
     connection.http.pool = httpx.MockTransport(respond)
-    vars(connection.http).pop("_client", None)
     connection.profile = replace(connection.profile, recovery_timeout=0, cancel_timeout=0.01)
     return chat.ask("Go", wait=False).wait(30)
 

@@ -254,7 +254,7 @@ def test_a_bug_in_sending_leaves_the_action_open(chat, monkeypatch):
     turn = chat.ask(ORDER, wait=False)
     asked = next_action(turn)
     with monkeypatch.context() as patch:
-        patch.setattr("httpx.AsyncClient.send", None)
+        patch.setattr("httpx.Request", None)
         with pytest.raises(ServiceError, match="client_error"):
             asked.reject()
     asked.reject()
