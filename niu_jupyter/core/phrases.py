@@ -1,0 +1,38 @@
+"""Our own words, as English text that the view can also say in another language.
+
+Only these types are ever translated, so other people's text never is.
+"""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+
+class Phrase(str):
+    """A message of the catalogue, filled with its values. With none, it is only marked."""
+
+    message: str
+    plural: str
+    values: dict[str, Any]
+
+    def __new__(cls, message: str, plural: str = "", /, **values: Any) -> Self:
+        """With a plural, the value `count` chooses the form."""
+        english = plural if plural and values.get("count") != 1 else message
+        phrase = super().__new__(cls, english.format_map(values) if values else english)
+        phrase.message, phrase.plural, phrase.values = message, plural, values
+        return phrase
+
+
+class Joined(str):
+    """A list, or a run of whole sentences, whose parts may be phrases."""
+
+    separator: str
+    parts: list[str]
+
+    def __new__(cls, separator: str, parts: Iterable[str] = ()) -> Self:
+        parts = list(parts)
+        joined = super().__new__(cls, separator.join(parts))
+        joined.separator, joined.parts = separator, parts
+        return joined
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.separator, self.parts
