@@ -19,6 +19,7 @@ from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
 from ..frontends import ipython
 from ..frontends.jupyter import screen
+from ..view import language
 from . import arguments, options
 from .action import Decider
 from .chat import chat_on, equipped, rules
@@ -124,6 +125,7 @@ class Job:
 
     def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
         """Nothing is sent until the batch starts."""
+        language.check()
         use = destination.use(self.fresh, self.plain)
         use = use and use.for_a_batch(_execution(use.attended))
         throttle, labels = Throttle(min(self.concurrency, len(self.questions))), {}

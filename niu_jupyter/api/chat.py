@@ -11,6 +11,7 @@ from ..client.engine.connection import Connection, Conversation
 from ..client.engine.decisions import Policy
 from ..core.answers import export
 from ..core.turn.request import Request
+from ..view import language
 from . import arguments, options
 from .action import Action, Decider, obey
 from .turn import Turn, started, turn_of
@@ -93,6 +94,7 @@ class Chat:
         tools: functions that the agent may call. Each call needs a decision, as any tool's does.
         files: paths and pictures to send with the prompt.
         """
+        language.check()
         request = Request(
             prompt,
             arguments.text("permission_mode", permission_mode),

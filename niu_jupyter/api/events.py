@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from ..client.engine.run import Run
 from ..client.transport.interrupts import Wakeup
 from ..core.turn import events
-from ..view import notices
+from ..view import language, notices
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +56,8 @@ def _public(event: events.Event, action: Callable[[str], Any]) -> Any:
         case events.Steps():
             return deepcopy(event)  # so that a change to it alters no record
         case events.Notice(topic):
-            return Notice(topic, notices.worded(event))
+            with language.english():
+                return Notice(topic, notices.worded(event))
         case events.Asked(ask):
             return action(ask.key)
     return None

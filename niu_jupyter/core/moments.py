@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from .phrases import Phrase
+
 
 def now() -> str:
     return datetime.now(UTC).isoformat()
@@ -17,4 +19,4 @@ def parsed(moment: str) -> datetime | None:
 def shown(moment: str) -> str:
     """In UTC, so that an output reads the same wherever it is drawn."""
     known = parsed(moment)
-    return f"{known:%Y-%m-%d %H:%M} UTC" if known else "an unknown date"
+    return f"{known:%Y-%m-%d %H:%M} UTC" if known else Phrase("an unknown date")

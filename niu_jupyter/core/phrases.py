@@ -21,6 +21,9 @@ class Phrase(str):
         phrase.message, phrase.plural, phrase.values = message, plural, values
         return phrase
 
+    def filled(self, **values: Any) -> Self:
+        return type(self)(self.message, self.plural, **self.values, **values)
+
 
 class Joined(str):
     """A list, or a run of whole sentences, whose parts may be phrases."""

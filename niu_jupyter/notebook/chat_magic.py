@@ -13,7 +13,7 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
-from ..view import wording
+from ..view import language, wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
 from .prompt.builder import Prompt, with_values
@@ -42,6 +42,7 @@ def explain(session: Session, flags: Flags, question: str) -> None:
 
 
 def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -> None:
+    language.check()
     if "--code" in flags and "--background" in flags:
         raise UsageError("--code needs the cell to wait. Remove --background, or use turn.code.")
     prompt = Prompt(session.shell.user_ns, session.recorder, session.settings.value_budget)

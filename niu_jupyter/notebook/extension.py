@@ -4,10 +4,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.magic import Magics, line_cell_magic, line_magic, magics_class, no_var_expand
-from traitlets import Bool, Int, Unicode
+from traitlets import Bool, Int, TraitError, Unicode, validate
 
+from ..core.errors import ConfigError
 from ..data import DEFAULT_BUDGET
 from ..frontends.jupyter import screen
+from ..view import language
 from . import as_typed, completion
 from .flags import CHAT_FLAGS, describe, describe_commands
 from .prompt.cells import Recorder
@@ -35,6 +37,10 @@ TURN is a variable that holds a turn; without it, the last one is meant.
 """
 
 
+class SettingError(ConfigError, TraitError):
+    """traitlets puts the old value back only after an error of its own."""
+
+
 @magics_class
 class Niu(Magics):
     profile = Unicode("", help="The profile to use where none is named.").tag(config=True)
@@ -43,9 +49,19 @@ class Niu(Magics):
     value_budget = Int(DEFAULT_BUDGET, min=100, help="Characters for one value in a prompt.").tag(
         config=True
     )
+    language = Unicode("", help="The language of cards and outputs: en or es.").tag(config=True)
 
     recorder: Recorder
+    language_at_load: str
     journal: Any = None  # the one that %niu journal has named
+
+    @validate("language")
+    def _choose_language(self, proposal: Any) -> Any:
+        try:
+            language.configure(proposal.value)
+        except ConfigError as error:
+            raise SettingError(*error.args) from None
+        return proposal.value
 
     @cached_property
     def session(self) -> "Session":
@@ -77,7 +93,7 @@ def load(shell: Any) -> None:
     if "Niu" in shell.magics_manager.registry:
         return
     magics = Niu(shell)
-    magics.recorder = Recorder(shell)
+    magics.recorder, magics.language_at_load = Recorder(shell), magics.language
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)
@@ -92,6 +108,9 @@ def unload(shell: Any) -> None:
         for name in names:
             shell.magics_manager.magics[kind].pop(name, None)
     shell.configurables[:] = [each for each in shell.configurables if each is not magics]
+    language.configure("")
+    # IPython keeps what %config was given, even if it was refused, for the next load.
+    shell.config.Niu.language = magics.language_at_load
     magics.recorder.remove()
     as_typed.remove(shell)
     completion.remove(shell)

@@ -5,14 +5,17 @@ Commands and their explanations hold no markup and no placeholder, whatever a se
 
 import re
 
+from ..core.phrases import Phrase
 from ..core.turn import effects
+from ..core.turn.actions import A_TOOL
 from ..core.turn.events import Effects
 from ..core.turn.state import TurnState
+from .language import english, say, translated
 
 MOST_NAMED = 12
 
-_RETRY = ("%niu retry", "asks again, as a new turn")
-_CANCEL = ("%niu cancel", "stops the turn on the server")
+_RAN = Phrase("already ran: {names}", "already ran: {names}")
+_MAY_HAVE_RUN = Phrase("may have run: {names}", "may have run: {names}")
 
 
 def next_steps(state: TurnState) -> list[tuple[str, str]]:
@@ -23,35 +26,49 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
         return []  # their own words have the fix
     if state.opened.journaled and state.sent and not effects.safe_to_retry(state):
         fresh = "fresh=True" if state.opened.magic_flags is None else "--fresh"
-        again = "asks it anew, effects and all; without that, the journal keeps it as it is"
+        again = say("asks it anew, effects and all; without that, the journal keeps it as it is")
         return [*_to_finish(state), (fresh, again)]
     return _to_finish(state)
 
 
 def _to_finish(state: TurnState) -> list[tuple[str, str]]:
     if effects.safe_to_retry(state):
-        return [_RETRY]
+        return [("%niu retry", say("asks again, as a new turn"))]
     error, so_far = state.error, _so_far(effects.of_turn(state))
     if error and error.code == "key_reused":
-        change = "If this prompt is another job, give it another key."
-        return [("%niu history", f"shows what was done under this key{so_far}. {change}")]
+        shows = say(
+            "shows what was done under this key{effects}. "
+            "If this prompt is another job, give it another key.",
+            effects=so_far,
+        )
+        return [("%niu history", shows)]
     if not effects.may_have_run(state) and not so_far:
-        return [("%niu retry --force", "asks again once the cause is fixed; nothing has run")]
+        return [("%niu retry --force", say("asks again once the cause is fixed; nothing has run"))]
     if state.chat_id is None:
-        check = "so first see in the service's own UI what it did"
-        return [("%niu retry --force", f"would repeat this turn, which named no chat, {check}")]
+        repeats = say(
+            "would repeat this turn, which named no chat, "
+            "so first see in the service's own UI what it did"
+        )
+        return [("%niu retry --force", repeats)]
     step = error.next_step if error else "cancel" if state.abandoned else "history"
     features, replayed = state.opened.features, state.opened.original and state.ended_by_server
     if step == "replay" and not replayed:
-        return [("%niu replay", f"reads the stored result with the same key; no new turn{so_far}")]
-    history = ("%niu history", f"shows what happened{so_far or '; this turn may have had effects'}")
-    steps = [_CANCEL, history] if step == "cancel" and "cancel" in features else [history]
+        reads = say(
+            "reads the stored result with the same key; no new turn{effects}", effects=so_far
+        )
+        return [("%niu replay", reads)]
+    if so_far:
+        steps = [("%niu history", say("shows what happened{effects}", effects=so_far))]
+    else:
+        steps = [("%niu history", say("shows what happened; this turn may have had effects"))]
+    if step == "cancel" and "cancel" in features:
+        steps.insert(0, ("%niu cancel", say("stops the turn on the server")))
     if error and error.code == "too_large":
         return steps
     if "keys" in features and state.message_id is None:
         # The agent may never have seen the prompt, so it could not go on with it.
-        return [*steps, ("%niu replay", "then finds the turn by its key, or else sends it")]
-    return [*steps, (_go_on_command(state), "then asks the agent to finish, in the same chat")]
+        return [*steps, ("%niu replay", say("then finds the turn by its key, or else sends it"))]
+    return [*steps, (_go_on_command(state), say("then asks the agent to finish, in the same chat"))]
 
 
 def refusal(state: TurnState) -> str:
@@ -61,7 +78,8 @@ def refusal(state: TurnState) -> str:
     why = "This turn may have had effects, which a retry would repeat. Instead:"
     if not effects.may_have_run(state) and not effects.of_turn(state):
         why = "The same request would be refused again."
-    return "\n".join([why, *as_lines(state)])
+    with english():  # it is an exception's message
+        return "\n".join([why, *as_lines(state)])
 
 
 def as_lines(state: TurnState) -> list[str]:
@@ -85,14 +103,14 @@ def _go_on_command(state: TurnState) -> str:
 
 def _so_far(found: Effects) -> str:
     remarks = []
-    for certain, verb in ((True, "already ran"), (False, "may have run")):
+    for certain, words in ((True, _RAN), (False, _MAY_HAVE_RUN)):
         names = [_plain(name) for name, ran in found.items() if ran == certain]
-        if len(names) > MOST_NAMED:
-            names[MOST_NAMED:] = [f"and {len(names) - MOST_NAMED} more"]
+        if (count := len(names)) > MOST_NAMED:
+            names[MOST_NAMED:] = [say("and {count} more", count=count - MOST_NAMED)]
         if names:
-            remarks.append(f"{verb}: {', '.join(names)}")
+            remarks.append(translated(words, names=", ".join(names), count=count))
     return f" ({'; '.join(remarks)})" if remarks else ""
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[^\w./-]", "?", name[:60]) or "a tool"
+    return re.sub(r"[^\w./-]", "?", name[:60]) or translated(A_TOOL)

@@ -20,7 +20,7 @@ def html(ask: Ask, message: str, plan_css: str) -> str:
     shown += tag("div", "niu-message", literal(message))
     if ask.url:
         shown += tag("div", "niu-message", link(ask.url))
-    return shown + table(wording.value_rows(ask.rest, "payload"))
+    return shown + table(wording.value_rows(ask.rest, wording.PAYLOAD))
 
 
 def text(ask: Ask, message: str) -> str:
@@ -28,7 +28,7 @@ def text(ask: Ask, message: str) -> str:
     for tool in ask.tools:
         lines += [f"  {visible(tool.title)}", values(wording.value_rows(tool.input))]
     lines += [indent(visible(said), "  ") for said in (ask.plan, message, ask.url)]
-    lines.append(values(wording.value_rows(ask.rest, "payload")))
+    lines.append(values(wording.value_rows(ask.rest, wording.PAYLOAD)))
     return "\n".join(filter(None, lines))
 
 

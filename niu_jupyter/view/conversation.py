@@ -2,19 +2,23 @@
 
 from typing import Any
 
-from ..core.text import as_text, counted, printable, visible
+from ..core.phrases import Phrase
+from ..core.text import as_text, printable, visible
 from ..core.turn.history import Message
-from . import parts, saved
+from . import parts, saved, wording
+from .language import say
 from .markdown import answer
 from .markup import inert, literal, tag
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_SPEAKERS = (Phrase("You"), Phrase("Agent"))
 
 
 def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
     html, text = [], []
     for message in messages:
-        who = " · ".join(filter(None, [message.speaker, message.trouble, f"message {message.id}"]))
+        facts = [wording.recognised(message.speaker, _SPEAKERS), _trouble(message)]
+        who = " · ".join(filter(None, [*facts, say("message {id}", id=message.id)]))
         if message.role == "user":
             said = f'<div style="white-space:pre-wrap">{inert(message.content)}</div>'
             body = tag("blockquote", "niu-prompt", said)
@@ -23,13 +27,29 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
         steps = message.ended.steps if message.ended else message.steps
         tree = parts.tree(steps, turn_ended=not message.running, is_open=False)
         html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
-        calls = [f"    {c.title}: {step.status}" for step in steps for c in step.tool_calls]
+        calls = [
+            f"    {c.title}: {wording.status(step.status)}"
+            for step in steps
+            for c in step.tool_calls
+        ]
         text.append(
             "\n".join([visible(f"[{who}]"), *map(visible, calls), printable(message.content)])
         )
-    closing = f"chat {chat_id} · {counted(len(messages), 'message')}"
+    closing = say(
+        "chat {id} · {count:,} message",
+        "chat {id} · {count:,} messages",
+        id=chat_id,
+        count=len(messages),
+    )
     html.append(parts.footer(literal(closing)))
     return saved.page("".join(html), "\n\n".join([*text, visible(closing)]))
+
+
+def _trouble(message: Message) -> str:
+    if message.running:
+        return say("not finished")
+    status, space, code = message.trouble.partition(" ")
+    return wording.status(status) + space + code
 
 
 def usage(records: list[dict[str, Any]]) -> str:

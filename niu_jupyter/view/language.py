@@ -35,6 +35,12 @@ def translated(text: str, /, **values: Any) -> str:
     return text
 
 
+def unmistakable(number: str) -> str:
+    """Outside English 1.234 may read as a thousand and more, which 1.2340 cannot."""
+    in_doubt = not is_english() and re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", number)
+    return f"{number}0" if in_doubt else number
+
+
 def is_english() -> bool:
     return _catalogue() is None
 
@@ -81,7 +87,15 @@ def _said(message: str, plural: str, values: dict[str, Any]) -> str:
         words = catalogue.ngettext(message, plural, count if isinstance(count, int) else 2)
     else:
         words = catalogue.gettext(message)
-    return words.format_map({name: translated(value) for name, value in values.items()})
+    return words.format_map({name: _value(value) for name, value in values.items()})
+
+
+def _value(value: Any) -> Any:
+    if isinstance(value, float) and (figure := unmistakable(str(value))) != str(value):
+        from decimal import Decimal  # it keeps the last zero
+
+        return Decimal(figure)
+    return translated(value)
 
 
 def _catalogue() -> "GNUTranslations | None":

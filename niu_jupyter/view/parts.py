@@ -5,28 +5,32 @@ from html import escape
 
 from ..core import moments
 from ..core.errors import ServiceError
-from ..core.text import counted, visible
+from ..core.text import visible
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step, ToolCall
-from . import advice, asked, notices, record, wording
+from . import advice, asked, failures, notices, record, wording
+from .language import say, translated
 from .markup import inert, link, literal, table, tag
 
 
 def step_head(step: Step, turn_ended: bool) -> str:
     mark, style, _ = wording.step_state(step, turn_ended)
     remarks = tag("small", "niu-dim", literal(wording.step_remarks(step, turn_ended)))
-    label = literal(step.label or step.key)
+    label = literal(wording.step_label(step))
     return tag("div", "niu-step", f"{tag('span', f'niu-mark niu-{style}', mark)} {label} {remarks}")
 
 
 def tool_call(call: ToolCall) -> str:
-    return _node(f"<code>{escape(visible(call.title))}</code>", call.input, "input")
+    title = f"<code>{escape(visible(call.title))}</code>"
+    return _node(title, call.input, wording.INPUT, say("no input"))
 
 
 def tool_result(call: ToolCall) -> str:
-    return "" if call.result is None else _node("result", call.result, "result")
+    if call.result is None:
+        return ""
+    return _node(say("result"), call.result, wording.RESULT, say("no result"))
 
 
 def reasoning(text: str) -> str:
@@ -42,27 +46,31 @@ def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) 
 
 def step(row: Step, turn_ended: bool) -> str:
     calls = "".join(tool_call(call) + tool_result(call) for call in row.tool_calls)
-    thought = fold("reasoning", reasoning(row.text)) if row.text else ""
+    thought = fold(say("reasoning"), reasoning(row.text)) if row.text else ""
     return step_head(row, turn_ended) + calls + thought
 
 
 def tree(rows: Sequence[Step], turn_ended: bool, is_open: bool) -> str:
     html = "".join(step(row, turn_ended) for row in rows)
-    return html and fold(counted(len(rows), "step"), html, "niu-steps", is_open)
+    return html and fold(wording.steps(len(rows)), html, "niu-steps", is_open)
 
 
 def image(picture: Image) -> str:
     if picture.trusted:
-        return f'<p><img src="{escape(picture.url)}" alt="A picture from the agent"></p>'
-    how = "To show such pictures, list the host under image_hosts in the profile."
-    shown = "of a kind that is not shown" if picture.url.startswith("data:") else link(picture.url)
-    return f"<p>A picture, not loaded: {shown} {tag('small', 'niu-dim', how)}</p>"
+        described = escape(say("A picture from the agent"))
+        return f'<p><img src="{escape(picture.url)}" alt="{described}"></p>'
+    how = say("To show such pictures, list the host under image_hosts in the profile.")
+    if picture.url.startswith("data:"):
+        what = say("A picture, not loaded: of a kind that is not shown")
+    else:
+        what = say("A picture, not loaded: {link}", link=link(picture.url))
+    return f"<p>{what} {tag('small', 'niu-dim', how)}</p>"
 
 
 def closing(state: TurnState) -> str:
     """All that stands under the answer: the record, notices, the error, and the footer."""
     notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
-    chat = literal(f"chat {state.chat_id}") if state.ended and state.chat_id else ""
+    chat = literal(say("chat {id}", id=state.chat_id)) if state.ended and state.chat_id else ""
     lines = [
         recorded(state) + facts(wording.footer(state), state.sandbox),
         " · ".join(filter(None, [literal(wording.sources(state)), chat])),
@@ -86,16 +94,19 @@ def recorded(state: TurnState) -> str:
 
 def recorded_mark(detail: str) -> str:
     """All that tells a recorded output from a live one. nbval_plugin.py looks for this element."""
-    return tag("samp", "niu-recorded", f"{tag('b', 'niu-badge', 'recorded')} {literal(detail)} · ")
+    badge = tag("b", "niu-badge", say("recorded"))
+    return tag("samp", "niu-recorded", f"{badge} {literal(translated(detail))} · ")
 
 
 def facts(words: list[str], sandbox: bool) -> str:
-    return " · ".join([tag("b", "niu-badge", "sandbox")] * sandbox + list(map(literal, words)))
+    badges = [tag("b", "niu-badge", badge) for badge in wording.badges(sandbox)]
+    return " · ".join([*badges, *map(literal, words)])
 
 
 def decisions(state: TurnState) -> str:
-    made = " · ".join(literal(str(decision)) for decision in state.decisions)
-    return record.html(state, with_steps=False) + footer(recorded(state) + (made or state.status))
+    made = " · ".join(literal(wording.decision(decision)) for decision in state.decisions)
+    standing = made or wording.status(state.status)
+    return record.html(state, with_steps=False) + footer(recorded(state) + standing)
 
 
 def footer(html: str) -> str:
@@ -107,12 +118,13 @@ def notice(text: str) -> str:
 
 
 def failure(error: ServiceError, next_steps: wording.Rows) -> str:
-    lines = [f"<b>✗ {literal(error.code)}</b> {literal(error.message)} {literal(error.advice)}"]
+    said = failures.explained(error, f"{literal(error.message)} {literal(error.advice)}")
+    lines = [f"<b>✗ {literal(error.code)}</b> {said}"]
     lines += _commands(next_steps)
     if error.request_id:
-        lines.append(tag("small", "niu-dim", f"request id {literal(error.request_id)}"))
+        lines.append(tag("small", "niu-dim", literal(say("request id {id}", id=error.request_id))))
     details = wording.error_rows(error)
-    outage = fold("outage details", table(details), "niu-outage") if details else ""
+    outage = fold(say("outage details"), table(details), "niu-outage") if details else ""
     return tag("div", "niu-error", "<br>".join(lines) + outage)
 
 
@@ -131,6 +143,6 @@ def _commands(next_steps: wording.Rows) -> list[str]:
     ]
 
 
-def _node(title: str, value: object, name: str) -> str:
+def _node(title: str, value: object, name: str, if_empty: str) -> str:
     preview = tag("span", "niu-dim", literal(wording.preview(value, name)))
-    return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or f"no {name}")
+    return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or if_empty)

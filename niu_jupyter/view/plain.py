@@ -5,7 +5,8 @@ from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
-from . import advice, asked, notices, record, wording
+from . import advice, asked, failures, notices, record, wording
+from .language import say
 
 
 def turn(state: TurnState) -> str:
@@ -24,26 +25,27 @@ def is_timed(state: TurnState) -> bool:
 def step(row: Step, turn_ended: bool, timed: bool) -> str:
     mark = wording.step_state(row, turn_ended)[0]
     remarks = wording.step_remarks(row, turn_ended, timed)
-    lines = [visible(f"{mark} {row.label or row.key}" + (f" ({remarks})" if remarks else ""))]
+    lines = [visible(f"{mark} {wording.step_label(row)}" + (f" ({remarks})" if remarks else ""))]
     lines += [f"    {visible(f'{c.title}  {wording.preview(c.input)}')}" for c in row.tool_calls]
     return "\n".join(line.rstrip() for line in lines)
 
 
 def image(picture: Image) -> str:
-    return f"[picture{'' if picture.url.startswith('data:') else f': {visible(picture.url)}'}]"
+    if picture.url.startswith("data:"):
+        return say("[picture]")
+    return say("[picture: {address}]", address=visible(picture.url))
 
 
 def closing(state: TurnState) -> str:
     lines = []
     if error := state.error:
-        lines.append(f"✗ {error}")
+        lines.append(f"✗ {failures.in_a_line(error)}")
         lines += [f"  {name}: {value}" for name, value in wording.error_rows(error)]
-        lines += (
-            [f"  request id {error.request_id}"] if error.request_id and is_timed(state) else []
-        )
+        if error.request_id and is_timed(state):
+            lines.append("  " + say("request id {id}", id=error.request_id))
     lines += advice.as_lines(state)
     lines.append(wording.empty_answer(state))
-    lines.append(" · ".join(["sandbox"] * state.sandbox + wording.footer(state, is_timed(state))))
+    lines.append(" · ".join(wording.badges(state.sandbox) + wording.footer(state, is_timed(state))))
     return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
 
 

@@ -4,9 +4,11 @@ import math
 from collections import Counter
 
 from ..client.engine.batch import Batch
-from ..core.text import counted, visible
+from ..core.phrases import Phrase
+from ..core.text import visible
 from ..core.turn import effects
-from . import notices, parts, saved, wording
+from . import failures, notices, parts, saved, wording
+from .language import say, translated
 from .markup import literal
 
 FAILURES_LISTED = 5
@@ -14,31 +16,71 @@ FAILURES_LISTED = 5
 
 def summary(batch: Batch) -> dict[str, str]:
     states = [run.state for run in batch.all]
-    decisions = Counter(str(made) for state in states for made in state.decisions)
-    failed = [run for run in batch.all if run.state.error and not effects.never_left(run.state)]
-    notes = [f"{batch.labels[run]} ✗ {run.state.error}" for run in failed[:FAILURES_LISTED]]
-    if len(failed) > FAILURES_LISTED:
-        notes.append(f"{len(failed) - FAILURES_LISTED:,} more failed: see each turn's error.")
-    if batch.not_sent and batch.throttle.halted:
-        notes.append(f"{batch.throttle.halted.message} The rest was not sent: retry() sends it.")
+    decisions = Counter(wording.decision(made) for state in states for made in state.decisions)
+    notes = _failures(batch)
+    if batch.not_sent and (halted := batch.throttle.halted):
+        notes.append(say("{cause} The rest was not sent: retry() sends it.", cause=halted.message))
     if cut := [run for run in batch.all if "shortened" in run.state.notices]:
-        first = f"{batch.labels[cut[0]].partition(':')[0]}: "
-        first += notices.worded(cut[0].state.notices["shortened"])
-        notes.append(f"A value was shortened in {counted(len(cut), 'prompt')}. In {first}")
+        notes.append(
+            say(
+                "A value was shortened in {count:,} prompt. In {first}: {notice}",
+                "A value was shortened in {count:,} prompts. In {first}: {notice}",
+                count=len(cut),
+                first=label(batch.labels[cut[0]]).partition(":")[0],
+                notice=notices.worded(cut[0].state.notices["shortened"]),
+            )
+        )
     if any(d.reply.by == "nobody" for state in states for d in state.decisions):
-        notes.append("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
+        notes.append(
+            say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
+        )
     if unsure := sum(run.state.abandoned for run in batch.all):
-        notes.append(f"{counted(unsure, 'turn')} may still be running on the server.")
+        notes.append(
+            say(
+                "{count:,} turn may still be running on the server.",
+                "{count:,} turns may still be running on the server.",
+                count=unsure,
+            )
+        )
     made = " · ".join(f"{decision}: {number}" for decision, number in decisions.items())
     html = "".join(map(parts.notice, notes)) + warning(batch) + standing(batch)
     lines = [
         *notes,
         notices.worded(batch.warning),
-        " · ".join(["sandbox"] * _on_sandbox(batch) + _counts(batch)),
+        " · ".join(wording.badges(_on_sandbox(batch)) + _counts(batch)),
         made,
     ]
     html += parts.footer(literal(made)) if made else ""
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
+
+
+def label(stored: str) -> str:
+    """A turn's label in its batch, which opens with our word for what was asked."""
+    word, _, rest = stored.partition(" ")
+    if word == "row":
+        return say("row {name}", name=rest)
+    return say("prompt {name}", name=rest) if word == "prompt" else stored
+
+
+def _failures(batch: Batch) -> list[str]:
+    failed = [
+        (run, error)
+        for run in batch.all
+        if (error := run.state.error) and not effects.never_left(run.state)
+    ]
+    notes = [
+        f"{label(batch.labels[run])} ✗ {failures.in_a_line(error)}"
+        for run, error in failed[:FAILURES_LISTED]
+    ]
+    if (more := len(failed) - FAILURES_LISTED) > 0:
+        notes.append(
+            say(
+                "{count:,} more failed: see each turn's error.",
+                "{count:,} more failed: see each turn's error.",
+                count=more,
+            )
+        )
+    return notes
 
 
 def warning(batch: Batch) -> str:
@@ -46,8 +88,9 @@ def warning(batch: Batch) -> str:
 
 
 def standing(batch: Batch) -> str:
+    recorded = say("{count:,} turn", "{count:,} turns", count=batch.recorded)
     return parts.footer(
-        (parts.recorded_mark(counted(batch.recorded, "turn")) if batch.recorded else "")
+        (parts.recorded_mark(recorded) if batch.recorded else "")
         + parts.facts(_counts(batch) + _costs(batch), _on_sandbox(batch))
     )
 
@@ -59,13 +102,13 @@ def _on_sandbox(batch: Batch) -> bool:
 def _costs(batch: Batch) -> list[str]:
     facts = []
     if deciding := sum(run.needs_person for run in batch.runs()):
-        facts.append(f"{deciding:,} waiting for you")
+        facts.append(say("{count:,} waiting for you", "{count:,} waiting for you", count=deciding))
     if queued := len(batch.all) - batch.outcomes.total() - len(batch.runs()):
-        facts.append(f"{queued:,} waiting to start")
+        facts.append(say("{count:,} waiting to start", "{count:,} waiting to start", count=queued))
     if batch.tokens:
-        facts.append(counted(batch.tokens, "token"))
+        facts.append(wording.tokens(batch.tokens))
     if batch.seconds is None and not deciding and (left := batch.seconds_left):
-        facts.append(f"about {_roughly(left)} left")
+        facts.append(say("about {time} left", time=_roughly(left)))
     return facts
 
 
@@ -77,15 +120,22 @@ def _roughly(seconds: float) -> str:
 
 def _counts(batch: Batch) -> list[str]:
     outcomes, throttle = batch.outcomes, batch.throttle
-    counts = [f"{outcomes['completed']:,} of {len(batch.all):,} completed"]
-    others = {
-        "failed": outcomes["failed"] - batch.not_sent,
-        "cancelled": outcomes["cancelled"],
-        "not sent": batch.not_sent,
-    }
-    counts += [f"{count:,} {name}" for name, count in others.items() if count]
+    counts = [
+        say(
+            "{count:,} of {total:,} completed",
+            "{count:,} of {total:,} completed",
+            count=outcomes["completed"],
+            total=len(batch.all),
+        )
+    ]
+    others = (
+        (Phrase("{count:,} failed", "{count:,} failed"), outcomes["failed"] - batch.not_sent),
+        (Phrase("{count:,} cancelled", "{count:,} cancelled"), outcomes["cancelled"]),
+        (Phrase("{count:,} not sent", "{count:,} not sent"), batch.not_sent),
+    )
+    counts += [translated(words, count=count) for words, count in others if count]
     if batch.seconds is not None and not batch.all[0].state.opened.journaled:
         counts.append(wording.seconds(batch.seconds))
     elif batch.seconds is None and throttle.limit < throttle.most:
-        counts.append(f"slowed by the server to {int(throttle.limit)} at a time")
+        counts.append(say("slowed by the server to {count} at a time", count=int(throttle.limit)))
     return counts

@@ -7,6 +7,7 @@ from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.state import TurnState
 from . import asked, wording
+from .language import say
 from .markup import literal, table, tag
 
 
@@ -53,7 +54,8 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
     for asking in state.askings.values():
         ask, made = asking.ask, asking.decision
         if made is None:
-            entries.append(_Entry(f"Not decided: {ask.subject}", ask, _answers(ask, Reply(False))))
+            outcome = say("Not decided: {subject}", subject=ask.subject_phrase)
+            entries.append(_Entry(outcome, ask, _answers(ask, Reply(False))))
         elif made.reply.content is not None or not _shown_elsewhere(ask, in_steps):
             entries.append(_Entry(_outcome(made), ask, _answers(ask, made.reply)))
     return entries
@@ -66,28 +68,28 @@ def _shown_elsewhere(ask: Ask, in_steps: set[str]) -> bool:
 
 
 def _outcome(made: Decision) -> str:
-    words = str(made)
+    words = wording.decision(made)
     return words[0].upper() + words[1:]
 
 
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
-    rows = [("Feedback", as_text(reply.feedback))] if reply.feedback else []
+    rows = [(say("Feedback"), as_text(reply.feedback))] if reply.feedback else []
     from ..core.forms import fields_of
 
     fields = fields_of(ask.schema)
     if ask.editable and reply.content is not None:
-        rows.append(("Edited to", as_text(reply.content)))
+        rows.append((say("Edited to"), as_text(reply.content)))
     elif isinstance(reply.content, str):
-        rows.append(("Answer", reply.content))
+        rows.append((say("Answer"), reply.content))
     elif reply.content is not None:
         for field in fields:
             if field.name not in reply.content:
-                rows.append((field.label, "(left out)"))
+                rows.append((field.label, say("(left out)")))
             elif field.format == "password":
-                rows.append((field.label, "(not saved)"))
+                rows.append((field.label, say("(not saved)")))
             else:
                 rows.append((field.label, as_text(reply.content[field.name]) or '""'))
     elif fields:
-        rows.append(("Asked for", ", ".join(field.label for field in fields)))
+        rows.append((say("Asked for"), ", ".join(field.label for field in fields)))
     # The server's text was masked as it came in, but this is the user's.
     return [(name, masked(value)) for name, value in rows]

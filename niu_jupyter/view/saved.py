@@ -2,7 +2,7 @@
 
 from ..core.text import visible
 from ..core.turn.state import TurnState
-from . import parts, plain, record
+from . import parts, plain, record, wording
 from .markdown import answer
 from .style import SAVED
 
@@ -21,7 +21,7 @@ def bundle(state: TurnState) -> dict[str, str]:
 
 def decisions(state: TurnState) -> dict[str, str]:
     """The output of a turn that was asked from Python, whose steps and answer are not shown."""
-    made = " · ".join(visible(str(decision)) for decision in state.decisions)
+    made = " · ".join(visible(wording.decision(decision)) for decision in state.decisions)
     text = "\n\n".join(filter(None, [record.text(state), made]))
     return page(parts.decisions(state), text)
 

@@ -71,9 +71,9 @@ _LIVE = """
 .niu-live .niu-html > label { display: none }
 .niu-live .niu-answer, .niu-live .niu-block { display: block; overflow: visible }
 .niu-live .niu-answer:not(:has(.niu-html > div > *, .niu-answer > *)).widget-box { margin: 0 }
-.niu-live .niu-stop { float: right; width: 64px; height: 24px; line-height: 24px;
-  margin: 0 0 0 8px; position: relative; z-index: 1 }
-.niu-live .niu-switch summary { position: relative; width: 90px }
+.niu-live .niu-stop { float: right; width: auto; min-width: 64px; height: 24px;
+  line-height: 24px; margin: 0 0 0 8px; position: relative; z-index: 1 }
+.niu-live .niu-switch summary { position: relative; width: 90px; white-space: nowrap }
 .niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
 .niu-live .niu-switch:has(details:not([open])) + .niu-folded { display: none }
@@ -97,7 +97,7 @@ _LIVE = """
 .niu-live .niu-buttons { margin-top: 8px; min-height: 32px; align-items: center; gap: 6px;
   user-select: none }
 .niu-live .widget-button { border-radius: 4px }
-.niu-live .niu-buttons .widget-button { width: 104px; margin: 2px 0 }
+.niu-live .niu-buttons .widget-button { width: auto; min-width: 104px; margin: 2px 0 }
 .niu-live .niu-input { width: min(100%, 34em); height: auto; margin: 6px 0 0; flex-wrap: wrap;
   overflow: visible }
 .niu-live .niu-input > .widget-label { width: 100%; max-width: none; text-align: left;

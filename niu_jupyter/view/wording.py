@@ -5,21 +5,82 @@ from typing import Any
 
 from ..core import moments
 from ..core.errors import ServiceError
+from ..core.phrases import Phrase
 from ..core.text import as_text, counted, one_line
-from ..core.turn.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask
+from ..core.turn.actions import A_CONNECTOR, AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask, Decision
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
+from .language import say, translated
 
 Rows = list[tuple[str, str]]
 
 DECISIONS_LISTED = 12
 _TITLES = {
-    CONFIRM: "Go ahead?",
-    PLAN: "Follow this plan?",
-    QUESTION: "The agent asks",
-    AUTH: "A connector is not connected",
+    CONFIRM: Phrase("Go ahead?"),
+    PLAN: Phrase("Follow this plan?"),
+    QUESTION: Phrase("The agent asks"),
+    AUTH: Phrase("A connector is not connected"),
 }
+INPUT, RESULT, PAYLOAD = Phrase("input"), Phrase("result"), Phrase("payload")
+_STATUSES = (
+    Phrase("running"),
+    Phrase("pending"),
+    Phrase("started"),
+    Phrase("in_progress"),
+    Phrase("waiting"),
+    Phrase("completed"),
+    Phrase("cancelled"),
+    Phrase("canceled"),
+    Phrase("failed"),
+    Phrase("error"),
+    Phrase("rejected"),
+    Phrase("denied"),
+    Phrase("declined"),
+    Phrase("skipped"),
+)
+_UNDER_WAY = {"running": Phrase("working…"), "waiting": Phrase("waiting for a decision")}
+
+
+def recognised(text: str, ours: tuple[Phrase, ...]) -> str:
+    """For words that reach the view as plain text: translated only if they are among these."""
+    return translated(ours[ours.index(text)]) if text in ours else text
+
+
+def status(word: str) -> str:
+    return recognised(word, _STATUSES)
+
+
+def yes_and_no() -> dict[str, str]:
+    """What a person may type, with what it means. The English words always count."""
+    yes, no = ["y", "yes", *say("y, yes").split(", ")], ["n", "no", *say("n, no").split(", ")]
+    return dict.fromkeys(yes, "yes") | dict.fromkeys(no, "no")
+
+
+def steps(count: int) -> str:
+    return say("{count:,} step", "{count:,} steps", count=count)
+
+
+def tokens(count: int) -> str:
+    return say("{count:,} token", "{count:,} tokens", count=count)
+
+
+def badges(sandbox: bool) -> list[str]:
+    return [say("sandbox")] if sandbox else []
+
+
+def decision(made: Decision) -> str:
+    return translated(made.phrase)
+
+
+def step_label(step: Step) -> str:
+    """Where a protocol has no labels, the client has made them up."""
+    branch, slash, own = (step.label or step.key).rpartition(" / ")
+    if step.tool_calls and own == f"Calling {step.tool_calls[0].name}":
+        own = say("Calling {tool}", tool=step.tool_calls[0].name)
+    elif own == "Thinking":
+        own = say("Thinking")
+    return branch + slash + own
 
 
 def seconds(amount: float) -> str:
@@ -29,31 +90,31 @@ def seconds(amount: float) -> str:
 def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
     """A mark, a style, and a word wherever the mark alone would not do."""
     if not step.finished:
-        return (
-            ("○", "idle", "unfinished") if turn_ended else ("◐", "busy", step.status or "running")
-        )
+        if turn_ended:
+            return "○", "idle", say("unfinished")
+        return "◐", "busy", status(step.status or "running")
     if step.status in ("completed", "success", "done", "ok"):
         return "✓", "good", ""
     if step.status in ("failed", "error", "rejected"):
-        return "✗", "bad", step.status
-    return "○", "idle", step.status
+        return "✗", "bad", status(step.status)
+    return "○", "idle", status(step.status)
 
 
 def step_remarks(step: Step, turn_ended: bool, timed: bool = True) -> str:
     remarks = [
         step_state(step, turn_ended)[2],
-        "result withheld" if any(call.withheld for call in step.tool_calls) else "",
+        say("result withheld") if any(call.withheld for call in step.tool_calls) else "",
         seconds(step.duration / 1000) if timed and step.duration is not None else "",
     ]
     return " · ".join(filter(None, remarks))
 
 
-def value_rows(value: Any, name: str = "input") -> Rows:
-    named = value if isinstance(value, dict) else {} if value is None else {name: value}
+def value_rows(value: Any, name: str = INPUT) -> Rows:
+    named = value if isinstance(value, dict) else {} if value is None else {translated(name): value}
     return [(key, as_text(item, indent=2) or '""') for key, item in named.items()]
 
 
-def preview(value: Any, label: str = "input") -> str:
+def preview(value: Any, label: str = INPUT) -> str:
     return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value, label)), 70)
 
 
@@ -69,21 +130,20 @@ def extras(request: Request) -> list[str]:
 def empty_answer(state: TurnState) -> str:
     """The line that tells an empty answer from one that never came; "" for any other turn."""
     is_empty = state.status == "completed" and not state.text.strip() and not state.images
-    return "The agent finished with an empty answer." if is_empty else ""
+    return say("The agent finished with an empty answer.") if is_empty else ""
 
 
 def footer(state: TurnState, timed: bool = True) -> list[str]:
-    tokens = state.usage.get("total_tokens")
+    total = state.usage.get("total_tokens")
+    standing = translated(_UNDER_WAY.get(state.status, "")) or status(state.status)
     parts = [
-        {"running": "working…", "waiting": "waiting for a decision", "completed": ""}.get(
-            state.status, state.status
-        ),
+        "" if state.status == "completed" else standing,
         as_text(state.usage.get("model") or ""),
-        counted(tokens, "token") if isinstance(tokens, int) and tokens else "",
+        tokens(total) if isinstance(total, int) and total else "",
         seconds(state.seconds) if timed and state.seconds is not None else "",
         *decisions(state),
-        "anonymised" if state.anonymization else "",
-        "synthetic ids (%niu history has the real ones)" if state.synthetic_ids else "",
+        say("anonymised") if state.anonymization else "",
+        say("synthetic ids (%niu history has the real ones)") if state.synthetic_ids else "",
     ]
     return [part for part in parts if part]
 
@@ -92,23 +152,34 @@ def decisions(state: TurnState) -> list[str]:
     """Each one, unless they are many: then the latest while the turn runs, and counts after it."""
     made = state.decisions
     if len(made) <= DECISIONS_LISTED:
-        return list(map(str, made))
+        return list(map(decision, made))
     if not state.ended:
-        return [counted(len(made), "decision"), f"last: {made[-1]}"]
-    counts = Counter(map(str, made))
-    return [f"{words}: {number:,}" if number > 1 else words for words, number in counts.items()]
+        return [
+            say("{count:,} decision", "{count:,} decisions", count=len(made)),
+            say("last: {decision}", decision=made[-1].phrase),
+        ]
+    counts = Counter(map(decision, made))
+    return [
+        say("{decision}: {count:,}", decision=words, count=count) if count > 1 else words
+        for words, count in counts.items()
+    ]
 
 
 def sources(state: TurnState) -> str:
     def name(source: dict[str, Any]) -> str:
         title = source.get("title") or source.get("name")
         if not title:
-            title = f"file {source['file_id']}" if "file_id" in source else source
+            title = say("file {id}", id=source["file_id"]) if "file_id" in source else source
         score = source.get("score")
         return as_text(title) + (f" ({score:.2f})" if isinstance(score, float) else "")
 
     names = ", ".join(map(name, state.sources))
-    return f"{counted(len(state.sources), 'source')}: {names}" if names else ""
+    return names and say(
+        "{count:,} source: {names}",
+        "{count:,} sources: {names}",
+        count=len(state.sources),
+        names=names,
+    )
 
 
 def error_rows(error: ServiceError) -> Rows:
@@ -118,36 +189,36 @@ def error_rows(error: ServiceError) -> Rows:
 
 def ask_title(ask: Ask) -> str:
     if not ask.answerable:
-        return f"The agent waits for something that this client cannot answer: {ask.kind}"
+        return say(
+            "The agent waits for something that this client cannot answer: {kind}", kind=ask.kind
+        )
     if ask.kind == TOOL:
-        many = len(ask.tools) > 1
-        return f"Run all {len(ask.tools)} of these tools?" if many else "Run this tool?"
-    return _TITLES[ask.kind]
-
-
-_FROM_THE_JOURNAL = "⚠ This card is read from the journal. Decide it only if you trust that file."
+        return say("Run this tool?", "Run all {count} of these tools?", count=len(ask.tools) or 1)
+    return translated(_TITLES[ask.kind])
 
 
 def repeat_warning(ask: Ask) -> str:
-    if not (ask.approved_before or ask.approved_on):
-        return _FROM_THE_JOURNAL if ask.person_only else ""
-    where = f"on {moments.shown(ask.approved_on)}," if ask.approved_on else "in this chat"
-    return (
-        f"⚠ A call here was already approved {where} with the same input. "
-        "Approving it again may repeat its effect."
-    )
+    if ask.approved_on:
+        return say(
+            "⚠ A call here was already approved on {date}, with the same input. "
+            "Approving it again may repeat its effect.",
+            date=moments.shown(ask.approved_on),
+        )
+    if ask.approved_before:
+        return say(
+            "⚠ A call here was already approved in this chat with the same input. "
+            "Approving it again may repeat its effect."
+        )
+    if ask.person_only:
+        return say("⚠ This card is read from the journal. Decide it only if you trust that file.")
+    return ""
 
 
 def ask_message(ask: Ask) -> str:
     if ask.kind != AUTH:
         return ask.message
-    return (
-        f"The agent needs {ask.connector or 'a connector'}, which can only be connected in the "
-        "service's own UI. Connect it there, or cancel."
+    return say(
+        "The agent needs {connector}, which can only be connected in the "
+        "service's own UI. Connect it there, or cancel.",
+        connector=ask.connector or A_CONNECTOR,
     )
-
-
-def failed_send(error: ServiceError, in_doubt: bool) -> str:
-    if in_doubt:
-        return f"{error.message} Your decision may have arrived, so only it can be sent again."
-    return f"Not sent. {error.message} {error.advice}"

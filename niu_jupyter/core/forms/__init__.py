@@ -3,19 +3,26 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ..phrases import Phrase
 from .fields import Field, fields_of
 from .validation import Misfit, Validator
-from .values import Typed, value_of
+from .values import Grouped, Typed, value_of
 
-__all__ = ["Field", "Typed", "check", "fields_of"]
+__all__ = ["Field", "Grouped", "Typed", "check", "fields_of"]
 
 _EMPTY: dict[str, type] = {"": str, "string": str, "array": list, "object": dict}
+_REQUIRED = Phrase("{field} is required.")
+_UNKNOWN = Phrase("{field} is not in this form.")
+_GROUPED = Phrase(
+    "{field} takes no thousands separator, and {typed} may hold one. "
+    "Write thousands like 1200, and add a zero to three decimals: 1.2000."
+)
 
 
 def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The content to send, and what is wrong with the answers. Omitted ones take their default."""
     names = {field.name for field in fields}
-    problems = [f"{name} is not in this form." for name in answers if name not in names]
+    problems: list[str] = [_UNKNOWN.filled(field=name) for name in answers if name not in names]
     content: dict[str, Any] = {}
     validator = Validator(fields[0].root if fields else None)
     for field in fields:
@@ -23,16 +30,18 @@ def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, An
             try:
                 content |= _entry(field, answers[field.name], validator)
             except Misfit as problem:
-                problems.append(f"{field.label} {problem}.")
+                problems.append(problem.about(field.label))
         elif field.default is not None:
             content[field.name] = field.default
         elif field.required:
-            problems.append(f"{field.label} is required.")
+            problems.append(_REQUIRED.filled(field=field.label))
     return content, problems
 
 
 def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
     """The field's name and value, or nothing where it is left out."""
+    if isinstance(answer, Grouped):
+        raise Misfit(_GROUPED, typed=answer.strip())
     if isinstance(answer, Typed) and field.default is not None and answer == field.default_text:
         return {field.name: field.default}
     if answer is None and not validator.problem(None, field.spec):
@@ -41,7 +50,7 @@ def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
         return _emptied(field, validator)
     value = value_of(field, answer, validator)
     if problem := validator.problem(value, field.spec):
-        raise Misfit(problem)
+        raise problem
     return {field.name: value}
 
 
@@ -58,4 +67,4 @@ def _emptied(field: Field, validator: Validator) -> dict[str, Any]:
     for empty in empties:
         if not validator.problem(empty, field.spec):
             return {field.name: empty}
-    raise Misfit("is required" if field.default is None else "needs a value")
+    raise Misfit(_REQUIRED if field.default is None else Phrase("{field} needs a value."))

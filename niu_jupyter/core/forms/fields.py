@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..phrases import Phrase
 from ..text import as_text, visible
 from .schema import Schema, Spec, TooComplex, listed
 from .validation import Validator, same
@@ -19,7 +20,7 @@ _KINDS = {
     "number": "number",
     "boolean": "boolean",
 }
-_YES_NO: Options = (("yes", True), ("no", False))
+_YES_NO: Options = ((Phrase("yes"), True), (Phrase("no"), False))
 
 
 @dataclass(frozen=True, slots=True)

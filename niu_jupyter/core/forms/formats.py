@@ -7,6 +7,8 @@ from datetime import date, datetime, time
 from ipaddress import IPv4Address, IPv6Address
 from uuid import UUID
 
+from ..phrases import Phrase
+
 # Python alone would read 26090114 as a day in the year 2609.
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?"
@@ -27,18 +29,18 @@ class Format:
 
 
 FORMATS = {
-    "date": Format("a real date, written like 2026-09-01", _DAY, date.fromisoformat),
+    "date": Format(Phrase("a real date, written like 2026-09-01"), _DAY, date.fromisoformat),
     "date-time": Format(
-        "a real date and time, written like 2026-09-01 14:30",
+        Phrase("a real date and time, written like 2026-09-01 14:30"),
         f"{_DAY}[T ]{_CLOCK}",
         datetime.fromisoformat,
     ),
-    "time": Format("a time, written like 14:30", _CLOCK, time.fromisoformat),
-    "duration": Format("a duration, written like P2DT3H30M", r"-?P[0-9T][0-9.,YMWDTHS]+"),
-    "email": Format("an e-mail address", r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+"),
-    "uri": Format("a full address, such as https://example.com", r"[A-Za-z][\w+.-]*:\S+"),
-    "uuid": Format("a UUID", parse=UUID),
-    "uuid4": Format("a UUID", parse=UUID),
-    "ipv4": Format("an IPv4 address", parse=IPv4Address),
-    "ipv6": Format("an IPv6 address", parse=IPv6Address),
+    "time": Format(Phrase("a time, written like 14:30"), _CLOCK, time.fromisoformat),
+    "duration": Format(Phrase("a duration, written like P2DT3H30M"), r"-?P[0-9T][0-9.,YMWDTHS]+"),
+    "email": Format(Phrase("an e-mail address"), r"[^@\s]+@[^@\s.]+(\.[^@\s.]+)+"),
+    "uri": Format(Phrase("a full address, such as https://example.com"), r"[A-Za-z][\w+.-]*:\S+"),
+    "uuid": Format(Phrase("a UUID"), parse=UUID),
+    "uuid4": Format(Phrase("a UUID"), parse=UUID),
+    "ipv4": Format(Phrase("an IPv4 address"), parse=IPv4Address),
+    "ipv6": Format(Phrase("an IPv6 address"), parse=IPv6Address),
 }

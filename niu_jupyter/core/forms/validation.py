@@ -5,19 +5,54 @@ import operator
 from fractions import Fraction
 from typing import Any
 
+from ..phrases import Joined, Phrase
 from ..text import as_text, one_line
 from .formats import FORMATS
 from .patterns import Matcher
 from .schema import Schema, Spec, TooComplex, listed, named, types_of
 
 TYPE_WORDS = {
-    "string": "text",
-    "integer": "a whole number",
-    "number": "a number",
-    "boolean": "yes or no",
-    "array": "a list",
-    "object": "a JSON object",
-    "null": "empty",
+    "string": Phrase("text"),
+    "integer": Phrase("a whole number"),
+    "number": Phrase("a number"),
+    "boolean": Phrase("yes or no"),
+    "array": Phrase("a list"),
+    "object": Phrase("a JSON object"),
+    "null": Phrase("empty"),
+}
+OR = Phrase(" or ")
+MUST_BE = Phrase("{field} must be {kind}.")
+ONE_OF = Phrase("{field} must be one of: {options}.")
+_ITEM = Phrase("item {number}")
+_BOUNDS = (
+    ("exclusiveMinimum", operator.gt, Phrase("{field} must be more than {bound}.")),
+    ("exclusiveMaximum", operator.lt, Phrase("{field} must be less than {bound}.")),
+    ("minimum", operator.ge, Phrase("{field} must be at least {bound}.")),
+    ("maximum", operator.le, Phrase("{field} must be at most {bound}.")),
+)
+# Each is given as its own plural, so that other languages can have two forms.
+_COUNTS = {
+    "Length": (
+        Phrase(
+            "{field} needs at least {count} characters.",
+            "{field} needs at least {count} characters.",
+        ),
+        Phrase(
+            "{field} needs at most {count} characters.", "{field} needs at most {count} characters."
+        ),
+    ),
+    "Items": (
+        Phrase(
+            "{field} needs at least {count} choices.", "{field} needs at least {count} choices."
+        ),
+        Phrase("{field} needs at most {count} choices.", "{field} needs at most {count} choices."),
+    ),
+    "Properties": (
+        Phrase(
+            "{field} needs at least {count} entries.", "{field} needs at least {count} entries."
+        ),
+        Phrase("{field} needs at most {count} entries.", "{field} needs at most {count} entries."),
+    ),
 }
 _TYPES = {
     str: ("string",),
@@ -31,7 +66,16 @@ _TYPES = {
 
 
 class Misfit(ValueError):
-    """Its message continues a sentence that starts with the field's name."""
+    """A sentence about a field, which gets the field's name last."""
+
+    def __init__(self, sentence: Phrase, places: tuple[str, ...] = (), /, **values: Any) -> None:
+        self._sentence, self._places, self._values = sentence, places, values
+
+    def inside(self, place: str) -> "Misfit":
+        return Misfit(self._sentence, (place, *self._places), **self._values)
+
+    def about(self, label: str) -> Phrase:
+        return self._sentence.filled(field=Joined(" → ", [label, *self._places]), **self._values)
 
 
 class _WrongKind(Misfit):
@@ -44,19 +88,19 @@ class Validator:
     def __init__(self, root: Any) -> None:
         self._schema, self._matcher = Schema(root), Matcher()
 
-    def problem(self, value: Any, spec: Any) -> str:
+    def problem(self, value: Any, spec: Any) -> Misfit | None:
         try:
             self._check(value, spec, 0)
         except Misfit as misfit:
-            return str(misfit)
+            return misfit
         except TooComplex:
             pass
-        return ""
+        return None
 
     def _check(self, value: Any, spec: Any, depth: int) -> None:
         self._schema.spend(1, depth)
         if spec is False:
-            raise Misfit("is not allowed")
+            raise Misfit(Phrase("{field} is not allowed."))
         if not isinstance(spec, dict) or (value is None and spec.get("nullable") is True):
             return
         self._kind(value, spec)
@@ -77,10 +121,10 @@ class Validator:
         allowed = [spec["const"]] if "const" in spec else listed(spec, "enum")
         self._schema.spend((len(allowed) + len(listed(spec, "type"))) // 10)
         if allowed and not any(same(value, each) for each in allowed):
-            raise _WrongKind(f"must be one of: {one_line(', '.join(map(as_text, allowed)), 300)}")
+            raise _WrongKind(ONE_OF, options=one_line(", ".join(map(as_text, allowed)), 300))
         kinds = [kind for kind in types_of(spec) if kind in TYPE_WORDS]
         if kinds and not is_of_type(value, kinds):
-            raise _WrongKind(f"must be {' or '.join(TYPE_WORDS[kind] for kind in kinds)}")
+            raise _WrongKind(MUST_BE, kind=Joined(OR, (TYPE_WORDS[kind] for kind in kinds)))
 
     def _union(self, value: Any, branches: list[Any], depth: int) -> None:
         misfits = []
@@ -97,27 +141,27 @@ class Validator:
 
     def _text(self, text: str, spec: Spec) -> None:
         self._schema.spend(len(text) // 1_000)
-        _count(len(text), spec, "Length", "characters")
+        _count(len(text), spec, "Length")
         shape = FORMATS.get(str(spec.get("format")))
         if shape and not shape.fits(text):
-            raise Misfit(f"must be {shape.wording}")
+            raise Misfit(MUST_BE, kind=shape.wording)
         pattern = spec.get("pattern")
         if isinstance(pattern, str) and self._matcher.rules_out(pattern, text):
-            raise Misfit(f"must match {one_line(pattern, 120)}")
+            raise Misfit(Phrase("{field} must match {pattern}."), pattern=one_line(pattern, 120))
 
     def _array(self, items: list[Any], spec: Spec, depth: int) -> None:
-        _count(len(items), spec, "Items", "choices")
+        _count(len(items), spec, "Items")
         first = listed(spec, "prefixItems") or listed(spec, "items")
         for position, item in enumerate(items):
             part = first[position] if position < len(first) else spec.get("items")
-            self._inside(f"item {position + 1}", item, part, depth)
+            self._inside(_ITEM.filled(number=position + 1), item, part, depth)
         if spec.get("uniqueItems") is True:
             distinct = {json.dumps(item, sort_keys=True) for item in items}
             if len(distinct) < len(items):
-                raise Misfit("must not hold an item twice")
+                raise Misfit(Phrase("{field} must not hold an item twice."))
 
     def _object(self, value: Spec, spec: Spec, depth: int) -> None:
-        _count(len(value), spec, "Properties", "entries")
+        _count(len(value), spec, "Properties")
         others = None if "patternProperties" in spec else spec.get("additionalProperties")
         for name, item in value.items():
             self._inside(name, name, spec.get("propertyNames"), depth)
@@ -125,13 +169,13 @@ class Validator:
         for name in listed(spec, "required"):
             self._schema.spend(1)
             if isinstance(name, str) and name not in value:
-                raise Misfit(f"needs {name}")
+                raise Misfit(Phrase("{field} needs {name}."), name=name)
 
     def _inside(self, place: str, value: Any, spec: Any, depth: int) -> None:
         try:
             self._check(value, spec, depth)
         except Misfit as misfit:
-            raise Misfit(f"→ {place} {misfit}") from None
+            raise misfit.inside(place) from None
 
 
 def same(one: Any, other: Any) -> bool:
@@ -154,27 +198,22 @@ def _is_number(value: Any) -> bool:
 
 
 def _number(number: float, spec: Spec) -> None:
-    bounds = [
-        ("exclusiveMinimum", operator.gt, "more than"),
-        ("exclusiveMaximum", operator.lt, "less than"),
-        ("minimum", operator.ge, "at least"),
-        ("maximum", operator.le, "at most"),
-    ]
-    for keyword, holds, words in bounds:
+    for keyword, holds, sentence in _BOUNDS:
         bound: Any = spec.get(keyword)
         if bound is True:  # OpenAPI 3.0 keeps the figure in minimum or maximum
             bound = spec.get(keyword.removeprefix("exclusive").lower())
         if _is_number(bound) and not holds(number, bound):
-            raise Misfit(f"must be {words} {bound}")
+            raise Misfit(sentence, bound=bound)
     step = spec.get("multipleOf")
     # As written in decimals, since the float 0.3 is no multiple of the float 0.1.
     if step and _is_number(step) and Fraction(str(number)) % Fraction(str(step)):
-        raise Misfit(f"must be a multiple of {step}")
+        raise Misfit(Phrase("{field} must be a multiple of {step}."), step=step)
 
 
-def _count(amount: int, spec: Spec, keyword: str, noun: str) -> None:
+def _count(amount: int, spec: Spec, keyword: str) -> None:
+    too_few, too_many = _COUNTS[keyword]
     least, most = spec.get(f"min{keyword}"), spec.get(f"max{keyword}")
     if isinstance(least, int | float) and amount < least:
-        raise Misfit(f"needs at least {least} {noun}")
+        raise Misfit(too_few, count=least)
     if isinstance(most, int | float) and amount > most:
-        raise Misfit(f"needs at most {most} {noun}")
+        raise Misfit(too_many, count=most)

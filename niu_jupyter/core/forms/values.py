@@ -9,10 +9,11 @@ from enum import Enum
 from typing import Any
 from uuid import UUID
 
+from ..phrases import Phrase
 from ..text import as_text, one_line
 from .fields import Field
 from .formats import FORMATS
-from .validation import Misfit, Validator, is_of_type, same
+from .validation import MUST_BE, ONE_OF, TYPE_WORDS, Misfit, Validator, is_of_type, same
 
 _YES_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _NUMBER = re.compile(r"[+-]?(\d{1,300}(\.\d{0,300})?|\.\d{1,300})([eE][+-]?\d{1,3})?")
@@ -20,6 +21,10 @@ _NUMBER = re.compile(r"[+-]?(\d{1,300}(\.\d{0,300})?|\.\d{1,300})([eE][+-]?\d{1,
 
 class Typed(str):
     """What a person typed. Unlike a string from Python, it may stand for a value of any type."""
+
+
+class Grouped(Typed):
+    """A typed number such as 1.200, in a language whose writers differ on what that means."""
 
 
 def value_of(field: Field, answer: Any, validator: Validator) -> Any:
@@ -32,7 +37,7 @@ def value_of(field: Field, answer: Any, validator: Validator) -> Any:
             return _number(as_text(answer).strip(), whole=field.kind == "integer")
         case "boolean":
             if (word := as_text(answer).strip().lower()) not in _YES_NO:
-                raise Misfit("must be yes or no")
+                raise Misfit(MUST_BE, kind=TYPE_WORDS["boolean"])
             return _YES_NO[word]
         case "choice":
             return _option(field, answer)
@@ -64,7 +69,8 @@ def _as_json(answer: Any) -> Any:
     try:
         return json.loads(json.dumps(answer, default=plain, allow_nan=False))
     except (TypeError, ValueError, RecursionError):
-        raise Misfit(f"cannot be sent as JSON (it is a {type(answer).__name__})") from None
+        sentence = Phrase("{field} cannot be sent as JSON (it is a {type}).")
+        raise Misfit(sentence, type=type(answer).__name__) from None
 
 
 def _printed(value: object) -> str:
@@ -78,7 +84,7 @@ def _parsed(text: str) -> Any:
     try:
         return _as_json(json.loads(text))
     except (ValueError, RecursionError):
-        raise Misfit("must be JSON") from None
+        raise Misfit(MUST_BE, kind="JSON") from None
 
 
 def _number(typed: str, whole: bool) -> float:
@@ -88,7 +94,8 @@ def _number(typed: str, whole: bool) -> float:
             return int(exact)
         if not whole:
             return float(typed)
-    raise Misfit("must be a whole number" if whole else "must be a number, such as 12.5")
+    kind = TYPE_WORDS["integer"] if whole else Phrase("a number, such as 12.5")
+    raise Misfit(MUST_BE, kind=kind)
 
 
 def _option(field: Field, answer: Any) -> Any:
@@ -105,7 +112,7 @@ def _option(field: Field, answer: Any) -> Any:
     for matches in (*readings, loosely):
         if len(matches) == 1:
             return matches[0]
-    raise Misfit(f"must be one of: {one_line(', '.join(label for label, _ in options), 300)}")
+    raise Misfit(ONE_OF, options=one_line(", ".join(label for label, _ in options), 300))
 
 
 def _picks(field: Field, answer: Any) -> list[Any]:
@@ -144,7 +151,7 @@ def _spellings(shape: str, text: str) -> list[str]:
         placed = moment if moment.tzinfo else moment.astimezone()
         in_utc = placed.astimezone(UTC).isoformat().replace("+00:00", "Z")
     except (OverflowError, OSError, ValueError):
-        raise Misfit("is too far from today") from None
+        raise Misfit(Phrase("{field} is too far from today.")) from None
     return [placed.isoformat(), in_utc, moment.isoformat()]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ..phrases import Joined, Phrase
 from .steps import ToolCall
 
 TOOL, PLAN, QUESTION, AUTH = "tool_approval", "plan_approval", "elicitation", "auth_required"
@@ -11,26 +12,34 @@ CONFIRM = "yes_or_no"
 
 # For each kind, the words for yes and no: on the button, and afterwards.
 YES = {
-    TOOL: ("Approve", "approved"),
-    PLAN: ("Approve", "approved"),
-    QUESTION: ("Submit", "answered"),
-    CONFIRM: ("Confirm", "confirmed"),
+    TOOL: (Phrase("Approve"), Phrase("approved {tools}", "approved {tools}")),
+    PLAN: (Phrase("Approve"), Phrase("approved the plan")),
+    QUESTION: (Phrase("Submit"), Phrase("answered the question")),
+    CONFIRM: (Phrase("Confirm"), Phrase("confirmed the request")),
 }
 NO = {
-    TOOL: ("Reject", "rejected"),
-    PLAN: ("Reject", "rejected"),
-    QUESTION: ("Decline", "declined"),
-    CONFIRM: ("Decline", "declined"),
-    AUTH: ("Cancel", "cancelled"),
+    TOOL: (Phrase("Reject"), Phrase("rejected {tools}", "rejected {tools}")),
+    PLAN: (Phrase("Reject"), Phrase("rejected the plan")),
+    QUESTION: (Phrase("Decline"), Phrase("declined the question")),
+    CONFIRM: (Phrase("Decline"), Phrase("declined the request")),
+    AUTH: (Phrase("Cancel"), Phrase("cancelled connecting {connector}")),
 }
+A_TOOL, A_CONNECTOR = Phrase("a tool"), Phrase("a connector")
+SUBJECTS = {
+    PLAN: Phrase("the plan"),
+    QUESTION: Phrase("the question"),
+    CONFIRM: Phrase("the request"),
+}
+CONNECTING = Phrase("connecting {connector}")
 # How a decision that no person made is marked.
 _RULES = {
     "allow": "--allow",
     "allow_unattended": "--allow-unattended",
-    "on_action": "callback",
-    "on_action_failed": "the callback failed",
-    "nobody": "unattended",
+    "on_action": Phrase("callback"),
+    "on_action_failed": Phrase("the callback failed"),
+    "nobody": Phrase("unattended"),
 }
+_EDITED, _UNCONFIRMED = Phrase("edited"), Phrase("the server did not confirm it")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +75,21 @@ class Ask:
         return self.kind in NO and self.id is not None
 
     @property
+    def tool_names(self) -> list[str]:
+        return list(dict.fromkeys(tool.name for tool in self.tools))
+
+    @property
     def subject(self) -> str:
-        return {
-            TOOL: ", ".join(dict.fromkeys(tool.name for tool in self.tools)) or "a tool",
-            PLAN: "the plan",
-            QUESTION: "the question",
-            CONFIRM: "the request",
-            AUTH: f"connecting {self.connector or 'a connector'}",
-        }.get(self.kind, self.kind)
+        """As plain text, which an event may hold."""
+        return str(self.subject_phrase)
+
+    @property
+    def subject_phrase(self) -> str:
+        if self.kind == TOOL:
+            return ", ".join(self.tool_names) or A_TOOL
+        if self.kind == AUTH:
+            return CONNECTING.filled(connector=self.connector or A_CONNECTOR)
+        return SUBJECTS.get(self.kind, self.kind)
 
     def approved_by(self, reply: "Reply") -> tuple[ToolCall, ...]:
         """The calls that this reply lets run."""
@@ -106,11 +122,20 @@ class Decision:
     confirmed: bool
 
     def __str__(self) -> str:
-        verb = (YES if self.reply.yes else NO)[self.ask.kind][1]
+        return str(self.phrase)
+
+    @property
+    def phrase(self) -> str:
+        ask = self.ask
+        outcome = (YES if self.reply.yes else NO)[ask.kind][1].filled(
+            tools=ask.subject_phrase,
+            count=len(ask.tool_names) or 1,
+            connector=ask.connector or A_CONNECTOR,
+        )
         remarks = [
             _RULES.get(self.reply.by, ""),
-            "edited" if self.ask.editable and self.reply.content is not None else "",
-            "" if self.confirmed else "the server did not confirm it",
+            _EDITED if ask.editable and self.reply.content is not None else "",
+            "" if self.confirmed else _UNCONFIRMED,
         ]
-        remark = "; ".join(filter(None, remarks))
-        return f"{verb} {self.ask.subject}" + (f" ({remark})" if remark else "")
+        remark = Joined("; ", filter(None, remarks))
+        return Joined("", [outcome, " (", remark, ")"]) if remark else outcome

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import UsageError
+from ..phrases import Joined, Phrase
 from .actions import PLAN, Ask, Reply
 from .state import Asking
 
@@ -16,7 +17,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
     """The reply to a question, if the answer fits it."""
     if ask.takes_free_text:
         if not isinstance(content, str) or not content.strip():
-            raise UsageError("This question needs an answer in words.")
+            raise UsageError(Phrase("This question needs an answer in words."))
         return Reply(True, content=content)
     if isinstance(content, str):
         raise UsageError("This question takes a dict with the form's fields, not text.")
@@ -26,7 +27,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
 
     values, problems = forms.check(forms.fields_of(ask.schema), content or {})
     if problems:
-        raise UsageError(" ".join(problems))
+        raise UsageError(Joined(" ", problems))
     return Reply(True, content=None if ask.schema is None else values)
 
 
@@ -35,7 +36,9 @@ def edited(ask: Ask, new_input: object) -> Reply:
     if not ask.editable:
         raise UsageError("The server offers no editing here. Approve it as it is, or reject it.")
     if not isinstance(new_input, Mapping):
-        raise UsageError("The input must be a JSON object with all of the call's arguments.")
+        raise UsageError(
+            Phrase("The input must be a JSON object with all of the call's arguments.")
+        )
     content = _json_copy(dict(new_input), "input")
     return Reply(
         True, content=None if json.dumps(content) == json.dumps(ask.tools[0].input) else content
@@ -56,12 +59,12 @@ def sendable(asking: Asking, reply: Reply) -> Reply:
     if asking.stage != "open":
         raise too_late()
     if asking.reply and not asking.reply.says_the_same(reply):
-        raise UsageError("The first decision may have arrived, so only it can be sent.")
+        raise UsageError(Phrase("The first decision may have arrived, so only it can be sent."))
     return reply
 
 
 def too_late() -> UsageError:
-    return UsageError("This action is already decided, or its turn is over.")
+    return UsageError(Phrase("This action is already decided, or its turn is over."))
 
 
 def _json_copy(value: Any, what: str) -> Any:

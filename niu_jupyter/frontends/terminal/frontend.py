@@ -6,6 +6,7 @@ from ...client.engine.batch import Batch, Job, label_of
 from ...client.engine.run import Run
 from ...core.errors import undrawable
 from ...view import progress
+from ...view.language import say
 from .. import ipython
 from ..frontend import warn_once, with_cards, with_output
 from .questions import ask_person
@@ -30,12 +31,12 @@ class Terminal:
             self._transcript.catch_up()
         for run in job.runs():
             if run not in with_cards:
-                self._put_questions(run, label_of(job, run))
+                self._put_questions(run, progress.label(label_of(job, run)))
         return job.finished.done()
 
     def leave(self, job: Job) -> None:
         if self._transcript:
-            print("Running in the background. %niu last waits for it and asks its decisions.")
+            print(say("Running in the background. %niu last waits for it and asks its decisions."))
 
     def close(self, job: Job) -> None:
         if self._transcript:

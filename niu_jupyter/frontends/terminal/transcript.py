@@ -3,6 +3,7 @@
 from ...core.text import printable, visible
 from ...core.turn.state import TurnState
 from ...view import notices, plain
+from ...view.language import say
 
 
 class Transcript:
@@ -45,7 +46,7 @@ class Transcript:
             shown = "".join(self._fragments[: self._written])
             if not text.startswith(shown):
                 self.end_line()
-                self._write("[The answer was rewritten.]\n")
+                self._write(say("[The answer was rewritten.]") + "\n")
                 shown = ""
             text, self._fragments, self._written = text[len(shown) :], fragments, 0
         self._written += len(fresh)

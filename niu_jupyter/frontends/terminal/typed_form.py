@@ -5,7 +5,9 @@ from typing import Any
 
 from ...core import forms
 from ...core.text import visible
+from ...view import typed_answers
 from ...view.field_hints import hints
+from ...view.language import say, translated
 
 # Enter alone keeps the default, so removing it needs a sign.
 EMPTY = '""'
@@ -16,16 +18,18 @@ def fill_in(fields: list[forms.Field], read_line: Callable[[str], str]) -> dict[
 
 
 def _field(field: forms.Field, read_line: Callable[[str], str]) -> forms.Typed:
-    remarks = hints(field)
+    remarks, read = hints(field), typed_answers.reader(field)
     if field.default_text:
-        remarks.append(f"default {field.default_text}")
+        remarks.append(say("default {default}", default=typed_answers.shown_default(field)))
         if not forms.check([field], {field.name: ""})[1]:
-            remarks.append(f"{EMPTY} for none")
-    prompt = visible(f"{field.label} ({'; '.join(remarks) or 'text'}): ")
+            remarks.append(say("{sign} for none", sign=EMPTY))
+    prompt = visible(f"{field.label} ({'; '.join(remarks) or say('text')}): ")
     while True:
         line = read_line(prompt)
-        answer = forms.Typed("" if line.strip() == EMPTY else line or field.default_text)
+        answer = (
+            read("" if line.strip() == EMPTY else line) if line else forms.Typed(field.default_text)
+        )
         _, problems = forms.check([field], {field.name: answer})
         if not problems:
             return answer
-        print(visible(problems[0]))
+        print(visible(translated(problems[0])))

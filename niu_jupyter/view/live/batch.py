@@ -1,8 +1,11 @@
 """A batch while it runs: one bar, and the cards of all its turns."""
 
+from html import escape
+
 from ...client.engine.batch import Batch
+from ..language import say
 from ..markup import tag
-from ..progress import standing, summary, warning
+from ..progress import label, standing, summary, warning
 from .views import Bundle, Live
 from .widgets import Widget, put
 
@@ -21,13 +24,14 @@ class LiveBatch(Live):
     def _paint(self) -> None:
         batch = self._batch
         done, total = batch.outcomes.total(), len(batch.all)
-        bar = f'<progress aria-label="Prompts done" value="{done}" max="{total}"></progress>'
+        name = escape(say("Prompts done"))
+        bar = f'<progress aria-label="{name}" value="{done}" max="{total}"></progress>'
         put(self._bar, "value", f"<div>{bar}</div>" + tag("div", "niu-standing", standing(batch)))
         put(self._warning, "value", warning(batch))
         put(self._stop, "disabled", batch.stopping)
 
     def _paint_cards(self) -> None:
-        self._cards.paint(self._batch.runs(), self._batch.labels.__getitem__)
+        self._cards.paint(self._batch.runs(), lambda run: label(self._batch.labels[run]))
 
     def _bundle(self) -> Bundle:
         return summary(self._batch)

@@ -11,11 +11,13 @@ from ...client.transport import loop
 from ...core import forms
 from ...core.answers.json_answer import exactly
 from ...core.errors import UsageError
+from ...core.phrases import Phrase
 from ...core.text import visible
 from ...core.turn import replies
 from ...core.turn.actions import NO, PLAN, QUESTION, YES, Reply
 from ...core.turn.state import Asking
-from .. import parts, wording
+from .. import failures, parts, wording
+from ..language import say, translated
 from ..markup import literal, tag
 from .form import Form
 from .widgets import Widgets, put
@@ -24,9 +26,9 @@ from .widgets import Widgets, put
 INPUT_SETTLES = 0.25
 
 _CARD = ("niu-block", "niu-card")
-_CLICKS_WAIT = "While another cell runs, clicks wait for it to end. The last one counts."
-_MOVED = "The cards have moved. One moment…"
-_MISSED = "The cards moved as you clicked. Click again."
+_CLICKS_WAIT = Phrase("While another cell runs, clicks wait for it to end. The last one counts.")
+_MOVED = Phrase("The cards have moved. One moment…")
+_MISSED = Phrase("The cards moved as you clicked. Click again.")
 
 
 class Card:
@@ -50,12 +52,12 @@ class Card:
         for field in forms.fields_of(ask.schema):
             self._form.add(field)
         if ask.takes_free_text:
-            self._form.add_text_box("text", "Your answer")
+            self._form.add_text_box("text", say("Your answer"))
         elif ask.kind == PLAN:
-            self._form.add_text_box("text", "Feedback (optional)")
+            self._form.add_text_box("text", say("Feedback (optional)"))
         self._buttons = {
             yes: widgets.button(
-                words[ask.kind][0],
+                translated(words[ask.kind][0]),
                 partial(self._click, yes),
                 button_style="primary" if yes else "",
                 disabled=held,
@@ -64,9 +66,9 @@ class Card:
             if ask.answerable and ask.kind in words
         }
         if not ask.answerable:
-            self._buttons[False] = widgets.button("Stop", self._stop, disabled=held)
+            self._buttons[False] = widgets.button(say("Stop"), self._stop, disabled=held)
         self._status, self._outcome = widgets.html(), widgets.html()
-        self._edit = [widgets.button("Edit", self._begin_editing)] if ask.editable else []
+        self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
         row = (*self._buttons.values(), *self._edit, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about))
@@ -93,16 +95,20 @@ class Card:
             put(button, "disabled", asking.stage != "open" or other_in_doubt or held)
         problem = self._problem
         if asking.error and not problem:
-            problem = wording.failed_send(asking.error, in_doubt=asking.reply is not None)
-        hint = tag("small", "niu-dim", _CLICKS_WAIT) if clicks_wait and not locked else ""
+            problem = failures.failed_send(asking.error, in_doubt=asking.reply is not None)
+        hint = (
+            tag("small", "niu-dim", translated(_CLICKS_WAIT)) if clicks_wait and not locked else ""
+        )
         put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
         if asking.unsettled:
             # Beside the buttons, where it changes no card's height.
             why = _MISSED if self._missed else _MOVED if held else ""
-            put(self._outcome, "value", tag("small", "niu-why", why))
+            put(self._outcome, "value", tag("small", "niu-why", translated(why)))
         elif self.settled_at is None:
             self.settled_at = time.monotonic()
-            put(self._outcome, "value", literal(str(asking.decision or "no longer open")))
+            made = asking.decision
+            outcome = wording.decision(made) if made else say("no longer open")
+            put(self._outcome, "value", literal(outcome))
             put(self._row, "children", (self._outcome,))
             put(self.box, "_dom_classes", (*_CARD, "niu-settled"))
 
@@ -118,10 +124,10 @@ class Card:
         written = json.dumps(given, indent=2, ensure_ascii=False)
         if visible(written) != written:  # nothing in the box may be hidden
             written = json.dumps(given, indent=2)
-        self._form.add_text_box("input", "Input to run instead, as JSON", written)
+        self._form.add_text_box("input", say("Input to run instead, as JSON"), written)
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
-        put(self._buttons[True], "description", "Run edited")
+        put(self._buttons[True], "description", say("Run edited"))
 
     def _stop(self) -> None:
         if self._takes_click():
@@ -147,7 +153,7 @@ class Card:
             same = asking.reply if asking.reply and asking.reply.yes == yes else None
             self._run.decisions.send(asking.ask.key, replace(same or self._reply(yes), by="click"))
         except UsageError as error:
-            self._problem = str(error) if asking.stage == "open" else ""
+            self._problem = failures.refusal(error) if asking.stage == "open" else ""
             self._repaint()
 
     def _reply(self, yes: bool) -> Reply:
@@ -160,5 +166,6 @@ class Card:
             try:
                 return replies.edited(asking.ask, exactly(values["input"]))
             except ValueError as error:
-                raise UsageError(f"The input is not valid JSON: {error}.") from None
+                problem = say("The input is not valid JSON: {error}.", error=error)
+                raise UsageError(problem) from None
         return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")

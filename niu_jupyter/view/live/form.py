@@ -12,7 +12,9 @@ from typing import Any
 from ...core.forms import Field, Typed
 from ...core.forms.validation import same
 from ...core.text import visible
+from .. import typed_answers
 from ..field_hints import hints
+from ..language import translated
 from ..markup import literal, tag
 from .widgets import Widget, Widgets
 
@@ -72,17 +74,19 @@ class Form:
 
     def _add_typed(self, field: Field, label: str) -> None:
         # The default is sent unless it is changed, so nothing in it may be hidden.
-        shown = visible(field.default_text)
+        shown, read = visible(typed_answers.shown_default(field)), typed_answers.reader(field)
         if field.options:
             # Older front ends paste suggestions into the page as HTML. The hint lists these too.
-            suggestions = [name for name, _ in field.options if _MARKUP.isdisjoint(name)]
+            suggestions = [
+                translated(name) for name, _ in field.options if _MARKUP.isdisjoint(name)
+            ]
             box = self._input("Combobox", label, value=shown, options=suggestions)
         elif field.kind == "json" or "\n" in shown or len(shown) > LONGEST_ON_ONE_LINE:
             box = self._input("Textarea", label, value=shown)
         else:
             box = self._input("Text", label, value=shown)
-        self._readers[field.name] = lambda: Typed(
-            field.default_text if box.value == shown else box.value
+        self._readers[field.name] = lambda: (
+            Typed(field.default_text) if box.value == shown else read(box.value)
         )
 
     def _input(self, kind: str, label: str, *css: str, **traits: Any) -> Widget:

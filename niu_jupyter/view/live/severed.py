@@ -8,33 +8,44 @@ import shlex
 
 from ...client.engine.batch import Job
 from ...client.engine.run import Run
+from ..language import say
 from ..markup import literal, tag
-
-_GONE = "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
 
 
 def notice(job: Job) -> str:
-    return tag("div", "niu-note niu-severed", f"{_GONE} {_what_to_do(job)}")
+    gone = say(
+        "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
+    )
+    return tag("div", "niu-note niu-severed", f"{gone} {_what_to_do(job)}")
 
 
 def _what_to_do(job: Job) -> str:
     if (job if isinstance(job, Run) else job.all[0]).state.opened.journaled:
-        return (
+        return say(
             "Run the cells again. The journal finds what had been sent, and sends none of it twice."
         )
     if not isinstance(job, Run):
-        return "Running the cell again asks every prompt again, also those that had finished."
+        return say("Running the cell again asks every prompt again, also those that had finished.")
     profile, chat_id = job.conversation.connection.profile, job.state.chat_id
     if profile.sandbox:
-        return "Run the cell again."
+        return say("Run the cell again.")
     if not chat_id:
-        return "The prompt may have reached the server. Running the cell again sends it again."
+        return say("The prompt may have reached the server. Running the cell again sends it again.")
     where = f"--chat {shlex.quote(chat_id)}"
     if profile.name:
         where += f" --profile {shlex.quote(profile.name)}"
     if profile.agent:
         where += f" --protocol {profile.protocol} --agent {shlex.quote(profile.agent)}"
-    read = f"<code>{literal(f'%niu history {where}')}</code> shows what it had done."
-    stop = f"<code>{literal(f'%niu cancel {where}')}</code> stops the turn on the server."
-    steps = f"{stop} {read}" if "cancel" in job.state.opened.features else read
-    return f"After <code>%load_ext niu_jupyter</code>: {steps} Then run the cell again if need be."
+    steps = [say("{command} shows what it had done.", command=_code(f"%niu history {where}"))]
+    if "cancel" in job.state.opened.features:
+        stop = _code(f"%niu cancel {where}")
+        steps.insert(0, say("{command} stops the turn on the server.", command=stop))
+    return say(
+        "After {command}: {steps} Then run the cell again if need be.",
+        command=_code("%load_ext niu_jupyter"),
+        steps=" ".join(steps),
+    )
+
+
+def _code(command: str) -> str:
+    return f"<code>{literal(command)}</code>"

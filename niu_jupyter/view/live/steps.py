@@ -4,9 +4,11 @@ Redrawing a <details> closes it. So each node that can be opened is a widget of 
 what changes around it, and where its content changes too the style sheet folds its sibling.
 """
 
-from ...core.text import counted
+from html import escape
+
 from ...core.turn.steps import Step, StepTree
-from .. import parts
+from .. import parts, wording
+from ..language import say
 from ..markup import tag
 from .widgets import Column, Widget, Widgets, put
 
@@ -14,7 +16,7 @@ FLOOD = 12  # more new rows than this in one frame share widgets
 LIVE_REASONING = 4_000
 LIVE_CALLS = 24  # of one step; the finished output has them all
 
-_TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="Steps"></summary></details>'
+_TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="{}"></summary></details>'
 
 
 class LiveSteps:
@@ -31,12 +33,12 @@ class LiveSteps:
             return
         if not known:
             switch, self._count = (
-                self._widgets.html(_TREE_SWITCH, "niu-switch"),
+                self._widgets.html(_TREE_SWITCH.format(escape(say("Steps"))), "niu-switch"),
                 self._widgets.html(),
             )
             self._column = Column(self._widgets, "niu-flow", "niu-tree")
             put(self.box, "children", (switch, self._count, self._column.box))
-        put(self._count, "value", tag("div", "niu-count", counted(len(tree.rows), "step")))
+        put(self._count, "value", tag("div", "niu-count", wording.steps(len(tree.rows))))
         for index in sorted(changed.intersection(range(known))):
             holder, content = self._rows[index]
             if isinstance(content, range):
@@ -81,10 +83,11 @@ def _nodes(step: Step, turn_ended: bool) -> list[tuple[str, str, str]]:
         if result := parts.tool_result(call):
             nodes.append((f"result {position}", result, "niu-row"))
     if (more := len(step.tool_calls) - LIVE_CALLS) > 0:
-        nodes.append(("more", tag("div", "niu-step niu-dim", f"… and {more:,} more"), "niu-row"))
+        words = say("… and {count:,} more", count=more)
+        nodes.append(("more", tag("div", "niu-step niu-dim", words), "niu-row"))
     if step.text:
         whole = step.finished or len(step.text) <= LIVE_REASONING
         text = step.text if whole else "…" + step.text[-LIVE_REASONING:]
-        nodes.append(("switch", parts.fold("reasoning", ""), "niu-switch"))
+        nodes.append(("switch", parts.fold(say("reasoning"), ""), "niu-switch"))
         nodes.append(("reasoning", parts.reasoning(text), "niu-folded"))
     return nodes

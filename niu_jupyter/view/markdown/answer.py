@@ -2,18 +2,23 @@
 
 from ...core.answers import thinking
 from .. import parts
+from ..language import say
 from ..markup import inert, tag
 from . import renderer
 from .pieces import PIECE, Pieces
 
-# The live fold is empty, and the style sheet hides the pieces of thinking while it is shut.
 LIVE_FOLD = parts.fold("thinking", "", "niu-thinking")
 _TAG_REACH = 40
 
 
+def live_fold() -> str:
+    """It is empty, and the style sheet hides the pieces of thinking while it is shut."""
+    return parts.fold(say("thinking"), "", "niu-thinking")
+
+
 def html(text: str) -> str:
     draft, answer, _ = thinking.split(text)
-    title = "thinking" if answer.strip() else "thinking, with no answer after it"
+    title = say("thinking") if answer.strip() else say("thinking, with no answer after it")
     folded = draft.strip() and parts.fold(title, parts.reasoning(draft.strip()), "niu-thinking")
     return tag("div", "niu-answer", folded + renderer.render(answer))
 

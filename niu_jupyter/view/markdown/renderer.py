@@ -14,6 +14,7 @@ from markdown_it.token import Token
 
 from ...core.answers import fences
 from ...core.secrets import masked
+from ..language import say
 from ..markup import inert, is_safe_link, open_link, tag
 from . import citations, maths, scripts, tables
 from .highlight import effort, highlighted
@@ -130,8 +131,8 @@ class _Renderer(RendererHTML):
 
     def image(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
         token = tokens[idx]
-        label = inert(token.content or "image")
-        return f"{open_link(str(token.attrs['src']))}{label} (image)</a>{_title(token)}"
+        label = say("{label} (image)", label=inert(token.content or say("image")))
+        return f"{open_link(str(token.attrs['src']))}{label}</a>{_title(token)}"
 
     def list_item_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
         # "2019." and then "2024." must not be counted on as 2020.
