@@ -7,7 +7,7 @@ from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.state import TurnState
 from . import asked, wording
-from .language import say
+from .language import is_english, say, unmistakable
 from .markup import literal, table, tag
 
 
@@ -72,6 +72,12 @@ def _outcome(made: Decision) -> str:
     return words[0].upper() + words[1:]
 
 
+def _value(sent: object) -> str:
+    if isinstance(sent, bool) and not is_english():
+        return say("yes") if sent else say("no")
+    return unmistakable(as_text(sent)) if isinstance(sent, float) else as_text(sent) or '""'
+
+
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
     rows = [(say("Feedback"), as_text(reply.feedback))] if reply.feedback else []
     from ..core.forms import fields_of
@@ -88,7 +94,7 @@ def _answers(ask: Ask, reply: Reply) -> wording.Rows:
             elif field.format == "password":
                 rows.append((field.label, say("(not saved)")))
             else:
-                rows.append((field.label, as_text(reply.content[field.name]) or '""'))
+                rows.append((field.label, _value(reply.content[field.name])))
     elif fields:
         rows.append((say("Asked for"), ", ".join(field.label for field in fields)))
     # The server's text was masked as it came in, but this is the user's.

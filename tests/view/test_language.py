@@ -110,6 +110,12 @@ def test_no_number_is_shown_with_two_readings():
     assert submitted(spec, "3") == "El campo «x» debe ser como máximo 2.3750."
 
 
+def test_the_record_shows_answers_as_they_can_be_typed():
+    ask = Ask(1, "elicitation", schema={"properties": {"a": NUMBER, "b": {"type": "boolean"}}})
+    log = [*deciding(ask, Reply(True, content={"a": 1.125, "b": True})), Ended("completed")]
+    assert "a: 1.1250\n    b: sí" in plain.turn(folded(log))
+
+
 def test_a_date_is_never_guessed():
     spec = {"type": "string", "format": "date"}
     [hint] = hints(*field_of(spec))
