@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 KERNEL_TEST_TOOLS := pytest pytest-timeout nbval hypothesis pexpect pandas polars
 
-.PHONY: lab test lint test-kernels test-binder tutorials benchmark
+.PHONY: lab test lint test-kernels test-binder tutorials catalogue benchmark
 
 # JupyterLab saves by itself, so it gets copies: the originals are tests. The copies have no
 # output, which after a reload would pass for something that had happened here.
@@ -54,6 +54,10 @@ benchmark: .venv/benchmark
 tutorials: .venv/test
 	$(BIN)/jupyter nbconvert --to notebook --execute --inplace \
 		--ExecutePreprocessor.record_timing=False notebooks/*.ipynb
+
+# Brings the translations' lists of messages up to date with the source.
+catalogue: .venv/test
+	$(BIN)/python -m tests.view.catalogue
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Needs Python 3.11+: make PYTHON=python3.12 ...")'

@@ -11,6 +11,7 @@ from ..client.engine.run import Run
 from ..core.turn.request import Request
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
+from ..view import language
 from ..view.live.dialogue import Dialogue
 from . import arguments
 from .action import Decider
@@ -38,6 +39,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
     ) -> None:
         if not isinstance(chat, Chat):
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
+        language.check()
         self._chat = chat
         self._request, self._policy = equipped(Request("?"), rules(allow, (), on_action), tools, ())
         planning.check(conversation_of(chat).connection.dialect, self._request, self._policy)

@@ -71,6 +71,19 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
     return [*steps, (_go_on_command(state), say("then asks the agent to finish, in the same chat"))]
 
 
+def without_commands(state: TurnState) -> str:
+    """For a person who can only send the message again."""
+    if not next_steps(state):
+        return ""
+    so_far = _so_far(effects.of_turn(state))
+    if effects.safe_to_retry(state) or not (so_far or effects.may_have_run(state)):
+        return say("Nothing has run, so it is safe to send this again.")
+    return say(
+        "This turn may have had effects{effects}. Sending it again could repeat them.",
+        effects=so_far,
+    )
+
+
 def refusal(state: TurnState) -> str:
     """Why a retry needs force, and what to do instead."""
     if state.status == "completed":

@@ -67,7 +67,7 @@ def image(picture: Image) -> str:
     return f"<p>{what} {tag('small', 'niu-dim', how)}</p>"
 
 
-def closing(state: TurnState) -> str:
+def closing(state: TurnState, commands: bool = True) -> str:
     """All that stands under the answer: the record, notices, the error, and the footer."""
     notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
     chat = literal(say("chat {id}", id=state.chat_id)) if state.ended and state.chat_id else ""
@@ -75,7 +75,7 @@ def closing(state: TurnState) -> str:
         recorded(state) + facts(wording.footer(state), state.sandbox),
         " · ".join(filter(None, [literal(wording.sources(state)), chat])),
     ]
-    next_steps = advice.next_steps(state)
+    next_steps = advice.next_steps(state) if commands else []
     if state.error:
         trouble = failure(state.error, next_steps)
     else:
@@ -84,6 +84,7 @@ def closing(state: TurnState) -> str:
         record.html(state)
         + "".join(map(notice, notes))
         + trouble
+        + notice("" if commands else advice.without_commands(state))
         + footer("<br>".join(filter(None, lines)))
     )
 

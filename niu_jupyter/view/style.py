@@ -115,6 +115,20 @@ _LIVE = """
 .niu-live progress { width: min(60%, 24em); accent-color: var(--accent); margin-right: 10px }
 """
 
+_DIALOGUE = """
+.niu.niu-dialogue, .niu-dialogue .niu-stack { display: block; overflow: visible }
+.niu-dialogue .niu-html, .niu-dialogue .niu-html > div { margin: 0; line-height: inherit }
+.niu-dialogue > .niu-html, .niu-dialogue > .niu-stack > .niu-html { display: block }
+div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
+.niu-dialogue .niu-send { margin-top: 8px }
+.niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }
+.niu-dialogue .niu-send .widget-button { width: auto; min-width: 104px; border-radius: 4px }
+.niu-dialogue .niu-gone .niu-severed, .niu-dialogue.jupyter-widgets-disconnected .niu-send,
+.niu-dialogue:has(.niu-live) > .niu-gone, .niu-dialogue.jupyter-widgets-disconnected::before,
+.niu-dialogue .jupyter-widgets-disconnected::before { display: none }
+.niu-dialogue.jupyter-widgets-disconnected .niu-gone .niu-severed { display: block }
+"""
+
 
 def _sheet(css: str) -> str:
     return "<style>" + re.sub(r"\s*([{};,>])\s*|(:) ", r"\1\2", " ".join(css.split())) + "</style>"
@@ -122,3 +136,4 @@ def _sheet(css: str) -> str:
 
 SAVED = _sheet(_SHARED)
 LIVE = _sheet(_SHARED + _LIVE)
+DIALOGUE = _sheet(_SHARED + _DIALOGUE)

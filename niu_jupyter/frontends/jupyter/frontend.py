@@ -5,7 +5,9 @@ from collections.abc import Callable
 from ...client.engine.batch import Batch, Job
 from ...client.engine.run import Run
 from ...client.transport.interrupts import uninterrupted
+from ...core.phrases import Phrase
 from ...view import parts, progress, saved
+from ...view.language import translated
 from .. import ipython
 from ..frontend import warn_once, with_cards, with_output
 from . import screen
@@ -13,7 +15,7 @@ from .kernel import Tap
 
 POLL = 0.02  # for kernels that cannot wake a waiting cell
 HEARTBEAT = 0.5
-_BEFORE_THE_PAGE = (
+_BEFORE_THE_PAGE = Phrase(
     "Voilà draws its page only after the cells have run, so this cell could not wait for a click. "
     "Use %%niuchat --background, a ChatBox, or a widget's callback."
 )
@@ -66,7 +68,8 @@ class Jupyter:
             ipython.show(saved.decisions(job.state))  # as the cell showed when it was live
             with_cards.add(job)
         if self._holds_page and _lacked_a_person(job):
-            ipython.show(saved.page(parts.notice(_BEFORE_THE_PAGE), _BEFORE_THE_PAGE))
+            said = translated(_BEFORE_THE_PAGE)
+            ipython.show(saved.page(parts.notice(said), said))
         warn_once(job)
 
 

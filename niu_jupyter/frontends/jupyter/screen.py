@@ -5,6 +5,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from ...client.transport import loop
+from ...core.phrases import Phrase
+from ...view.language import translated
 from ...view.live.open_widgets import open_ids
 from .. import ipython
 from . import kernel, voila
@@ -13,7 +15,9 @@ from .showing import Showing, ShowingInApp
 if TYPE_CHECKING:
     from ...view.live.views import Live
 
-_UNSEEN = "A card waits, with no place to show. Run any cell to see it, or use an Output widget."
+_UNSEEN = Phrase(
+    "A card waits, with no place to show. Run any cell to see it, or use an Output widget."
+)
 
 _lock = threading.Lock()
 _tap: kernel.Tap | None = None
@@ -61,7 +65,7 @@ def show_live(view: "Live") -> None:
     view.finished.add_done_callback(lambda _: _live.discard(showing))
     view.follow(showing.finish)
     if showing.unseen:
-        print(_UNSEEN, file=sys.stderr, flush=True)
+        print(translated(_UNSEEN), file=sys.stderr, flush=True)
 
 
 def views_of(job: object) -> list["Live"]:

@@ -4,13 +4,15 @@ import threading
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from ...core.phrases import Phrase
+from ...view.language import translated
 from . import kernel, voila
 from .kernel import CellRequest
 
 if TYPE_CHECKING:
     from ...view.live.views import Live
 
-_PLACEHOLDER = (
+_PLACEHOLDER = Phrase(
     "Running… If nothing moves here, this was saved before the turn ended, "
     "or this front end has no widgets: use --plain."
 )
@@ -20,7 +22,7 @@ class Showing:
     def __init__(self, shell: Any, view: "Live", last_cell: CellRequest | None) -> None:
         self.view = view
         self._kernel, self._publisher = shell.kernel, shell.display_pub
-        self._bundle = {**kernel.widget_view(view.root), "text/plain": _PLACEHOLDER}
+        self._bundle = {**kernel.widget_view(view.root), "text/plain": translated(_PLACEHOLDER)}
         self._lock = threading.Lock()
         self._ended = False
         self._display_id = uuid4().hex

@@ -1,6 +1,6 @@
 """The answer while it streams: finished pieces stay as they are, and only the last is redrawn."""
 
-from ..markdown.answer import LIVE_FOLD, Streaming
+from ..markdown.answer import Streaming, live_fold
 from .widgets import Column, Widget, Widgets, put
 
 
@@ -25,7 +25,7 @@ class LiveAnswer:
         if withdrawn:
             self._tail = 0
         if self._stream.has_thinking and not self._tail:
-            self._show(0, LIVE_FOLD)  # alone in its slot, since a redraw would shut it
+            self._show(0, live_fold())  # alone in its slot, since a redraw would shut it
             self._tail = 1
         if finished:
             self._show(self._tail, "".join(finished))

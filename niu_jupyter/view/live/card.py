@@ -20,10 +20,7 @@ from .. import failures, parts, wording
 from ..language import say, translated
 from ..markup import literal, tag
 from .form import Form
-from .widgets import Widgets, put
-
-# A click can overtake the last edit, which the browser holds until the one before is acknowledged.
-INPUT_SETTLES = 0.25
+from .widgets import INPUT_SETTLES, Widgets, put
 
 _CARD = ("niu-block", "niu-card")
 _CLICKS_WAIT = Phrase("While another cell runs, clicks wait for it to end. The last one counts.")

@@ -7,21 +7,18 @@ from ...client.engine.run import Run
 from ...client.transport import loop
 from ...core.errors import NiuError
 from ...core.turn import effects
+from .. import saved
+from ..language import say
 from ..markup import inert, literal, tag
-from ..style import SAVED
-from ..style import _sheet as sheet
+from ..style import DIALOGUE
+from . import severed
 from .views import Bundle, LiveTurn
 from .widgets import INPUT_SETTLES, Widgets, put
 
-_SHEET = SAVED + sheet("""
-.niu.niu-dialogue, .niu-dialogue .niu-stack { display: block; overflow: visible }
-.niu-dialogue .niu-html, .niu-dialogue .niu-html > div { margin: 0; line-height: inherit }
-.niu-dialogue > .niu-html, .niu-dialogue > .niu-stack > .niu-html { display: block }
-div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
-.niu-dialogue .niu-send { margin-top: 8px }
-.niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }
-.niu-dialogue .niu-send .widget-button { width: 104px; border-radius: 4px }
-""")
+
+class _TurnInBox(LiveTurn):
+    def _bundle(self) -> Bundle:
+        return saved.bundle(self._run.state, commands=False)
 
 
 class Dialogue:
@@ -37,12 +34,13 @@ class Dialogue:
         # The live turn has a box to itself: a page draws anew all that follows a dropped child.
         self._live, self._problem = widgets.make("Box", "niu-stack"), widgets.html()
         self._text = widgets.make(
-            "Text", "niu-typed", placeholder="Your message", continuous_update=False
+            "Text", "niu-typed", placeholder=say("Your message"), continuous_update=False
         )
         self._text.on_msg(lambda *_: self._submit())  # Enter
-        self._send = widgets.button("Send", self._submit, button_style="primary")
+        self._send = widgets.button(say("Send"), self._submit, button_style="primary")
         row = widgets.make("HBox", "niu-send", children=(self._text, self._send))
-        children = (widgets.html(_SHEET), self._turns, self._live, self._problem, row)
+        gone = widgets.html(severed.notice(None), "niu-gone")
+        children = (widgets.html(DIALOGUE), self._turns, self._live, self._problem, row, gone)
         self.root = widgets.make(
             "Box", "niu", "niu-dialogue", "jp-RenderedHTMLCommon", children=children
         )
@@ -72,7 +70,7 @@ class Dialogue:
             self._set_busy(self._view is not None)
 
     def _start(self, run: Run) -> None:
-        self._view = view = LiveTurn(run, list(run.conversation.unfinished))
+        self._view = view = _TurnInBox(run, list(run.conversation.unfinished))
         view.clicks_can_wait, view.in_background = self._clicks_can_wait, True
         self._append(tag("blockquote", "niu-prompt", inert(run.request.prompt)))
         put(self._live, "children", (view.root,))

@@ -12,11 +12,12 @@ from ..language import say
 from ..markup import literal, tag
 
 
-def notice(job: Job) -> str:
+def notice(job: Job | None) -> str:
     gone = say(
         "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
     )
-    return tag("div", "niu-note niu-severed", f"{gone} {_what_to_do(job)}")
+    what_to_do = _what_to_do(job) if job else say("Run the cell again.")
+    return tag("div", "niu-note niu-severed", f"{gone} {what_to_do}")
 
 
 def _what_to_do(job: Job) -> str:

@@ -11,8 +11,10 @@ from ...client.engine.run import Run
 from ...client.transport import loop
 from ...client.transport.interrupts import Finish
 from ...core.errors import described
+from ...core.phrases import Phrase
 from ...core.text import one_line
 from .. import parts, saved
+from ..language import say, translated
 from ..style import LIVE
 from . import severed
 from .answer import LiveAnswer
@@ -24,9 +26,12 @@ from .widgets import Column, Widget, Widgets, put
 Bundle = dict[str, str]
 
 CLOSED_AT_ONCE = 48
-_RELOADED = "The page was reloaded, so this output will not be saved. %niu last gives one that is."
-_BROUGHT_BACK = "This began before you ran this cell, and has not ended. Decide it, or stop it."
-_FROM_EARLIER = "This began before you ran this cell."
+_RELOADED = Phrase(
+    "The page was reloaded, so this output will not be saved. %niu last gives one that is."
+)
+_BROUGHT_BACK = Phrase(
+    "This began before you ran this cell, and has not ended. Decide it, or stop it."
+)
 
 
 class Live(ABC):
@@ -43,7 +48,9 @@ class Live(ABC):
         self._context = copy_context()
         self._widgets = widgets = Widgets()
         self._sheet, self._banner = widgets.html(LIVE), widgets.html()
-        self._stop = widgets.button("Stop", job.stop, "niu-stop", tooltip="Cancel on the server")
+        self._stop = widgets.button(
+            say("Stop"), job.stop, "niu-stop", tooltip=say("Cancel on the server")
+        )
         self._cards = Cards(widgets, self._touch)
         children = (self._sheet, self._banner, self._stop, *self._build())
         self.root = widgets.make(
@@ -88,7 +95,7 @@ class Live(ABC):
         self._cards.clicks_wait = self.clicks_can_wait and self.in_background
         self._paint_cards()
         try:
-            earlier = parts.notice(_BROUGHT_BACK) if self._from_earlier else ""
+            earlier = parts.notice(translated(_BROUGHT_BACK)) if self._from_earlier else ""
             put(self._banner, "value", severed.notice(self.job) + earlier)
             self._paint()
         except Exception as error:  # it would cost every other view its frame
@@ -104,7 +111,7 @@ class Live(ABC):
             self._cards.close(at_once)
             if self.reloaded or self.keeps_widgets:
                 # Such a page drops the update above, so widgets are all that it has.
-                html = bundle["text/html"] + (parts.notice(_RELOADED) if self.reloaded else "")
+                html = bundle["text/html"] + parts.notice(translated(_RELOADED)) * self.reloaded
                 put(self.root, "children", (self._sheet, self._widgets.html(html, maths=True)))
                 self._widgets.close(at_once, but=self.root)
             else:
@@ -114,12 +121,13 @@ class Live(ABC):
 
 
 def _marked_as_earlier(bundle: Bundle) -> Bundle:
-    note = saved.page(parts.notice(_FROM_EARLIER), _FROM_EARLIER + "\n")
+    said = say("This began before you ran this cell.")
+    note = saved.page(parts.notice(said), said + "\n")
     return {kind: note[kind] + bundle[kind] for kind in note}
 
 
 def _as_earlier(run: Run) -> str:
-    return f"This waits on an earlier turn: {one_line(run.request.prompt, 80)}"
+    return say("This waits on an earlier turn: {prompt}", prompt=one_line(run.request.prompt, 80))
 
 
 class LiveTurn(Live):

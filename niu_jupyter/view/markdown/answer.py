@@ -7,7 +7,6 @@ from ..markup import inert, tag
 from . import renderer
 from .pieces import PIECE, Pieces
 
-LIVE_FOLD = parts.fold("thinking", "", "niu-thinking")
 _TAG_REACH = 40
 
 
