@@ -103,13 +103,13 @@ class Run:
         return queue[: queue.index(self) + 1] if self in queue else []
 
     def emit(self, event: Event) -> None:
-        state, status = self.state, self.state.status
+        state, asks = self.state, len(self.state.unsettled)
         if state.ended:
             return
         state.apply(event)
         self.log.append(event)
         if isinstance(event, Delta):
-            self.watchers.notify(state.status == status)
+            self.watchers.notify(len(state.unsettled) == asks)  # text can close a sign-in
             return
         if self.recording:
             self.recording.note(event, state)

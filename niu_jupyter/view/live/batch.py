@@ -21,7 +21,7 @@ class LiveBatch(Live):
         # Nothing above the cards may change its height, or they would move under the pointer.
         return self._bar, self._cards.box, self._warning
 
-    def _paint(self) -> None:
+    def _paint(self, only_text: bool) -> None:
         batch = self._batch
         done, total = batch.outcomes.total(), len(batch.all)
         name = escape(say("Prompts done"))

@@ -45,6 +45,7 @@ class Live(ABC):
         self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
         self.finished: Future[None] = Finish()
         self._from_earlier = self._failed_to_paint = False
+        self._only_text = False  # is all that has changed since the last frame
         self._context = copy_context()
         self._widgets = widgets = Widgets()
         self._sheet, self._banner = widgets.html(LIVE), widgets.html()
@@ -61,7 +62,7 @@ class Live(ABC):
     def _build(self) -> tuple[Widget, ...]: ...
 
     @abstractmethod
-    def _paint(self) -> None:
+    def _paint(self, only_text: bool) -> None:
         """All but the cards."""
 
     @abstractmethod
@@ -86,18 +87,21 @@ class Live(ABC):
         self.in_background = True
         loop.call(self._touch)
 
-    def _touch(self, _: object = None) -> None:
+    def _touch(self, only_text: bool = False) -> None:
+        self._only_text = self._only_text and only_text
         clock.request(self._frame, self._context)
 
     def _frame(self) -> None:
         if self.job.finished.done():
             return
+        only_text, self._only_text = self._only_text, True
         self._cards.clicks_wait = self.clicks_can_wait and self.in_background
         self._paint_cards()
         try:
-            earlier = parts.notice(translated(_BROUGHT_BACK)) if self._from_earlier else ""
-            put(self._banner, "value", severed.notice(self.job) + earlier)
-            self._paint()
+            if not only_text:
+                earlier = parts.notice(translated(_BROUGHT_BACK)) if self._from_earlier else ""
+                put(self._banner, "value", severed.notice(self.job) + earlier)
+            self._paint(only_text)
         except Exception as error:  # it would cost every other view its frame
             if not self._failed_to_paint:
                 self._failed_to_paint = True
@@ -146,9 +150,11 @@ class LiveTurn(Live):
         below = (self._images.box, self._cards.box, self._closing)
         return self._steps.box, self._answer.box, *below
 
-    def _paint(self) -> None:
+    def _paint(self, only_text: bool) -> None:
         state = self._run.state
         self._answer.paint(state.fragments)
+        if only_text:
+            return
         self._steps.paint(state.steps, state.ended)
         if fresh := state.images[self._pictures :]:
             self._pictures += len(fresh)
@@ -176,7 +182,7 @@ class LiveDecisions(Live):
         self._summary = self._widgets.html()
         return self._summary, self._cards.box
 
-    def _paint(self) -> None:
+    def _paint(self, only_text: bool) -> None:
         put(self._summary, "value", parts.decisions(self._run.state))
 
     def _paint_cards(self) -> None:

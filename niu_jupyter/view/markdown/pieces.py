@@ -4,17 +4,16 @@ A piece ends between blocks where it can. A long table, list, quote, code block 
 inside, and its parts are marked (niu-to, niu-from) for the style sheet to join.
 """
 
-import re
 from dataclasses import dataclass
 
 from markdown_it.token import Token
 
 from . import citations, renderer
+from .settled import WORD_START, Settled
 
 PIECE = 800
 LONGEST_UNCUT = 24_000
 _DECIDING_CHARACTERS = 12  # enough of a line to tell a list's next item from a paragraph
-_WORD_START = re.compile(r"(?<=\S) (?=[^\W\d_])")
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,7 @@ class Pieces:
         self._carriage_return = False
         self._plain = False
         self._addresses: dict[str, str] = {}
+        self._settled = Settled()
 
     def feed(self, text: str) -> tuple[list[str], str]:
         """The HTML of the pieces that this text finished, and of the unfinished rest."""
@@ -61,10 +61,11 @@ class Pieces:
             tokens[0].attrJoin("class", "niu-to")
             self._first_number = int(tokens[0].attrs.get("start", 1)) + cut.items
         self._source, self._after = cut.preamble + self._source[cut.offset :], cut
+        self._settled = Settled()
         return renderer.to_html(tokens)
 
     def _tokens(self, source: str) -> list[Token]:
-        tokens = renderer.parse(source, earlier=self._addresses)
+        tokens = renderer.parse(source, earlier=self._addresses, inline=self._settled.html)
         if self._after.inside and tokens:
             tokens[0].attrJoin("class", "niu-from")
             if tokens[0].type == "ordered_list_open":
@@ -123,7 +124,7 @@ class Pieces:
     def _cut_paragraph(self) -> _Cut | None:
         source = self._source
         # Well before the end, so that emphasis or a link that is still open stays in one piece.
-        space = _WORD_START.search(source, len(source) - PIECE // 3, len(source) - PIECE // 5)
+        space = WORD_START.search(source, len(source) - PIECE // 3, len(source) - PIECE // 5)
         if not space or _ends_in_maths(source[: space.start()]):
             return None
         head, rest = (

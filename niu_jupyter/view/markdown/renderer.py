@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import MutableMapping, Sequence
+from collections.abc import Callable, MutableMapping, Sequence
 from html import escape
 from typing import Any
 
@@ -47,7 +47,12 @@ def as_plain(text: str) -> str:
     return f'<code class="niu-plain" style="white-space:pre-wrap">{escape(text, False)}</code>'
 
 
-def parse(text: str, references: bool = True, earlier: dict[str, str] | None = None) -> list[Token]:
+def parse(
+    text: str,
+    references: bool = True,
+    earlier: dict[str, str] | None = None,
+    inline: Callable[[str, Env], str] | None = None,
+) -> list[Token]:
     """The blocks, each with its own text already turned into HTML.
 
     Keeping every word's token until the end sets off garbage collections of the user's whole heap.
@@ -60,7 +65,8 @@ def parse(text: str, references: bool = True, earlier: dict[str, str] | None = N
     for token in tokens:
         if token.type == "inline" and token.content:
             env["in_cell"] = "in_cell" in token.meta
-            token.children = [Token("html_inline", "", 0, content=_inline_html(token.content, env))]
+            html = (inline or inline_html)(token.content, env)
+            token.children = [Token("html_inline", "", 0, content=html)]
     return tokens
 
 
@@ -79,7 +85,7 @@ def _blocks(text: str, env: Env) -> list[Token]:
     return _BLOCKS.parse(text, env)
 
 
-def _inline_html(text: str, env: Env) -> str:
+def inline_html(text: str, env: Env) -> str:
     [line] = _FULL.parseInline(text, env)
     # One long definition can be linked to thousands of times.
     attributes = (value for child in line.children or () for value in child.attrs.values())

@@ -65,6 +65,48 @@ def test_however_it_is_cut_the_live_answer_reads_as_the_one_shot_rendering(text,
     assert as_it_reads(stream(text, sizes)[0]) == as_it_reads(markdown.render(text))
 
 
+INLINE = st.sampled_from(
+    [
+        *["some plain words "] * 12,
+        *(
+            " ",
+            "\n",
+            "\n\n",
+            "*",
+            "**",
+            "_",
+            "`",
+            "``",
+            "~~",
+            "$",
+            "\\(",
+            "\\)",
+            "\\",
+            "&amp;",
+            "語。",
+        ),
+        *(
+            "[",
+            "]",
+            "[1]",
+            '](https://a.b "a ',
+            '")',
+            "<https://a.b",
+            ">",
+            "\n\n[1]: https://c.d\n",
+        ),
+    ]
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(INLINE, min_size=10, max_size=40).map("".join), st.integers(3, 40))
+def test_each_frame_of_a_piece_is_what_a_whole_parse_would_give(text, size):
+    pieces = Pieces()
+    for end in range(size, len(text), size):
+        assert pieces.feed(text[end - size : end]) == ([], markdown.render(text[:end]))
+
+
 @settings(max_examples=30)
 @given(ANSWERS, SIZES)
 def test_however_it_is_cut_the_finished_output_is_the_one_shot_rendering(text, sizes):
