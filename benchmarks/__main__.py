@@ -1,5 +1,6 @@
 """python -m benchmarks [NAME …] prints the table in docs/performance.md."""
 
+import compileall
 import os
 import platform
 import sys
@@ -23,6 +24,7 @@ if not MEASURES.keys() >= set(sys.argv[1:]):
     sys.exit(f"Choose from: {', '.join(MEASURES)}")
 for variable in [name for name in os.environ if name.startswith("NIU_")]:
     del os.environ[variable]
+compileall.compile_dir("niu_jupyter", quiet=1)  # as pip does, which an editable install leaves out
 packages = ("ipykernel", "ipywidgets", "jupyterlab", "httpx", "chatlas")
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},", end=" ")
 print(", ".join(f"{name} {version(name)}" for name in packages))

@@ -1,5 +1,6 @@
 """What a person sees and does, timed in JupyterLab in Chromium against the server's clock."""
 
+import json
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,6 +25,17 @@ WATCH = r"""() => {
     if (cell && newest >= 0) requestAnimationFrame(() => cell.scrollIntoView({block: "end"}));
   }).observe(document.querySelector(".jp-Notebook"), {childList: true, subtree: true});
 }"""
+ONE_WIDGET = """
+import collections, os, httpx, httpx_sse, ipywidgets
+display(widget := ipywidgets.HTML())
+last, url = collections.deque(maxlen=20), os.environ["NIU_BASE_URL"] + "/stream"
+http = httpx.Client(trust_env=False)
+with httpx_sse.connect_sse(http, "POST", url, json=dict(content={job!r})) as source:
+    for event in source.iter_sse():
+        last.append(event.json().get("text", ""))
+        widget.value = "".join(last)
+print("bench")
+"""
 CLICK = r"""() => {
   window.clicked = [];
   setInterval(() => {
@@ -60,20 +72,31 @@ def run(lab, script):
     expect(lab.output(2)).to_contain_text("bench")
 
 
-def visible():
-    with opened(ask(size=100_000, step=40, rate=100, marked=True, before=1, after=2)) as lab:
+def delays_of(cell):
+    with opened(cell) as lab:
         run(lab, WATCH)
         pairs = zip(server_log()["sent"], lab.page.evaluate("painted"), strict=True)
-        delays = [(painted - sent) * 1000 for sent, painted in pairs]
-    start, end = (quantiles(part, n=20)[-1] for part in (delays[:400], delays[-400:]))
+        return [(painted - sent) * 1000 for sent, painted in pairs]
+
+
+def p95(runs, part):
+    return median(quantiles(delays[part], n=20)[-1] for delays in runs)
+
+
+def visible():
+    job = {"size": 100_000, "step": 40, "rate": 100, "marked": True, "before": 1, "after": 2}
+    runs = [delays_of(ask(**job)) for _ in range(3)]
+    start, end = p95(runs, slice(400)), p95(runs, slice(-400, None))
     yield (
         "Delta sent to text painted, p95",
         f"{start:.0f} ms at the start of 100 kB, {end:.0f} ms at its end",
     )
     yield (
         "… the first delta, and the last before a pause",
-        f"{delays[0]:.0f} ms, {delays[-1]:.0f} ms",
+        f"{median(run[0] for run in runs):.0f} ms, {median(run[-1] for run in runs):.0f} ms",
     )
+    bare = delays_of(ONE_WIDGET.format(job=json.dumps(job)))
+    yield "… one stock widget with the last 20 deltas, p95", f"{p95([bare], slice(None)):.0f} ms"
 
 
 def clicks():

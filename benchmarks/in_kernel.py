@@ -1,13 +1,23 @@
 """What can be measured at a real kernel's sockets. Each function yields (measure, result) rows."""
 
 import json
-import time
 from bisect import bisect
 from statistics import fmean, median
 
 from .rig import PATIENCE, Metered, ask, server_log, warm_kernel
 from .server import ECHOED_KEY
 
+BARE_BATCH = """
+import asyncio, os, httpx, httpx_sse
+
+async def bare_worker(job):
+    url, body = os.environ["NIU_BASE_URL"], {"content": job}
+    async with httpx.AsyncClient(base_url=url, verify=False, trust_env=False) as http:
+        for _ in range(20):
+            await http.post("/chats", json={})
+            async with httpx_sse.aconnect_sse(http, "POST", "/stream", json=body) as source:
+                assert [event.json() async for event in source.aiter_sse()]
+"""
 BURST = json.dumps({"size": 32_000, "step": 4})
 OTHERS = """
 import json, os, chatlas, httpx, httpx_sse
@@ -130,10 +140,11 @@ def steps():
 
 
 def start_up():
-    def first(code, *setup):
+    def first(code, *setup, pause=0):
         seconds = []
         for _ in range(5):
             with Metered(*setup) as kernel:
+                kernel.idle(pause)
                 seconds.append(kernel.measure(code)[0])
         return median(seconds) * 1000
 
@@ -142,11 +153,16 @@ def start_up():
         "`%load_ext`",
         f"{first(load):.0f} ms; `import chatlas` takes {first('import chatlas'):,.0f} ms",
     )
-    cold, warm = first(ask(size=4), load), first(ask(size=4), load, ask(size=4))
-    sandbox = first("%niuchat --profile sandbox Count to 1", load)
+    turn, on_sandbox = ask(size=4), "%niuchat --profile sandbox Count to 1"
     yield (
-        "The first turn",
-        f"{cold:.0f} ms, or {sandbox:.0f} ms if it starts the sandbox; the next, {warm:.0f} ms",
+        "The first turn, 2 s after `%load_ext`",
+        f"{first(turn, load, pause=2):.0f} ms, or {first(on_sandbox, load, pause=2):.0f} ms if it "
+        f"starts the sandbox; the next, {first(turn, load, turn):.0f} ms",
+    )
+    libraries = first("import httpx, httpx_sse, ipywidgets, markdown_it")
+    yield (
+        "… at once, as under Run All",
+        f"{first(turn, load):.0f} ms; importing our libraries alone takes {libraries:.0f} ms",
     )
 
 
@@ -187,14 +203,21 @@ def leaks():
 
 
 def batch():
+    def against_the_server(code):
+        server_log()
+        seconds = kernel.measure(code)[0]
+        return seconds, seconds / (sum(server_log()["turn_seconds"]) / 50)
+
+    def result(code, rounds):
+        seconds, ratio = sorted(against_the_server(code) for _ in range(rounds))[rounds // 2]
+        return f"{seconds:.1f} s, {ratio:.2f} times the server's own time"
+
     with warm_kernel() as kernel:
-        kernel.measure("from niu_jupyter import ask_many")
+        kernel.measure(f"from niu_jupyter import ask_many\n{BARE_BATCH}")
         for turn_seconds in (0.5, 0.1):
             job = json.dumps({"size": 80, "rate": 20 / turn_seconds})
-            server_log()
-            began = time.perf_counter()
-            kernel.measure(f"turns = ask_many([{job!r}] * 1000, concurrency=50)")
-            seconds, own = time.perf_counter() - began, sum(server_log()["turn_seconds"]) / 50
+            ours = result(f"turns = ask_many([{job!r}] * 1000, concurrency=50)", 3)
             assert kernel.value("{turn.status for turn in turns}") == {"completed"}
-            result = f"{seconds:.1f} s, {seconds / own:.2f} times the server's own time"
-            yield f"`ask_many`, 1,000 prompts of {turn_seconds} s, 50 at a time", result
+            yield f"`ask_many`, 1,000 prompts of {turn_seconds} s, 50 at a time", ours
+        bare = f"_ = await asyncio.gather(*map(bare_worker, [{job!r}] * 50))"
+        yield "… 50 bare httpx-sse loops", result(bare, 3)

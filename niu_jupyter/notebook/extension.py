@@ -10,7 +10,7 @@ from ..core.errors import ConfigError
 from ..data import DEFAULT_BUDGET
 from ..frontends.jupyter import screen
 from ..view import language
-from . import as_typed, completion
+from . import as_typed, completion, warm_up
 from .flags import CHAT_FLAGS, describe, describe_commands
 from .prompt.cells import Recorder
 
@@ -97,7 +97,8 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)
-    screen.tap()  # from now on, so that it knows which cells have been run again
+    if screen.tap():  # from now on, so that it knows which cells have been run again
+        warm_up.begin()
 
 
 def unload(shell: Any) -> None:

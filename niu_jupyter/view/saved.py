@@ -4,17 +4,20 @@ from ..core.text import visible
 from ..core.turn.state import TurnState
 from . import parts, plain, record, wording
 from .markdown import answer
+from .markdown.settled import Settled
 from .style import SAVED
 
 MOST_STEPS_SHOWN_OPEN = 30
 
 
-def bundle(state: TurnState, commands: bool = True) -> dict[str, str]:
+def bundle(
+    state: TurnState, settled: Settled | None = None, commands: bool = True
+) -> dict[str, str]:
     rows = state.steps.rows
     html = parts.tree(rows, state.ended, is_open=len(rows) <= MOST_STEPS_SHOWN_OPEN)
     if rows:
         html += '<hr class="niu-rule">'  # seen only where the style sheet is stripped
-    html += answer.html(state.text)
+    html += answer.html(state.text, settled)
     html += "".join(map(parts.image, state.images)) + parts.closing(state, commands)
     return page(html, plain.turn(state))
 

@@ -109,7 +109,10 @@ class Run:
         state.apply(event)
         self.log.append(event)
         if isinstance(event, Delta):
-            self.watchers.notify(len(state.unsettled) == asks)  # text can close a sign-in
+            if len(state.unsettled) == asks:
+                self.watchers.notify_of_text()
+            else:  # text can close a sign-in
+                self.watchers.notify(False)
             return
         if self.recording:
             self.recording.note(event, state)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 
 from ...core.errors import described
+from ..transport import loop
 
 # Called on the loop after each change, with whether it only needs painting, as more text does.
 Watcher = Callable[[bool], None]
@@ -14,6 +15,7 @@ class Watchers:
 
     def __init__(self) -> None:
         self._all: dict[Watcher, None] = {}
+        self._text_is_due = False
 
     def add(self, watcher: Watcher) -> None:
         self._all[watcher] = None
@@ -24,7 +26,14 @@ class Watchers:
     def clear(self) -> None:
         self._all.clear()
 
+    def notify_of_text(self) -> None:
+        """Once for all the deltas of one read."""
+        if not self._text_is_due:
+            self._text_is_due = True
+            loop.get().call_soon(self.notify, True)
+
     def notify(self, only_text: bool) -> None:
+        self._text_is_due = False
         for watcher in tuple(self._all):
             try:
                 watcher(only_text)

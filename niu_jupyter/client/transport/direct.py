@@ -21,6 +21,7 @@ TRICKLE = 16_384  # bytes in one read, under which the next one waits for a fram
 MOST_UNREAD = 262_144
 LONGEST_HEAD = 102_400
 
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # one system call
 _HEADER = re.compile(rb"[\w!#$%&'*+.^`|~-]+\0[^\0\r\n]*")
 _BLANK_LINE = re.compile(rb"\r?\n\r?\n")
 _FOLD = re.compile(rb"\r?\n[ \t]+")
@@ -97,7 +98,7 @@ class _Line(asyncio.Protocol):
         """False once the server has hung up, even if the loop has not looked yet."""
         if not self._is_open or self.socket.is_closing():
             return False
-        with selectors.DefaultSelector() as selector:
+        with _Selector() as selector:
             selector.register(self.socket.get_extra_info("socket"), selectors.EVENT_READ)
             return not selector.select(0)
 

@@ -5,6 +5,7 @@ import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
+from functools import lru_cache
 from typing import Any
 
 import httpx
@@ -17,6 +18,7 @@ from .exchanges import Tape
 from .pool import StackedPool
 from .proxies import proxy_for
 
+_parsed_url = lru_cache(maxsize=16)(httpx.URL)  # a batch makes every chat at one address
 _USUAL_HEADERS = (
     ("Connection", "keep-alive"),
     ("User-Agent", f"python-httpx/{httpx.__version__}"),
@@ -117,7 +119,7 @@ class Http:
                 raise payloads.unreadable(said, "Take it out of the path.").before_any_effect()
         filled = {name: str(value) for name, value in ids.items()}
         with suppress(httpx.InvalidURL):
-            url = httpx.URL(
+            url = _parsed_url(
                 profile.base_url + profile.wire.path(call, agent=profile.agent, **filled)
             )
             return url.copy_merge_params(query) if query else url

@@ -1,6 +1,7 @@
 """The answer while it streams: finished pieces stay as they are, and only the last is redrawn."""
 
 from ..markdown.answer import Streaming, live_fold
+from ..markdown.settled import Settled
 from .widgets import Column, Widget, Widgets, put
 
 
@@ -13,6 +14,10 @@ class LiveAnswer:
         self._fragments: list[str] | None = None
         self._stream, self._read, self._tail = Streaming(), 0, 0
         self._show(0, "")  # ready before the first delta
+
+    @property
+    def settled(self) -> Settled:
+        return self._stream.settled
 
     def paint(self, fragments: list[str]) -> None:
         rewritten = fragments is not self._fragments

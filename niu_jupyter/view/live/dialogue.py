@@ -18,7 +18,7 @@ from .widgets import INPUT_SETTLES, Widgets, put
 
 class _TurnInBox(LiveTurn):
     def _bundle(self) -> Bundle:
-        return saved.bundle(self._run.state, commands=False)
+        return saved.bundle(self._run.state, self._answer.settled, commands=False)
 
 
 class Dialogue:

@@ -168,7 +168,7 @@ class LiveTurn(Live):
         self._cards.paint([self._run])
 
     def _bundle(self) -> Bundle:
-        return saved.bundle(self._run.state)
+        return saved.bundle(self._run.state, self._answer.settled)
 
 
 class LiveDecisions(Live):

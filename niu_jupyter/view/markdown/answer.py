@@ -6,6 +6,7 @@ from ..language import say
 from ..markup import inert, tag
 from . import renderer
 from .pieces import PIECE, Pieces
+from .settled import Settled
 
 _TAG_REACH = 40
 
@@ -15,16 +16,21 @@ def live_fold() -> str:
     return parts.fold(say("thinking"), "", "niu-thinking")
 
 
-def html(text: str) -> str:
+def html(text: str, settled: Settled | None = None) -> str:
     draft, answer, _ = thinking.split(text)
     title = say("thinking") if answer.strip() else say("thinking, with no answer after it")
     folded = draft.strip() and parts.fold(title, parts.reasoning(draft.strip()), "niu-thinking")
-    return tag("div", "niu-answer", folded + renderer.render(answer))
+    return tag(
+        "div",
+        "niu-answer",
+        folded + renderer.render(answer, inline=settled.whole if settled else None),
+    )
 
 
 class Streaming:
     def __init__(self) -> None:
         self._fed: list[str] = []
+        self.settled = Settled()
         self._recent = ""
         self._still_thinking = False
         self._start_over()
@@ -33,7 +39,7 @@ class Streaming:
         self.has_thinking = False
         self._drafts: list[str] = []
         self._answers: list[str] = []
-        self._pieces, self._draft_tail = Pieces(), ""
+        self._pieces, self._draft_tail = Pieces(self.settled), ""
 
     def feed(self, text: str) -> tuple[bool, list[str], str]:
         """Whether all earlier pieces are withdrawn, the newly finished ones, and the rest."""

@@ -25,14 +25,14 @@ class _Cut:
 
 
 class Pieces:
-    def __init__(self) -> None:
+    def __init__(self, settled: Settled | None = None) -> None:
         self._source = ""
         self._after = _Cut(0)
         self._first_number = 1
         self._carriage_return = False
         self._plain = False
         self._addresses: dict[str, str] = {}
-        self._settled = Settled()
+        self._settled = settled or Settled()
 
     def feed(self, text: str) -> tuple[list[str], str]:
         """The HTML of the pieces that this text finished, and of the unfinished rest."""
@@ -61,11 +61,10 @@ class Pieces:
             tokens[0].attrJoin("class", "niu-to")
             self._first_number = int(tokens[0].attrs.get("start", 1)) + cut.items
         self._source, self._after = cut.preamble + self._source[cut.offset :], cut
-        self._settled = Settled()
         return renderer.to_html(tokens)
 
     def _tokens(self, source: str) -> list[Token]:
-        tokens = renderer.parse(source, earlier=self._addresses, inline=self._settled.html)
+        tokens = renderer.parse(source, earlier=self._addresses, inline=self._settled.growing)
         if self._after.inside and tokens:
             tokens[0].attrJoin("class", "niu-from")
             if tokens[0].type == "ordered_list_open":

@@ -30,15 +30,16 @@ LONG_TABLE_ROWS = 20
 _ONLY_A_LANGUAGE = re.compile(r"\s*[\w+#-]*", re.ASCII)
 
 Env = MutableMapping[str, Any]
+Inline = Callable[[str, Env], str]  # stands in for inline_html
 
 
 class TooComplex(Exception):
     """Parsing this would hold up the kernel, so it is shown as plain text."""
 
 
-def render(text: str, references: bool = True) -> str:
+def render(text: str, references: bool = True, inline: Inline | None = None) -> str:
     try:
-        return to_html(parse(text, references))
+        return to_html(parse(text, references, inline=inline))
     except TooComplex:
         return as_plain(text)
 
@@ -51,7 +52,7 @@ def parse(
     text: str,
     references: bool = True,
     earlier: dict[str, str] | None = None,
-    inline: Callable[[str, Env], str] | None = None,
+    inline: Inline | None = None,
 ) -> list[Token]:
     """The blocks, each with its own text already turned into HTML.
 
@@ -99,14 +100,14 @@ def inline_html(text: str, env: Env) -> str:
     return to_html([line])
 
 
-def _spend(env: Env, steps: int) -> None:
+def spend(env: Env, steps: int) -> None:
     env["steps"] += steps
     if env["steps"] > PARSER_STEPS:
         raise TooComplex
 
 
 def _guard_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    _spend(state.env, 1)
+    spend(state.env, 1)
     if state.level > DEEPEST_NESTING or len(state.tokens) > 2 * PARSER_STEPS:
         raise TooComplex
     if state.src.count("|", state.bMarks[start], state.eMarks[start]) > WIDEST_TABLE:
@@ -116,7 +117,7 @@ def _guard_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 def _guard_inline(state: StateInline, silent: bool) -> bool:
     # Some rules search the rest of the paragraph, so a step costs more in a long one.
-    _spend(state.env, 1 + len(state.src) // 10_000)
+    spend(state.env, 1 + len(state.src) // 10_000)
     if len(state.src) > LONGEST_PARAGRAPH:
         raise TooComplex
     return False

@@ -2,7 +2,7 @@
 
 import re
 
-from . import renderer
+from .renderer import Env, inline_html, spend
 
 WORD_START = re.compile(r"(?<=\S) (?=[^\W\d_])")
 UNSETTLED = 32  # characters that are parsed again before any more are settled
@@ -12,37 +12,37 @@ _STILL_OPEN = re.compile(r"[*_`~]")  # in HTML, such a mark has found no partner
 
 
 class Settled:
-    """For one unfinished piece, which is drawn again and again as it grows."""
+    """For the paragraphs, items and cells of one answer."""
 
     def __init__(self) -> None:
-        self._whole: dict[tuple[str, bool], str] = {}
-        self._latest = "", False
-        self._start = self._start_html = ""  # of the text that grows
+        self._parsed: dict[tuple[str, bool], tuple[str, int]] = {}  # the HTML, and its steps
+        self._latest = self._start = self._start_html = ""  # of the text that grows
 
-    def html(self, text: str, env: renderer.Env) -> str:
-        key = text, env["in_cell"]
-        if key in self._whole:
-            return self._whole[key]
-        html = self._grown(text, env)
-        if text.startswith(self._latest[0]):
-            self._whole.pop(self._latest, None)
-        self._latest = key
-        if "[" not in text:  # a definition further down could still make it a link
-            self._whole[key] = html
+    def whole(self, text: str, env: Env) -> str:
+        """Exactly what parsing gives, down to what it counts against the limits."""
+        key, before = (text, env["in_cell"]), env["steps"]
+        if key in self._parsed:
+            spend(env, self._parsed[key][1])
+            return self._parsed[key][0]
+        html = inline_html(text, env)
+        if "[" not in text and "<" not in text:  # links depend on the rest of the answer
+            self._parsed[key] = html, env["steps"] - before
         return html
 
-    def _grown(self, text: str, env: renderer.Env) -> str:
-        if not (text.startswith(self._start) and self._ends_at_a_word(text)):
+    def growing(self, text: str, env: Env) -> str:
+        """The same HTML, where the text may be an earlier one with more words."""
+        if (text, env["in_cell"]) in self._parsed:
+            return self.whole(text, env)
+        grows, self._latest = len(self._latest) > UNSETTLED and text.startswith(self._latest), text
+        if not grows:
             self._start = self._start_html = ""
+            return self.whole(text, env)
         rest = text[len(self._start) :]
         space = WORD_START.search(rest, max(UNSETTLED, len(rest) - UNSETTLED // 2))
         if space and not _MAY_REACH_FAR.search(words := rest[: space.start()]):
-            html = renderer.inline_html(words, env)
+            html = inline_html(words, env)
             if not _STILL_OPEN.search(html):
                 self._start += words + " "
                 self._start_html += html + " "
                 rest = rest[space.end() :]
-        return self._start_html + renderer.inline_html(rest, env)
-
-    def _ends_at_a_word(self, text: str) -> bool:
-        return not self._start or bool(WORD_START.match(text, len(self._start) - 1))
+        return self._start_html + inline_html(rest, env)

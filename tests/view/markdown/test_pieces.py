@@ -11,6 +11,7 @@ from niu_jupyter.core.turn.state import TurnState
 from niu_jupyter.view import saved
 from niu_jupyter.view.markdown import renderer as markdown
 from niu_jupyter.view.markdown.pieces import Pieces
+from niu_jupyter.view.markdown.settled import Settled
 from tests.support.kernel import text_of
 
 SHAPES = {
@@ -102,9 +103,17 @@ INLINE = st.sampled_from(
 @settings(max_examples=300)
 @given(st.lists(INLINE, min_size=10, max_size=40).map("".join), st.integers(3, 40))
 def test_each_frame_of_a_piece_is_what_a_whole_parse_would_give(text, size):
-    pieces = Pieces()
+    pieces = Pieces(settled := Settled())
     for end in range(size, len(text), size):
         assert pieces.feed(text[end - size : end]) == ([], markdown.render(text[:end]))
+    assert markdown.render(text, inline=settled.whole) == markdown.render(text)
+
+
+def test_what_was_parsed_live_still_counts_against_the_limit(monkeypatch):
+    monkeypatch.setattr(markdown, "PARSER_STEPS", 2_000)
+    text, pieces = "Some *words* " * 20 + "\n\n", Pieces(settled := Settled())
+    assert "<em>" in pieces.feed(text)[1]
+    assert markdown.render(text * 40, inline=settled.whole) == markdown.as_plain(text * 40)
 
 
 @settings(max_examples=30)

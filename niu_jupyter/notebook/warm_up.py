@@ -1,0 +1,33 @@
+"""Does the first turn's imports while the kernel is idle, as a person writes the prompt.
+
+They run on the kernel's own loop, a few at a time. On a thread they could deadlock with the
+user's imports, or with a fork.
+"""
+
+import asyncio
+from contextlib import suppress
+from importlib import import_module
+
+from ..client.transport.interrupts import uninterrupted
+
+PAUSE = 0.02  # in which a cell that is waiting gets its turn
+MODULES = (
+    "httpx",
+    "ipywidgets",
+    "..client.engine.planning",
+    "..view.live.views",
+    ".chat_magic",
+    "..view.live.card",
+)
+
+
+def begin(modules: tuple[str, ...] = MODULES) -> None:
+    if modules:
+        with suppress(RuntimeError):  # this kernel runs its cells outside a loop
+            asyncio.get_running_loop().call_later(PAUSE, _step, modules)
+
+
+def _step(modules: tuple[str, ...]) -> None:
+    with uninterrupted(), suppress(Exception):  # the first turn then reports it, in its cell
+        import_module(modules[0], __package__)
+        begin(modules[1:])
