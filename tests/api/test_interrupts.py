@@ -136,7 +136,7 @@ def watch(frame, event, function):
 
 sys.setprofile(watch)
 try:
-    join().ask("Order 8842: tell the customer.", allow="gmail_send")
+    join().ask("Order 8842: tell the customer.", allow="gmail_send", schema=str)  # which imports
 except KeyboardInterrupt:
     print(join().ask("Count to 2").text, sandbox.outbox)
 """

@@ -4,6 +4,7 @@ import pytest
 from niu_jupyter import UsageError
 from niu_jupyter.notebook.flags import CHAT_FLAGS, parse
 from tests.support.kernel import Kernel
+from tests.support.waiting import until
 
 FOOTPRINT = """(
     sorted(ip.magics_manager.magics["line"]), sorted(ip.magics_manager.magics["cell"]),
@@ -86,3 +87,12 @@ def test_quotes_group_a_value_but_an_apostrophe_swallows_no_flag():
     flags, question = parse("--meta who=O'Brien --meta a='b c' --dry-run What's new?", CHAT_FLAGS)
     assert flags == {"--meta": ["who=O'Brien", "a=b c"], "--dry-run": True}
     assert question == "What's new?"
+
+
+def test_the_first_turns_imports_happen_while_the_kernel_is_idle():
+    loaded = "'niu_jupyter.notebook.chat_magic' in sys.modules"
+    with Kernel() as kernel:
+        assert (
+            kernel.run(f"%load_ext niu_jupyter\nimport sys\nprint({loaded})").printed == "False\n"
+        )
+        until(lambda: kernel.value(loaded))

@@ -6,12 +6,14 @@ import socket
 import ssl
 import threading
 from contextlib import contextmanager, suppress
+from unittest.mock import Mock, PropertyMock
 
 import httpx
 import pytest
 import trustme
 
 from niu_jupyter.client.transport import direct, loop
+from niu_jupyter.client.transport.reply import EAGER_READS, MOST_UNREAD, Reply
 from tests.support.scripted import START, completed
 from tests.support.waiting import TIMEOUT, until
 
@@ -146,7 +148,7 @@ def test_a_trickle_is_read_once_a_frame_and_whole(secure, monkeypatch):
 
     def trickle(peer):
         peer.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
-        for _ in range(direct.EAGER_READS):
+        for _ in range(EAGER_READS):
             go_on.acquire(timeout=TIMEOUT)
             peer.sendall(b"a")
         go_on.acquire(timeout=TIMEOUT)
@@ -157,14 +159,14 @@ def test_a_trickle_is_read_once_a_frame_and_whole(secure, monkeypatch):
     async def read(url):
         reply = (await opened(ours(trusting), url)).stream
         pieces = aiter(reply)
-        for _ in range(direct.EAGER_READS):
+        for _ in range(EAGER_READS):
             go_on.release()
             assert await anext(pieces) == b"a"
         go_on.release()
         await asyncio.to_thread(all_sent.wait, TIMEOUT)
         assert not reply._unread
-        reply._end_rest()
         monkeypatch.setattr(loop, "FRAME", 0.001)
+        reply._end_rest()
         return [piece async for piece in pieces]
 
     with listening(trickle, tls=context if secure else None) as url:
@@ -175,8 +177,20 @@ def test_a_body_that_nobody_reads_is_not_held_in_memory():
     with listening(lambda peer: peer.sendall(OK + b"\r\n" + b"a" * 20_000_000)) as url:
         response = loop.run(opened(ours(), url))
         until(lambda: not response.stream._line.socket.is_reading())
-        assert len(response.stream._unread) < 3 * direct.MOST_UNREAD
+        assert len(response.stream._unread) < 3 * MOST_UNREAD
         assert len(loop.run(response.aread())) == 20_000_000
+
+
+def test_silence_times_out_but_not_while_the_request_moves_or_a_reply_lies_unread():
+    async def waits(*unsent, is_quiet=True):
+        line = Mock(is_quiet=lambda: is_quiet)
+        type(line).unsent = PropertyMock(side_effect=unsent)
+        await Reply(line, patience=0).more()
+
+    loop.run(waits(900, 400))
+    loop.run(waits(0, 0, is_quiet=False))
+    with pytest.raises(httpx.ReadTimeout):
+        loop.run(waits(400, 400))
 
 
 def test_a_load_balancers_cookie_goes_back(server, connect):

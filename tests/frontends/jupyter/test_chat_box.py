@@ -2,7 +2,7 @@ import pytest
 
 from niu_jupyter import Chat, ChatBox, UsageError
 from tests.support.kernel import text_of
-from tests.support.scripted import START, completed, delta
+from tests.support.scripted import START, action, completed, delta, sse
 
 ORDER = "Where is order 8842? Tell the customer."
 # A timer on the same loop, which can only fire after that of a send.
@@ -87,9 +87,22 @@ def test_a_message_that_did_nothing_comes_back_to_the_text_box(kernel, box, sand
     kernel.use(sandbox.url, key="a-wrong-key")
     box()("Count to 3")
     enter(kernel)
-    kernel.shows("✗")
+    kernel.shows("Nothing has run, so it is safe to send this again.")
     kernel.until(lambda: kernel.widgets[text_box(kernel)]["value"] == "Count to 3")
     kernel.find("Send")
+
+
+def test_a_message_that_had_an_effect_does_not_come_back(kernel, box, server):
+    failed = sse("error", code="upstream_error", retryable=True)
+    server.streams(START, action(), server.awaits("approve-tool"), failed)
+    kernel.use(server.url, NIU_LANGUAGE="es")
+    box()("Escribe al cliente")
+    enter(kernel)
+    kernel.click("Aprobar")
+    kernel.shows("(puede haberse ejecutado: gmail_send). Si lo envía otra vez, podrían repetirse.")
+    kernel.find("Enviar")
+    assert kernel.widgets[text_box(kernel)]["value"] == ""
+    assert "%niu retry" not in str(kernel.widgets) and "%niu history" not in str(kernel.widgets)
 
 
 def test_closing_the_box_stops_its_turn_and_leaves_no_widget(kernel, box, sandbox):
