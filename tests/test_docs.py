@@ -57,7 +57,7 @@ def test_the_commands_are_those_of_the_parser():
 
 
 def test_every_default_and_public_name_is_described():
-    classes = (niu_jupyter.Chat, niu_jupyter.Turn, niu_jupyter.Action)
+    classes = (niu_jupyter.Chat, niu_jupyter.Turn, niu_jupyter.Action, niu_jupyter.ChatBox)
     names = [*niu_jupyter.__all__, *(n for kind in classes for n in vars(kind) if n[0] != "_")]
     assert [name for name in names if not re.search(rf"`\.?{name}\b", page("api"))] == []
     assert all(f"`Niu.{name}`" in page("magics") for name in Niu.class_own_traits(config=True))
