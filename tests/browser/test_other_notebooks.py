@@ -22,8 +22,10 @@ def run_all_in_notebook_7(lab):
 def run_all_in_nbclassic(lab):
     lab.visit(notebook_of(*CELLS), "/nbclassic/notebooks/{0.name}")
     lab.page.wait_for_function(
-        "window.Jupyter?.notebook?.kernel?.widget_manager && !Jupyter.notebook.kernel_busy"
+        "(kernel => kernel?.widget_manager && kernel.info_reply.status)"
+        "(window.Jupyter?.notebook?.kernel)"
     )
+    expect(lab.page.locator("#notification_kernel")).to_be_hidden()  # it pushes the menus down
     lab.click(lab.page.locator("#menubar").get_by_text("Cell", exact=True))
     lab.click(lab.page.locator("#run_all_cells a"))
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from niu_jupyter import Chat, ChatBox, UsageError
@@ -102,7 +104,8 @@ def test_a_message_that_had_an_effect_does_not_come_back(kernel, box, server):
     kernel.shows("(puede haberse ejecutado: gmail_send). Si lo envía otra vez, podrían repetirse.")
     kernel.find("Enviar")
     assert kernel.widgets[text_box(kernel)]["value"] == ""
-    assert "%niu retry" not in str(kernel.widgets) and "%niu history" not in str(kernel.widgets)
+    # The live turn's widgets close a little later, and hold a hidden note with such a command.
+    kernel.until(lambda: not re.search("%niu (retry|history)", str(kernel.widgets)))
 
 
 def test_closing_the_box_stops_its_turn_and_leaves_no_widget(kernel, box, sandbox):
