@@ -4,6 +4,7 @@ import asyncio
 import gzip
 import socket
 import ssl
+import struct
 import threading
 from contextlib import contextmanager, suppress
 from unittest.mock import Mock, PropertyMock
@@ -130,6 +131,36 @@ def test_a_connection_is_used_again_unless_the_server_has_hung_up():
     is_read = threading.Event()
     with listening(twice, lambda peer: peer.sendall(HELLO)) as url:
         assert loop.run(three(ours(), url)) == [b"hello", b"again", b"hello"]
+
+
+def test_a_reset_is_not_the_end_of_a_reply_that_has_no_size():
+    def reset(peer):
+        peer.sendall(b"HTTP/1.0 200 OK\r\n\r\nhel")
+        has_begun.wait(TIMEOUT)
+        peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    has_begun = threading.Event()
+    with listening(reset) as url:
+        response = loop.run(opened(ours(), url))
+        has_begun.set()
+        with pytest.raises(httpx.RemoteProtocolError):
+            loop.run(response.aread())
+
+
+def test_the_rest_of_a_reply_that_was_left_is_never_read_as_the_next():
+    def late(peer):
+        peer.sendall(OK + b"Content-Length: 500\r\n\r\n")
+        if peer.recv(65_536):
+            peer.sendall(HELLO.replace(b"hello", b"stale"))
+
+    async def two(transport, url):
+        await (await opened(transport, url)).aclose()
+        second = await reading(transport, url)
+        await transport.aclose()
+        return second[-1]
+
+    with listening(late, lambda peer: peer.sendall(HELLO)) as url:
+        assert loop.run(two(ours(), url)) == b"hello"
 
 
 @pytest.mark.parametrize("header", [{"A": "b\r\nInjected: 1"}, {"A b": "c"}, {"A: b": "c"}])

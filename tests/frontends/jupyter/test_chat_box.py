@@ -117,6 +117,24 @@ def test_closing_the_box_stops_its_turn_and_leaves_no_widget(kernel, box, sandbo
     assert (kernel.value("box.turns[0].wait().status"), sandbox.outbox) == ("cancelled", [])
 
 
+def test_a_box_that_is_closed_just_after_send_sends_nothing(kernel, box):
+    box()("Count to 3")
+    kernel.run("box._dialogue._send.click(); box.close()")
+    assert kernel.run(BEHIND_ANY_SEND).status == "ok"
+    assert kernel.value("box.turns") == []
+
+
+def test_why_a_message_cannot_leave_stays_text_and_the_message_is_kept(kernel, box, tmp_path):
+    journal = tmp_path / "<img src=x>.niu.jsonl"
+    box(f"Chat(journal={str(journal)!r})")("Count to 3")
+    journal.mkdir()
+    enter(kernel)
+    kernel.shows("<img src=x>")
+    assert "<img" not in str(kernel.widgets)
+    assert kernel.widgets[text_box(kernel)]["value"] == "Count to 3"
+    kernel.find("Send")
+
+
 def test_a_box_on_a_busy_chat_shows_the_card_that_it_waits_on(kernel, box, sandbox):
     kernel.run(f"from niu_jupyter import Chat\nchat = Chat()\nchat.ask({ORDER!r}, wait=False);")
     box("chat")("What is in the outbox?")
