@@ -14,6 +14,7 @@ SAVED_UP = 0.2  # seconds of that allowance which a quiet spell can put by
 REST_PER_PAINT = 3  # painting takes at most a quarter of the loop's time
 LONGEST_FRAME = 1.0
 CHORES_A_FRAME = 10
+AFTER_READING = 0.002  # a frame just ahead of its beat's reads would stay a frame behind for good
 
 Task = Callable[[], None]
 
@@ -45,8 +46,10 @@ class Clock:
 
     def _schedule(self) -> None:
         if self._timer is None:
-            due = max(self._next_frame, self._paid_until)
-            self._timer = loop.get().call_later(due - time.monotonic(), self._frame)
+            wait = max(self._next_frame, self._paid_until) - time.monotonic()
+            self._timer = loop.get().call_later(
+                wait + AFTER_READING if wait > 0 else 0, self._frame
+            )
 
     def _frame(self) -> None:
         began, next_frame, self._painted = time.monotonic(), loop.next_frame(), False
