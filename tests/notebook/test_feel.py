@@ -70,8 +70,9 @@ def test_loading_reloading_and_unloading_leave_the_kernel_clean():
     with Kernel() as kernel:
         kernel.run("import threading, ipywidgets; ip = get_ipython()")
         before = kernel.value(FOOTPRINT)
-        kernel.run("%load_ext niu_jupyter")
-        assert not kernel.value("{'httpx', 'markdown_it'} & __import__('sys').modules.keys() or 0")
+        # In the same cell, since they are imported as soon as the kernel is idle.
+        heavy = "{'httpx', 'markdown_it'} & __import__('sys').modules.keys()"
+        assert kernel.run(f"%load_ext niu_jupyter\nprint({heavy})").printed == "set()\n"
         for again in ("%load_ext niu_jupyter", "%reload_ext niu_jupyter"):
             kernel.run(again)
             assert "1, 2." in kernel.run("%niuchat Count to 2").text
