@@ -24,8 +24,9 @@ def other_cell(kernel, server):
 
     @contextmanager
     def running(name="first", started=None):
-        yield started or queue(name)
+        yield (cell := started or queue(name))
         httpx.post(f"{server.url}/end-{name}", trust_env=False)
+        kernel.finish(cell)
 
     def queue(name):
         server.on(f"GET /{name}", lambda r: (server.awaits(f"end-{name}")(), r.reply({})))
@@ -135,6 +136,17 @@ def test_where_clicks_wait_the_card_says_so_and_the_last_one_counts(kernel, sand
     assert not sandbox.outbox
 
 
+def test_an_edit_that_a_click_overtook_is_sent(kernel):
+    cell = kernel.start("%%niuchat\nRefund order 8840.")
+    kernel.find("Submit")
+    kernel.fill("Reason *", value="broken")
+    kernel.fill("Amount *", value="2")
+    kernel.click("Submit")
+    kernel.fill("Amount *", value="25.50")
+    assert "| Amount | 25.5 |" in kernel.finish(cell).text
+
+
+@pytest.mark.skipif(HEARS_DURING_CELLS, reason="ipykernel 7 acknowledges every edit at once")
 def test_an_edit_that_the_browser_held_back_is_not_stranded_by_the_next_cell(kernel, other_cell):
     cell = kernel.run("%%niuchat --background\nRefund order 8840.")
     kernel.fill("Reason *", value="broken")
