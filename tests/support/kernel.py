@@ -136,6 +136,8 @@ class Kernel:
         return self.client.control_channel.get_msg(timeout=TIMEOUT)["content"]["subshell_id"]
 
     def send(self, comm_id, data, **header):
+        # A page keeps its own edits. ipywidgets 7 does not echo them.
+        self.widgets.get(comm_id, {}).update(data.get("state", {}))
         message = self.client.session.msg("comm_msg", {"comm_id": comm_id, "data": data})
         message["header"].update(header)
         self.client.shell_channel.send(message)
