@@ -128,16 +128,17 @@ class Kernel:
         return self.send(button, {"method": "custom", "content": {"event": "click"}}, **header)
 
     def fill(self, description, **state):
-        change = {"method": "update", "state": state, "buffer_paths": []}
-        return self.send(self.find(description), change)
+        return self.edit(self.find(description), **state)
+
+    def edit(self, widget, **state):
+        self.widgets[widget].update(state)  # as a page does: ipywidgets 7 sends no echo
+        return self.send(widget, {"method": "update", "state": state, "buffer_paths": []})
 
     def new_subshell(self):
         self.client.control_channel.send(self.client.session.msg("create_subshell_request", {}))
         return self.client.control_channel.get_msg(timeout=TIMEOUT)["content"]["subshell_id"]
 
     def send(self, comm_id, data, **header):
-        # A page keeps its own edits. ipywidgets 7 does not echo them.
-        self.widgets.get(comm_id, {}).update(data.get("state", {}))
         message = self.client.session.msg("comm_msg", {"comm_id": comm_id, "data": data})
         message["header"].update(header)
         self.client.shell_channel.send(message)

@@ -21,14 +21,10 @@ def box(kernel):
     def open_box(arguments="Chat()"):
         cell = kernel.run(f"from niu_jupyter import Chat, ChatBox\nbox = ChatBox({arguments})\nbox")
         assert cell.status == "ok", cell.error
-        return lambda text: kernel.send(text_box(kernel), update(text))
+        return lambda text: kernel.edit(text_box(kernel), value=text)
 
     yield open_box
     kernel.run("box.close(); box.layout.close()")
-
-
-def update(text):
-    return {"method": "update", "state": {"value": text}, "buffer_paths": []}
 
 
 def text_box(kernel):
