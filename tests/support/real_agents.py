@@ -19,10 +19,17 @@ from pydantic_ai.ui.ag_ui import AGUIAdapter
 from tests.support.waiting import until
 
 
+def is_ours(part):
+    """False for the notes that Pydantic AI adds to a conversation."""
+    is_note = str(getattr(part, "content", "")).startswith("<system")
+    return part.part_kind in ("user-prompt", "tool-return", "retry-prompt") and not is_note
+
+
 async def scripted_model(messages, _):
     """A prompt such as `call [["mail", {"to": "a"}]]` makes those calls. Any other is described."""
-    parts = messages[-1].parts
-    prompts = [p.content for m in messages for p in m.parts if p.part_kind == "user-prompt"]
+    parts = [part for part in messages[-1].parts if is_ours(part)]
+    every = [part for message in messages for part in message.parts if is_ours(part)]
+    prompts = [part.content for part in every if part.part_kind == "user-prompt"]
     if parts[-1].part_kind != "user-prompt":
         yield "Results: " + "; ".join(str(part.content) for part in parts)
     elif not isinstance(prompts[-1], str):
