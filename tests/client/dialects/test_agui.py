@@ -8,6 +8,7 @@ import pytest
 from ag_ui.core import RunAgentInput
 
 from niu_jupyter import Chat, UsageError
+from niu_jupyter.client.dialects.agui import deciding
 from niu_jupyter.client.engine import connection
 from niu_jupyter.client.journal.journal import forget_journals
 from tests.support.scripted import CUT, KEY
@@ -279,6 +280,31 @@ def test_a_card_that_expires_while_open_takes_no_answer(agent, sent):
     assert (turn.error.code, len(sent())) == ("expired", 1)
 
 
+def test_a_question_that_expires_while_a_function_runs_gets_no_answer(agent, sent, monkeypatch):
+    expiry = datetime.now(UTC) + timedelta(hours=1)
+
+    class Later(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return expiry
+
+    def slow():
+        monkeypatch.setattr(deciding, "datetime", Later)
+
+    asks = call("slow", "s") + call("mail") + pause(APPROVAL | {"expiresAt": expiry.isoformat()})
+    turn = agent(asks).ask("Go", tools=[slow], allow=["slow", "mail"])
+    assert (turn.error and turn.error.code, len(sent())) == ("expired", 1)
+    assert [(each.name, each.ran) for each in turn.tool_calls] == [("slow", True), ("mail", False)]
+
+
+def test_a_resume_with_a_password_stays_out_of_the_exchanges(agent, sent):
+    form = {"type": "object", "properties": {"pin": {"type": "string", "format": "password"}}}
+    chat = agent(pause({"id": "i", "reason": "input_required", "responseSchema": form}))
+    turn = chat.ask("Go", on_action=lambda action: action.submit({"pin": "x9!"}))
+    assert sent()[1]["resume"][0]["payload"] == {"pin": "x9!"}
+    assert (len(turn.exchanges), "x9!" in repr(turn.exchanges)) == (2, False)
+
+
 def test_a_rejected_function_does_not_run(agent, sent, stock, ran):
     agent(call("stock", item="desk") + DONE).ask("Go", tools=[stock])
     assert (ran, "rejected" in results(sent()[1])["c"]) == ([], True)
@@ -336,6 +362,27 @@ def test_a_journal_brings_the_history_back_and_runs_nothing(agent, sent, stock, 
             chat.ask(prompt, tools=[stock], allow="stock")
     said = [message.get("content") for message in sent()[-1]["messages"]]
     assert (ran, said) == (["desk"], ["Go", None, "4", "Next", "On", "Next", "More"])
+
+
+def test_a_changed_file_or_tool_is_asked_anew(agent, tmp_path):
+    def tool(name="stock", about="How many.", kind=str):
+        def function(item: kind):
+            return 4
+
+        function.__name__, function.__doc__ = name, about
+        return {"tools": [function]}
+
+    def file(name="a.txt", content="one"):
+        (tmp_path / name).write_text(content)
+        return {"files": [tmp_path / name]}
+
+    def are_recorded():
+        changes = [dict, tool, lambda: tool("count"), lambda: tool(about="How few.")]
+        changes += [lambda: tool(kind=int), file, lambda: file("a.csv"), lambda: file(content="2")]
+        return {reopened(tmp_path / "j.niu.jsonl").ask("Go", **each()).recorded for each in changes}
+
+    agent()
+    assert [are_recorded(), are_recorded()] == [{False}, {True}]
 
 
 def test_a_hostile_journal_gives_no_orders(agent, sent, tmp_path):

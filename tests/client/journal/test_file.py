@@ -323,6 +323,25 @@ def test_past_a_limit_nothing_is_sent_written_or_read(server, ask, path, monkeyp
     assert (path.read_bytes(), len(server.requests)) == (before, requests)
 
 
+def test_a_decision_is_on_the_disk_before_it_is_sent(server, ask, path, monkeypatch):
+    flushed, on_disk_at_arrival, fsync = [b""], [], os.fsync
+
+    def noting_fsync(descriptor):
+        fsync(descriptor)
+        if os.path.samestat(os.fstat(descriptor), path.stat()):
+            flushed.append(path.read_bytes())
+
+    def take_decision(request):
+        on_disk_at_arrival.append(flushed[-1])
+        request.reply({})
+
+    monkeypatch.setattr(os, "fsync", noting_fsync)
+    server.on("POST .*/approve-tool", take_decision)
+    server.streams(START, action(), server.awaits("approve-tool"), completed("Sent"))
+    ask("Go", allow="gmail_send")
+    assert [b'"event":"decided"' in each for each in on_disk_at_arrival] == [True]
+
+
 def test_no_key_and_no_password_reaches_the_file(server, ask, path):
     fields = {"user": {"type": "string"}, "pin": {"type": "string", "format": "password"}}
     form = action(

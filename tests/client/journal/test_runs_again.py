@@ -314,6 +314,17 @@ def test_another_server_agent_or_chat_matches_nothing(sandbox, path):
         assert [ask(**each).recorded for each in settings * 2] == [False] * 5 + [True] * 5
 
 
+def test_another_permission_mode_is_asked_anew(server, connect, path):
+    def is_recorded(mode):
+        restart()
+        return Chat(journal=path).ask("Go", permission_mode=mode).recorded
+
+    server.streams(START, completed("Hi"))
+    connect()
+    modes = [None, "auto", "plan", "manual", "auto"]
+    assert list(map(is_recorded, modes)) == [False, False, False, True, True]
+
+
 def test_offline_contacts_no_server(server, connect, path, monkeypatch):
     server.streams(START, completed("Hi"))
     connect()
