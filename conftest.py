@@ -23,3 +23,8 @@ def pytest_configure(config):
         patch.setenv(name, str(Path(home.name, name.lower())))
     settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
     settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if "browser" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("smoke"):
+        item.add_marker("slow")

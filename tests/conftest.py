@@ -5,8 +5,19 @@ from niu_jupyter.client.config import choice as config
 from niu_jupyter.client.engine import connection
 from niu_jupyter.client.journal.journal import forget_journals
 from niu_jupyter.sandbox import Sandbox
+from tests.support import leaks
 from tests.support.kernel import Kernel
 from tests.support.scripted import KEY, Scripted
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    try:
+        result = yield
+    finally:
+        leaked = leaks.stop_all()
+    assert not leaked, "The test left these turns running. Wait for them, or cancel them."
+    return result
 
 
 @pytest.fixture(autouse=True)
@@ -60,17 +71,17 @@ def connect(server, configure, monkeypatch):
     return make
 
 
-@pytest.fixture(scope="module")
-def module_kernel(tmp_path_factory):
+@pytest.fixture(scope="session")
+def shared_kernel(tmp_path_factory):
     # Away from the checkout, so that it imports the package as installed.
     with Kernel(cwd=tmp_path_factory.mktemp("kernel")) as kernel:
         yield kernel
 
 
 @pytest.fixture
-def kernel(module_kernel, sandbox):
+def kernel(shared_kernel, sandbox):
     """A real kernel with the extension freshly loaded, talking to this test's sandbox."""
-    kernel = module_kernel
+    kernel = shared_kernel
 
     def use(url, key=KEY, **more):
         kernel.run(f"os.environ.update(NIU_BASE_URL={url!r}, NIU_API_KEY={key!r}, **{more})")
@@ -85,3 +96,4 @@ def kernel(module_kernel, sandbox):
     kernel.run("%unload_ext niu_jupyter\n%reset -f")
     kernel.until(lambda: not kernel.widgets)  # or the next test could click one that is closing
     kernel.prompts.clear()
+    assert kernel.value(f"__import__('runpy').run_path({leaks.__file__!r})['stop_all']()") == []

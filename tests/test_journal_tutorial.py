@@ -9,6 +9,8 @@ from nbclient import NotebookClient
 
 from tests.support.nbval import check_offline
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOK = Path(__file__).parent.parent / "notebooks" / "06-journal.ipynb"
 JOURNAL = NOTEBOOK.with_suffix(".niu.jsonl")
 

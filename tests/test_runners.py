@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.lab import notebook_of
 
+pytestmark = pytest.mark.slow
+
 ORDER = "Where is order 8842? Tell the customer."
 CELLS = (
     "%load_ext niu_jupyter",

@@ -63,8 +63,10 @@ def test_each_kind_is_answered_once_at_its_own_path(server, waiting, kind, decid
 
 
 def test_a_connector_can_only_be_cancelled(waiting):
+    turn, asked = waiting(action("auth_required", {}))
     with pytest.raises(UsageError, match="for tools and plans"):
-        waiting(action("auth_required", {}))[1].approve()
+        asked.approve()
+    turn.cancel()
 
 
 def test_a_refused_post_leaves_both_decisions_open(server, waiting):
@@ -135,6 +137,7 @@ def test_a_decision_that_only_ever_met_a_conflict_is_not_recorded(server, waitin
         with pytest.raises(ServiceError, match="conflict"):
             asked.reject()
     assert not turn._state.decisions
+    turn.cancel()
 
 
 def test_a_rate_limited_decision_is_sent_again(server, connect):

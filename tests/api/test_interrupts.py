@@ -157,7 +157,7 @@ def test_an_interrupt_in_the_first_turns_imports_or_as_its_thread_starts(point):
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks safely.")
 def test_a_forked_worker_runs_turns(chat, sandbox):
     waiting = Chat(base_url=sandbox.url, api_key=sandbox.token)
-    next_action(waiting.ask("Order 8842: tell the customer.", wait=False))
+    card = next_action(waiting.ask("Order 8842: tell the customer.", wait=False))
     chat.ask("Count to 1")
     chat.history()  # which leaves an open connection
     forking = multiprocessing.get_context("fork")
@@ -174,6 +174,7 @@ def test_a_forked_worker_runs_turns(chat, sandbox):
     finally:
         worker.kill()
     assert chat.ask("Count to 3").text == "1, 2, 3."
+    card.turn.cancel()
 
 
 @pytest.mark.parametrize("order", ["stop", "stop start", "start stop", "stop start stop"])

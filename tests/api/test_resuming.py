@@ -18,6 +18,8 @@ from distributed import Client, LocalCluster
 from niu_jupyter.sandbox.server import service_of
 from tests.support.waiting import TIMEOUT, until
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs" / "batches.md").read_text(encoding="utf-8")
 FIRST_EXAMPLE, *_, RECIPE = re.findall(r"(?s)```python\n(.*?)```", PAGE)
 SCHEMA = FIRST_EXAMPLE.partition("results =")[0]

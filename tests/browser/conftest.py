@@ -23,11 +23,25 @@ def lab_server(browser, tmp_path_factory):
         yield folder, api, token
 
 
+@pytest.fixture(scope="package")
+def spare_pages():
+    return []
+
+
 @pytest.fixture
-def lab(browser, lab_server):
-    page = browser.new_page(viewport={"width": 1100, "height": 900})
-    page.on("dialog", lambda dialog: dialog.accept())
-    lab = Lab(page, *lab_server)
+def lab(browser, lab_server, spare_pages, request):
+    if spare_pages:
+        page = spare_pages.pop()
+    else:
+        page = browser.new_page()
+        page.on("dialog", lambda dialog: dialog.accept())
+    page.set_viewport_size({"width": 1100, "height": 900})
+    lab, failures = Lab(page, *lab_server), request.session.testsfailed
     yield lab
-    page.close()
+    # A test that failed may have left a menu or a dialog open.
+    if "/lab/" in page.url and request.session.testsfailed == failures:
+        lab.close_documents()
+        spare_pages.append(page)
+    else:
+        page.close()
     lab.stop_kernels()

@@ -3,6 +3,7 @@ import threading
 from functools import partial
 
 import nbformat
+import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
@@ -37,6 +38,7 @@ def connect_to(server):
     return f"import os; os.environ.update(NIU_BASE_URL='{server.url}', NIU_API_KEY='{KEY}')"
 
 
+@pytest.mark.smoke
 def test_run_all_waits_for_a_click_and_the_next_cell_uses_the_answer(lab):
     lab.create(ORDER, "print(answer.status, answer.text.splitlines()[-1])", OUTBOX)
     lab.run_all()
@@ -75,7 +77,7 @@ def test_a_page_reloaded_while_waiting_can_still_approve(lab):
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible()
     lab.save()
-    lab.page.reload()
+    lab.reload()
     lab.button("Approve").click()
     expect(lab.output(1)).to_contain_text("I have written to customer16@example.com.")
     expect(lab.output(1)).to_contain_text("%niu last")

@@ -23,6 +23,7 @@ _SETTINGS = {
     "notebook-extension/tracker": {"windowingMode": "none"},
 }
 KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_IN_LAB = "/lab/workspaces/{0.stem}/tree/{0.name}"
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
 
 expect.set_options(timeout=TIMEOUT * 1000)
@@ -118,18 +119,35 @@ class Lab:
 
     def visit(self, notebook, place):
         """Stores the notebook, and goes to the place in the server that is given for its name."""
-        notebook.metadata.kernelspec = KERNEL
-        self.path = self._folder / f"notebook-{secrets.token_hex(3)}.ipynb"
-        nbformat.write(notebook, self.path)
+        self._store(notebook)
         self.page.goto(f"{self._api.base_url}{place.format(self.path)}?token={self._token}")
 
     def open(self, notebook):
+        """Loading JupyterLab costs more than most tests do, so a page that has it is used again."""
         notebook = nbformat.read(notebook, 4) if isinstance(notebook, Path) else notebook
-        self.visit(notebook, "/lab/workspaces/{0.stem}/tree/{0.name}")
+        if "/lab/" in self.page.url:
+            self.close_documents()
+            self._store(notebook)
+            self.command("docmanager:open", path=self.path.name)
+        else:
+            self.visit(notebook, _IN_LAB)
         self.page.wait_for_function(
-            "window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus == 'idle'"
+            """name => { const session = window.jupyterapp?.shell.currentWidget?.sessionContext;
+              return session?.path == name && session.kernelDisplayStatus == 'idle' }""",
+            arg=self.path.name,
         )
         self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def close_documents(self):
+        self.page.evaluate(
+            """[...window.jupyterapp?.shell.widgets?.('main') ?? []]
+              .filter(each => each.context).forEach(each => each.dispose())"""
+        )
+
+    def _store(self, notebook):
+        notebook.metadata.kernelspec = KERNEL
+        self.path = self._folder / f"notebook-{secrets.token_hex(3)}.ipynb"
+        nbformat.write(notebook, self.path)
 
     def command(self, name, **arguments):
         self.page.evaluate("([n, a]) => void jupyterapp.commands.execute(n, a)", [name, arguments])
@@ -152,6 +170,8 @@ class Lab:
         click(target)
 
     def reload(self):
+        # Into the notebook's own workspace, or the page would bring back an earlier test's too.
+        self.page.evaluate("at => history.replaceState({}, '', at)", _IN_LAB.format(self.path))
         self.page.reload()
         self.page.wait_for_function(
             "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel"

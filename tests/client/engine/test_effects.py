@@ -286,6 +286,7 @@ def test_a_connector_card_closes_when_the_turn_goes_on(server, connect, sign):
     until(lambda: not next_action(turn).open)
     until(lambda: turn.status == ("waiting" if b"plan" in sign else "running"))
     assert not server.posts("actions")
+    turn.cancel()
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ from tests.support.kernel import Kernel
 from tests.support.scripted import START, action, answer, completed, delta, line
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.slow
+
 CELL = "%%niuchat -o turn\nMail the report"
 CHAT = line("chat", chat={"id": "c1"})
 DONE = line("done", messages=[{"id": "m", "role": "assistant", "content": "Sent"}])

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.kernel import WIDGET_VIEW, Kernel
 
+pytestmark = pytest.mark.slow
+
 ORDER = "Where is order 8842? Tell the customer."
 BACKGROUND = f"%%niuchat --background -o turn\n{ORDER}"
 AS_VOILA = (

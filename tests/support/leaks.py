@@ -1,0 +1,18 @@
+"""Finds the turns that a test has left running. It also runs inside the shared kernel."""
+
+from niu_jupyter.client.transport import loop
+
+GRACE = 1  # seconds, for a turn that is just ending
+
+
+def stop_all():
+    """The prompts of the turns that had to be stopped."""
+    leaked = []
+    for run in [run for each in list(loop.tenants) for run in getattr(each, "unfinished", ())]:
+        try:
+            run.finished.result(GRACE)
+        except TimeoutError:
+            leaked.append(run.request.prompt)
+            run.stop()
+            run.finished.result(30)
+    return leaked
