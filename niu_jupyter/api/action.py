@@ -13,6 +13,7 @@ from ..core.errors import UsageError
 from ..core.turn import replies
 from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
+from . import arguments
 
 if TYPE_CHECKING:
     from .turn import Turn
@@ -79,14 +80,23 @@ class Action:
         """When it was decided, in UTC. None while it is undecided."""
         return moments.parsed(self._asking.reply.at) if self._asking.reply else None
 
-    def approve(self, feedback: str = "", *, input: Mapping[str, Any] | None = None) -> None:
+    @property
+    def repeats(self) -> datetime | None:
+        """When the same call was approved before, in UTC. None unless this would be a repeat."""
+        return moments.parsed(self._asking.ask.approved_on)
+
+    def approve(
+        self, feedback: str = "", *, input: Mapping[str, Any] | None = None, repeat: bool = False
+    ) -> None:
         """Let the tools run, or the plan go ahead. Only a plan takes feedback.
 
         Where the server offers that, `input` takes the place of the call's whole input.
+        A call that `repeats` an earlier one raises UsageError, unless `repeat` is True.
         """
         if self.kind not in (TOOL, PLAN, CONFIRM):
             raise UsageError(f"approve() is for tools and plans, and this is {self.kind}.")
         reply = Reply(True) if input is None else replies.edited(self._asking.ask, input)
+        reply = replace(reply, repeat=arguments.switch("repeat", repeat))
         self._send(replace(reply, feedback="" if feedback is None else feedback))
 
     def reject(self, feedback: str = "") -> None:
@@ -105,7 +115,8 @@ class Action:
     def _send(self, reply: Reply) -> None:
         if self._run.state.recorded_at:
             self._run.finished.result()
-            if self._asking.reply and self._asking.reply.says_the_same(reply):
+            as_kept = replies.without_passwords(self._asking.ask, reply)
+            if self._asking.reply and self._asking.reply.says_the_same(as_kept):
                 return  # the program that decided it is being run again
             raise UsageError("This turn is recorded with another decision. Ask with fresh=True.")
         deciding = self._run.decisions.decide(self._asking.ask.key, replace(reply, by=self._by))

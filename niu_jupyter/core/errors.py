@@ -22,6 +22,10 @@ class UsageError(NiuError):
     """A flag, argument or call that cannot be honoured. It is refused before anything is sent."""
 
 
+class Repeat(UsageError):
+    """An approval that would repeat an effect, from a rule or from code that did not say so."""
+
+
 class ConfigError(NiuError):
     """A setting is missing, misspelt or unsafe. `%niu status` shows the ones in force."""
 

@@ -6,14 +6,18 @@ entities and percent signs decoded, and without the marks that rendering takes a
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from html import unescape
 from itertools import groupby
+from typing import Any
+
+from .text import join_surrogates
 
 MASK = "[key hidden]"
 # A shorter key is a placeholder such as "test", and masking it would garble ordinary words.
 SHORTEST_MASKED = 8
+LONGEST_NAME = 18  # a longer word is more like a key than like a name
 # The room that one character may take in a stream, as &#x0002d; with marks around it does.
 WIDEST_CHARACTER = 14
 
@@ -40,12 +44,38 @@ class Secret:
 
 def masked(text: str) -> str:
     """The text without any key that this process has been given."""
-    if not _known or len(text) < SHORTEST_MASKED:
+    return _masked(text, _known, _known_bare)
+
+
+def masked_of(text: str, secrets: list[str]) -> str:
+    """The text without these, which come longest first."""
+    return _masked(text, secrets, [each for each in map(_bare, secrets) if len(each) > 3])
+
+
+def scrubbed(value: Any) -> Any:
+    """JSON with no key and no half character in it."""
+    if isinstance(value, str):
+        return masked(join_surrogates(value))
+    if isinstance(value, dict):
+        return {scrubbed(name): scrubbed(item) for name, item in value.items()}
+    return [scrubbed(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def quoted(word: str) -> str:
+    """A word that was not understood, for an error. It may be a key, typed in the wrong place."""
+    is_random = len(word) >= SHORTEST_MASKED and re.search(r"\d\D+\d|\d{5}|(?i:^sk[-_])", word)
+    if is_random or len(word) > LONGEST_NAME or masked(word) != word:
+        return "(not repeated: it may be a key)"
+    return repr(word)
+
+
+def _masked(text: str, keys: Sequence[str], bare_keys: Sequence[str]) -> str:
+    if not keys or len(text) < SHORTEST_MASKED:
         return text
-    for key in _known:
+    for key in keys:
         text = text.replace(key, MASK)
     bare = _bare(text)
-    found = [key for key in _known_bare if key in bare]
+    found = [key for key in bare_keys if key in bare]
     if not found:
         return text
     places, kept, end = _Places(text), [], 0

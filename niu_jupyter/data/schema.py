@@ -32,6 +32,7 @@ class Schema:
             self._adapter: TypeAdapter[Any] = (
                 wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
             )
+            _refuse_functions(self._adapter.core_schema)
             self._shape = self._adapter.json_schema()
             self.layout = _layout(self._adapter.json_schema(mode="serialization", by_alias=False))
         except (PydanticUserError, TypeError, AttributeError, NameError) as error:
@@ -89,6 +90,21 @@ def problems_of(error: ValidationError) -> str:
     if len(found) > PROBLEMS_NAMED:
         lines.append(f"and {len(found) - PROBLEMS_NAMED:,} more")
     return "\n".join(lines)
+
+
+def _refuse_functions(part: Any) -> None:
+    """pydantic checks a value against a function by calling it, and nobody has approved that."""
+    if isinstance(part, dict):
+        called = part.get("function") if part.get("type") == "call" else None
+        # A named tuple is made by calling its class, which has no effect.
+        if callable(called) and not (isinstance(called, type) and issubclass(called, tuple)):
+            raise UsageError(
+                "schema must be a type, and this is or holds a function, which the answer "
+                "would call unasked. To let the agent call it, pass it in tools."
+            )
+        part = list(part.values())
+    for each in part if isinstance(part, list | tuple) else ():
+        _refuse_functions(each)
 
 
 def _layout(shape: dict[str, Any]) -> Layout:

@@ -40,6 +40,14 @@ def value_budget() -> int | None:
     return getattr(_magics(), "value_budget", None)
 
 
+def has_magics() -> bool:
+    return _magics() is not None
+
+
+def is_ending() -> bool:
+    return bool(kernel() and shell().exit_now)
+
+
 def is_shutting_down() -> bool:
     """Jupyter interrupts a kernel just before it asks it to go, so this waits half a second."""
     if not kernel():

@@ -3,11 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..api.chat import conversation_of, take_corrections
-from ..api.turn import Turn, checked_retry, run_of
+from ..api.chat import chat_on, conversation_of, take_corrections
+from ..api.options import Destination
+from ..api.turn import Turn, checked_retry, run_of, turn_of
 from ..client.engine import planning
+from ..client.engine.batch import Job
+from ..client.engine.run import Run
 from ..client.transport import loop
 from ..core.errors import UsageError, suggest
+from ..core.secrets import quoted
 from ..core.text import printable
 from ..frontends import ipython
 from ..view import conversation
@@ -23,7 +27,7 @@ _ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the t
 def dispatch(session: Session, line: str) -> None:
     name, *rest = line.split(maxsplit=1)
     if name not in COMMANDS:
-        raise UsageError(f"Unknown command {name!r}. {suggest(name, COMMANDS)}")
+        raise UsageError(f"Unknown command {quoted(name)}. {suggest(name, COMMANDS)}")
     flags, argument = parse_command(name, "".join(rest))
     variables = session.shell.user_ns
     if COMMANDS[name].argument != "PROMPT":
@@ -31,10 +35,24 @@ def dispatch(session: Session, line: str) -> None:
     _HANDLERS[name](session, with_values(flags, variables), argument)
 
 
-def last(session: Session, flags: Flags, _: str) -> None:
-    turn = session.turn()
-    session.bind(flags, turn)
-    show_again(run_of(turn), session.plain(flags))
+def last(session: Session, flags: Flags, name: str) -> None:
+    job = _unsaved(name) if name.isdecimal() else run_of(session.turn(name))
+    if not name.isdecimal():
+        session.bind(flags, session.turn(name))
+    elif isinstance(job, Run):
+        chat = chat_on(Destination(job.conversation.connection), job.conversation)
+        session.bind(flags, turn_of(job) or Turn(chat, job))
+    elif "--output" in flags:
+        raise UsageError("That is a batch, whose results are in its own variable. Remove -o.")
+    show_again(job, session.plain(flags))
+
+
+def _unsaved(number: str) -> Job:
+    from ..view.live.views import unsaved
+
+    if number not in map(str, range(1, len(unsaved) + 1)):
+        raise UsageError("No output of this kernel has that number. %niu last shows the last turn.")
+    return unsaved[int(number) - 1]
 
 
 def history(session: Session, flags: Flags, _: str) -> None:

@@ -83,7 +83,11 @@ COMMANDS = {
     "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
     "export": Command("Write the chat to a Markdown file.", (OVERWRITE, CHAT, *SERVER), "FILE"),
     "explain": Command("Ask about the last exception.", TURN_FLAGS, "PROMPT"),
-    "last": Command("Show the last turn again.", (OUTPUT, PLAIN)),
+    "last": Command(
+        "Show a turn again. After a reload, its output gives a number for TURN.",
+        (OUTPUT, PLAIN),
+        "TURN",
+    ),
     "cancel": Command("Stop a turn on the server.", (CHAT, PROFILE), "TURN"),
     "replay": Command("Read a turn's stored result, with the same key.", (OUTPUT, PLAIN), "TURN"),
     "retry": Command("Ask again, as a new turn with a new key.", (OUTPUT, PLAIN, FORCE), "TURN"),

@@ -9,6 +9,7 @@ from ..api import arguments
 from ..api.chat import equipped, rules
 from ..client.engine.decisions import Policy
 from ..core.errors import UsageError
+from ..core.secrets import quoted
 from ..core.turn.request import Attachment, Request
 from ..data.expressions import expand
 from .flags import Flags
@@ -67,5 +68,6 @@ def value(flags: Flags, name: str, variables: Mapping[str, Any]) -> Any:
 def _pair(text: str) -> tuple[str, str]:
     name, equals, given = text.partition("=")
     if not name or not equals:
-        raise UsageError(f"--meta needs name=value, such as --meta ticket=8842, not {text!r}.")
+        example = "such as --meta ticket=8842"
+        raise UsageError(f"--meta needs name=value, {example}, not {quoted(text)}.")
     return name, given

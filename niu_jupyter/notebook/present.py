@@ -1,9 +1,10 @@
 """Runs a magic's turn, with the output that suits whoever is there."""
 
+from ..client.engine.batch import Job
 from ..client.engine.run import Run
 from ..core.errors import TurnError
 from ..frontends import choice, ipython, waiting
-from ..view import saved
+from ..view import progress, saved
 
 
 def present(run: Run, plain: bool, background: bool = False) -> None:
@@ -28,8 +29,8 @@ def present(run: Run, plain: bool, background: bool = False) -> None:
         raise TurnError("Interrupted, but the turn had already ended.")
 
 
-def show_again(run: Run, plain: bool) -> None:
+def show_again(job: Job, plain: bool) -> None:
     """A turn that still runs is waited for, since its output could not be saved before."""
-    waiting.wait(choice.current(plain), run)
-    bundle = saved.bundle(run.state)
+    waiting.wait(choice.current(plain), job)
+    bundle = saved.bundle(job.state) if isinstance(job, Run) else progress.summary(job)
     ipython.show({"text/plain": bundle["text/plain"]} if plain else bundle)

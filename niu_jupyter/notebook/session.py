@@ -12,6 +12,7 @@ from ..client.config import choice
 from ..client.config.profile import Profile
 from ..client.engine.connection import Connection, close_unused
 from ..core.errors import ConfigError, UsageError
+from ..core.secrets import quoted
 from ..frontends.jupyter import screen
 from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
@@ -80,7 +81,9 @@ class Session:
         if isinstance(turn, Turn):
             return turn
         if name:
-            raise UsageError(f"{name!r} is not a variable that holds a turn. Bind one with -o.")
+            raise UsageError(
+                f"{quoted(name)} is not a variable that holds a turn. Bind one with -o."
+            )
         raise UsageError("No turn has run in this kernel yet. Ask something with %%niuchat.")
 
     def plain(self, flags: Flags) -> bool:
@@ -88,7 +91,7 @@ class Session:
 
     def check_output(self, flags: Flags) -> None:
         if (name := flags.get("--output")) and (not name.isidentifier() or keyword.iskeyword(name)):
-            raise UsageError(f"-o needs a variable's name, and {name!r} is not one.")
+            raise UsageError(f"-o needs a variable's name, and {quoted(name)} is not one.")
 
     def bind(self, flags: Flags, value: object) -> None:
         self.check_output(flags)

@@ -138,6 +138,10 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "stop_unconfirmed": Phrase(
         "Stopped here, but the server did not confirm it: the turn may still be running."
     ),
+    "no_way_to_decline": Phrase(
+        "This question has no answer that is known to mean no, and the agent might take another "
+        "for yes. So nothing was sent, and the turn was stopped."
+    ),
     "callback_failed": Phrase("on_action raised {error}"),
     "nobody_there": _nobody_there,
     "not_again": _not_again,

@@ -114,6 +114,10 @@ def footer(html: str) -> str:
     return tag("div", "niu-foot", f"<small>{html}</small>")
 
 
+def prompt(text: str) -> str:
+    return tag("blockquote", "niu-prompt", inert(text))
+
+
 def notice(text: str) -> str:
     return tag("div", "niu-note", literal(text))
 

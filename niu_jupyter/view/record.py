@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ..core.secrets import masked
 from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
+from ..core.turn.replies import NOT_SAVED
 from ..core.turn.state import TurnState
 from . import asked, wording
 from .language import is_english, say, unmistakable
@@ -91,7 +92,7 @@ def _answers(ask: Ask, reply: Reply) -> wording.Rows:
         for field in fields:
             if field.name not in reply.content:
                 rows.append((field.label, say("(left out)")))
-            elif field.format == "password":
+            elif reply.content[field.name] == NOT_SAVED:
                 rows.append((field.label, say("(not saved)")))
             else:
                 rows.append((field.label, _value(reply.content[field.name])))

@@ -105,6 +105,9 @@ _LIVE = """
 .niu-live .niu-input.widget-checkbox > .widget-label:first-child { display: none }
 .niu-live .niu-input.niu-option { margin: 0 0 0 14px }
 .niu-live .niu-group { font-size: 13px; margin-top: 8px }
+.niu-live.niu-behind > .widget-button { width: auto; margin: 0 }
+.niu.niu-behind.jupyter-widgets-disconnected { display: none }
+.niu-live .niu-live .niu-prompt { margin-top: 10px }
 .niu-live .niu-severed { display: none }
 .niu-live.jupyter-widgets-disconnected .niu-severed { display: block }
 .niu-live.jupyter-widgets-disconnected :is(.niu-stop, .niu-buttons, .niu-input, .niu-foot),

@@ -8,14 +8,15 @@ import pickle
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import count
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from pydantic import BaseModel, Field, field_validator
+from pydantic import BaseModel, Field, TypeAdapter, field_validator
 
 from niu_jupyter import Chat, TurnError, UsageError, ask_many
 from niu_jupyter.client.journal.journal import forget_journals
@@ -426,3 +427,22 @@ def test_a_recorded_row_that_was_stopped_before_it_was_read_is_not_sent_by_retry
         results = each(GOOD, journal=path)
     assert list(results.to_frame()["niu_status"]) == ["not_sent"]
     assert (results.retry()[0].recorded, len(agent.prompts())) == (True, 1)
+
+
+def effect(to: str) -> str:
+    raise AssertionError("The answer has called it.")
+
+
+@pytest.mark.parametrize(
+    "schema", [effect, partial(effect), list[effect], TypeAdapter(effect), lambda to: effect(to)]
+)
+def test_a_function_is_no_schema(server, connect, schema):
+    with pytest.raises(UsageError, match="holds a function"):
+        connect().ask("Go", schema=schema)
+    assert not server.requests
+
+
+def test_a_named_tuple_is_one(server, connect):
+    server.streams(START, completed("[1, 2]"))
+    point = NamedTuple("point", [("x", int), ("y", int)])  # noqa: UP014
+    assert connect().ask("Go", schema=point).value.y == 2

@@ -44,7 +44,7 @@ def test_run_all_waits_for_a_click_and_the_next_cell_uses_the_answer(lab):
     lab.run_all()
     expect(lab.output(1).locator(".niu-card")).to_contain_text("customer16@example.com")
     expect(lab.output(1).locator(".niu-answer")).to_contain_text("Standing desk")
-    expect(lab.output(2)).to_be_empty()
+    expect(lab.output(2)).not_to_contain_text("completed")
     expect(lab.output(1).locator(".niu-card td").first).to_have_css("text-align", "left")
     lab.screenshot("approval-light")
     lab.command("apputils:change-theme", theme="JupyterLab Dark")

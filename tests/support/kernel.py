@@ -78,14 +78,14 @@ class Kernel:
         self._started.append(cell := self._track(message["header"]["msg_id"]))
         return cell
 
-    def load_widgets(self):
+    def load_widgets(self, page=None):
         """The states of all widgets, asked for as a reloaded page does."""
         comm_id = uuid4().hex
         opening = {"comm_id": comm_id, "target_name": "jupyter.widget.control", "data": {}}
         session = self.client.session
-        self.client.shell_channel.send(
-            session.msg("comm_open", opening, metadata={"version": "1.0.0"})
-        )
+        message = session.msg("comm_open", opening, metadata={"version": "1.0.0"})
+        message["header"]["session"] = page or message["header"]["session"]
+        self.client.shell_channel.send(message)
         self.send(comm_id, {"method": "request_states"})
         states = self.until(lambda: self._loaded and [self._loaded.pop()])[0]
         self.client.shell_channel.send(session.msg("comm_close", {"comm_id": comm_id, "data": {}}))
@@ -187,6 +187,8 @@ class Kernel:
             for output in self._displays[display_id]:
                 output.clear()
                 output.update(content["data"])
+        elif kind == "clear_output":
+            cell.outputs.clear()
         elif kind == "stream":
             cell.printed += content["text"]
         elif kind == "error":

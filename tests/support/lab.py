@@ -76,12 +76,16 @@ def running(command, folder, env):
             process.kill()
 
 
+def free_port():
+    """Servers that start side by side would otherwise all choose their usual one."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
 @contextmanager
 def serve_voila(folder, *options):
     """Gives the address under which it renders the folder's notebooks."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = ["voila", "--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}", *options]
+    command = ["voila", "--no-browser", "--Voila.ip=127.0.0.1", f"--port={free_port()}", *options]
     with running(command, folder, {}):
         said = until(lambda: re.search(r"http://\S+:\d+", (folder / ".log").read_text()), 90)
         yield f"{said[0]}/voila/render"
@@ -97,7 +101,13 @@ def serve_lab(folder):
     token, runtime = secrets.token_hex(16), folder / ".runtime"
     env = {"JUPYTERLAB_SETTINGS_DIR": str(folder / ".settings"), "JUPYTER_TOKEN": token}
     env |= {"JUPYTER_RUNTIME_DIR": str(runtime), "JUPYTERLAB_WORKSPACES_DIR": str(runtime)}
-    command = ["jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"]
+    command = [
+        "jupyterlab",
+        "--no-browser",
+        "--allow-root",
+        "--ip=127.0.0.1",
+        f"--port={free_port()}",
+    ]
     command += ["--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
     with running(command, folder, env):
         about = until(
@@ -131,12 +141,15 @@ class Lab:
             self.command("docmanager:open", path=self.path.name)
         else:
             self.visit(notebook, _IN_LAB)
+        self.wait_until_ready()
+        self.page.evaluate("jupyterapp.shell.collapseLeft()")
+
+    def wait_until_ready(self):
         self.page.wait_for_function(
             """name => { const session = window.jupyterapp?.shell.currentWidget?.sessionContext;
               return session?.path == name && session.kernelDisplayStatus == 'idle' }""",
             arg=self.path.name,
         )
-        self.page.evaluate("jupyterapp.shell.collapseLeft()")
 
     def close_documents(self):
         self.page.evaluate(

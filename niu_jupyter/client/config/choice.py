@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...core.errors import ConfigError, not_set_up, suggest
-from ...core.secrets import Secret
+from ...core.secrets import Secret, quoted
 from . import config_file
 from .config_file import ConfigFile
 from .profile import Profile, SandboxSetup, build
@@ -116,7 +116,7 @@ def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
             f"No profile in {file.path} has that name. An address starts with https://."
         )
     if name.lower() not in profiles:
-        raise not_set_up(f"No profile {name!r} in {file.path}. {suggest(name, profiles)}")
+        raise not_set_up(f"No profile {quoted(name)} in {file.path}. {suggest(name, profiles)}")
     return profiles[name.lower()]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ...core.errors import ConfigError, not_set_up, suggest
-from ...core.secrets import Secret
+from ...core.secrets import Secret, quoted
 from .overrides import wire_from
 from .wire import DEFAULTS, Wire
 
@@ -73,9 +73,9 @@ class Profile:
 
 def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> Profile:
     settings = {setting: value for setting, value in settings.items() if setting != "key_env"}
-    protocol = settings.pop("protocol", "sse").lower()
+    protocol = (given := settings.pop("protocol", "sse")).lower()
     if protocol not in DEFAULTS:
-        raise ConfigError(f"Unknown protocol {protocol!r}. {suggest(protocol, DEFAULTS)}")
+        raise ConfigError(f"Unknown protocol {quoted(given)}. {suggest(protocol, DEFAULTS)}")
     if protocol == "ag-ui" and "sandbox" in settings:
         raise not_set_up(
             "The sandbox does not speak AG-UI. Give a server's address: %niu connect URL "

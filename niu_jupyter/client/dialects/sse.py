@@ -14,7 +14,6 @@ from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ...core.turn.events import Ended, MessageId, Notice, Steps
 from ...core.turn.history import Message
-from ...core.turn.replies import without_passwords
 from ...core.turn.request import Request
 from ..transport import http_errors, payloads
 from ..transport.http import chunks_of, content_type, finish_reading
@@ -183,7 +182,6 @@ class Sse(Dialect):
         await self.http.post(
             call,
             body=self.wire.body(call, action_id=ask.id, **fields),
-            private=without_passwords(ask, reply) != reply,
             chat_id=chat_id,
             action_id=ask.id,
             message_id=message_id,

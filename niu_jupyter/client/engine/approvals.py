@@ -18,6 +18,7 @@ class Approvals:
         self.known_chats: set[str | None] = set()  # begun here, or read from their history
         self._dialect = dialect
         self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)  # by chat
+        self._pages: dict[str, tuple[str, str]] = {}  # for each call: the last page, and when
 
     def add(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
         self._counts[chat_id].update(call.digest for call in calls)
@@ -25,8 +26,18 @@ class Approvals:
     def take_back(self, chat_id: str | None, calls: Iterable[ToolCall]) -> None:
         self._counts[chat_id].subtract(call.digest for call in calls)
 
+    def note_page(self, page: str, calls: Iterable[ToolCall], at: str) -> None:
+        if page:
+            self._pages |= {call.digest: (page, at) for call in calls}
+
+    def on_another_page(self, page: str, calls: Iterable[ToolCall]) -> str:
+        """When one of the calls was approved before a reload, so that its cell may look unrun."""
+        last = (self._pages.get(call.digest, (page, "")) for call in calls if page)
+        return max((at for other, at in last if other != page), default="")
+
     def take_over(self, chat_id: str, earlier: "Approvals") -> None:
         self._counts[chat_id] |= earlier._counts[chat_id]  # noqa: SLF001
+        self._pages = earlier._pages | self._pages  # noqa: SLF001
 
     def covers(self, chat_id: str | None, ask: Ask) -> bool:
         return any(self._counts[chat_id][call.digest] > 0 for call in ask.tools)

@@ -12,9 +12,10 @@ from ...core.errors import ConfigError
 from ...core.secrets import Secret
 from ...core.turn.events import MessageId
 from ...core.turn.history import Message
+from ...core.turn.masking import Passwords
 from ..config.profile import Profile, SandboxSetup
 from ..dialects.registry import DIALECTS
-from ..transport import loop
+from ..transport import exchanges, loop
 from ..transport.http import Http
 from ..transport.interrupts import uninterrupted
 from .approvals import Approvals
@@ -54,6 +55,7 @@ class Conversation:
         self.connection = connection
         self.id: str | None = None
         self.pinned = False  # the user chose this chat, so no journal may put another in its place
+        self.passwords = Passwords()
         self.queue = asyncio.Lock()
         self.unfinished: list[Any] = []  # its runs, in order
         loop.tenants.add(self)
@@ -88,7 +90,10 @@ class Conversation:
             self.identify(chat_id)
 
     async def history(self) -> list[Message]:
-        return await self.connection.dialect.history(self.id) if self.id else []
+        if exchanges.current.get(None) is None:
+            exchanges.current.set(exchanges.Tapes(self.passwords))
+        rows = await self.connection.dialect.history(self.id) if self.id else []
+        return list(map(self.passwords.in_message, rows)) if self.passwords else rows
 
     def read_history(self) -> list[Message]:
         """`history`, from another thread."""

@@ -13,10 +13,11 @@ from ...core.errors import ServiceError, client_error
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Closed, Delta, Ended, Event, Notice, Opened, Placed, Started, Steps
 from ...core.turn.log import Log
+from ...core.turn.masking import Masking
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..dialects.dialect import Post, Toolbox
-from ..transport import exchanges, loop
+from ..transport import exchanges, host, loop
 from ..transport.interrupts import Finish
 from .connection import Conversation
 from .decisions import Decisions, Policy
@@ -45,7 +46,8 @@ class Run:
         self._follows = False
         self._source = partial(recording.run, source) if recording else source
         self.state, self.log = TurnState(), Log()
-        self.tapes = exchanges.Tapes()
+        self._masking = Masking(conversation.passwords, self.state)
+        self.tapes = exchanges.Tapes(conversation.passwords)
         self.decisions = Decisions(self, conversation, policy, recording, self.tapes)
         self.watchers, self.finished = Watchers(), Finish()
         self.milestone = asyncio.Event()
@@ -103,6 +105,10 @@ class Run:
         return queue[: queue.index(self) + 1] if self in queue else []
 
     def emit(self, event: Event) -> None:
+        for each in self._masking(event):
+            self._take(each)
+
+    def _take(self, event: Event) -> None:
         state, asks = self.state, len(self.state.unsettled)
         if state.ended:
             return
@@ -182,21 +188,28 @@ class Run:
         if self.stopping:
             raise asyncio.CancelledError
         if self._follows:
-            return await self._source(self.request, self)
+            return await self._from_its_source()
         if queued := queue.locked():
             self.emit(Notice("progress", "queued"))
         async with queue:
             if queued:
                 self.emit(Notice("progress"))
             began = time.monotonic()
-            ended = await self._source(self.request, self)
+            ended = await self._from_its_source()
             if not self.review or ended.status != "completed":
                 return ended
             self.emit(Closed())
             await self.decisions.settle(2)
             if self.recording:
-                self.recording.end(replace(ended, seconds=time.monotonic() - began), self.state)
+                whole = self.conversation.passwords.in_end(ended)
+                self.recording.end(replace(whole, seconds=time.monotonic() - began), self.state)
             return await self.review(self, ended)
+
+    async def _from_its_source(self) -> Ended:
+        # A kernel that is restarting may still run a queued cell, whose output nobody would see.
+        if host.is_ending():
+            raise asyncio.CancelledError
+        return await self._source(self.request, self)
 
     def _end(self, ended: Ended) -> None:
         try:

@@ -1,14 +1,14 @@
 """The seam between a turn and wherever its events come from."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol
 
 from ...core.errors import ServiceError
-from ...core.turn.actions import Ask
 from ...core.turn.events import Ended, Event
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
+from ...core.turn.steps import ToolCall
 from ..dialects.dialect import Sink
 
 
@@ -51,7 +51,7 @@ class Recording(Protocol):
     def follow_up(self, request: Request) -> "Recording":
         """For a turn that the client itself adds, right below this one."""
 
-    def approved_on(self, ask: Ask) -> str:
-        """When this effect was approved already, or ""."""
+    def approved_on(self, calls: Iterable[ToolCall]) -> str:
+        """When one of these effects was approved already, or ""."""
 
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording": ...

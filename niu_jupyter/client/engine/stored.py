@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from ...core.errors import UsageError
-from ...core.turn.events import Decided, Delta, Ended, Event
+from ...core.secrets import scrubbed
+from ...core.turn.events import Decided, Delta, Ended, Event, Found, Opened
 from ...core.turn.log import Log
-from ...core.turn.replies import without_passwords
 from ...core.turn.state import TurnState
 from ..transport.exchanges import Tapes
 from ..transport.interrupts import Finish
@@ -15,17 +15,25 @@ from .watchers import Watchers
 
 
 def storable(run: Run) -> list[Event]:
-    """Its log, with the text in one piece and no form's password."""
+    """Its log, with the text in one piece and no key in what the user gave."""
     log: list[Event] = []
     for event in run.log:
         if isinstance(event, Decided):
-            ask = run.state.askings[event.key].ask
-            log.append(replace(event, reply=without_passwords(ask, event.reply)))
+            log.append(replace(event, reply=_scrubbed(event.reply, "content", "feedback")))
+        elif isinstance(event, Opened):
+            request = _scrubbed(event.request, "metadata", "chosen_key", "random_key")
+            log.append(replace(_scrubbed(event, "magic_flags"), request=request))
+        elif isinstance(event, Found):
+            log.append(_scrubbed(event, "key"))
         elif isinstance(event, Ended):
             log += [Delta(run.state.text), event]
         elif not isinstance(event, Delta):
             log.append(event)
     return log
+
+
+def _scrubbed(holder: Any, *names: str) -> Any:
+    return replace(holder, **{name: scrubbed(getattr(holder, name)) for name in names})
 
 
 class StoredRun(Run):

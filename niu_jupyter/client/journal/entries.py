@@ -14,10 +14,11 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ...core.errors import ConfigError
+from ...core.secrets import scrubbed
 from ...core.turn import codec
 from ...core.turn.events import Ended, Event, Steps
 from ...core.turn.request import Request
-from .file import JournalFile, Record, scrubbed
+from .file import JournalFile, Record
 
 SANDBOX = "sandbox"
 

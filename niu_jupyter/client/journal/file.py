@@ -11,8 +11,7 @@ import portalocker
 
 from ...core import limits
 from ...core.errors import ConfigError, ServiceError
-from ...core.secrets import masked
-from ...core.text import join_surrogates
+from ...core.secrets import scrubbed
 
 FORMAT = 1
 
@@ -150,15 +149,6 @@ class JournalFile:
 
 def _past_the_limit() -> str:
     return f"is past the limit of {limits.JOURNAL_BYTES:,} bytes. Start another journal."
-
-
-def scrubbed(value: Any) -> Any:
-    """JSON with no key and no half character in it."""
-    if isinstance(value, str):
-        return masked(join_surrogates(value))
-    if isinstance(value, dict):
-        return {scrubbed(name): scrubbed(item) for name, item in value.items()}
-    return [scrubbed(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def _lines(file: BinaryIO) -> Iterator[bytes]:

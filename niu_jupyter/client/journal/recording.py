@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,10 +12,10 @@ from uuid import uuid4
 from ...core.errors import ConfigError, ServiceError
 from ...core.moments import now
 from ...core.turn import effects
-from ...core.turn.actions import Ask
 from ...core.turn.events import Ended, Event
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
+from ...core.turn.steps import ToolCall
 from ..config.profile import Profile
 from ..config.wire import DECISION_CALLS
 from ..engine.connection import Conversation
@@ -104,13 +105,11 @@ class Recording:
         use = replace(self._use, fresh=False, attended=False, follows=True)
         return use(self._conversation, request, Policy())
 
-    def approved_on(self, ask: Ask) -> str:
-        """When one of its calls was approved in this chat, or in a turn whose place this takes."""
+    def approved_on(self, calls: Iterable[ToolCall]) -> str:
+        """When one of the calls was approved in this chat, or in a turn whose place this takes."""
         with self._journal.lock:
             entries = self._journal.read()
-            earlier = (
-                each for call in ask.tools for each in entries.approvals.get(call.digest, ())
-            )
+            earlier = (each for call in calls for each in entries.approvals.get(call.digest, ()))
             return max((at for entry, at in earlier if self._repeats(entry, entries)), default="")
 
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording":
@@ -268,7 +267,7 @@ def _is_asked_again(entry: Entry, use: Use, policy: Policy) -> bool:
     if not entry.ended or not entry.may_be_open:
         return False
     state = sources.fold(use.journal.read().events(entry))
-    if state.status != "completed":
+    if state.status != "completed" and "no_way_to_decline" not in state.notices:
         return effects.safe_to_retry(state)
     allowed = policy.allow | policy.allow_unattended
     new_callback = bool(policy.on_action) and not entry.had_callback

@@ -9,7 +9,6 @@ from typing import Any
 from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.turn import codec, events
 from ...core.turn.events import Event
-from ...core.turn.replies import without_passwords
 from ...core.turn.state import TurnState
 from .entries import Entry
 from .file import Record
@@ -34,11 +33,14 @@ class Writer:
                 self._unwritten.append(event)
                 self._flush(state)
                 self._sent = True
+            case events.Held():  # written with the ask that follows, so that a kill cannot lose it
+                self._unwritten = [e for e in self._unwritten if not isinstance(e, events.Held)]
+                self._unwritten.append(event)
             case events.Placed() | events.Found():
                 self._unwritten.append(event)
             case events.Decided(key, reply):
                 ask = state.askings[key].ask
-                self._unwritten.append(replace(event, reply=without_passwords(ask, reply)))
+                self._unwritten.append(event)
                 if reply.yes and ask.tools:
                     self._fields["approves"] = {
                         call.digest: reply.at for call in (*ask.tools, *ask.approved_by(reply))
@@ -111,7 +113,6 @@ def _result(ended: events.Ended, state: TurnState) -> list[Event]:
     if state.steps.rows:
         result.append(events.Steps(tuple(state.steps.rows)))
     result += state.images
-    result += [state.held] if state.held else []
     result += [each for each in state.notices.values() if each not in state.opened.notices]
     whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
     return [*result, replace(whole, steps=())]

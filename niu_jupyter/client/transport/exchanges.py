@@ -10,6 +10,7 @@ import httpx
 
 from ...core.secrets import MASK, masked, without_pieces
 from ...core.text import visible
+from ...core.turn.masking import Passwords
 from ..config.profile import Profile
 
 KEPT = 20  # exchanges: for each turn, and for the process
@@ -65,16 +66,17 @@ class Ends:
 class Tape:
     """An exchange as it went. It is masked only when it is read, which few ever are."""
 
-    def __init__(self, call: str, request: httpx.Request, profile: Profile, private: bool) -> None:
+    def __init__(self, call: str, request: httpx.Request, profile: Profile) -> None:
         tapes = current.get(None)
         size = tapes.end_bytes if tapes is not None else END_BYTES
         self.call, self.error = call, ""
         self.status: int | None = None
         self.reply, self._sent = Ends(size), Ends(END_BYTES)
-        self._sent.add(b"" if private else request.content)
+        self._sent.add(request.content)
         self._method, self._path = request.method, request.url.raw_path.decode()
         self._headers, self._reply_headers = request.headers.raw, list[tuple[bytes, bytes]]()
-        self._profile, self._private = profile, private
+        self._profile = profile
+        self._passwords = tapes.passwords if tapes is not None else None
         recent.append(self)
         if tapes is not None:
             tapes.append(self)
@@ -99,8 +101,8 @@ class Tape:
             return {safe(name): MASK if self._hides(name) else safe(each) for name, each in pairs}
 
         def body(ends: Ends) -> str:
-            if self._private:  # the reply too, since a refusal often quotes what was sent
-                return "(not shown: the form holds a password)"
+            if self._passwords:  # any later body may quote it, in pieces or with escapes
+                return "(not shown: this chat holds a password)"
             text = _FIELD.sub(_without_secret, safe(ends.text()))
             # A stream can spell a key out, a few characters to an event.
             columns = defaultdict(list)
@@ -117,7 +119,7 @@ class Tape:
             body(self._sent),
             headers(self._reply_headers),
             body(self.reply),
-            safe(self.error.partition(":")[0] if self._private else self.error),
+            safe(self.error.partition(":")[0] if self._passwords else self.error),
         )
 
     def _hides(self, header: str) -> bool:
@@ -129,8 +131,9 @@ class Tape:
 
 
 class Tapes(deque[Tape]):
-    def __init__(self) -> None:
+    def __init__(self, passwords: Passwords | None = None) -> None:
         super().__init__(maxlen=KEPT)
+        self.passwords = passwords
         self.end_bytes = END_BYTES
 
     def shown(self) -> list[Exchange]:

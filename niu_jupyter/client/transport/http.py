@@ -57,12 +57,11 @@ class Http:
         query: Mapping[str, Any] | None = None,
         headers: Mapping[str, str] | None = None,
         patience: float | None = None,
-        private: bool = False,
         **ids: object,
     ) -> AsyncIterator[httpx.Response]:
         """A successful response, still unread. With a body the request is a POST.
 
-        `ids` fill the path. A `private` body is left out of the exchanges.
+        `ids` fill the path.
         """
         profile = self.profile
         if why := offline.reason() or ("" if profile.base_url else profile.source):
@@ -76,7 +75,7 @@ class Http:
             cookies=self._cookies,
             extensions={"timeout": timeout.as_dict()},
         )
-        tape = Tape(call, request, profile, private)
+        tape = Tape(call, request, profile)
         try:
             async with aclosing(await self._send(request)) as response:
                 tape.answered(response)

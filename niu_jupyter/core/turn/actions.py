@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..phrases import Joined, Phrase
+from .pickles import opens_older_pickles
 from .steps import ToolCall
 
 TOOL, PLAN, QUESTION, AUTH = "tool_approval", "plan_approval", "elicitation", "auth_required"
@@ -57,7 +58,7 @@ class Ask:
     connector: str = ""
     rest: Any = None
     approved_before: bool = False  # one of its calls, with the same input, in this chat
-    approved_on: str = ""  # when, where a journal shows that
+    approved_on: str = ""  # when, if that makes this a repeat
     person_only: bool = False  # no rule may approve it
     editable: bool = False  # its one call can be approved with another input
 
@@ -103,6 +104,7 @@ class Ask:
         return self.kind == TOOL and not self.person_only and bool(self.tools) and all(listed)
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Reply:
     yes: bool
@@ -110,6 +112,11 @@ class Reply:
     content: dict[str, Any] | str | None = None  # an answer, or a call's edited input
     by: str = ""  # click, input, code, or a key of _RULES
     at: str = ""
+    repeat: bool = False  # code has said that it knows this to be a repeat
+
+    @property
+    def may_repeat(self) -> bool:
+        return self.repeat or self.by in ("click", "input")
 
     def says_the_same(self, other: "Reply") -> bool:
         return (self.yes, self.feedback, self.content) == (other.yes, other.feedback, other.content)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from ..errors import ServiceError
 from .actions import Ask, Reply
+from .pickles import opens_older_pickles
 from .request import Request
 from .steps import Step
 
@@ -127,6 +128,7 @@ class Asked:
     ask: Ask
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Referred:
     """No rule has decided the ask with this key, so it is a person's."""
@@ -134,6 +136,7 @@ class Referred:
     type: ClassVar[str] = "referred"
     key: str
     approved_before: bool = False
+    approved_on: str = ""  # set if it has become a repeat since it was asked
 
 
 @dataclass(frozen=True, slots=True)

@@ -75,11 +75,7 @@ def _json_copy(value: Any, what: str) -> Any:
 
 
 def without_passwords(ask: Ask, reply: Reply) -> Reply:
-    """The reply as it may be stored."""
-    if not isinstance(reply.content, dict):
-        return reply
-    from ..forms import fields_of  # on first use, as few turns have a form
+    """The reply to a form, as a turn keeps it."""
+    from ..forms.passwords import take_out  # on first use, as few turns have a form
 
-    secret = {field.name for field in fields_of(ask.schema) if field.format == "password"}
-    kept = {name: NOT_SAVED if name in secret else each for name, each in reply.content.items()}
-    return replace(reply, content=kept)
+    return replace(reply, content=take_out(ask.schema, reply.content, NOT_SAVED)[0])

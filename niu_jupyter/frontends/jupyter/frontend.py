@@ -44,8 +44,14 @@ class Jupyter:
                 continue
             if not self.attended:
                 run.decisions.leave_unattended()
+            elif screen.page_was_reloaded():  # whatever the cell makes of the turn is lost
+                _show_live(run, whole=True)
             elif run.needs_person:
                 _show_live(run, whole=False)
+        if self.attended:
+            held_up_by = [run for run in job.runs() if run.needs_person]
+            shown = [job, *held_up_by] if held_up_by else []
+            screen.remind_queued_cells([view for each in shown for view in screen.views_of(each)])
         if not job.finished.done():
             return False
         for view in screen.views_of(job):

@@ -86,15 +86,32 @@ def display_under(
     kernel.session.send(kernel.iopub_socket, kind, content, parent=request.header)
 
 
-class Cells:
-    """Knows which cell runs, and which ran last."""
+def clear_under(kernel: Any, request: CellRequest) -> None:
+    kernel.session.send(kernel.iopub_socket, "clear_output", {"wait": False}, parent=request.header)
 
-    def __init__(self, shell: Any) -> None:
-        self._kernel, self._events = shell.kernel, shell.events
+
+class Cells:
+    """Knows which cell runs, which ran last, and which were queued since the tap was set."""
+
+    def __init__(self, shell: Any, on_end: Callable[[], None]) -> None:
+        self._kernel = shell.kernel
+        self._events = shell.events
+        self._on_end = on_end
         self._lock = threading.Lock()
+        self._queued: list[CellRequest] = []
+        self.last_queued_at = 0.0
         self.last = self.running = current_request(self._kernel)
         self._events.register("pre_run_cell", self._began)
         self._events.register("post_run_cell", self._ended)
+
+    def queue(self, request: CellRequest) -> None:
+        with self._lock:
+            self._queued.append(request)
+            self.last_queued_at = time.monotonic()
+
+    def queued(self) -> list[CellRequest]:
+        with self._lock:
+            return list(self._queued)
 
     def remove(self) -> None:
         self._events.unregister("pre_run_cell", self._began)
@@ -110,10 +127,14 @@ class Cells:
     def _began(self, _: object = None) -> None:
         self.running = current_request(self._kernel)
         self.last = self.running or self.last
+        with self._lock:
+            if self.running and self.running in self._queued:  # those before it were aborted
+                del self._queued[: self._queued.index(self.running) + 1]
 
     def _ended(self, _: object = None) -> None:
         with self._lock:
             self.running = None
+        self._on_end()
 
 
 class Tap:
@@ -124,9 +145,12 @@ class Tap:
         run_soon: Callable[..., None],
         on_reload: Callable[[], None],
         on_request: Callable[[CellRequest], None],
+        on_cell_end: Callable[[], None],
     ) -> None:
         self._kernel, self._ours = shell.kernel, ours
-        self.cells = Cells(shell)
+        self.cells = Cells(shell, on_cell_end)
+        self.page = ""  # the one that was last loaded, or last ran a cell
+        self.page_that_clicked = ""
         self._run_soon, self._on_reload, self._on_request = run_soon, on_reload, on_request
         self._context = copy_context()  # ipykernel 7.0 cannot send a widget's message without one
         self._control_comms: set[str] = set()
@@ -150,6 +174,9 @@ class Tap:
         last = next(reversed(latest.values()), request)
         return last if last.page != request.page else None
 
+    def is_from_an_earlier_page(self, request: CellRequest | None) -> bool:
+        return bool(request and self.page and request.page != self.page)
+
     def poll(self) -> None:
         if self.must_poll and threading.current_thread() is threading.main_thread():
             self._stream.flush(_POLLIN)
@@ -162,6 +189,8 @@ class Tap:
             if request and by_a_person:
                 self._latest.pop(request.cell_id, None)
                 self._latest[request.cell_id] = request
+                self.page = request.page
+                self.cells.queue(request)
                 self._on_request(request)
         elif message and self._claim(message):
             self._run_soon(self._context.run, self._deliver, message)
@@ -184,9 +213,14 @@ class Tap:
 
     def _claim(self, message: Any) -> bool:
         comm_id = str(message["content"].get("comm_id"))
-        if message["content"].get("target_name") == _CONTROL_TARGET and self._ours:
-            self._control_comms.add(comm_id)
-            self._on_reload()
+        page = message["header"]["session"]
+        if message["content"].get("target_name") == _CONTROL_TARGET:
+            self.page = page
+            if self._ours:
+                self._control_comms.add(comm_id)
+                self._on_reload()
+        if comm_id in self._ours:
+            self.page_that_clicked = page
         is_ours = comm_id in self._ours or comm_id in self._control_comms
         if message["msg_type"] == "comm_close":
             self._control_comms.discard(comm_id)

@@ -2,14 +2,17 @@
 
 import sys
 import threading
+from functools import partial
 from typing import TYPE_CHECKING
 
-from ...client.transport import loop
+from ...client.transport import host, loop
 from ...core.phrases import Phrase
 from ...view.language import translated
 from ...view.live.open_widgets import open_ids
 from .. import ipython
 from . import kernel, voila
+from .queued_cells import QueuedCells
+from .reloads import Reloads
 from .showing import Showing, ShowingInApp
 
 if TYPE_CHECKING:
@@ -21,6 +24,8 @@ _UNSEEN = Phrase(
 
 _lock = threading.Lock()
 _tap: kernel.Tap | None = None
+_queued: QueuedCells
+_reloads: Reloads
 _live: set[Showing | ShowingInApp] = set()
 
 
@@ -40,13 +45,16 @@ def cell_is_running() -> bool:
 
 def tap() -> kernel.Tap | None:
     """The tap, which is set on first use, where there is a person with buttons."""
-    global _tap
+    global _tap, _queued, _reloads
     if not (ipython.kernel() and has_person() and kernel.can_tap(ipython.kernel())):
         return None
     with _lock:
-        _tap = _tap or kernel.Tap(
-            ipython.shell(), open_ids, loop.call, _page_reloaded, _cell_requested
-        )
+        if not _tap:
+            _tap = kernel.Tap(
+                ipython.shell(), open_ids, loop.call, _page_reloaded, _cell_requested, _cell_ended
+            )
+            _queued = QueuedCells(ipython.kernel(), _tap)
+            _reloads = Reloads(ipython.kernel(), _tap)
         return _tap
 
 
@@ -54,18 +62,34 @@ def show_live(view: "Live") -> None:
     listener = tap()
     assert listener, "live views are only for an audience with buttons"
     view.clicks_can_wait = listener.must_poll
+    view.has_magics = ipython.has_magics()
     showing = (
         ShowingInApp(ipython.shell(), view, cell_is_running())
         if voila.serves_this_kernel()
         else Showing(ipython.shell(), view, listener.cells.last)
     )
     _live.add(showing)
+    if page_was_reloaded():
+        _reloads.adopt(view)
     if showing.home and (later := listener.overtaking(showing.home)):
-        showing.cell_requested(later)
+        _offer(showing, later)
     view.finished.add_done_callback(lambda _: _live.discard(showing))
-    view.follow(showing.finish)
+    view.follow(partial(_finish, showing))
     if showing.unseen:
         print(translated(_UNSEEN), file=sys.stderr, flush=True)
+
+
+def page_was_reloaded() -> bool:
+    """Whether the running cell came from a page that is gone, so that its output is lost."""
+    return bool(_tap and _tap.is_from_an_earlier_page(current_request()))
+
+
+def remind_queued_cells(views: list["Live"]) -> None:
+    """Called while a cell waits, with the views whose cards it waits for."""
+    if _tap and _tap.cells.running and threading.current_thread() is threading.main_thread():
+        _queued.withdraw_if_over()
+        if views:
+            _queued.tell(views[0])
 
 
 def views_of(job: object) -> list["Live"]:
@@ -95,11 +119,42 @@ def release() -> None:
     _tap = None
 
 
+def _finish(showing: Showing | ShowingInApp, bundle: dict[str, str]) -> None:
+    showing.finish(bundle)
+    view = showing.view
+    if (view.reloaded or view.is_homeless) and _tap and not showing.has_a_cell_on(_tap.page):
+        _reloads.missed(view.named(bundle))
+
+
+def _offer(showing: Showing | ShowingInApp, request: kernel.CellRequest) -> None:
+    if showing.cell_requested(request):
+        _queued.hosts.add(request.id)
+
+
 def _page_reloaded() -> None:
-    for showing in list(_live):
-        showing.page_reloaded()
+    with _lock:  # the tap hears from the moment that it is made
+        for showing in list(_live):
+            showing.page_reloaded()
+        _reloads.page_loaded([showing.view for showing in list(_live) if showing.home])
 
 
 def _cell_requested(request: kernel.CellRequest) -> None:
-    for showing in list(_live):
-        showing.cell_requested(request)
+    with _lock:
+        if _reloads.catch_up(request):
+            _queued.hosts.add(request.id)
+        for showing in list(_live):
+            _offer(showing, request)
+
+
+def _cell_ended() -> None:
+    _queued.withdraw()
+    _reloads.cell_ended()
+
+
+def _page() -> str:
+    request = current_request()
+    return request.page if request and kernel.accepts_input(ipython.kernel()) else ""
+
+
+host.page = _page
+host.is_ending = ipython.is_ending

@@ -43,20 +43,25 @@ class Showing:
     def page_reloaded(self) -> None:
         self.view.reloaded = True
 
-    def cell_requested(self, request: CellRequest) -> None:
-        """The page has emptied that cell, and now takes output for it."""
+    def has_a_cell_on(self, page: str) -> bool:
+        return page in self._guests or bool(self.home and self.home.page == page)
+
+    def cell_requested(self, request: CellRequest) -> bool:
+        """The page has emptied that cell, and now takes output for it. True if this went there."""
         home = self.home
         with self._lock:
             if self._ended or request == home:
-                return
-            if home and home.cell_id and home.cell_id == request.cell_id:
+                return False
+            is_run_again = bool(home and home.cell_id and home.cell_id == request.cell_id)
+            if is_run_again:
                 self._move_home(request)
             elif self._needs_a_place(request):
                 self._guests[request.page] = request, (display_id := uuid4().hex)
                 kernel.display_under(self._kernel, request, self._bundle, display_id)
             else:
-                return
-        self.view.brought_back()
+                return False
+        self.view.brought_back(is_run_again)
+        return True
 
     def finish(self, bundle: dict[str, str]) -> None:
         with self._lock:
@@ -76,7 +81,8 @@ class Showing:
     def _move_home(self, request: CellRequest) -> None:
         if guest := self._guests.pop(request.page, None):
             kernel.display_under(self._kernel, guest[0], {"text/plain": ""}, guest[1], update=True)
-        self.home, self.view.reloaded = request, False
+        self.home = request
+        self.view.reloaded = False
         kernel.display_under(self._kernel, request, self._bundle, self._display_id)
 
 
@@ -95,8 +101,11 @@ class ShowingInApp:
     def page_reloaded(self) -> None:
         pass
 
-    def cell_requested(self, request: CellRequest) -> None:
-        pass
+    def has_a_cell_on(self, page: str) -> bool:
+        return True
+
+    def cell_requested(self, request: CellRequest) -> bool:
+        return False
 
     def finish(self, bundle: dict[str, str]) -> None:
         pass

@@ -1,9 +1,11 @@
 """Asks for a form's fields one by one, with input()."""
 
+import getpass
 from collections.abc import Callable
 from typing import Any
 
 from ...core import forms
+from ...core.forms.passwords import has_passwords
 from ...core.text import visible
 from ...view import typed_answers
 from ...view.field_hints import hints
@@ -14,7 +16,13 @@ EMPTY = '""'
 
 
 def fill_in(fields: list[forms.Field], read_line: Callable[[str], str]) -> dict[str, Any]:
-    return {field.name: _field(field, read_line) for field in fields}
+    # A notebook saves what input() has read.
+    return {f.name: _field(f, getpass.getpass if _is_secret(f) else read_line) for f in fields}
+
+
+def _is_secret(field: forms.Field) -> bool:
+    is_nested = field.kind in ("json", "mixed")
+    return field.format == "password" or (is_nested and has_passwords(field.root))
 
 
 def _field(field: forms.Field, read_line: Callable[[str], str]) -> forms.Typed:

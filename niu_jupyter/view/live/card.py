@@ -46,7 +46,9 @@ class Card:
         self._choice: bool | None = None  # clicked, and not yet sent
         self._clicks_wait, self._clicked_at = False, 0.0
         ask, self._form = asking.ask, Form(widgets)
-        for field in forms.fields_of(ask.schema):
+        self._fields = forms.fields_of(ask.schema)
+        self._refusal_seen: object = None
+        for field in self._fields:
             self._form.add(field)
         if ask.takes_free_text:
             self._form.add_text_box("text", say("Your answer"))
@@ -90,6 +92,9 @@ class Card:
         for yes, button in self._buttons.items():
             other_in_doubt = asking.reply is not None and asking.reply.yes != yes
             put(button, "disabled", asking.stage != "open" or other_in_doubt or held)
+        if not locked and asking.error is not self._refusal_seen:  # by the server
+            self._refusal_seen = asking.error
+            self._form.focus()
         problem = self._problem
         if asking.error and not problem:
             problem = failures.failed_send(asking.error, in_doubt=asking.reply is not None)
@@ -125,6 +130,7 @@ class Card:
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
         put(self._buttons[True], "description", say("Run edited"))
+        loop.get().call_later(INPUT_SETTLES, self._form.focus)  # once the page has drawn the box
 
     def _stop(self) -> None:
         if self._takes_click():
@@ -152,6 +158,9 @@ class Card:
         except UsageError as error:
             self._problem = failures.refusal(error) if asking.stage == "open" else ""
             self._repaint()
+            values = self._form.values()
+            wrong = (f.name for f in self._fields if forms.check([f], {f.name: values[f.name]})[1])
+            self._form.focus(next(wrong, None))
 
     def _reply(self, yes: bool) -> Reply:
         asking, values = self._asking, self._form.values()

@@ -7,9 +7,9 @@ from ...client.engine.run import Run
 from ...client.transport import loop
 from ...core.errors import NiuError
 from ...core.turn import effects
-from .. import saved
+from .. import parts, saved
 from ..language import say
-from ..markup import inert, literal, tag
+from ..markup import literal, tag
 from ..style import DIALOGUE
 from . import severed
 from .views import Bundle, LiveTurn
@@ -72,7 +72,7 @@ class Dialogue:
     def _start(self, run: Run) -> None:
         self._view = view = _TurnInBox(run, list(run.conversation.unfinished))
         view.clicks_can_wait, view.in_background = self._clicks_can_wait, True
-        self._append(tag("blockquote", "niu-prompt", inert(run.request.prompt)))
+        self._append(parts.prompt(run.request.prompt))
         put(self._live, "children", (view.root,))
         put(self._text, "value", "")
         view.follow(lambda bundle: self._finish(run, bundle))

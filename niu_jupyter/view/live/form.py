@@ -29,6 +29,7 @@ class Form:
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
         self._readers: dict[str, Callable[[], Any]] = {}
+        self._first_inputs: dict[str, Widget] = {}  # of each field
         self.children: list[Widget] = []
         self.inputs: list[Widget] = []
         self.last_edit = 0.0
@@ -40,9 +41,15 @@ class Form:
         box = self._input("Textarea", label, value=value, rows=min(20, value.count("\n") + 2))
         self._readers[name] = lambda: box.value.strip()
 
+    def focus(self, name: str | None = None) -> None:
+        """On that field, or the first. Keys typed at a button would run JupyterLab's shortcuts."""
+        target = self._first_inputs.get(name or "") or next(iter(self.inputs), None)
+        if target is not None and hasattr(target, "focus"):  # ipywidgets 7 cannot
+            target.focus()
+
     def add(self, field: Field) -> None:
         label = f"{field.label} *" if field.required else field.label
-        ticked = True
+        ticked, earlier_inputs = True, len(self.inputs)
         if field.kind == "boolean" and field.default is not None:
             box = self._input("Checkbox", field.label, value=field.default, indent=False)
             self._readers[field.name] = lambda: box.value
@@ -51,6 +58,7 @@ class Form:
         else:
             ticked = False
             self._add_typed(field, label)
+        self._first_inputs[field.name] = self.inputs[earlier_inputs]
         if hint := tag("small", "niu-dim", literal(" · ".join(hints(field, typed=not ticked)))):
             self.children.append(self._widgets.html(f"<div>{hint}</div>"))
 
@@ -81,6 +89,8 @@ class Form:
                 translated(name) for name, _ in field.options if _MARKUP.isdisjoint(name)
             ]
             box = self._input("Combobox", label, value=shown, options=suggestions)
+        elif field.format == "password":
+            box = self._input("Password", label, value=shown)
         elif field.kind == "json" or "\n" in shown or len(shown) > LONGEST_ON_ONE_LINE:
             box = self._input("Textarea", label, value=shown)
         else:

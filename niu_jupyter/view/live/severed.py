@@ -12,24 +12,31 @@ from ..language import say
 from ..markup import literal, tag
 
 
-def notice(job: Job | None) -> str:
+def notice(job: Job | None, has_magics: bool = False) -> str:
     gone = say(
         "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
     )
-    what_to_do = _what_to_do(job) if job else say("Run the cell again.")
-    return tag("div", "niu-note niu-severed", f"{gone} {what_to_do}")
+    first = say("A new kernel has no variables, so first run the cells that this one needs.")
+    if has_magics:
+        first = say(
+            "First run {command}, and any other cell that this one needs.",
+            command=_code("%load_ext niu_jupyter"),
+        )
+    what_to_do = _what_to_do(job, has_magics) if job else say("Then run this cell again.")
+    return tag("div", "niu-note niu-severed", f"{gone} {first} {what_to_do}")
 
 
-def _what_to_do(job: Job) -> str:
+def _what_to_do(job: Job, has_magics: bool) -> str:
     if (job if isinstance(job, Run) else job.all[0]).state.opened.journaled:
         return say(
-            "Run the cells again. The journal finds what had been sent, and sends none of it twice."
+            "Then run the cells again. "
+            "The journal finds what had been sent, and sends none of it twice."
         )
     if not isinstance(job, Run):
         return say("Running the cell again asks every prompt again, also those that had finished.")
     profile, chat_id = job.conversation.connection.profile, job.state.chat_id
     if profile.sandbox:
-        return say("Run the cell again.")
+        return say("Then run this cell again.")
     if not chat_id:
         return say("The prompt may have reached the server. Running the cell again sends it again.")
     where = f"--chat {shlex.quote(chat_id)}"
@@ -41,11 +48,11 @@ def _what_to_do(job: Job) -> str:
     if "cancel" in job.state.opened.features:
         stop = _code(f"%niu cancel {where}")
         steps.insert(0, say("{command} stops the turn on the server.", command=stop))
-    return say(
-        "After {command}: {steps} Then run the cell again if need be.",
-        command=_code("%load_ext niu_jupyter"),
-        steps=" ".join(steps),
-    )
+    if not has_magics:
+        steps.insert(
+            0, say("{command} adds these commands.", command=_code("%load_ext niu_jupyter"))
+        )
+    return " ".join([*steps, say("Then run this cell again if need be.")])
 
 
 def _code(command: str) -> str:

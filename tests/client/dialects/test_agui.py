@@ -9,81 +9,21 @@ from ag_ui.core import RunAgentInput
 
 from niu_jupyter import Chat, UsageError
 from niu_jupyter.client.dialects.agui import deciding
-from niu_jupyter.client.engine import connection
-from niu_jupyter.client.journal.journal import forget_journals
+from tests.support.agui import (
+    APPROVAL,
+    ASKS,
+    DONE,
+    RESULT,
+    call,
+    event,
+    held_call,
+    pause,
+    reopened,
+    results,
+    say,
+)
 from tests.support.scripted import CUT, KEY
 from tests.support.waiting import TIMEOUT, next_action, until
-
-
-def event(kind, **data):
-    return f"data: {json.dumps({'type': kind, **data})}\n\n".encode()
-
-
-def say(words, id="m", **more):
-    return event("TEXT_MESSAGE_CHUNK", messageId=id, delta=words, **more)
-
-
-def call(name, id="c", **arguments):
-    start = event("TOOL_CALL_START", toolCallId=id, toolCallName=name)
-    rest = event("TOOL_CALL_ARGS", toolCallId=id, delta=json.dumps(arguments))
-    return start + rest + event("TOOL_CALL_END", toolCallId=id)
-
-
-def held_call(name, **arguments):
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    calls = [{"id": "c", "type": "function", "function": function}]
-    return {"id": "a", "role": "assistant", "toolCalls": calls}
-
-
-def pause(*interrupts):
-    return event("RUN_FINISHED", outcome={"type": "interrupt", "interrupts": interrupts})
-
-
-DONE = event("RUN_FINISHED")
-APPROVAL = {"id": "i", "reason": "tool_call", "toolCallId": "c"}
-ASKS = call("mail", to="a") + pause(APPROVAL)
-RESULT = event("TOOL_CALL_RESULT", messageId="r", toolCallId="c", content="ok")
-
-
-@pytest.fixture
-def sent(server):
-    def bodies():
-        return [request.json for request in server.requests]
-
-    yield bodies
-    for body in bodies():
-        RunAgentInput.model_validate(body)
-
-
-@pytest.fixture
-def agent(server, connect, sent):
-    def handler(run):
-        return run if callable(run) else lambda request: request.stream(run)
-
-    def make(*runs, lines=()):
-        server.requests.clear()
-        server.on("POST /.*", *map(handler, [*runs, say("Next", "n") + DONE]))
-        return connect(*lines, protocol="'ag-ui'")
-
-    return make
-
-
-@pytest.fixture
-def ran():
-    return []
-
-
-@pytest.fixture
-def stock(ran):
-    def stock(item: str):
-        ran.append(item)
-        return 4
-
-    return stock
-
-
-def results(body):
-    return {m["toolCallId"]: m["content"] for m in body["messages"] if m["role"] == "tool"}
 
 
 def test_chunks_steps_and_sub_agents(agent, sent):
@@ -180,7 +120,7 @@ def test_interrupts_are_each_decided_and_sent_together(agent, sent):
         {"id": "form", "reason": "input_required", "responseSchema": form},
         {"id": "pick", "reason": "input_required", "responseSchema": {"enum": ["x", "y"]}},
         {"id": "city", "reason": "novel", "message": "Where?"},
-        {"id": "no", "reason": "novel"},
+        {"id": "no", "reason": "input_required"},
     ]
     turn = agent(call("mail") + pause(*asked)).ask("Go", wait=False)
     until(lambda: len(turn.actions) == len(asked))
@@ -346,12 +286,6 @@ def test_a_stop_at_a_card_sends_no_answer(agent, sent):
     next_action(turn)
     turn.cancel()
     assert (turn.chat.ask("On").text, "resume" in sent()[1]) == ("Next", False)
-
-
-def reopened(path):
-    connection.close_all()
-    forget_journals()
-    return Chat(journal=path)
 
 
 def test_a_journal_brings_the_history_back_and_runs_nothing(agent, sent, stock, ran, tmp_path):

@@ -255,6 +255,25 @@ def test_nor_does_on_action_but_another_chat_may_make_the_same_call(sandbox, pat
     assert len(sandbox.outbox) == 2
 
 
+def test_code_approves_a_repeat_only_if_it_says_so(sandbox, path):
+    def ask(**options):
+        restart()
+        chat = Chat(base_url=sandbox.url, api_key=sandbox.token, journal=path)
+        return chat.ask(MAIL, fresh=True, **options)
+
+    first = ask(allow="gmail_send").actions[0]
+    again = next_action(ask(wait=False))
+    with pytest.raises(UsageError, match="repeat=True"):
+        again.approve()
+    assert (first.repeats, again.repeats, again.open) == (None, first.at, True)
+    assert len(sandbox.outbox) == 1
+    again.approve(repeat=True)
+    finished(again.turn)
+    deciders = [lambda action: action.approve(), lambda action: action.approve(repeat=True)]
+    assert [ask(on_action=each).actions[0].by for each in deciders] == ["nobody", "on_action"]
+    assert len(sandbox.outbox) == 3
+
+
 def test_an_approval_that_never_arrived_is_none(server, connect, path):
     server.on("POST .*/approve-tool", lambda r: r.reply({}, 403), lambda r: r.reply({}))
     server.streams(START, action(), server.awaits("cancel"), sse("cancelled"))

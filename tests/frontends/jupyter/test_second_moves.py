@@ -1,5 +1,6 @@
 """Cards while the user runs cells again, reloads, or clicks during other work."""
 
+import re
 from contextlib import contextmanager
 
 import httpx
@@ -55,6 +56,7 @@ def test_running_the_cell_again_brings_its_card_back(kernel, sandbox):
     kernel.until(lambda: again.outputs)
     assert WIDGET_VIEW in again.outputs[0]
     kernel.shows("This began before you ran this cell")
+    kernel.shows("A new run of this cell is queued, and will ask again.")
     kernel.click("Approve")
     assert "approved gmail_send" in kernel.finish(again).text
     assert (other.outputs, len(sandbox.outbox)) == ([], 1)
@@ -219,3 +221,53 @@ def test_plain_still_cancels_a_connector_with_enter(kernel, server):
     cell = kernel.start("%%niuchat --plain\nGo", stop_on_error=False)
     kernel.type_in("")
     assert "cancelled connecting" in kernel.finish(cell).printed
+
+
+def test_a_cell_behind_a_card_says_so_and_offers_it_until_the_turn_ends(kernel):
+    kernel.start_from_page(f"%%niuchat\n{ORDER}", "order")
+    kernel.find("Approve")
+    queued = [kernel.start_from_page(f"print({name!r})", name) for name in "ab"]
+    kernel.until(lambda: all(cell.outputs for cell in queued))
+    kernel.shows(f"This cell waits for an earlier one: {ORDER}")
+    kernel.find("Show its card")
+    kernel.click("Reject")
+    assert [kernel.finish(cell).text for cell in queued] == ["a\n", "b\n"]
+
+
+@pytest.mark.parametrize("flags", ["", "--new"])
+def test_only_a_click_repeats_a_call_from_before_a_reload(kernel, sandbox, flags):
+    def run(page):
+        return kernel.start_from_page(f"%%niuchat --allow gmail_send {flags}\n{ORDER}", "a", page)
+
+    kernel.finish(run("first"))
+    again = run("reloaded")
+    kernel.shows("already approved on")
+    assert len(sandbox.outbox) == 1
+    kernel.click("Approve")
+    kernel.finish(again)
+    assert (kernel.finish(run("reloaded")).status, len(sandbox.outbox)) == ("ok", 3)
+
+
+def test_turns_that_a_reloaded_page_missed_show_in_the_first_cell_that_it_runs(sandbox):
+    with Kernel(NIU_BASE_URL=sandbox.url, NIU_API_KEY=sandbox.token) as kernel:
+        kernel.run("%load_ext niu_jupyter")
+        kernel.start_from_page("%%niuchat\nOrder 8841: tell the customer.", "a")
+        mail = kernel.start_from_page(f"%%niuchat --allow gmail_send\n{ORDER}", "b")
+        kernel.find("Reject")
+        kernel.load_widgets(page="reloaded")
+        kernel.click("Reject")  # from the first page, so the new one has seen no widget of ours
+        kernel.finish(mail)
+        first = kernel.finish(kernel.start_from_page("pass", "c", page="reloaded"))
+        assert f"> {ORDER}" in first.text
+        assert ("but they have" in first.text, "approved gmail_send" in first.text) == (True, True)
+        kernel.run("%niuchat Count to 2")
+        number = max(re.findall(r"%niu last (\d+)", str(kernel.widgets)))
+        assert "approved gmail_send" in kernel.run(f"%niu last {number}").text
+
+
+def test_no_turn_starts_in_a_kernel_that_is_ending(kernel, sandbox):
+    ends = "get_ipython()._trait_values['exit_now'] = {}"  # without the hook that stops the kernel
+    kernel.run(ends.format(True))
+    cell = kernel.run(f"%%niuchat --allow gmail_send\n{ORDER}")
+    kernel.run(ends.format(False))
+    assert (cell.error, sandbox.outbox) == ("TurnError: The turn was stopped.", [])

@@ -8,23 +8,23 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ....core.errors import ServiceError
+from ....core.text import as_text
 from ....core.turn.actions import TOOL, Ask, Reply
 from ....core.turn.events import Notice
-from ....core.turn.replies import without_passwords
 from ...transport.payloads import misshapen, text
 from ..dialect import Sink, Toolbox
 from . import interrupts
 from .reader import Reader
 from .steps import Call
-from .thread import Record
+from .thread import REJECTED, Record
 
-REJECTED = "The user rejected this call, so it was not run."
+# For a server that goes by its own copy of the call, and would not see ours change.
+EDITED = "The user edited this call. It ran with the input {} instead, and gave:"
 
 
 class Deciding:
     def __init__(self, reader: Reader, sink: Sink) -> None:
         self.held_back: dict[str, Call] = {}  # calls that cannot have run, as nothing let them
-        self.holds_password = False
         self._reader, self._sink = reader, sink
         self._ids: Counter[str] = Counter()
 
@@ -50,9 +50,7 @@ class Deciding:
         self._mark(list(self.held_back.values()), "waiting")
         asks = [each.ask for each in paused] + [self._local_ask(call) for call in fitting]
         expires = min((each.expires for each in paused if each.expires), default=None)
-        replies = await self._replies(asks, expires)
-        pairs = zip(asks, replies, strict=True)
-        self.holds_password = any(without_passwords(ask, reply) != reply for ask, reply in pairs)
+        replies = await self._replies(asks, expires, [e.ask for e in paused if not e.refusal])
         for call, reply in zip(fitting, replies[len(paused) :], strict=True):
             if toolbox:
                 await self._run(call, reply, toolbox)
@@ -67,12 +65,22 @@ class Deciding:
             reader.close_calls(dict.fromkeys(refusals, REJECTED))
         return [each.entry(reply) for each, reply in zip(paused, replies, strict=False)]
 
-    async def _replies(self, asks: list[Ask], expires: datetime | None) -> list[Reply]:
+    async def _replies(
+        self, asks: list[Ask], expires: datetime | None, without_a_no: list[Ask]
+    ) -> list[Reply]:
         _require_in_time(expires)
-        futures = [asyncio.ensure_future(self._sink.ask(ask)) for ask in asks]
-        patience = (expires - datetime.now(UTC)).total_seconds() if expires else None
-        if futures and (await asyncio.wait(futures, timeout=patience))[1]:
-            raise _expired()
+        futures = {asyncio.ensure_future(self._sink.ask(ask)): ask for ask in asks}
+        undecided = set(futures)
+        while undecided:
+            patience = (expires - datetime.now(UTC)).total_seconds() if expires else None
+            decided, undecided = await asyncio.wait(
+                undecided, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            if not decided:
+                raise _expired()
+            if any(not each.result().yes and futures[each] in without_a_no for each in decided):
+                self._sink.emit(Notice("no_way_to_decline", "no_way_to_decline"))
+                raise asyncio.CancelledError  # as Stop at a card does
         return [future.result() for future in futures]
 
     async def _fits(self, call: Call, toolbox: Toolbox) -> bool:
@@ -88,6 +96,8 @@ class Deciding:
             del self.held_back[call.id]
             self._mark([call], "running")
             result, failed, cut = await _in_a_thread(toolbox.call, call.name, call.arguments)
+            if call.edited is not None and self._reader.server_keeps_history:
+                result = f"{EDITED.format(as_text(call.edited))}\n{result}"
             self._reader.answer_call(call, result, "failed" if failed else "completed")
             if cut:
                 self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": cut}))

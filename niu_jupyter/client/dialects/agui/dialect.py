@@ -64,12 +64,7 @@ class AgUi(Dialect):
         return list(self.threads[chat_id].rows)
 
     def restore(self, chat_id: str, request: Request, folded: Callable[[], TurnState]) -> None:
-        state = folded()
-        status = state.status if state.ended else "cancelled"
-        ended = Ended(
-            status, state.text, state.error, message_id=state.message_id, usage=state.usage
-        )
-        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, state.held, ended)
+        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, folded())
 
     def take_over(self, chat_id: str, earlier: Dialect) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:

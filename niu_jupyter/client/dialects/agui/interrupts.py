@@ -8,6 +8,7 @@ from typing import Any
 
 from ....core.turn.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
 from ...transport.payloads import cleaned, mapping, misshapen, text
+from .refusals import refusal_in
 from .steps import Call
 from .thread import Record, new_id
 
@@ -22,23 +23,21 @@ class Interrupt:
     call: Call | None
     expires: datetime | None
     is_wrapped: bool = False
-    is_langgraph: bool = False
+    refusal: Record | None = None  # what says no, where that is known
 
     def entry(self, reply: Reply) -> Record:
         payload: Any
+        if not reply.yes:
+            assert self.refusal, "a turn ends where it cannot say no"
+            return {"interruptId": self.id, **self.refusal}
         if self.ask.kind == TOOL:
             edit = {} if reply.content is None else {"editedArgs": reply.content}
-            payload = {"approved": reply.yes, **edit}
+            payload = {"approved": True, **edit}
         elif self.ask.kind == CONFIRM:
-            payload = reply.yes
-        elif reply.yes:
-            payload = mapping(reply.content)[_ONLY_FIELD] if self.is_wrapped else reply.content
-        elif self.is_langgraph:
-            # It hands a graph "cancelled" as a dict, which `if interrupt(…):` takes for yes.
-            payload = False
+            payload = True
         else:
-            return {"interruptId": self.id, "status": "cancelled"}
-        return {"interruptId": self.id, "status": "resolved", "payload": payload}
+            payload = mapping(reply.content)[_ONLY_FIELD] if self.is_wrapped else reply.content
+        return {"interruptId": self.id, **_resolved(payload)}
 
 
 def of_pause(event: Record) -> Record:
@@ -47,6 +46,8 @@ def of_pause(event: Record) -> Record:
     with suppress(ValueError, TypeError, RecursionError):
         value = cleaned(json.loads(value))  # type: ignore[arg-type]
     given = mapping(value)
+    if "rawEvent" not in event and given.get("id") and given.get("reason"):
+        return given  # others borrow the event to send an interrupt as the protocol defines it
     return {
         "id": text(mapping(event.get("rawEvent")).get("id")) or new_id(),
         "reason": given.get("reason"),
@@ -69,18 +70,45 @@ def read(given: Record, calls: dict[str, Call], ask_id: str) -> Interrupt:
         ask = replace(ask, kind=TOOL, tools=(call.shown(),) if call else (), editable=editable)
     elif schema.get("type") == "boolean" or (reason == "confirmation" and not schema):
         ask = replace(ask, kind=CONFIRM)
-    elif schema.get("type") == "object" or "properties" in schema:
+    elif _is_form(schema):
         ask = replace(ask, schema=schema)
     elif (
         schema.keys() - {"type", "title", "description"} or schema.get("type", "string") != "string"
     ):
-        form = {"type": "object", "properties": {_ONLY_FIELD: schema}, "required": [_ONLY_FIELD]}
-        ask, is_wrapped = replace(ask, schema={**form, "$defs": schema.get("$defs", {})}), True
+        ask, is_wrapped = replace(ask, schema=_as_form(schema)), True
     if call and ask.kind != TOOL:  # the question is about this call, so its card shows it
         about = {"call": call.name, "input": call.shown().input}
         ask = replace(ask, rest={**(ask.rest or {}), **about})
+    return Interrupt(text(given["id"]), ask, call, _expiry(given), is_wrapped, _refusal(given))
+
+
+def _refusal(given: Record) -> Record | None:
+    """Never a guess: some servers take "cancelled", or any word they do not know, for yes."""
+    reason, schema = given.get("reason"), mapping(given.get("responseSchema"))
+    is_form = _is_form(schema)
+    if no := refusal_in(schema if is_form else _as_form(schema), any_name=not is_form):
+        return _resolved(no if is_form else no[_ONLY_FIELD])
+    has_own_fields = mapping(schema.get("properties")).keys() - {"editedArgs"}
+    if reason == "tool_call" and (not schema or (is_form and not has_own_fields)):
+        return _resolved({"approved": False})
+    # LangGraph hands a graph "cancelled" as a dict, which `if interrupt(…):` takes for yes.
     is_langgraph = "langgraph" in mapping(given.get("metadata"))
-    return Interrupt(text(given["id"]), ask, call, _expiry(given), is_wrapped, is_langgraph)
+    if not schema and (reason == "confirmation" or is_langgraph):
+        return _resolved(False)
+    return {"status": "cancelled"} if reason == "input_required" and not is_langgraph else None
+
+
+def _resolved(payload: Any) -> Record:
+    return {"status": "resolved", "payload": payload}
+
+
+def _is_form(schema: Record) -> bool:
+    return schema.get("type") == "object" or "properties" in schema
+
+
+def _as_form(schema: Record) -> Record:
+    form = {"type": "object", "properties": {_ONLY_FIELD: schema}, "required": [_ONLY_FIELD]}
+    return {**form, "$defs": schema.get("$defs", {})}
 
 
 def _rest(given: Record) -> Record | None:

@@ -1,5 +1,6 @@
 """Reads the events of one turn's runs into its text, its steps and its messages."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ class Reader:
     def __init__(self, thread: Thread, request: Request, emit: Callable[[Event], None]) -> None:
         self.earlier, self.state = thread.messages, thread.state
         self.calls: dict[str, Call] = {}
+        self.server_keeps_history = False  # a snapshot of it has come
         self.pauses: list[Record] = []  # LangGraph's own way to ask
         self.steps, self._emit = StepBoard(emit), emit
         self._offered = {tool.name for tool in request.tools}
@@ -48,7 +50,9 @@ class Reader:
                 message["content"] = cleaned(text(message.get("content")) + "".join(pieces))
         self._pieces.clear()
         for call_id, held in self._functions.items():
-            if call_id not in self._past:
+            if (edited := self.calls[call_id].edited) is not None:  # the agent must see what ran
+                held["function"]["arguments"] = json.dumps(edited, ensure_ascii=False)
+            elif call_id not in self._past:
                 arguments = without_keys("".join(self.calls[call_id].pieces))
                 held["function"]["arguments"] = arguments or "{}"
         return [dict(message) for message in self._messages.values()]
@@ -234,7 +238,7 @@ class Reader:
 
     def _take_snapshot(self, theirs: list[Record]) -> None:
         """The server's version of the history. A node that does not stream answers only here."""
-        own = self.messages()
+        own, self.server_keeps_history = self.messages(), True
         theirs = [{**m, "id": text(m.get("id")) or new_id()} for m in theirs if m.get("role")]
         ids, earlier_ids = [m["id"] for m in theirs], {m.get("id") for m in self.earlier}
         prompts = [

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from copy import deepcopy
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -21,9 +22,9 @@ from ...transport.payloads import mapping, records, text
 from ..dialect import EVENTS_PER_SLICE, Sink
 from ..event_stream import EVENT_STREAM, EventText
 from . import interrupts
-from .deciding import REJECTED, Deciding
+from .deciding import Deciding
 from .reader import Reader
-from .thread import NOT_RUN, Record, Thread, new_id
+from .thread import NOT_RUN, REJECTED, Record, Thread, new_id
 
 _COUNTS = {
     "inputTokens": "prompt_tokens",
@@ -81,7 +82,9 @@ class Runs:
             if outcome.get("type") == "cancelled":
                 return Ended("cancelled")
             paused = self._interrupts(outcome)
-            self._sink.emit(Held(self._reader.messages(), self._reader.state))
+            prompt, *own = deepcopy(self._reader.messages())
+            # The prompt's files would otherwise be stored again at every card.
+            self._sink.emit(Held([{**prompt, "content": ""}, *own], self._reader.state))
             if (resume := await self._deciding.settle(paused)) is None:
                 return Ended("completed")
         raise limits.too_large("The turn", limits.RUNS, "runs")
@@ -114,7 +117,6 @@ class Runs:
                 "turn",
                 body={**body, "resume": resume} if resume else body,
                 headers={"Accept": EVENT_STREAM},
-                private=self._deciding.holds_password and bool(resume),
             ) as response:
                 answered = True
                 if (kind := content_type(response)) != EVENT_STREAM:
@@ -171,7 +173,7 @@ class Runs:
         own = reader.messages()
         thread.messages, thread.state = [*reader.earlier, *own], reader.state
         ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
-        thread.add_rows(self._request, ended)
+        thread.add_rows(self._request, ended, tuple(map(reader.steps.of, reader.calls.values())))
         self._sink.emit(Held(own, reader.state))
         return ended
 

@@ -115,9 +115,12 @@ class StepBoard:
             self.end(key, status)
 
     def call(self, call: Call, with_input: bool = True) -> None:
+        self._emit(Steps((self.of(call, with_input),)))
+
+    def of(self, call: Call, with_input: bool = True) -> Step:
         shown = call.shown() if with_input else replace(call.shown(), input=None)
         label = self._label(f"Calling {call.name}", call.branch)
-        self._emit(Steps((Step(f"call {call.id}", label, call.status, None, (shown,)),)))
+        return Step(f"call {call.id}", label, call.status, None, (shown,))
 
     def _show(self, each: _Open) -> None:
         self._emit(Steps((replace(each.step, text=without_keys("".join(each.pieces))),)))

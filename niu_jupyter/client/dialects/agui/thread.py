@@ -1,17 +1,20 @@
 """What the client holds of one chat."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
 from ....core import moments
-from ....core.turn.events import Ended, Held
+from ....core.turn.events import Ended
 from ....core.turn.history import Message
 from ....core.turn.request import Request
+from ....core.turn.state import TurnState
+from ....core.turn.steps import Step
 from ...transport.payloads import mapping, records, text
 
 Record = dict[str, Any]
 
+REJECTED = "The user rejected this call, so it was not run."
 NOT_RUN = "This call was not run."
 UNKNOWN = "The turn ended before this call's result came. It may or may not have run."
 # A journal may come from anyone, so it gives the agent no instructions.
@@ -33,26 +36,49 @@ class Thread:
         """
         self.id = new_id()
 
-    def add_rows(self, request: Request, ended: Ended) -> None:
+    def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
         self.keys.add(request.key)
         at = moments.now()
-        self.rows += [
-            Message(f"{ended.message_id}:prompt", "user", request.prompt, at),
-            Message(ended.message_id, "assistant", ended.text or "", at, None, ended, ended.usage),
-        ]
+        prompt = Message(f"{ended.message_id}:prompt", "user", request.prompt, at)
+        answer = Message(ended.message_id, "assistant", ended.text or "", at, None, ended)
+        self.rows += [prompt, replace(answer, usage=ended.usage, steps=steps)]
 
-    def restore(self, request: Request, held: Held | None, ended: Ended) -> None:
+    def restore(self, request: Request, state: TurnState) -> None:
         if request.key in self.keys:
             return
+        held = state.held
         written, prompt = records(held.messages) if held else [], prompt_message(request)
         if written and written[0].get("role") == "user":  # the cell says what was asked
             prompt["id"] = text(written.pop(0).get("id")) or prompt["id"]
         if all(message.get("id") != prompt["id"] for message in self.messages):
             kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
-            self.messages += [prompt, *kept, *closing(kept, {})]
+            reasons = {} if state.ended else _catch_up(kept, state)
+            self.messages += [prompt, *kept, *closing(kept, reasons)]
         self.state = held.state if held else self.state
-        self.add_rows(request, ended)
+        status = state.status if state.ended else "cancelled"
+        ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
+        self.add_rows(request, ended, tuple(state.steps.rows))
         self.leave_behind()  # a later turn, which is not restored, may have left it waiting
+
+
+def _catch_up(messages: list[Record], state: TurnState) -> dict[str, str]:
+    """Add what was decided after a cut-off turn's messages were written.
+
+    Returns why each call that cannot have run did not.
+    """
+    held = {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
+    reasons = {}
+    for asking in state.askings.values():
+        approved = asking.ask.approved_by(asking.reply) if asking.reply else ()
+        for call in approved or asking.ask.tools:
+            call_id = call.id or new_id()
+            function = {"name": call.name, "arguments": text(call.input)}
+            if call_id not in held:
+                held[call_id] = {"id": call_id, "type": "function"}
+                messages.append({"id": new_id(), "role": "assistant", "toolCalls": [held[call_id]]})
+            held[call_id]["function"] = function
+            reasons[call_id] = UNKNOWN if approved else REJECTED if asking.reply else NOT_RUN
+    return reasons
 
 
 def _restored(written: Record) -> Record:
