@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import niu_jupyter
-from niu_jupyter.client.config import choice as config
-from niu_jupyter.client.config import config_file, wire
+from niu_jupyter.config import choice as config
+from niu_jupyter.config import config_file, wire
 from niu_jupyter.core import limits
 from niu_jupyter.notebook import flags
 from niu_jupyter.notebook.extension import Niu

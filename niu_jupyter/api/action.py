@@ -6,13 +6,13 @@ from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..client.engine.run import Run
-from ..client.transport import loop
 from ..core import moments
 from ..core.errors import UsageError
 from ..core.turn import replies
 from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
+from ..engine.run import Run
+from ..runtime import loop
 from . import arguments
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 from uuid import UUID
 
-from ..client.transport.interrupts import uninterrupted
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import join_surrogates
 from ..core.turn.request import Attachment
 from ..data import DEFAULT_BUDGET
 from ..frontends import ipython
+from ..runtime.interrupts import uninterrupted
 
 if TYPE_CHECKING:
     from ..data.schema import Schema

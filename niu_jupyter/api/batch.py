@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..client.engine import planning
-from ..client.engine.batch import Batch
-from ..client.engine.brake import Brake
-from ..client.engine.decisions import Policy
-from ..client.engine.throttle import Throttle
-from ..client.transport.interrupts import uninterrupted
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import one_line
 from ..core.turn.events import Notice
 from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
+from ..engine import planning
+from ..engine.batch import Batch
+from ..engine.brake import Brake
+from ..engine.decisions import Policy
+from ..engine.throttle import Throttle
 from ..frontends import ipython
 from ..frontends.jupyter import screen
+from ..runtime.interrupts import uninterrupted
 from ..view import language
 from . import arguments, options
 from .action import Decider
@@ -70,8 +70,8 @@ def ask_many(
     del api_key  # a verbose traceback prints a frame's arguments
     mode = arguments.text("permission_mode", permission_mode)
     request = Request("", mode, arguments.metadata(metadata))
-    job = Job(
-        questions(prompts, rows),
+    job = BatchSpec(
+        row_prompts(prompts, rows),
         *equipped(request, rules(allow, allow_unattended, on_action), tools, files),
         arguments.schema(schema),
         arguments.count("concurrency", concurrency),
@@ -89,32 +89,32 @@ def ask_many(
 
 
 @dataclass(frozen=True)
-class Question:
+class RowPrompt:
     label: str
     prompt: str
     notices: tuple[Notice, ...] = ()
 
 
-def questions(prompts: object, rows: object) -> list[Question]:
+def row_prompts(prompts: object, rows: object) -> list[RowPrompt]:
     if rows is None:
         listed = arguments.prompts(prompts)
-        return [Question(f"prompt {at}", prompt) for at, prompt in enumerate(listed)]
+        return [RowPrompt(f"prompt {at}", prompt) for at, prompt in enumerate(listed)]
     if not isinstance(prompts, str):
         raise UsageError("With rows, give one template for all, such as 'Classify: {{ text }}'.")
     with uninterrupted():
         from ..data.rows import fill
 
     return [
-        Question(label, prompt, (Notice("shortened", "shortened", {"kept": cut}),) if cut else ())
+        RowPrompt(label, prompt, (Notice("shortened", "shortened", {"kept": cut}),) if cut else ())
         for label, prompt, cut in fill(prompts, rows, ipython.value_budget() or DEFAULT_BUDGET)
     ]
 
 
 @dataclass(frozen=True)
-class Job:
+class BatchSpec:
     """A batch whose arguments are checked."""
 
-    questions: list[Question]
+    row_prompts: list[RowPrompt]
     request: Request  # all but the prompt and the key
     policy: Policy
     schema: "Schema | None"
@@ -128,8 +128,8 @@ class Job:
         language.check()
         use = destination.use(self.fresh, self.plain)
         use = use and use.for_a_batch(_execution(use.attended))
-        throttle, labels = Throttle(min(self.concurrency, len(self.questions))), {}
-        for each in self.questions:
+        throttle, labels = Throttle(min(self.concurrency, len(self.row_prompts))), {}
+        for each in self.row_prompts:
             run = planning.new_turn(
                 destination.connection.conversation(None),
                 replace(self.request.with_new_key(), prompt=each.prompt),

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..client.engine import planning
-from ..client.engine.connection import Connection, Conversation
-from ..client.engine.decisions import Policy
 from ..core.answers import export
 from ..core.turn.request import Request
+from ..engine import planning
+from ..engine.connection import Connection, Conversation
+from ..engine.decisions import Policy
 from ..view import language
 from . import arguments, options
 from .action import Action, Decider, obey

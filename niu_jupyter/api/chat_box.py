@@ -6,13 +6,13 @@ from typing import Any
 
 import ipywidgets
 
-from ..client.engine import planning
-from ..client.engine.run import Run
 from ..core.turn.request import Request
+from ..engine import planning
+from ..engine.run import Run
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
+from ..frontends.jupyter.live.dialogue import Dialogue
 from ..view import language
-from ..view.live.dialogue import Dialogue
 from . import arguments
 from .action import Decider
 from .chat import Chat, conversation_of, destination_of, equipped, rules
@@ -42,7 +42,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         language.check()
         self._chat = chat
         self._request, self._policy = equipped(Request("?"), rules(allow, (), on_action), tools, ())
-        planning.check(conversation_of(chat).connection.dialect, self._request, self._policy)
+        planning.check(conversation_of(chat).connection.backend, self._request, self._policy)
         self._turns: list[Turn] = []
         tap = screen.tap()
         self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))

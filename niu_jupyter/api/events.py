@@ -6,14 +6,14 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
-from ..client.engine.run import Run
-from ..client.transport.interrupts import Wakeup
 from ..core.turn import events
+from ..engine.run import Run
+from ..runtime.interrupts import Wakeup
 from ..view import language, notices
 
 
 @dataclass(frozen=True, slots=True)
-class Notice:
+class WordedNotice:
     """A line from the client to the user. It replaces the earlier one on its topic."""
 
     type: ClassVar[str] = "notice"
@@ -57,7 +57,7 @@ def _public(event: events.Event, action: Callable[[str], Any]) -> Any:
             return deepcopy(event)  # so that a change to it alters no record
         case events.Notice(topic):
             with language.english():
-                return Notice(topic, notices.worded(event))
+                return WordedNotice(topic, notices.worded(event))
         case events.Asked(ask):
             return action(ask.key)
     return None

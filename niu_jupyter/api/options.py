@@ -5,18 +5,18 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..client.config import choice
-from ..client.engine.connection import Connection, connect
+from ..config import choice
 from ..core.errors import ConfigError, is_not_set_up
 from ..core.secrets import Secret
+from ..engine.connection import Connection, connect
 from ..frontends import ipython
 from ..frontends.choice import current as current_frontend
 from ..frontends.jupyter import screen
 from . import arguments
 
 if TYPE_CHECKING:
-    from ..client.journal.journal import Journal
-    from ..client.journal.recording import Use
+    from ..journal.replay.journal import Journal
+    from ..journal.replay.recording import Use
 
 _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
 
@@ -34,11 +34,11 @@ class Destination:
         """How the cell that now runs uses the journal, if there is one."""
         if not (journal := self.journal or ipython.configured_journal()):
             return None
-        from ..client.journal.matching import Cell
-        from ..client.journal.recording import Use
+        from ..journal.replay.matching import CellRun
+        from ..journal.replay.recording import Use
 
         request = screen.current_request()
-        cell = Cell(str(request.cell_id), request.id) if request and request.cell_id else None
+        cell = CellRun(str(request.cell_id), request.id) if request and request.cell_id else None
         return Use(journal, fresh, current_frontend(plain, waits).attended, cell, self.no_server)
 
     def corrected(self) -> Connection:
@@ -71,7 +71,7 @@ def _chosen(
     protocol, agent = arguments.text("protocol", protocol), arguments.text("agent", agent)
     own = None
     if path := arguments.path("journal", journal):
-        from ..client.journal.journal import open_journal
+        from ..journal.replay.journal import open_journal
 
         own = open_journal(path)
     in_force = own or ipython.configured_journal()

@@ -5,13 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from ..client.engine import planning, stored
-from ..client.engine.batch import Batch
-from ..client.engine.brake import Brake
-from ..client.engine.throttle import Throttle
 from ..core.errors import ConfigError, UsageError
 from ..core.text import counted
 from ..core.turn import effects, usage
+from ..engine import planning, stored
+from ..engine.batch import Batch
+from ..engine.brake import Brake
+from ..engine.throttle import Throttle
 from ..frontends import choice, waiting
 from . import arguments
 from .chat import corrected_connection, take_corrections

@@ -7,17 +7,17 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 from weakref import WeakValueDictionary
 
-from ..client.engine import planning, stored
-from ..client.engine.run import Run
-from ..client.transport import loop
-from ..client.transport.exchanges import Exchange
+from ..backends.http.exchanges import Exchange
 from ..core.answers.code import code_in, json_in
 from ..core.errors import ConfigError, ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import effects
 from ..core.turn.events import Event, MessageId, Status
 from ..core.turn.steps import Step, ToolCall
+from ..engine import planning, stored
+from ..engine.run import Run
 from ..frontends import choice, waiting
+from ..runtime import loop
 from ..view import advice, saved
 from . import arguments, events
 from .action import Action

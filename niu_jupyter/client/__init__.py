@@ -1,1 +1,1 @@
-"""Configuration, HTTP, the dialects, and running a turn. No IPython, no widgets."""
+"""Only for pickles of released results, which name a module under here."""

@@ -50,7 +50,8 @@ def expand(
     """One pass: a placeholder inside a value stays as it is."""
 
     def fill(match: re.Match[str]) -> str:
-        source, spans_lines = match[1].strip(), "\n" in match[1]
+        source = match[1].strip()
+        spans_lines = "\n" in match[1]
         try:
             if source in variables and not source.startswith("__"):  # a column may have any name
                 return show(source, variables[source])

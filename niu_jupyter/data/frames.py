@@ -47,12 +47,14 @@ def describe(frame: Any, budget: int, write_cell: CellWriter) -> tuple[str, str]
         read = _from_pandas if library_of(frame) == "pandas" else _from_polars
         return _table(read(frame, positions, columns), budget, write_cell, longest)
 
-    rows, columns = height, width
+    rows = height
+    columns = width
     if (
         max(height, width, height * width) > budget
         or not (shown := table(rows, width, budget)).fits
     ):
-        few, short = min(height, FEWEST_ROWS), min(SHORTEST_CUT_CELL, budget // 4)
+        few = min(height, FEWEST_ROWS)
+        short = min(SHORTEST_CUT_CELL, budget // 4)
         columns = most(1, width, lambda count: table(few, count, short).fits)
         rows = most(1, height, lambda count: table(count, columns, short).fits)
         shown = table(rows, columns, short)
@@ -90,7 +92,9 @@ def _table(part: "_Part", budget: int, write_cell: CellWriter, longest: int) -> 
     columns, rows = part
     names = [write_cell(name, longest) for name, _ in columns]
     types = ", ".join(f"{name} {kind}" for (name, _), (_, kind) in zip(names, columns, strict=True))
-    notes, out, room = {note for _, note in names}, io.StringIO(), budget - len(types)
+    notes = {note for _, note in names}
+    out = io.StringIO()
+    room = budget - len(types)
     writer = csv.writer(out, lineterminator="\n")
     writer.writerow(name for name, _ in names)
     for row in rows:

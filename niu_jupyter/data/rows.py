@@ -10,7 +10,7 @@ from ..core.errors import UsageError
 from ..core.text import counted, one_line
 from . import frames
 from .expressions import PLACEHOLDER, expand
-from .values import Writer
+from .values import ValueWriter
 
 WHOLE_ROW = "row"
 
@@ -61,7 +61,7 @@ class _Row(Mapping[str, Any]):
 
 
 def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
-    writer = Writer(budget)
+    writer = ValueWriter(budget)
 
     def write(name: str, value: Any) -> str:
         return writer.write(name, _present(value))

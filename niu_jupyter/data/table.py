@@ -6,14 +6,14 @@ from typing import Any
 
 from ..core.errors import UsageError
 
-Column = tuple[str, list[Any]]  # its JSON type, if it has one, and its values
+TypedColumn = tuple[str, list[Any]]  # its JSON type, if it has one, and its values
 
 _PYTHON = {"integer": int, "number": float, "boolean": bool, "string": str}
 _PANDAS = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _LARGEST = 2**63
 
 
-def frame(columns: dict[str, Column], name: str, index: Any) -> Any:
+def frame(columns: dict[str, TypedColumn], name: str, index: Any) -> Any:
     try:
         library = import_module(name)
     except ImportError:

@@ -14,7 +14,7 @@ from ..core.secrets import masked
 from ..core.text import join_surrogates, one_line
 from ..core.turn.request import Tool
 from .schema import problems_of
-from .values import Writer
+from .values import ValueWriter
 
 
 class Functions:
@@ -55,7 +55,7 @@ class Functions:
         return ""
 
     def call(self, name: str, arguments: Any) -> tuple[str, bool, dict[str, str]]:
-        writer = Writer(self._budget)
+        writer = ValueWriter(self._budget)
         try:
             result = self._functions[name][0](**self._checked(name, arguments))
             result = asyncio.run(result) if inspect.iscoroutine(result) else result

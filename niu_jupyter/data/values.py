@@ -22,7 +22,7 @@ _COLLECTIONS = (Mapping, MappingView, list, tuple, set, frozenset, deque)
 _ELLIPSIS = re.compile(r", \.\.\.,|\s\.\.\.\s")  # as arrays and frames shorten themselves
 
 
-class Writer:
+class ValueWriter:
     def __init__(self, budget: int) -> None:
         self._budget = budget
         self.shortened: dict[str, str] = {}  # for each name, what of its value was sent
@@ -117,7 +117,8 @@ class Writer:
         return ends(frames.most(1, max(array.shape), fits)), "only the ends of each axis"
 
     def as_json(self, name: str, value: Any) -> str:
-        parts, length = [], 0
+        parts = []
+        length = 0
         for part in self._json(name, value, 0):
             parts.append(part)
             if (length := length + len(part)) > self._budget:
@@ -161,7 +162,7 @@ class Writer:
 
 
 def _cell(value: Any, longest: int) -> tuple[str, str]:
-    writer = Writer(longest)
+    writer = ValueWriter(longest)
     try:
         if isinstance(value, str | int | float):
             text = str(value)

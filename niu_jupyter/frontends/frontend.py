@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Protocol
 from weakref import WeakSet
 
-from ..client.engine.batch import Batch, Job
-from ..client.engine.run import Run
+from ..engine.batch import Batch, Job
+from ..engine.run import Run
 from ..view import notices
 
 # Cells choose their front ends one by one, but a job that one of them shows is shown for all.

@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..client.engine.batch import Job
-from ..client.engine.run import Run
-from ..client.transport.interrupts import Wakeup
+from ..engine.batch import Job
+from ..engine.run import Run
+from ..runtime.interrupts import Wakeup
 from . import ipython
 from .frontend import Frontend
 

@@ -1,14 +1,14 @@
 """From a %%niuchat --each cell to a batch."""
 
-from ..api.batch import CONCURRENCY, Job, questions
+from ..api.batch import CONCURRENCY, BatchSpec, row_prompts
 from ..api.options import Destination
 from ..api.results import run_to_its_end
-from ..client.engine.batch import Batch
-from ..client.engine.brake import Brake
 from ..core.errors import TurnError, UsageError
 from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
+from ..engine.batch import Batch
+from ..engine.brake import Brake
 from ..view import wording
 from . import from_flags
 from .flags import Flags
@@ -26,8 +26,8 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         raise UsageError("--each needs a variable for its answers. Add: -o results")
     session.check_output(flags)
     rows = from_flags.value(flags, "--each", session.shell.user_ns)
-    job = Job(
-        questions(template, rows),
+    job = BatchSpec(
+        row_prompts(template, rows),
         *from_flags.request_and_policy(session, "", flags),
         from_flags.schema(session, flags),
         _number(flags, "--concurrency", 1) or CONCURRENCY,
@@ -70,14 +70,14 @@ def _number(flags: Flags, name: str, least: int) -> int | None:
     return int(digits)
 
 
-def _show_prompts(job: Job, destination: Destination) -> None:
+def _show_prompts(job: BatchSpec, destination: Destination) -> None:
     profile = destination.connection.profile
     server = profile.source if profile.sandbox else profile.base_url
-    blocks = [f"Nothing was sent. {counted(len(job.questions), 'prompt')} would go to {server}."]
+    blocks = [f"Nothing was sent. {counted(len(job.row_prompts), 'prompt')} would go to {server}."]
     blocks += filter(None, ["\n".join(wording.extras(job.request))])
-    for each in job.questions[:PROMPTS_SHOWN]:
+    for each in job.row_prompts[:PROMPTS_SHOWN]:
         prompt = job.schema.asking(each.prompt) if job.schema else each.prompt
         blocks.append(f"── {each.label}\n{prompt}")
-    if (more := len(job.questions) - PROMPTS_SHOWN) > 0:
+    if (more := len(job.row_prompts) - PROMPTS_SHOWN) > 0:
         blocks.append(f"── and {more:,} more")
     print(printable(masked("\n\n".join(blocks))))

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from ..api.chat import conversation_of
 from ..api.turn import Turn
-from ..client.dialects.registry import only_with
-from ..client.engine import planning
-from ..client.engine.run import Run
+from ..backends.registry import only_with
 from ..core.answers.code import cell_code_in
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
+from ..engine import planning
+from ..engine.run import Run
 from ..view import language, wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
@@ -58,7 +58,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     chat, journal = session.chat(flags), None
     if not flags.keys() & {"--new", "--chat", "--protocol", "--agent"} and session.has_moved(chat):
         notices.append(Notice("moved", "moved"))
-    if prompt.pictures and "files" not in conversation_of(chat).connection.dialect.features:
+    if prompt.pictures and "files" not in conversation_of(chat).connection.backend.features:
         raise UsageError(
             f"Nothing was sent, because {{{{ {one_line(prompt.pictures[0].name, 60)} }}}} is not "
             f"text. Name the data behind it instead. {only_with('files')}"
@@ -117,7 +117,7 @@ def _flags_to_go_on(flags: Flags) -> str:
 
 def _show_request(run: Run) -> None:
     connection, request = run.conversation.connection, run.request
-    body = connection.dialect.body(run.conversation.id, replace(request, prompt="(below)"))
+    body = connection.backend.body(run.conversation.id, replace(request, prompt="(below)"))
     profile = connection.profile
     server = profile.source if profile.sandbox else profile.base_url
     lines = [f"Nothing was sent. This would go to {server}:", as_text(body)]

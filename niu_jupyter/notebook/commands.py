@@ -6,14 +6,14 @@ from pathlib import Path
 from ..api.chat import chat_on, conversation_of, take_corrections
 from ..api.options import Destination
 from ..api.turn import Turn, checked_retry, run_of, turn_of
-from ..client.engine import planning
-from ..client.engine.batch import Job
-from ..client.engine.run import Run
-from ..client.transport import loop
 from ..core.errors import UsageError, suggest
 from ..core.secrets import quoted
 from ..core.text import printable
+from ..engine import planning
+from ..engine.batch import Job
+from ..engine.run import Run
 from ..frontends import ipython
+from ..runtime import loop
 from ..view import conversation
 from . import chat_magic, journal_commands, server_commands
 from .flags import COMMANDS, Flags, parse_command
@@ -48,7 +48,7 @@ def last(session: Session, flags: Flags, name: str) -> None:
 
 
 def _unsaved(number: str) -> Job:
-    from ..view.live.views import unsaved
+    from ..frontends.jupyter.live.views import unsaved
 
     if number not in map(str, range(1, len(unsaved) + 1)):
         raise UsageError("No output of this kernel has that number. %niu last shows the last turn.")

@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.core import completer
 
-from ..client.config import PROTOCOLS
+from ..config import PROTOCOLS
 from ..core.errors import ConfigError
 from .flags import CHAT_FLAGS, COMMANDS
 
@@ -60,7 +60,7 @@ def _candidates(words: list[str], begun: str) -> list[str]:
 
 
 def _profiles() -> list[str]:
-    from ..client.config import config_file
+    from ..config import config_file
 
     try:
         return list({"sandbox": None, **config_file.load().profiles})

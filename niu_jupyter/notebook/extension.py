@@ -37,7 +37,7 @@ TURN is a variable that holds a turn; without it, the last one is meant.
 """
 
 
-class SettingError(ConfigError, TraitError):
+class LanguageError(ConfigError, TraitError):
     """traitlets puts the old value back only after an error of its own."""
 
 
@@ -60,7 +60,7 @@ class Niu(Magics):
         try:
             language.configure(proposal.value)
         except ConfigError as error:
-            raise SettingError(*error.args) from None
+            raise LanguageError(*error.args) from None
         return proposal.value
 
     @cached_property

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from ..client.config import PROTOCOLS
+from ..config import PROTOCOLS
 from ..core.errors import UsageError, suggest
 
 Flags = dict[str, Any]  # what was given, by each flag's long name

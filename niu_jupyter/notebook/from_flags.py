@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from ..api import arguments
 from ..api.chat import equipped, rules
-from ..client.engine.decisions import Policy
 from ..core.errors import UsageError
 from ..core.secrets import quoted
 from ..core.turn.request import Attachment, Request
 from ..data.expressions import expand
+from ..engine.decisions import Policy
 from .flags import Flags
 from .session import Session
 

@@ -3,21 +3,21 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..client.engine.connection import open_connections
 from ..core.errors import UsageError
 from ..core.text import counted, one_line, visible
+from ..engine.connection import open_connections
 from .flags import Flags
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..client.journal.journal import Journal
+    from ..journal.replay.journal import Journal
 
 CHATS_LISTED = 40
 
 
 def journal(session: Session, flags: Flags, file: str) -> None:
     if file:
-        from ..client.journal.journal import open_journal
+        from ..journal.replay.journal import open_journal
 
         if "." not in Path(file).name:  # such as "off", or a mistyped command
             raise UsageError("Give the journal's file a suffix: %niu journal report.niu.jsonl")

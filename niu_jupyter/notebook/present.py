@@ -1,8 +1,8 @@
 """Runs a magic's turn, with the output that suits whoever is there."""
 
-from ..client.engine.batch import Job
-from ..client.engine.run import Run
 from ..core.errors import TurnError
+from ..engine.batch import Job
+from ..engine.run import Run
 from ..frontends import choice, ipython, waiting
 from ..view import progress, saved
 

@@ -3,15 +3,15 @@
 import getpass
 import json
 
-from ..client.config import choice, config_file
-from ..client.config.profile import Profile, checked_address, checked_key
-from ..client.dialects.registry import DIALECTS
-from ..client.doctor import Doctor
-from ..client.engine import connection
-from ..client.transport import exchanges
+from ..backends.http import exchanges
+from ..backends.registry import BACKENDS
+from ..config import choice, config_file
+from ..config.profile import Profile, checked_address, checked_key
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import visible
+from ..doctor import Doctor
+from ..engine import connection
 from ..frontends.choice import current as current_frontend
 from .flags import Flags
 from .session import Session
@@ -37,7 +37,7 @@ def connect(session: Session, flags: Flags, target: str) -> None:
 
 def status(session: Session, flags: Flags, _: str) -> None:
     profile, turn = session.profile(flags), session.last
-    is_documented = not DIALECTS[profile.protocol].is_guessed
+    is_documented = not BACKENDS[profile.protocol].is_guessed
     is_known = profile.confirmed or profile.sandbox or is_documented
     rows = {
         "server": _server(profile),
@@ -56,8 +56,8 @@ def status(session: Session, flags: Flags, _: str) -> None:
 def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
     profile = session.profile(flags)
     connected = connection.connect(profile)
-    if tool_prompt and "approvals" not in connected.dialect.features:
-        title = connected.dialect.title
+    if tool_prompt and "approvals" not in connected.backend.features:
+        title = connected.backend.title
         raise UsageError(f"{title} has no approvals, so a tool would just run. Give no prompt.")
     server = visible(profile.source if profile.name else profile.base_url)
     print(f"Checking {server} in a new chat. This spends a turn or two.\n", flush=True)

@@ -8,11 +8,11 @@ from typing import Any
 from ..api.chat import Chat, chat_on, conversation_of, take_corrections
 from ..api.options import Destination, destination
 from ..api.turn import Turn, run_of
-from ..client.config import choice
-from ..client.config.profile import Profile
-from ..client.engine.connection import Connection, close_unused
+from ..config import choice
+from ..config.profile import Profile
 from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
+from ..engine.connection import Connection, close_unused
 from ..frontends.jupyter import screen
 from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
@@ -117,7 +117,7 @@ class Session:
         self._chats.clear()
         self._orders.clear()
         if self.settings.journal:
-            from ..client.journal.journal import forget_journals
+            from ..journal.replay.journal import forget_journals
 
             forget_journals()
         choice.disconnect()

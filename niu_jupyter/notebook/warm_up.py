@@ -8,16 +8,16 @@ import asyncio
 from contextlib import suppress
 from importlib import import_module
 
-from ..client.transport.interrupts import uninterrupted
+from ..runtime.interrupts import uninterrupted
 
 PAUSE = 0.02  # in which a cell that is waiting gets its turn
 MODULES = (
     "httpx",
     "ipywidgets",
-    "..client.engine.planning",
-    "..view.live.views",
+    "..engine.conversation",
+    "..frontends.jupyter.live.views",
     ".chat_magic",
-    "..view.live.card",
+    "..frontends.jupyter.live.card",
 )
 
 

@@ -6,42 +6,48 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from .tools import Toolbox
-from .turn import Agent, Turn
+from .tools import ShopTools
+from .turn import Agent, ServedTurn
 
 
 @dataclass
-class Chat:
+class StoredChat:
     id: str = field(default_factory=lambda: str(uuid4()))
-    turns: list[Turn] = field(default_factory=list)
-    by_key: dict[str, Turn] = field(default_factory=dict)
+    turns: list[ServedTurn] = field(default_factory=list)
+    by_key: dict[str, ServedTurn] = field(default_factory=dict)
 
     def rows(self) -> list[dict[str, Any]]:
         return [row for turn in self.turns for row in (turn.prompt_row(), turn.row())]
 
 
 class Service:
-    def __init__(self, agent: Agent, tools: Toolbox, token: str) -> None:
-        self.agent, self.tools, self.token = agent, tools, token
-        self.chats: dict[str, Chat] = {}
+    def __init__(self, agent: Agent, tools: ShopTools, token: str) -> None:
+        self.agent = agent
+        self.tools = tools
+        self.token = token
+        self.chats: dict[str, StoredChat] = {}
         self._message_ids = count(2, 2)  # a prompt has the id before its answer's
 
-    def new_chat(self) -> Chat:
-        chat = Chat()
+    def new_chat(self) -> StoredChat:
+        chat = StoredChat()
         self.chats[chat.id] = chat
         return chat
 
     def restore(self, chat_id: str, exchanges: list[tuple[str, str]]) -> None:
         """A chat that already holds these prompts and answers."""
-        chat = Chat(chat_id)
+        chat = StoredChat(chat_id)
         for prompt, answer in exchanges:
-            turn = Turn(next(self._message_ids), chat_id, prompt, self.tools, chat.turns)
+            turn = ServedTurn(next(self._message_ids), chat_id, prompt, self.tools, chat.turns)
             turn.restore(answer, self.agent)
             chat.turns.append(turn)
         self.chats[chat_id] = chat
 
-    def start(self, chat: Chat, prompt: str, key: str | None = None, **options: Any) -> Turn:
-        turn = Turn(next(self._message_ids), chat.id, prompt, self.tools, chat.turns, **options)
+    def start(
+        self, chat: StoredChat, prompt: str, key: str | None = None, **options: Any
+    ) -> ServedTurn:
+        turn = ServedTurn(
+            next(self._message_ids), chat.id, prompt, self.tools, chat.turns, **options
+        )
         chat.turns.append(turn)
         if key:
             chat.by_key[key] = turn

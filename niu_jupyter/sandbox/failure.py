@@ -10,7 +10,9 @@ class TurnFailure(Exception):
 
     def __init__(self, code: str, message: str, outage: str = "", stored: bool = False) -> None:
         super().__init__(message)
-        self.code, self.message, self.outage = code, message, outage
+        self.code = code
+        self.message = message
+        self.outage = outage
         self.stored = stored  # the answer was saved all the same, so a replay finds it
 
     def body(self) -> dict[str, Any]:

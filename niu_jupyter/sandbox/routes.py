@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 from tornado.iostream import StreamClosedError
 from tornado.web import Finish, RequestHandler
 
-from .chats import Chat, Service
-from .turn import Turn
+from .chats import Service, StoredChat
+from .turn import ServedTurn
 
 HISTORY_PAGE = 20
 
@@ -53,11 +53,11 @@ class Route(RequestHandler):
     def prompt(self) -> str:
         return str(self.field("content", str)).strip() or self.refuse(422, "content is empty.")
 
-    def chat(self, chat_id: str) -> Chat:
+    def chat(self, chat_id: str) -> StoredChat:
         return self.service.chats.get(chat_id) or self.refuse(404, "There is no such chat.")
 
     async def relay(
-        self, turn: Turn, encode: Callable[[str, Any], str], ping_after: float | None = None
+        self, turn: ServedTurn, encode: Callable[[str, Any], str], ping_after: float | None = None
     ) -> None:
         """Write the turn's events until it ends or the client goes."""
         connection: Any = self.request.connection
@@ -71,7 +71,8 @@ class Route(RequestHandler):
                     async with asyncio.timeout(ping_after):
                         kind, data = await turn.events.get()
                 except TimeoutError:
-                    kind, data = "ping", None
+                    kind = "ping"
+                    data = None
                 if kind == "cut":
                     await self.flush()
                     connection.close()
@@ -83,7 +84,8 @@ class Route(RequestHandler):
 
 class History(Route):
     def get(self, chat_id: str) -> None:
-        rows, cursor = self.chat(chat_id).rows(), self.get_query_argument("cursor", "0")
+        rows = self.chat(chat_id).rows()
+        cursor = self.get_query_argument("cursor", "0")
         if not cursor.isdecimal() or len(cursor) > 9:
             self.refuse(422, "cursor must be one that a page gave.")
         end = int(cursor) + HISTORY_PAGE

@@ -24,7 +24,7 @@ from .library.index import Library
 from .model.agent import ModelAgent
 from .model.provider import Provider
 from .rules.agent import RuleAgent
-from .tools import Toolbox
+from .tools import ShopTools
 from .turn import Agent
 
 
@@ -63,7 +63,7 @@ class Sandbox:
             agent = ModelAgent(Provider(model_url, model, model_key or "", allow_http))
         index = Library.of(Folder(library)) if library else Library.bundled()
         self.token = secrets.token_urlsafe(24)
-        self._service = Service(agent, Toolbox(index), self.token)
+        self._service = Service(agent, ShopTools(index), self.token)
         sockets = _listen(port)
         self.url = f"http://127.0.0.1:{sockets[0].getsockname()[1]}"
         self._closing: Future[None] = Future()

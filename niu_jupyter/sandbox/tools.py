@@ -30,7 +30,7 @@ class Signature:
 
 
 @dataclass(frozen=True)
-class Tool(Signature):
+class ShopTool(Signature):
     server: str
     label: str
     function: Callable[..., Awaitable[Any]]
@@ -41,12 +41,12 @@ class Tool(Signature):
         return await self.function(sources, **given)
 
 
-class Toolbox:
+class ShopTools:
     def __init__(self, library: Library) -> None:
         self.library = library
         self.outbox: list[dict[str, Any]] = []
         tools = [
-            Tool(
+            ShopTool(
                 "search_documents",
                 "Search the user's documents by keywords, and get the best passages.",
                 {"query": "A few keywords."},
@@ -54,7 +54,7 @@ class Toolbox:
                 "Searching the library",
                 self._search,
             ),
-            Tool(
+            ShopTool(
                 "lookup_order",
                 "Get the orders that have this number or this status.",
                 {"order": "A number such as 8842, or a status such as delayed."},
@@ -62,7 +62,7 @@ class Toolbox:
                 "Looking up the order",
                 self._orders,
             ),
-            Tool(
+            ShopTool(
                 "gmail_send",
                 "Send a mail. It goes to a local outbox and reaches nobody.",
                 {"to": "One address.", "subject": "The subject.", "body": "The text."},

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from typing import Any, Protocol
 
 from .failure import TurnFailure
-from .tools import Toolbox, ToolError
+from .tools import ShopTools, ToolError
 
 REJECTED = "The user rejected this call, so it did not run."
 NOT_ASKED = "This call needs an approval, which cannot be asked here, so it did not run."
@@ -17,27 +17,32 @@ NOT_ASKED = "This call needs an approval, which cannot be asked here, so it did 
 class Agent(Protocol):
     model: str
 
-    async def respond(self, turn: "Turn") -> None: ...
+    async def respond(self, turn: "ServedTurn") -> None: ...
 
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
         """What it would have noted in a turn that went like this."""
 
 
-class Turn:
+class ServedTurn:
     def __init__(
         self,
         id: int,
         chat_id: str,
         prompt: str,
-        tools: Toolbox,
-        chat: Sequence["Turn"],
+        tools: ShopTools,
+        chat: Sequence["ServedTurn"],
         metadata: dict[str, Any] | None = None,
         connected: bool = False,  # an action could reach the client
         trusted: bool = False,  # the client asked not to be asked
         pictures: bool = False,
     ) -> None:
-        self.id, self.chat_id, self.prompt, self.tools = id, chat_id, prompt, tools
-        self.metadata, self.trusted, self.pictures = metadata or {}, trusted, pictures
+        self.id = id
+        self.chat_id = chat_id
+        self.prompt = prompt
+        self.tools = tools
+        self.metadata = metadata or {}
+        self.trusted = trusted
+        self.pictures = pictures
         self.can_ask = connected and not trusted
         self.status = "running"
         self.failure: TurnFailure | None = None
@@ -47,7 +52,9 @@ class Turn:
         self.actions: dict[str, tuple[str, asyncio.Future[Any]]] = {}
         self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self.ended = asyncio.Event()
-        self._chat, self._position, self._connected = chat, len(chat), connected
+        self._chat = chat
+        self._position = len(chat)
+        self._connected = connected
         self._created = _now()
         self._words: list[str] = []
         self._steps: list[dict[str, Any]] = []
@@ -55,7 +62,7 @@ class Turn:
         self._thought: _Thought | None = None
 
     @property
-    def earlier(self) -> Sequence["Turn"]:
+    def earlier(self) -> Sequence["ServedTurn"]:
         return self._chat[: self._position]
 
     @property
@@ -69,7 +76,9 @@ class Turn:
 
     def restore(self, answer: str, agent: Agent) -> None:
         """In place of `start`, for a turn that ended in an earlier sandbox."""
-        self._words, self.status, self.usage["model"] = [answer], "completed", agent.model
+        self._words = [answer]
+        self.status = "completed"
+        self.usage["model"] = agent.model
         self.notes = agent.notes_on(self.prompt, answer)
         self.ended.set()
 
@@ -115,7 +124,8 @@ class Turn:
                 self._report(step, status="rejected")
                 results.append({"error": refusal})
                 continue
-            began, status = time.monotonic(), "completed"
+            began = time.monotonic()
+            status = "completed"
             self.emit(
                 "tool_call", {"id": call["tool_use_id"], "name": tool.name, "input": call["input"]}
             )
@@ -177,7 +187,8 @@ class Turn:
 
     async def _await_action(self, kind: str, payload: dict[str, Any], **more: str) -> Any:
         self._end_thought()
-        action_id, answer = f"act_{secrets.token_hex(6)}", asyncio.Future[Any]()
+        action_id = f"act_{secrets.token_hex(6)}"
+        answer = asyncio.Future[Any]()
         self.actions[action_id] = kind, answer
         self.emit("action", {"kind": kind, "action_id": action_id, "payload": payload, **more})
         return await answer
@@ -193,7 +204,8 @@ class Turn:
 
     def _end_thought(self) -> None:
         if thought := self._thought:
-            self._thought, took = None, _milliseconds(thought.began)
+            self._thought = None
+            took = _milliseconds(thought.began)
             self._report(thought.step, status="completed", text=thought.text, duration=took)
 
     def _end(self, task: asyncio.Task[None]) -> None:
@@ -202,7 +214,8 @@ class Turn:
         if error := None if task.cancelled() else task.exception():
             if not isinstance(error, TurnFailure):
                 error = TurnFailure("upstream_error", f"The agent raised {type(error).__name__}.")
-            self.failure, self.status = error, "completed" if error.stored else "failed"
+            self.failure = error
+            self.status = "completed" if error.stored else "failed"
         self.emit("end")
         self.ended.set()
 
@@ -211,7 +224,9 @@ class _Thought:
     """A step carries its whole text, so a long one is reported ever less often."""
 
     def __init__(self, step: dict[str, Any]) -> None:
-        self.step, self.text, self.began = step, "", time.monotonic()
+        self.step = step
+        self.text = ""
+        self.began = time.monotonic()
 
     def grow(self, text: str) -> bool:
         self.text += text

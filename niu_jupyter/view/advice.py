@@ -34,7 +34,8 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
 def _to_finish(state: TurnState) -> list[tuple[str, str]]:
     if effects.safe_to_retry(state):
         return [("%niu retry", say("asks again, as a new turn"))]
-    error, so_far = state.error, _so_far(effects.of_turn(state))
+    error = state.error
+    so_far = _so_far(effects.of_turn(state))
     if error and error.code == "key_reused":
         shows = say(
             "shows what was done under this key{effects}. "
@@ -51,7 +52,8 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
         )
         return [("%niu retry --force", repeats)]
     step = error.next_step if error else "cancel" if state.abandoned else "history"
-    features, replayed = state.opened.features, state.opened.original and state.ended_by_server
+    features = state.opened.features
+    replayed = state.opened.original and state.ended_by_server
     if step == "replay" and not replayed:
         reads = say(
             "reads the stored result with the same key; no new turn{effects}", effects=so_far

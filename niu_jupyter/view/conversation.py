@@ -15,7 +15,8 @@ _SPEAKERS = (Phrase("You"), Phrase("Agent"))
 
 
 def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
-    html, text = [], []
+    html = []
+    text = []
     for message in messages:
         facts = [wording.recognised(message.speaker, _SPEAKERS), _trouble(message)]
         who = " · ".join(filter(None, [*facts, say("message {id}", id=message.id)]))

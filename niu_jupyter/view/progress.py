@@ -3,10 +3,10 @@
 import math
 from collections import Counter
 
-from ..client.engine.batch import Batch
 from ..core.phrases import Phrase
 from ..core.text import visible
 from ..core.turn import effects
+from ..engine.batch import Batch
 from . import failures, notices, parts, saved, wording
 from .language import say, translated
 from .markup import literal
@@ -119,7 +119,8 @@ def _roughly(seconds: float) -> str:
 
 
 def _counts(batch: Batch) -> list[str]:
-    outcomes, throttle = batch.outcomes, batch.throttle
+    outcomes = batch.outcomes
+    throttle = batch.throttle
     counts = [
         say(
             "{count:,} of {total:,} completed",

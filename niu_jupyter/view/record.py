@@ -53,7 +53,8 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
     in_steps = {call.digest for row in steps for call in row.tool_calls}
     entries = []
     for asking in state.askings.values():
-        ask, made = asking.ask, asking.decision
+        ask = asking.ask
+        made = asking.decision
         if made is None:
             outcome = say("Not decided: {subject}", subject=ask.subject_phrase)
             entries.append(_Entry(outcome, ask, _answers(ask, Reply(False))))

@@ -22,7 +22,9 @@ _TITLES = {
     QUESTION: Phrase("The agent asks"),
     AUTH: Phrase("A connector is not connected"),
 }
-INPUT, RESULT, PAYLOAD = Phrase("input"), Phrase("result"), Phrase("payload")
+INPUT = Phrase("input")
+RESULT = Phrase("result")
+PAYLOAD = Phrase("payload")
 _STATUSES = (
     Phrase("running"),
     Phrase("pending"),
@@ -53,7 +55,8 @@ def status(word: str) -> str:
 
 def yes_and_no() -> dict[str, str]:
     """What a person may type, with what it means. The English words always count."""
-    yes, no = ["y", "yes", *say("y, yes").split(", ")], ["n", "no", *say("n, no").split(", ")]
+    yes = ["y", "yes", *say("y, yes").split(", ")]
+    no = ["n", "no", *say("n, no").split(", ")]
     return dict.fromkeys(yes, "yes") | dict.fromkeys(no, "no")
 
 

@@ -6,8 +6,8 @@ import pytest
 from matplotlib.figure import Figure
 
 from niu_jupyter import Chat
-from niu_jupyter.client.engine import connection
-from niu_jupyter.client.journal.journal import forget_journals
+from niu_jupyter.engine import connection
+from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support.scripted import shown
 from tests.support.waiting import next_action
 

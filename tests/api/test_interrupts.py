@@ -10,12 +10,12 @@ from contextlib import suppress
 import pytest
 
 from niu_jupyter import Chat, ask_many
-from niu_jupyter.client.engine import planning
-from niu_jupyter.client.engine.batch import Batch
-from niu_jupyter.client.engine.brake import Brake
-from niu_jupyter.client.engine.decisions import Policy
-from niu_jupyter.client.engine.throttle import Throttle
 from niu_jupyter.core.turn.request import Request
+from niu_jupyter.engine import planning
+from niu_jupyter.engine.batch import Batch
+from niu_jupyter.engine.brake import Brake
+from niu_jupyter.engine.decisions import Policy
+from niu_jupyter.engine.throttle import Throttle
 from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT, finished, next_action
 

@@ -19,7 +19,7 @@ import pytest
 from pydantic import BaseModel, Field, TypeAdapter, field_validator
 
 from niu_jupyter import Chat, TurnError, UsageError, ask_many
-from niu_jupyter.client.journal.journal import forget_journals
+from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support.scripted import KEY, START, action, completed, shown, sse
 from tests.support.waiting import finished
 
@@ -423,7 +423,7 @@ def test_a_recorded_row_that_was_stopped_before_it_was_read_is_not_sent_by_retry
 ):
     each(GOOD, journal=path)
     with monkeypatch.context() as patch:
-        patch.setattr("niu_jupyter.client.engine.batch.Batch.start", lambda batch: batch.stop())
+        patch.setattr("niu_jupyter.engine.batch.Batch.start", lambda batch: batch.stop())
         results = each(GOOD, journal=path)
     assert list(results.to_frame()["niu_status"]) == ["not_sent"]
     assert (results.retry()[0].recorded, len(agent.prompts())) == (True, 1)

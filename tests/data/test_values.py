@@ -6,13 +6,13 @@ import polars as pl
 import pytest
 
 from niu_jupyter import UsageError
-from niu_jupyter.data.values import Writer
+from niu_jupyter.data.values import ValueWriter
 
 libraries = pytest.mark.parametrize("library", [pd, pl], ids=["pandas", "polars"])
 
 
 def write(value, budget=2000):
-    writer = Writer(budget)
+    writer = ValueWriter(budget)
     return writer.write("x", value), writer.shortened.get("x")
 
 

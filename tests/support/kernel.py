@@ -11,7 +11,7 @@ from uuid import uuid4
 import zmq
 from jupyter_client import KernelManager
 
-from .waiting import TIMEOUT
+from tests.support.waiting import TIMEOUT
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 

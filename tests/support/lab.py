@@ -15,7 +15,7 @@ import httpx
 import nbformat
 from playwright.sync_api import expect
 
-from .waiting import TIMEOUT, until
+from tests.support.waiting import TIMEOUT, until
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},

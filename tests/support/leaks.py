@@ -1,6 +1,6 @@
 """Finds the turns that a test has left running. It also runs inside the shared kernel."""
 
-from niu_jupyter.client.transport import loop
+from niu_jupyter.runtime import loop
 
 GRACE = 1  # seconds, for a turn that is just ending
 

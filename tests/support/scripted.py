@@ -7,7 +7,7 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from .waiting import TIMEOUT
+from tests.support.waiting import TIMEOUT
 
 KEY = "sk-scripted-0123456789"
 USAGE = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12, "model": "m-1"}

@@ -9,21 +9,21 @@ from pathlib import Path
 import pytest
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many, nbval_plugin
-from niu_jupyter.client.journal import sources
 from niu_jupyter.core import forms
 from niu_jupyter.core.errors import ServiceError
 from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Notice, Steps
 from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.terminal import typed_form
+from niu_jupyter.journal.replay import sources
 from niu_jupyter.view import failures, notices, parts, plain, saved, wording
 from niu_jupyter.view.field_hints import hints
 from niu_jupyter.view.language import translated
+from tests.frontends.jupyter.live.test_form import drawn
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 from tests.support.kernel import text_of
 from tests.support.scripted import CUT, KEY, START, action, answer, completed, shown
 from tests.support.states import deciding, folded
-from tests.view.live.test_form import drawn
 
 NUMBER, INTEGER = {"type": "number"}, {"type": "integer"}
 DECIMAL = {"anyOf": [NUMBER, {"type": "string"}]}

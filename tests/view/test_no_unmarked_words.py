@@ -15,11 +15,11 @@ from niu_jupyter.core.turn.history import Message
 from niu_jupyter.core.turn.request import Request
 from niu_jupyter.core.turn.state import Asking
 from niu_jupyter.core.turn.steps import Step, ToolCall
+from niu_jupyter.frontends.jupyter.live import severed
+from niu_jupyter.frontends.jupyter.live.card import Card
+from niu_jupyter.frontends.jupyter.live.steps import LiveSteps
+from niu_jupyter.frontends.jupyter.live.widgets import Widgets
 from niu_jupyter.view import conversation, language, notices, plain, progress, saved
-from niu_jupyter.view.live import severed
-from niu_jupyter.view.live.card import Card
-from niu_jupyter.view.live.steps import LiveSteps
-from niu_jupyter.view.live.widgets import Widgets
 from tests.support.scripted import KEY, START, completed
 from tests.support.states import deciding, folded
 

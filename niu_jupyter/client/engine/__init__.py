@@ -1,1 +1,1 @@
-"""A running turn: its sources, its decisions and its end."""
+"""Only for pickles of released results, which name a module under here."""

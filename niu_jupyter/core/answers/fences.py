@@ -23,7 +23,9 @@ class Fence:
 
 def read(text: str) -> tuple[list[Fence], str]:
     """The fenced blocks, and the prose after the last of them."""
-    lines, fences, at = re.split(r"\r\n?|\n", text), [], 0
+    lines = re.split(r"\r\n?|\n", text)
+    fences = []
+    at = 0
     for token in _READER.parse(text):
         if token.type == "fence" and token.map:
             before = "\n".join([*lines[at : token.map[0]], token.meta["lead"]])
@@ -50,7 +52,8 @@ def line_of(state: StateBlock, number: int) -> str:
 def push_paragraph(state: StateBlock, text: str, start: int, end: int) -> None:
     state.push("paragraph_open", "p", 1).map = [start, end]
     inline = state.push("inline", "", 0)
-    inline.content, inline.children = text, []
+    inline.content = text
+    inline.children = []
     state.push("paragraph_close", "p", -1)
 
 
@@ -81,8 +84,11 @@ def _push_fence(state: StateBlock, start: int, end: int, marker: str, info: str,
     may_end_a_line = language(info) in (*PYTHON, "json")
     # After a list item's text, the code often starts at the margin.
     indent = min(state.sCount[start : start + 2]) if lead else state.sCount[start]
-    quote, last_code, closed = "", "", False
-    stop, quoted_closer = end, None
+    quote = ""
+    last_code = ""
+    closed = False
+    stop = end
+    quoted_closer = None
     unquoted = []  # the lines that start outside a string
     for number in range(start + 1, end):
         line = line_of(state, number)
@@ -98,17 +104,22 @@ def _push_fence(state: StateBlock, start: int, end: int, marker: str, info: str,
             if closes and quote:
                 quoted_closer = quoted_closer or number
             elif (closes or ends_code) and not _open_quote(code, quote):
-                stop, closed = number, True
+                stop = number
+                closed = True
                 last_code = code and state.getLines(number, number + 1, indent, False)
                 break
         if has_strings:
             quote = _open_quote(line, quote)
     in_doubt = False
     if quoted_closer and quote and not closed:
-        stop, in_doubt, state.env["endless_string"] = quoted_closer, True, True
+        stop = quoted_closer
+        in_doubt = True
+        state.env["endless_string"] = True
     state.line = stop + 1 if closed or in_doubt else stop
     token = state.push("fence", "code", 0)
-    token.info, token.markup, token.map = info, marker, [start, state.line]
+    token.info = info
+    token.markup = marker
+    token.map = [start, state.line]
     token.content = state.getLines(start + 1, stop, indent, True)
     token.content += last_code.rstrip().rstrip(marker[0])
     token.meta = {"lead": lead, "closed": closed, "in_doubt": in_doubt, "unquoted": unquoted}
@@ -122,9 +133,11 @@ def _open_quote(line: str, quote: str) -> str:
             ends = re.compile(rf"\\.|{quote}").finditer(line, at)
             if not (end := next((found for found in ends if found[0] == quote), None)):
                 return quote
-            at, quote = end.end(), ""
+            at = end.end()
+            quote = ""
         elif found := _PYTHON_QUOTING.search(line, at):
-            at, quote = found.end(), found[0] if found[0] in ("'''", '"""') else ""
+            at = found.end()
+            quote = found[0] if found[0] in ("'''", '"""') else ""
         else:
             return ""
 

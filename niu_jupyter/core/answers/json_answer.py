@@ -57,8 +57,10 @@ def _sources(answer: str) -> list[str]:
 def _in_prose(text: str) -> Iterator[str]:
     end = 0
     while opener := _OPENER.search(text, end):
-        start, end = opener.start(), _end_of_brackets(text, opener.start())
-        source, before = text[start:end], text[max(0, start - 20) : start]
+        start = opener.start()
+        end = _end_of_brackets(text, opener.start())
+        source = text[start:end]
+        before = text[max(0, start - 20) : start]
         is_subscript = re.search(r"[\w\])]\Z", before, re.ASCII)
         if source.startswith("[") and (is_subscript or text.startswith("(", end)):
             continue

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..phrases import Phrase
 from .fields import Field, fields_of
-from .validation import Misfit, Validator
+from .validation import FieldProblem, Validator
 from .values import Grouped, Typed, value_of
 
 __all__ = ["Field", "Grouped", "Typed", "check", "fields_of"]
@@ -29,7 +29,7 @@ def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, An
         if field.name in answers:
             try:
                 content |= _entry(field, answers[field.name], validator)
-            except Misfit as problem:
+            except FieldProblem as problem:
                 problems.append(problem.about(field.label))
         elif field.default is not None:
             content[field.name] = field.default
@@ -41,7 +41,7 @@ def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, An
 def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
     """The field's name and value, or nothing where it is left out."""
     if isinstance(answer, Grouped):
-        raise Misfit(_GROUPED, typed=answer.strip())
+        raise FieldProblem(_GROUPED, typed=answer.strip())
     if isinstance(answer, Typed) and field.default is not None and answer == field.default_text:
         return {field.name: field.default}
     if answer is None and not validator.problem(None, field.spec):
@@ -67,4 +67,4 @@ def _emptied(field: Field, validator: Validator) -> dict[str, Any]:
     for empty in empties:
         if not validator.problem(empty, field.spec):
             return {field.name: empty}
-    raise Misfit(_REQUIRED if field.default is None else Phrase("{field} needs a value."))
+    raise FieldProblem(_REQUIRED if field.default is None else Phrase("{field} needs a value."))

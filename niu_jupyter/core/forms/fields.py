@@ -8,7 +8,7 @@ from typing import Any
 
 from ..phrases import Phrase
 from ..text import as_text, visible
-from .schema import Schema, Spec, TooComplex, listed
+from .schema import SchemaReader, Spec, TooComplex, listed
 from .validation import Validator, same
 
 Options = tuple[tuple[str, Any], ...]  # (label, value)
@@ -69,9 +69,9 @@ class Field:
 
 
 def fields_of(schema: Mapping[str, Any] | None) -> list[Field]:
-    reader, validator = Schema(schema), Validator(schema)
+    reader, validator = SchemaReader(schema), Validator(schema)
     try:
-        form = Schema(schema).merged(schema)
+        form = SchemaReader(schema).merged(schema)
     except TooComplex:
         form = dict(schema or {})
     properties = form.get("properties")
@@ -82,7 +82,7 @@ def fields_of(schema: Mapping[str, Any] | None) -> list[Field]:
     ]
 
 
-def _field(reader: Schema, name: str, spec: Any, required: bool) -> Field:
+def _field(reader: SchemaReader, name: str, spec: Any, required: bool) -> Field:
     try:
         whole, shapes = reader.merged(spec), reader.shapes(spec)
         kind, options = _kind(reader, shapes)
@@ -94,7 +94,7 @@ def _field(reader: Schema, name: str, spec: Any, required: bool) -> Field:
     return Field(name, kind, required, spec, reader.root, whole, tuple(shapes), options)
 
 
-def _kind(reader: Schema, shapes: list[Spec]) -> tuple[str, Options]:
+def _kind(reader: SchemaReader, shapes: list[Spec]) -> tuple[str, Options]:
     types = {shape["type"] for shape in shapes}
     if options := _options(reader, shapes):
         return "choice", options
@@ -110,7 +110,7 @@ def _kind(reader: Schema, shapes: list[Spec]) -> tuple[str, Options]:
     return _KINDS.get(types.pop() if types else "null", "json"), ()
 
 
-def _options(reader: Schema, shapes: list[Spec]) -> Options:
+def _options(reader: SchemaReader, shapes: list[Spec]) -> Options:
     """Every value that is allowed, if they can be listed."""
     found: dict[str, tuple[str, Any]] = {}
     for shape in shapes:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .schema import Schema, Spec, TooComplex, listed, named
+from .schema import SchemaReader, Spec, TooComplex, listed, named
 
 
 def has_passwords(schema: Any) -> bool:
@@ -14,7 +14,7 @@ def has_passwords(schema: Any) -> bool:
 
 def take_out(schema: Any, value: Any, stand_in: str) -> tuple[Any, list[Any]]:
     """A copy of the value with the stand-in for each password, and the passwords."""
-    reader, found = Schema(schema), []
+    reader, found = SchemaReader(schema), []
 
     def copy(specs: list[Any], part: Any) -> Any:
         try:

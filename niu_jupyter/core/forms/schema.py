@@ -13,7 +13,7 @@ class TooComplex(Exception):
     """The schema refers to itself with no end, or would take too long to follow."""
 
 
-class Schema:
+class SchemaReader:
     """A whole schema, and one allowance of steps for reading it."""
 
     def __init__(self, root: Any) -> None:

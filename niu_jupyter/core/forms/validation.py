@@ -9,7 +9,7 @@ from ..phrases import Joined, Phrase
 from ..text import as_text, one_line
 from .formats import FORMATS
 from .patterns import Matcher
-from .schema import Schema, Spec, TooComplex, listed, named, types_of
+from .schema import SchemaReader, Spec, TooComplex, listed, named, types_of
 
 TYPE_WORDS = {
     "string": Phrase("text"),
@@ -65,20 +65,20 @@ _TYPES = {
 }
 
 
-class Misfit(ValueError):
+class FieldProblem(ValueError):
     """A sentence about a field, which gets the field's name last."""
 
     def __init__(self, sentence: Phrase, places: tuple[str, ...] = (), /, **values: Any) -> None:
         self._sentence, self._places, self._values = sentence, places, values
 
-    def inside(self, place: str) -> "Misfit":
-        return Misfit(self._sentence, (place, *self._places), **self._values)
+    def inside(self, place: str) -> "FieldProblem":
+        return FieldProblem(self._sentence, (place, *self._places), **self._values)
 
     def about(self, label: str) -> Phrase:
         return self._sentence.filled(field=Joined(" → ", [label, *self._places]), **self._values)
 
 
-class _WrongKind(Misfit):
+class _WrongKind(FieldProblem):
     """The value was not meant for this branch of a union."""
 
 
@@ -86,12 +86,12 @@ class Validator:
     """One allowance of work, for any number of values. What is past it is left to the server."""
 
     def __init__(self, root: Any) -> None:
-        self._schema, self._matcher = Schema(root), Matcher()
+        self._schema, self._matcher = SchemaReader(root), Matcher()
 
-    def problem(self, value: Any, spec: Any) -> Misfit | None:
+    def problem(self, value: Any, spec: Any) -> FieldProblem | None:
         try:
             self._check(value, spec, 0)
-        except Misfit as misfit:
+        except FieldProblem as misfit:
             return misfit
         except TooComplex:
             pass
@@ -100,7 +100,7 @@ class Validator:
     def _check(self, value: Any, spec: Any, depth: int) -> None:
         self._schema.spend(1, depth)
         if spec is False:
-            raise Misfit(Phrase("{field} is not allowed."))
+            raise FieldProblem(Phrase("{field} is not allowed."))
         if not isinstance(spec, dict) or (value is None and spec.get("nullable") is True):
             return
         self._kind(value, spec)
@@ -131,7 +131,7 @@ class Validator:
         for branch in branches:
             try:
                 self._check(value, branch, depth)
-            except Misfit as misfit:
+            except FieldProblem as misfit:
                 misfits.append(misfit)
             else:
                 return
@@ -144,10 +144,12 @@ class Validator:
         _count(len(text), spec, "Length")
         shape = FORMATS.get(str(spec.get("format")))
         if shape and not shape.fits(text):
-            raise Misfit(MUST_BE, kind=shape.wording)
+            raise FieldProblem(MUST_BE, kind=shape.wording)
         pattern = spec.get("pattern")
         if isinstance(pattern, str) and self._matcher.rules_out(pattern, text):
-            raise Misfit(Phrase("{field} must match {pattern}."), pattern=one_line(pattern, 120))
+            raise FieldProblem(
+                Phrase("{field} must match {pattern}."), pattern=one_line(pattern, 120)
+            )
 
     def _array(self, items: list[Any], spec: Spec, depth: int) -> None:
         _count(len(items), spec, "Items")
@@ -158,7 +160,7 @@ class Validator:
         if spec.get("uniqueItems") is True:
             distinct = {json.dumps(item, sort_keys=True) for item in items}
             if len(distinct) < len(items):
-                raise Misfit(Phrase("{field} must not hold an item twice."))
+                raise FieldProblem(Phrase("{field} must not hold an item twice."))
 
     def _object(self, value: Spec, spec: Spec, depth: int) -> None:
         _count(len(value), spec, "Properties")
@@ -169,12 +171,12 @@ class Validator:
         for name in listed(spec, "required"):
             self._schema.spend(1)
             if isinstance(name, str) and name not in value:
-                raise Misfit(Phrase("{field} needs {name}."), name=name)
+                raise FieldProblem(Phrase("{field} needs {name}."), name=name)
 
     def _inside(self, place: str, value: Any, spec: Any, depth: int) -> None:
         try:
             self._check(value, spec, depth)
-        except Misfit as misfit:
+        except FieldProblem as misfit:
             raise misfit.inside(place) from None
 
 
@@ -203,17 +205,17 @@ def _number(number: float, spec: Spec) -> None:
         if bound is True:  # OpenAPI 3.0 keeps the figure in minimum or maximum
             bound = spec.get(keyword.removeprefix("exclusive").lower())
         if _is_number(bound) and not holds(number, bound):
-            raise Misfit(sentence, bound=bound)
+            raise FieldProblem(sentence, bound=bound)
     step = spec.get("multipleOf")
     # As written in decimals, since the float 0.3 is no multiple of the float 0.1.
     if step and _is_number(step) and Fraction(str(number)) % Fraction(str(step)):
-        raise Misfit(Phrase("{field} must be a multiple of {step}."), step=step)
+        raise FieldProblem(Phrase("{field} must be a multiple of {step}."), step=step)
 
 
 def _count(amount: int, spec: Spec, keyword: str) -> None:
     too_few, too_many = _COUNTS[keyword]
     least, most = spec.get(f"min{keyword}"), spec.get(f"max{keyword}")
     if isinstance(least, int | float) and amount < least:
-        raise Misfit(too_few, count=least)
+        raise FieldProblem(too_few, count=least)
     if isinstance(most, int | float) and amount > most:
-        raise Misfit(too_many, count=most)
+        raise FieldProblem(too_many, count=most)

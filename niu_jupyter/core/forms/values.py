@@ -13,7 +13,7 @@ from ..phrases import Phrase
 from ..text import as_text, one_line
 from .fields import Field
 from .formats import FORMATS
-from .validation import MUST_BE, ONE_OF, TYPE_WORDS, Misfit, Validator, is_of_type, same
+from .validation import MUST_BE, ONE_OF, TYPE_WORDS, FieldProblem, Validator, is_of_type, same
 
 _YES_NO = {"y": True, "yes": True, "true": True, "n": False, "no": False, "false": False}
 _NUMBER = re.compile(r"[+-]?(\d{1,300}(\.\d{0,300})?|\.\d{1,300})([eE][+-]?\d{1,3})?")
@@ -37,7 +37,7 @@ def value_of(field: Field, answer: Any, validator: Validator) -> Any:
             return _number(as_text(answer).strip(), whole=field.kind == "integer")
         case "boolean":
             if (word := as_text(answer).strip().lower()) not in _YES_NO:
-                raise Misfit(MUST_BE, kind=TYPE_WORDS["boolean"])
+                raise FieldProblem(MUST_BE, kind=TYPE_WORDS["boolean"])
             return _YES_NO[word]
         case "choice":
             return _option(field, answer)
@@ -70,7 +70,7 @@ def _as_json(answer: Any) -> Any:
         return json.loads(json.dumps(answer, default=plain, allow_nan=False))
     except (TypeError, ValueError, RecursionError):
         sentence = Phrase("{field} cannot be sent as JSON (it is a {type}).")
-        raise Misfit(sentence, type=type(answer).__name__) from None
+        raise FieldProblem(sentence, type=type(answer).__name__) from None
 
 
 def _printed(value: object) -> str:
@@ -84,7 +84,7 @@ def _parsed(text: str) -> Any:
     try:
         return _as_json(json.loads(text))
     except (ValueError, RecursionError):
-        raise Misfit(MUST_BE, kind="JSON") from None
+        raise FieldProblem(MUST_BE, kind="JSON") from None
 
 
 def _number(typed: str, whole: bool) -> float:
@@ -95,7 +95,7 @@ def _number(typed: str, whole: bool) -> float:
         if not whole:
             return float(typed)
     kind = TYPE_WORDS["integer"] if whole else Phrase("a number, such as 12.5")
-    raise Misfit(MUST_BE, kind=kind)
+    raise FieldProblem(MUST_BE, kind=kind)
 
 
 def _option(field: Field, answer: Any) -> Any:
@@ -112,7 +112,7 @@ def _option(field: Field, answer: Any) -> Any:
     for matches in (*readings, loosely):
         if len(matches) == 1:
             return matches[0]
-    raise Misfit(ONE_OF, options=one_line(", ".join(label for label, _ in options), 300))
+    raise FieldProblem(ONE_OF, options=one_line(", ".join(label for label, _ in options), 300))
 
 
 def _picks(field: Field, answer: Any) -> list[Any]:
@@ -151,14 +151,14 @@ def _spellings(shape: str, text: str) -> list[str]:
         placed = moment if moment.tzinfo else moment.astimezone()
         in_utc = placed.astimezone(UTC).isoformat().replace("+00:00", "Z")
     except (OverflowError, OSError, ValueError):
-        raise Misfit(Phrase("{field} is too far from today.")) from None
+        raise FieldProblem(Phrase("{field} is too far from today.")) from None
     return [placed.isoformat(), in_utc, moment.isoformat()]
 
 
 def _text_or_json(field: Field, typed: str, validator: Validator) -> Any:
     try:
         value = _parsed(typed)
-    except Misfit:
+    except FieldProblem:
         return str(typed)
     if not is_of_type(value, field.types):
         return str(typed)

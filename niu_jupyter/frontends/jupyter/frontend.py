@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from ...client.engine.batch import Batch, Job
-from ...client.engine.run import Run
-from ...client.transport.interrupts import uninterrupted
 from ...core.phrases import Phrase
+from ...engine.batch import Batch, Job
+from ...engine.run import Run
+from ...runtime.interrupts import uninterrupted
 from ...view import parts, progress, saved
 from ...view.language import translated
 from .. import ipython
@@ -91,8 +91,8 @@ def _had_cards(run: Run) -> bool:
 
 def _show_live(job: Job, whole: bool) -> None:
     with uninterrupted():  # an interrupted import can keep Python's lock
-        from ...view.live.batch import LiveBatch
-        from ...view.live.views import LiveDecisions, LiveTurn
+        from .live.batch import LiveBatch
+        from .live.views import LiveDecisions, LiveTurn
 
     if isinstance(job, Batch):
         with_cards.update(job.all)

@@ -11,7 +11,7 @@ from . import kernel
 from .kernel import CellRequest, Tap
 
 if TYPE_CHECKING:
-    from ...view.live.views import Live
+    from .live.views import Live
 
 BURST = 0.1  # seconds in which the requests of one Run All arrive
 

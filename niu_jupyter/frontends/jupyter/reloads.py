@@ -3,14 +3,14 @@
 from contextvars import copy_context
 from typing import TYPE_CHECKING, Any
 
-from ...client.transport import loop
+from ...runtime import loop
 from ...view.language import translated
 from . import kernel
 from .kernel import CellRequest, Tap
 
 if TYPE_CHECKING:
-    from ...view.live.earlier_cells import EarlierCells
-    from ...view.live.views import Bundle, Live
+    from .live.earlier_cells import EarlierCells
+    from .live.views import Bundle, Live
 
 BETWEEN_CELLS = 0.5  # seconds after which no further queued cell is expected
 
@@ -46,7 +46,7 @@ class Reloads:
         if not missed or self._tap.page_that_clicked == request.page:
             return False
         from ...view import parts, saved
-        from ...view.live.earlier_cells import ENDED
+        from .live.earlier_cells import ENDED
 
         said = translated(ENDED)
         for at, bundle in enumerate([saved.page(parts.notice(said), said), *missed]):
@@ -54,7 +54,7 @@ class Reloads:
         return True
 
     def _anchor(self, views: list["Live"]) -> None:
-        from ...view.live.earlier_cells import EarlierCells
+        from .live.earlier_cells import EarlierCells
 
         if views and self._earlier_cell_runs():
             self._box = self._box or EarlierCells()

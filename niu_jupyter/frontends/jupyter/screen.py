@@ -5,18 +5,18 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...client.transport import host, loop
 from ...core.phrases import Phrase
+from ...runtime import host, loop
 from ...view.language import translated
-from ...view.live.open_widgets import open_ids
 from .. import ipython
 from . import kernel, voila
+from .live.open_widgets import open_ids
 from .queued_cells import QueuedCells
 from .reloads import Reloads
 from .showing import Showing, ShowingInApp
 
 if TYPE_CHECKING:
-    from ...view.live.views import Live
+    from .live.views import Live
 
 _UNSEEN = Phrase(
     "A card waits, with no place to show. Run any cell to see it, or use an Output widget."

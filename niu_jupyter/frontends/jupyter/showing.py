@@ -10,7 +10,7 @@ from . import kernel, voila
 from .kernel import CellRequest
 
 if TYPE_CHECKING:
-    from ...view.live.views import Live
+    from .live.views import Live
 
 _PLACEHOLDER = Phrase(
     "Running… If nothing moves here, this was saved before the turn ended, "

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ...client.engine.batch import Batch, Job, label_of
-from ...client.engine.run import Run
 from ...core.errors import undrawable
+from ...engine.batch import Batch, Job, label_of
+from ...engine.run import Run
 from ...view import progress
 from ...view.language import say
 from .. import ipython

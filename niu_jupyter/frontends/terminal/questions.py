@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from ...client.engine.run import Run
-from ...client.transport import loop
 from ...core.errors import UsageError
 from ...core.phrases import Phrase
 from ...core.text import visible
 from ...core.turn import replies
 from ...core.turn.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ...core.turn.state import Asking
+from ...engine.run import Run
+from ...runtime import loop
 from ...view import failures, plain, wording
 from ...view.language import say, translated
 from .withdrawal import Withdrawn, input_while_open

@@ -7,8 +7,8 @@ its answer to the next one.
 import signal
 import threading
 
-from ...client.engine.run import Run
 from ...core.turn.state import Asking
+from ...engine.run import Run
 
 
 class Withdrawn(BaseException):

@@ -7,7 +7,7 @@ from ...core.errors import UsageError
 from ...core.text import fenced
 from ...core.turn.request import Attachment
 from ...data.expressions import expand
-from ...data.values import Writer
+from ...data.values import ValueWriter
 from ..flags import Flags
 from .cells import REMEMBERED, Cell, Recorder
 from .running_turns import attribute, require_whole
@@ -17,7 +17,7 @@ _NAME_A_VALUE = ("--each", "--schema")  # with braces or without, they take the 
 
 class Prompt:
     def __init__(self, variables: Mapping[str, Any], recorder: Recorder, budget: int) -> None:
-        self._variables, self._recorder, self._writer = variables, recorder, Writer(budget)
+        self._variables, self._recorder, self._writer = variables, recorder, ValueWriter(budget)
         self.pictures: list[Attachment] = []
 
     @property

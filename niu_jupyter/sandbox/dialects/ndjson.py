@@ -5,15 +5,16 @@ from typing import Any
 from uuid import uuid4
 
 from ..routes import Route
-from ..turn import Turn
+from ..turn import ServedTurn
 
 
 class AgentMessages(Route):
-    _turn: Turn | None = None
+    _turn: ServedTurn | None = None
     _speaking = False
 
     async def post(self, agent: str) -> None:
-        chat_id, prompt = self.field("chat_id", str, None), self.prompt()
+        chat_id = self.field("chat_id", str, None)
+        prompt = self.prompt()
         streams = self.field("stream", bool, True)
         chat = self.chat(chat_id) if chat_id else self.service.new_chat()
         about = {"id": chat.id, "agent": agent}
@@ -57,7 +58,8 @@ class AgentMessages(Route):
         return ""
 
     def _speak(self, speaking: bool) -> str:
-        changed, self._speaking = speaking != self._speaking, speaking
+        changed = speaking != self._speaking
+        self._speaking = speaking
         return _line("message_start" if speaking else "message_end") if changed else ""
 
 

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
-from ..chats import Chat
+from ..chats import StoredChat
 from ..routes import History, Route
-from ..turn import Turn
+from ..turn import ServedTurn
 
 PING_AFTER = 15.0
 
@@ -27,12 +27,13 @@ class NewChat(Route):
 
 
 class TurnRoute(Route):
-    def begin(self, chat: Chat, streams: bool) -> Turn | None:
+    def begin(self, chat: StoredChat, streams: bool) -> ServedTurn | None:
         """A new turn, or None where the key has been seen and its stored result was sent."""
         mode = self.field("permission_mode", str, "manual")
         if mode not in ("manual", "auto"):
             self.refuse(422, "permission_mode must be manual or auto.")
-        prompt, metadata = self.prompt(), self.field("metadata", dict, {})
+        prompt = self.prompt()
+        metadata = self.field("metadata", dict, {})
         key = self.request.headers.get("Idempotency-Key")
         if earlier := chat.by_key.get(key or ""):
             if (earlier.prompt, earlier.metadata) != (prompt, metadata):
@@ -64,7 +65,8 @@ class Messages(TurnRoute, History):
 
 class Cancel(Route):
     def post(self, chat_id: str) -> None:
-        turns, wanted = self.chat(chat_id).turns, self.field("message_id", int, None)
+        turns = self.chat(chat_id).turns
+        wanted = self.field("message_id", int, None)
         chosen = [turn for turn in turns if wanted in (None, turn.id)]
         if not chosen:
             self.refuse(404, "There is no such turn.")
@@ -95,7 +97,7 @@ class Decide(Route):
         return self.field("approved", bool), self.field("feedback", str, "")
 
 
-def _encode(turn: Turn, kind: str, data: Any) -> str:
+def _encode(turn: ServedTurn, kind: str, data: Any) -> str:
     match kind:
         case "delta":
             return _event("message.delta", data)

@@ -38,7 +38,8 @@ class Folder:
             text = self._read(path, skipped)
             if text is not None or path in self._stamps:
                 changes.append((self._name(path), text))
-        self._stamps, self._unlisted = stamps, unlisted
+        self._stamps = stamps
+        self._unlisted = unlisted
         if skipped:
             if len(skipped) > SKIPS_NAMED:
                 skipped[SKIPS_NAMED:] = [f"and {len(skipped) - SKIPS_NAMED} more"]

@@ -35,7 +35,8 @@ class Library:
         self._folder: Folder | None = None
         self._files: dict[str, tuple[int, list[int]]] = {}  # by name: its id and its rows
         self._rows: dict[int, tuple[str, Passage]] = {}
-        self._row_ids, self._lock = count(1), threading.Lock()
+        self._row_ids = count(1)
+        self._lock = threading.Lock()
         self._index = sqlite3.connect(":memory:", check_same_thread=False)
         self._index.execute(
             "CREATE VIRTUAL TABLE passages USING "

@@ -65,7 +65,8 @@ def _blocks(document: str) -> Iterator[tuple[int, str]]:
 
 def _section(trail: dict[int, str], blocks: list[str]) -> Iterator[Passage]:
     *above, heading = list(trail.values()) or [""]
-    under, text = " > ".join(above), ""
+    under = " > ".join(above)
+    text = ""
     for block in blocks:
         for part in _parts(block):
             if text and len(text) + len(part) > PASSAGE:

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..failure import TurnFailure
 from ..tools import Signature, ToolError
-from ..turn import Turn
-from .completion import Call, Completion
+from ..turn import ServedTurn
+from .completion import Completion, ModelCall
 from .provider import NoTools, Provider
 
 ROUNDS = 10
@@ -33,14 +33,15 @@ class ModelAgent:
     """Each turn's notes are its messages as the model saw them, tool calls included."""
 
     def __init__(self, provider: Provider) -> None:
-        self.model, self._provider = provider.model, provider
+        self.model = provider.model
+        self._provider = provider
         self._takes_tools = True
 
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
         reply = {"role": "assistant", "content": answer or "(no answer)"}
         return [{"role": "user", "content": prompt}, reply]
 
-    async def respond(self, turn: Turn) -> None:
+    async def respond(self, turn: ServedTurn) -> None:
         turn.notes.append({"role": "user", "content": turn.prompt})
         words: list[str] = []
         try:
@@ -58,7 +59,7 @@ class ModelAgent:
             else:
                 turn.notes.clear()
 
-    def _offered(self, turn: Turn) -> dict[str, Signature]:
+    def _offered(self, turn: ServedTurn) -> dict[str, Signature]:
         may_act = turn.can_ask or turn.trusted
         tools: list[Signature] = [
             t for t in turn.tools.by_name.values() if may_act or not t.has_effect
@@ -66,7 +67,7 @@ class ModelAgent:
         tools += [_ASK, _PLAN] if turn.can_ask else []
         return {tool.name: tool for tool in tools} if self._takes_tools else {}
 
-    async def _complete(self, turn: Turn, words: list[str]) -> Completion:
+    async def _complete(self, turn: ServedTurn, words: list[str]) -> Completion:
         def say(text: str) -> None:
             turn.say("\n\n" + text if not words and turn.text else text)
             words.append(text)
@@ -87,8 +88,9 @@ class ModelAgent:
             turn.usage[name] = turn.usage.get(name, 0) + tokens
         return completion
 
-    async def _call_tools(self, turn: Turn, completion: Completion, words: list[str]) -> None:
-        calls, offered = completion.calls, self._offered(turn)
+    async def _call_tools(self, turn: ServedTurn, completion: Completion, words: list[str]) -> None:
+        calls = completion.calls
+        offered = self._offered(turn)
         inputs = [_input(call, offered) for call in calls]
         # Noted before they run, so that a stop cannot hide from the model what has been done.
         replies = [
@@ -107,7 +109,8 @@ class ModelAgent:
         def reply(at: int, result: Any) -> None:
             replies[at]["content"] = json.dumps(result, ensure_ascii=False)
 
-        ordinary, plan_rejected = [], False
+        ordinary = []
+        plan_rejected = False
         for at, (call, given) in enumerate(zip(calls, inputs, strict=True)):
             if isinstance(given, ToolError):
                 turn.skip(call.name, f"A bad call of {call.name or 'a tool'}: {given}", "failed")
@@ -129,7 +132,7 @@ class ModelAgent:
             reply(at, result)
 
 
-def _input(call: Call, offered: dict[str, Signature]) -> Any:
+def _input(call: ModelCall, offered: dict[str, Signature]) -> Any:
     """The call's checked arguments, or the ToolError to give back to the model."""
     if call.name not in offered:
         return ToolError(f"There is no such tool. There are: {', '.join(offered) or 'none'}.")
@@ -142,7 +145,7 @@ def _input(call: Call, offered: dict[str, Signature]) -> Any:
     return given
 
 
-def _made(call: Call, given: Any) -> dict[str, Any]:
+def _made(call: ModelCall, given: Any) -> dict[str, Any]:
     # Servers parse the arguments in the history, and refuse a request that holds broken ones.
     arguments = "{}" if isinstance(given, ToolError) else call.arguments
     function = {"name": call.name or "unnamed", "arguments": arguments}

@@ -18,7 +18,7 @@ _CUT_SHORT = {
 
 
 @dataclass
-class Call:
+class ModelCall:
     id: str
     name: str = ""
     fragments: list[str] = field(default_factory=list)
@@ -49,14 +49,16 @@ class Detail:
 
 class Completion:
     def __init__(self, say: Callable[[str], None], think: Callable[[str], None]) -> None:
-        self.calls: list[Call] = []
+        self.calls: list[ModelCall] = []
         self.usage: dict[str, int] = {}
         self._reasoning: dict[str, list[str]] = {}  # under the field that this server uses
         self._details: list[Detail] = []
         self._ends_with_usage = False
-        self._say, self._think = say, think
-        self._by_index: dict[str, Call] = {}
-        self._finish_reason, self._length = "", 0
+        self._say = say
+        self._think = think
+        self._by_index: dict[str, ModelCall] = {}
+        self._finish_reason = ""
+        self._length = 0
 
     def add(self, data: str, event: str) -> None:
         if not data.strip() or event not in ("message", "error"):
@@ -137,14 +139,16 @@ class Completion:
                 detail.fields[name] = value
 
     def _tool_call(self, fragment: dict[str, Any]) -> None:
-        function, index = _object(fragment.get("function")), str(fragment.get("index"))
-        call_id, name = self._text(fragment.get("id")), self._text(function.get("name"))
+        function = _object(fragment.get("function"))
+        index = str(fragment.get("index"))
+        call_id = self._text(fragment.get("id"))
+        name = self._text(function.get("name"))
         call = self._by_index.get(index)
         # Some servers give every call the index 0, or none, so a new id also starts a new call.
         if call is None or (name and call.name and call.is_followed_by(call_id)):
             if len(self.calls) == MOST_CALLS:
                 raise ValueError(f"it made more than {MOST_CALLS} tool calls at once")
-            self.calls.append(call := Call(call_id or f"call_{secrets.token_hex(4)}"))
+            self.calls.append(call := ModelCall(call_id or f"call_{secrets.token_hex(4)}"))
             self._by_index[index] = call
         call.name = name or call.name
         arguments = function.get("arguments")

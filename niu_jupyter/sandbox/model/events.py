@@ -6,18 +6,21 @@ from collections.abc import AsyncGenerator, AsyncIterator
 
 async def events(chunks: AsyncIterator[str]) -> AsyncGenerator[tuple[str, str], None]:
     """Each event's name and data, as soon as its blank line has come."""
-    name, after_cr = "", False
+    name = ""
+    after_cr = False
     data: list[str] = []
     unfinished: list[str] = []
     async for chunk in chunks:
         *ends, rest = re.split(r"\r\n?|\n", chunk.removeprefix("\n") if after_cr else chunk)
         after_cr = chunk.endswith("\r")
         for end in ends:
-            line, unfinished = "".join([*unfinished, end]), []
+            line = "".join([*unfinished, end])
+            unfinished = []
             field, _, value = line.partition(":")
             if not line:
                 yield name or "message", "\n".join(data)
-                name, data = "", []
+                name = ""
+                data = []
             elif field == "data":
                 data.append(value.removeprefix(" "))
             elif field == "event":

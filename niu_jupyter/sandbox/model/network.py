@@ -13,7 +13,8 @@ from ..failure import UnavailableError
 
 
 def proxy_for(url: str) -> str | None:
-    parts, proxies = urlsplit(url), getproxies()
+    parts = urlsplit(url)
+    proxies = getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or proxy_bypass(parts.netloc):
         return None

@@ -39,7 +39,8 @@ class NoTools(TurnFailure):
 
 class Provider:
     def __init__(self, url: str, model: str, key: str, allow_http: bool) -> None:
-        self.model, self._key = model, key.strip()
+        self.model = model
+        self._key = key.strip()
         self._url, self._host, self._local = _checked(url, self._key, allow_http)
         self._tls = tls_for(self._url)
         given = [os.environ.get(f"NIU_SANDBOX_MODEL_{name}", "").strip() for name in ("URL", "KEY")]
@@ -57,7 +58,8 @@ class Provider:
         body |= {"stream_options": {"include_usage": True}, **({"tools": tools} if tools else {})}
         headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
         headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
-        completion, done = Completion(say, think), False
+        completion = Completion(say, think)
+        done = False
         proxy = None if self._local else proxy_for(self._url)
         try:
             async with (
@@ -74,18 +76,22 @@ class Provider:
             completion.check_whole(done)
             return completion
         except ValueError as error:
-            problem, kind = str(error), "bad_stream"
+            problem = str(error)
+            kind = "bad_stream"
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             cause = str(error) or "timed out"
-            problem, kind = f"no connection ({cause}). Check that its server runs", "unreachable"
+            problem = f"no connection ({cause}). Check that its server runs"
+            kind = "unreachable"
             if "CERTIFICATE_VERIFY_FAILED" in cause:
                 problem = f"{cause}. Set SSL_CERT_FILE to a PEM file with its issuer's certificate"
             elif proxy:
                 problem = f"no connection through the proxy ({cause}). {_PROXY_FIX}"
         except httpx.TimeoutException:
-            problem, kind = f"it was silent for {TIMEOUT.read:g} s", "timeout"
+            problem = f"it was silent for {TIMEOUT.read:g} s"
+            kind = "timeout"
         except httpx.HTTPError:
-            problem, kind = "the connection was cut", "stream_interrupted"
+            problem = "the connection was cut"
+            kind = "stream_interrupted"
         raise TurnFailure("upstream_error", self._describe(problem), kind)
 
     def _client(self, proxy: str | None) -> httpx.AsyncClient:
@@ -106,7 +112,8 @@ class Provider:
         async for chunk in reply.aiter_bytes():
             if len(body := body + chunk) > LONGEST_ERROR_BODY:
                 break
-        text, status = body.decode("utf-8-sig", "replace").strip(), reply.status_code
+        text = body.decode("utf-8-sig", "replace").strip()
+        status = reply.status_code
         try:
             said = error_in(json.loads(text), refused=not reply.is_success)
         except (ValueError, RecursionError):

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..turn import Turn
+from ..turn import ServedTurn
 from . import data_skills, faults, support_skills
 from .speaker import Skill, Speaker
 
@@ -39,7 +39,7 @@ class RuleAgent:
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
         return [{"order": number} for number in re.findall(r"(?i)order \*\*(\d+)", answer)[:1]]
 
-    async def respond(self, turn: Turn) -> None:
+    async def respond(self, turn: ServedTurn) -> None:
         speaker = Speaker(turn, self._pace)
         turn.usage["prompt_tokens"] = len(turn.prompt.split())
         if fault := faults.REQUEST.match(turn.prompt):

@@ -23,7 +23,9 @@ def job(prompt: str) -> str:
 
 
 async def simulate(speaker: Speaker, request: re.Match[str], answer: Skill) -> None:
-    turn, fault, prompt = speaker.turn, request[1].lower(), job(request.string)
+    turn = speaker.turn
+    fault = request[1].lower()
+    prompt = job(request.string)
 
     def words() -> int:
         return int(turn.usage["completion_tokens"])

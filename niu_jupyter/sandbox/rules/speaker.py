@@ -5,14 +5,15 @@ import re
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
-from ..turn import Turn
+from ..turn import ServedTurn
 
 WORDS_PER_TOOL = 12  # a tool takes as long as this many words
 
 
 class Speaker:
-    def __init__(self, turn: Turn, pace: float) -> None:
-        self.turn, self._pace = turn, pace
+    def __init__(self, turn: ServedTurn, pace: float) -> None:
+        self.turn = turn
+        self._pace = pace
         self.after_word: Callable[[], None] = lambda: None
         self.after_mail: Callable[[], None] = lambda: None
         self.already_sent: list[Any] = []  # by the turns that this one goes on from

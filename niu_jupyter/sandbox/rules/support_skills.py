@@ -51,7 +51,8 @@ async def refund(speaker: Speaker, prompt: str) -> None:
         "extras": {"type": "array", "title": "Also", "items": {"enum": ["label", "apology"]}},
         "urgent": {"type": "boolean", "title": "Urgent", "default": False},
     }
-    fields["amount"]["default"], fields["method"]["default"] = total, "card"
+    fields["amount"]["default"] = total
+    fields["method"]["default"] = "card"
     schema = {"type": "object", "properties": fields, "required": ["reason", "amount", "method"]}
     message = f"I need some details to draft the refund for order {order['id']}."
     if (form := await speaker.turn.ask(message, requestedSchema=schema)) is None:

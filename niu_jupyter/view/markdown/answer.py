@@ -39,7 +39,8 @@ class Streaming:
         self.has_thinking = False
         self._drafts: list[str] = []
         self._answers: list[str] = []
-        self._pieces, self._draft_tail = Pieces(self.settled), ""
+        self._pieces = Pieces(self.settled)
+        self._draft_tail = ""
 
     def feed(self, text: str) -> tuple[bool, list[str], str]:
         """Whether all earlier pieces are withdrawn, the newly finished ones, and the rest."""
@@ -50,10 +51,12 @@ class Streaming:
         draft, answer = (text, "") if self._still_thinking else ("", text)
         if thinking.TAG.search(recent):
             draft, answer, self._still_thinking = thinking.split("".join(self._fed))
-            old_draft, old_answer = "".join(self._drafts), "".join(self._answers)
+            old_draft = "".join(self._drafts)
+            old_answer = "".join(self._answers)
             goes_on = draft == old_draft if old_answer else draft.startswith(old_draft)
             if goes_on and answer.startswith(old_answer):
-                draft, answer = draft[len(old_draft) :], answer[len(old_answer) :]
+                draft = draft[len(old_draft) :]
+                answer = answer[len(old_answer) :]
             else:
                 withdrawn = True
                 self._start_over()

@@ -54,7 +54,8 @@ def highlighted(code: str, language: str) -> str:
     for start in range(0, len(lines), LINES_AT_ONCE):
         part = "".join(lines[start : start + LINES_AT_ONCE])
         for kind, text in _lexer(language).get_tokens(part):
-            css, text = _css(kind), escape(text, quote=False)
+            css = _css(kind)
+            text = escape(text, quote=False)
             html.append(f'<span class="{css}">{text}</span>' if css else text)
     return "".join(html)
 

@@ -88,10 +88,12 @@ def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     else:
         return False
     if not silent:
-        text, state.line = "\n".join(lines), number + 1
+        text = "\n".join(lines)
+        state.line = number + 1
         if text.startswith(opener) and text.find(closer, 2) == len(text) - 2:
             token = state.push("math_block", "math", 0)
-            token.content, token.map = text[2:-2], [start, state.line]
+            token.content = text[2:-2]
+            token.map = [start, state.line]
         else:
             push_paragraph(state, text, start, state.line)
     return True

@@ -46,7 +46,7 @@ class Pieces:
                     finished.append(self._take(cut))
                 if len(self._source) <= LONGEST_UNCUT:
                     return finished, renderer.to_html(self._tokens(self._source))
-            except renderer.TooComplex:
+            except renderer.TooMuchMarkdown:
                 pass
             self._plain = True
         if len(self._source) > PIECE:
@@ -60,7 +60,8 @@ class Pieces:
         if cut.inside:
             tokens[0].attrJoin("class", "niu-to")
             self._first_number = int(tokens[0].attrs.get("start", 1)) + cut.items
-        self._source, self._after = cut.preamble + self._source[cut.offset :], cut
+        self._source = cut.preamble + self._source[cut.offset :]
+        self._after = cut
         return renderer.to_html(tokens)
 
     def _tokens(self, source: str) -> list[Token]:
@@ -74,7 +75,8 @@ class Pieces:
         return tokens
 
     def _find_cut(self) -> _Cut | None:
-        tokens, lines = renderer.outline(self._source), self._source.split("\n")
+        tokens = renderer.outline(self._source)
+        lines = self._source.split("\n")
         complete = len(lines) - 1
 
         def offset(line: int) -> int:
@@ -98,7 +100,8 @@ class Pieces:
             return None if line is None else _Cut(offset(line))
         if not blocks:
             return None
-        first, kind = blocks[0], tokens[0].type
+        first = blocks[0]
+        kind = tokens[0].type
         if kind == "paragraph_open" and len(tokens) > 3 and tokens[3].meta.get("lead"):
             return _Cut(self._source.index("```")) if first < complete else None
         if doubts:
@@ -126,10 +129,8 @@ class Pieces:
         space = WORD_START.search(source, len(source) - PIECE // 3, len(source) - PIECE // 5)
         if not space or _ends_in_maths(source[: space.start()]):
             return None
-        head, rest = (
-            renderer.render(source[: space.start()]),
-            renderer.render(source[space.end() :]),
-        )
+        head = renderer.render(source[: space.start()])
+        rest = renderer.render(source[space.end() :])
         joined = head.removesuffix("</p>\n") + " " + rest.removeprefix("<p>")
         return _Cut(space.end(), True) if joined == renderer.render(source) else None
 

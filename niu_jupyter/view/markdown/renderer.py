@@ -33,14 +33,14 @@ Env = MutableMapping[str, Any]
 Inline = Callable[[str, Env], str]  # stands in for inline_html
 
 
-class TooComplex(Exception):
+class TooMuchMarkdown(Exception):
     """Parsing this would hold up the kernel, so it is shown as plain text."""
 
 
 def render(text: str, references: bool = True, inline: Inline | None = None) -> str:
     try:
         return to_html(parse(text, references, inline=inline))
-    except TooComplex:
+    except TooMuchMarkdown:
         return as_plain(text)
 
 
@@ -82,7 +82,7 @@ def to_html(tokens: Sequence[Token]) -> str:
 
 def _blocks(text: str, env: Env) -> list[Token]:
     if len(text) > LONGEST_ANSWER or text.count("|") + text.count("\n") > PARSER_STEPS:
-        raise TooComplex
+        raise TooMuchMarkdown
     return _BLOCKS.parse(text, env)
 
 
@@ -92,7 +92,7 @@ def inline_html(text: str, env: Env) -> str:
     attributes = (value for child in line.children or () for value in child.attrs.values())
     env["link_characters"] += sum(len(str(value)) for value in attributes)
     if env["link_characters"] > LINK_CHARACTERS:
-        raise TooComplex
+        raise TooMuchMarkdown
     # The text was masked as it came in, but a link or a formula can still cut a key in two.
     words = "".join(child.content for child in line.children or ())
     if (without_keys := masked(words)) != words:
@@ -103,15 +103,15 @@ def inline_html(text: str, env: Env) -> str:
 def spend(env: Env, steps: int) -> None:
     env["steps"] += steps
     if env["steps"] > PARSER_STEPS:
-        raise TooComplex
+        raise TooMuchMarkdown
 
 
 def _guard_block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     spend(state.env, 1)
     if state.level > DEEPEST_NESTING or len(state.tokens) > 2 * PARSER_STEPS:
-        raise TooComplex
+        raise TooMuchMarkdown
     if state.src.count("|", state.bMarks[start], state.eMarks[start]) > WIDEST_TABLE:
-        raise TooComplex
+        raise TooMuchMarkdown
     return False
 
 
@@ -119,7 +119,7 @@ def _guard_inline(state: StateInline, silent: bool) -> bool:
     # Some rules search the rest of the paragraph, so a step costs more in a long one.
     spend(state.env, 1 + len(state.src) // 10_000)
     if len(state.src) > LONGEST_PARAGRAPH:
-        raise TooComplex
+        raise TooMuchMarkdown
     return False
 
 

@@ -15,10 +15,12 @@ def emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
     start = state.pos
     if not emphasis.tokenize(state, silent):
         return False
-    before, after = state.src[start - 1 : start] or " ", state.src[state.pos : state.pos + 1] or " "
+    before = state.src[start - 1 : start] or " "
+    after = state.src[state.pos : state.pos + 1] or " "
     if state.src[start] == "*" and {east_asian_width(before), east_asian_width(after)} & {"W", "F"}:
         for delimiter in state.delimiters[start - state.pos :]:
-            delimiter.open, delimiter.close = not after.isspace(), not before.isspace()
+            delimiter.open = not after.isspace()
+            delimiter.close = not before.isspace()
     return True
 
 

@@ -16,11 +16,14 @@ class Settled:
 
     def __init__(self) -> None:
         self._parsed: dict[tuple[str, bool], tuple[str, int]] = {}  # the HTML, and its steps
-        self._latest = self._start = self._start_html = ""  # of the text that grows
+        self._latest = ""
+        self._start = ""
+        self._start_html = ""  # of the text that grows
 
     def whole(self, text: str, env: Env) -> str:
         """Exactly what parsing gives, down to what it counts against the limits."""
-        key, before = (text, env["in_cell"]), env["steps"]
+        key = (text, env["in_cell"])
+        before = env["steps"]
         if key in self._parsed:
             spend(env, self._parsed[key][1])
             return self._parsed[key][0]
@@ -33,9 +36,11 @@ class Settled:
         """The same HTML, where the text may be an earlier one with more words."""
         if (text, env["in_cell"]) in self._parsed:
             return self.whole(text, env)
-        grows, self._latest = len(self._latest) > UNSETTLED and text.startswith(self._latest), text
+        grows = len(self._latest) > UNSETTLED and text.startswith(self._latest)
+        self._latest = text
         if not grows:
-            self._start = self._start_html = ""
+            self._start = ""
+            self._start_html = ""
             return self.whole(text, env)
         rest = text[len(self._start) :]
         space = WORD_START.search(rest, max(UNSETTLED, len(rest) - UNSETTLED // 2))

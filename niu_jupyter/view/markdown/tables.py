@@ -41,7 +41,8 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     _push_row(state, start, "th", head, aligns)
     state.push("thead_close", "thead", -1)
     state.push("tbody_open", "tbody", 1)
-    number, interrupters = start + 2, state.md.block.ruler.getRules("blockquote")
+    number = start + 2
+    interrupters = state.md.block.ruler.getRules("blockquote")
     while number < end and _is_row(state, number):
         if any(rule(state, number, end, True) for rule in interrupters):
             break
@@ -49,7 +50,8 @@ def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         number += 1
     state.push("tbody_close", "tbody", -1)
     state.push("table_close", "table", -1)
-    table.map, state.line = [start, number], number
+    table.map = [start, number]
+    state.line = number
     return True
 
 
@@ -66,7 +68,8 @@ def _cells(line: str, columns: int | None = None) -> list[str]:
 
 
 def _pipes_outside_spans(line: str) -> list[int]:
-    pipes, at = [], 0
+    pipes = []
+    at = 0
     while found := _PIPE_OR_SPAN.search(line, at):
         if found[0] == "|":
             pipes.append(found.start())
@@ -76,7 +79,8 @@ def _pipes_outside_spans(line: str) -> list[int]:
 
 def _split(line: str, pipes: list[int]) -> list[str]:
     cells = [line[a + 1 : b] for a, b in zip([-1, *pipes], [*pipes, len(line)], strict=True)]
-    first, last = (0 if cells[0] else 1), (None if cells[-1] else -1)
+    first = 0 if cells[0] else 1
+    last = None if cells[-1] else -1
     return [cell.strip().replace("\\|", "|") for cell in cells[first:last]]
 
 
@@ -90,7 +94,8 @@ def _push_row(state: StateBlock, line: int, tag: str, cells: list[str], aligns: 
         # The last column takes the cells that the header has no room for.
         own = cells[column:] if column == last else cells[column : column + 1]
         inline = state.push("inline", "", 0)
-        inline.content, inline.children = " | ".join(filter(None, own)), []
+        inline.content = " | ".join(filter(None, own))
+        inline.children = []
         inline.meta["in_cell"] = True
         state.push(f"{tag}_close", tag, -1)
     state.push("tr_close", "tr", -1)

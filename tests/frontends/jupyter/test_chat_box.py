@@ -9,7 +9,7 @@ from tests.support.scripted import START, action, completed, delta, sse
 ORDER = "Where is order 8842? Tell the customer."
 # A timer on the same loop, which can only fire after that of a send.
 BEHIND_ANY_SEND = """
-from niu_jupyter.view.live import dialogue
+from niu_jupyter.frontends.jupyter.live import dialogue
 dialogue.loop.run(__import__("asyncio").sleep(dialogue.INPUT_SETTLES))
 """
 

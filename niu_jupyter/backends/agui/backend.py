@@ -1,0 +1,71 @@
+"""AG-UI's dialect, and the chats that it holds."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...core.errors import UsageError
+from ...core.turn.events import Ended, Notice
+from ...core.turn.history import Message
+from ...core.turn.request import Request
+from ...core.turn.state import TurnState
+from ..base import Backend, Sink
+from ..http.client import Http
+from .thread import Thread, new_id, prompt_message
+
+
+class AgUi(Backend):
+    title = "AG-UI"
+    features = ("approvals", "tools", "files")
+    is_guessed = False
+    untried = "questions, local tools and files"
+
+    def __init__(self, http: Http) -> None:
+        super().__init__(http)
+        self.threads: dict[str, Thread] = {}
+
+    def check(self, request: Request) -> None:
+        if not request.stream:
+            raise UsageError("AG-UI always streams. Remove --no-stream.")
+        if request.permission_mode not in (None, "manual"):
+            raise UsageError(
+                "AG-UI has no permission mode: its server decides what to ask. Remove it."
+            )
+
+    async def new_chat(self) -> str:
+        chat_id = new_id()
+        self.threads[chat_id] = Thread(chat_id)
+        return chat_id
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        """With a note in place of what would be long."""
+        from .runs import run_input
+
+        thread = self.threads.get(chat_id or "") or Thread(chat_id or "(new)")
+        earlier = [{"earlier messages": len(thread.messages)}] if thread.messages else []
+        prompt = {**prompt_message(request), "id": "(new)", "content": request.prompt}
+        body = run_input(self.wire, thread.id, request, [*earlier, prompt], thread.state)
+        return {**body, "runId": "(new)"}
+
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        from .runs import Runs  # on first use, so that the other protocols do not pay for it
+
+        chat_id = chat_id or ""
+        if chat_id not in self.threads:
+            self.threads[chat_id] = Thread(chat_id)
+            sink.emit(Notice("chat", "nothing_held"))
+        return await Runs(self.http, self.threads[chat_id], request, sink).to_the_end()
+
+    async def history(self, chat_id: str) -> list[Message]:
+        if chat_id not in self.threads:
+            raise UsageError(
+                "With AG-UI the client holds a chat's history, and this kernel has none of this "
+                "chat. Under a journal, run its cells again to bring it back."
+            )
+        return list(self.threads[chat_id].rows)
+
+    def restore(self, chat_id: str, request: Request, folded: Callable[[], TurnState]) -> None:
+        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, folded())
+
+    def take_over(self, chat_id: str, earlier: Backend) -> None:
+        if isinstance(earlier, AgUi) and chat_id in earlier.threads:
+            self.threads[chat_id] = earlier.threads[chat_id]

@@ -1,0 +1,204 @@
+"""One turn as its runs: each is posted once, whatever becomes of it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from copy import deepcopy
+from dataclasses import asdict, replace
+from typing import Any
+
+from httpx_sse import EventSource
+
+from ...config.wire import Wire
+from ...core import limits
+from ...core.errors import ServiceError
+from ...core.text import one_line
+from ...core.turn import usage
+from ...core.turn.events import Ended, Held, Notice, Started
+from ...core.turn.request import Request
+from .. import payloads
+from ..base import EVENTS_PER_SLICE, Sink
+from ..http import http_errors
+from ..http.client import Http, chunks_of, content_type, finish_reading
+from ..http.event_stream import EVENT_STREAM, EventText
+from ..payloads import mapping, records, text
+from . import interrupts
+from .deciding import Settler
+from .reader import Reader
+from .thread import NOT_RUN, REJECTED, JsonObject, Thread, new_id
+
+_COUNTS = {
+    "inputTokens": "prompt_tokens",
+    "outputTokens": "completion_tokens",
+    "reasoningTokens": "reasoning_tokens",
+    "cachedInputTokens": "cached_tokens",
+    "totalTokens": "total_tokens",
+}
+
+
+def run_input(
+    wire: Wire, thread_id: str, request: Request, messages: list[JsonObject], state: Any
+) -> JsonObject:
+    extras = wire.body("turn")
+    return {
+        "context": [],
+        "forwardedProps": {},
+        **extras,
+        "threadId": thread_id,
+        "runId": new_id(),
+        "protocolVersion": "1.0",
+        "messages": [message for message in messages if message.get("role") != "activity"],
+        "tools": list(map(asdict, request.tools)),
+        "state": extras.get("state", {}) if state is None else state,
+    }
+
+
+class Runs:
+    def __init__(self, http: Http, thread: Thread, request: Request, sink: Sink) -> None:
+        self._http, self._thread, self._request, self._sink = http, thread, request, sink
+        self._reader = Reader(thread, request, sink.emit)
+        if thread.state is None:  # the server's patches apply to the state that it was sent
+            self._reader.state = http.profile.wire.body("turn").get("state", {})
+        self._deciding = Settler(self._reader, sink)
+        self._id, self._heard, self._used = new_id(), False, list[JsonObject]()
+
+    async def to_the_end(self) -> Ended:
+        try:
+            ended = await self._all_runs()
+        except asyncio.CancelledError:  # closing the connection is this protocol's way to stop
+            ended = Ended("cancelled")
+        except ServiceError as error:
+            if not self._heard and not error.may_have_landed:
+                raise
+            ended = Ended("failed", error=_with_effects_unknown(error))
+        return self._close(ended)
+
+    async def _all_runs(self) -> Ended:
+        resume: list[JsonObject] | None = []
+        for earlier_runs in range(limits.RUNS):
+            last = await self._run(resume or [])
+            outcome = mapping(last.get("outcome"))
+            if last["type"] == "RUN_ERROR":
+                return Ended("failed", error=_failure(last, is_first_run=not earlier_runs))
+            if outcome.get("type") == "cancelled":
+                return Ended("cancelled")
+            paused = self._interrupts(outcome)
+            prompt, *own = deepcopy(self._reader.messages())
+            # The prompt's files would otherwise be stored again at every card.
+            self._sink.emit(Held([{**prompt, "content": ""}, *own], self._reader.state))
+            if (resume := await self._deciding.settle(paused)) is None:
+                return Ended("completed")
+        raise limits.too_large("The turn", limits.RUNS, "runs")
+
+    def _interrupts(self, outcome: JsonObject) -> list[JsonObject]:
+        pauses, self._reader.pauses = self._reader.pauses, []
+        if outcome.get("type", "success") == "success":
+            return list(map(interrupts.of_pause, pauses))
+        listed = records(outcome.get("interrupts"))
+        if (
+            outcome["type"] != "interrupt"
+            or not listed
+            or not all(each.get("id") for each in listed)
+            or len({text(each["id"]) for each in listed}) < len(listed)
+        ):
+            raise payloads.misshapen("The run's outcome", "is none that this client can read")
+        return listed
+
+    async def _run(self, resume: list[JsonObject]) -> JsonObject:
+        reader = self._reader
+        messages = [*reader.earlier, *reader.messages()]
+        body = run_input(
+            self._http.profile.wire, self._thread.id, self._request, messages, reader.state
+        )
+        body = {name: each for name, each in body.items() if name != "resume"}
+        held_back, self._deciding.held_back = self._deciding.held_back, {}
+        answered = False
+        try:
+            async with self._http.open(
+                "turn",
+                body={**body, "resume": resume} if resume else body,
+                headers={"Accept": EVENT_STREAM},
+            ) as response:
+                answered = True
+                if (kind := content_type(response)) != EVENT_STREAM:
+                    raise http_errors.not_the_api(kind, "turn")
+                if not self._heard:
+                    self._heard = True
+                    self._sink.emit(Started(message_id=self._id))
+                last = await self._read(chunks := chunks_of(response))
+                await finish_reading(chunks)
+                return last
+        except ServiceError as error:
+            if not (answered or error.may_have_landed):
+                self._deciding.held_back = held_back
+            raise
+        finally:
+            reader.end_run()
+
+    async def _read(self, chunks: AsyncIterator[bytes]) -> JsonObject:
+        stream, count = EventText(chunks), 0
+        async with aclosing(EventSource(stream).aiter_sse()) as events:
+            async for each in events:
+                stream.count_event(each.data)
+                event = mapping(payloads.parse(each.data, "An event")) if each.data else {}
+                if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
+                    last: JsonObject = payloads.cleaned(event)
+                    self._used += records(last.get("usage"))
+                    return last
+                self._reader.take(kind, event)
+                if (count := count + 1) % EVENTS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
+        raise http_errors.ended_early()
+
+    def _close(self, ended: Ended) -> Ended:
+        """However the turn ends, its chat is left ready for the next prompt."""
+        reader, thread, reasons = self._reader, self._thread, {}
+        for call in reader.calls.values():
+            if call.status == "rejected":
+                reasons[call.id] = REJECTED
+            elif call.id in self._deciding.held_back and not call.answered:
+                call.status, reasons[call.id] = "skipped", NOT_RUN
+            if not call.answered:
+                reader.steps.call(call)
+        unanswered = [
+            c.name for c in reader.calls.values() if not c.answered and c.id not in reasons
+        ]
+        if ended.status == "completed":
+            reader.steps.end_all("completed")
+            if unanswered:
+                self._sink.emit(Notice("tools", "not_offered", {"names": ", ".join(unanswered)}))
+        else:
+            reader.break_off()
+            thread.leave_behind()
+        reader.close_calls(reasons)
+        own = reader.messages()
+        thread.messages, thread.state = [*reader.earlier, *own], reader.state
+        ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
+        thread.add_rows(self._request, ended, tuple(map(reader.steps.of, reader.calls.values())))
+        self._sink.emit(Held(own, reader.state))
+        return ended
+
+
+def _with_effects_unknown(error: ServiceError) -> ServiceError:
+    """A run has been accepted, so nothing may take this for a request that can be sent again."""
+    return ServiceError(
+        **{**error.parts(), "may_have_landed": True, "retryable": False, "next_step": "history"}
+    )
+
+
+def _failure(event: JsonObject, is_first_run: bool) -> ServiceError:
+    """An answer may have led to an effect that shows as no tool call."""
+    said = one_line(text(event.get("message")), 2000).rstrip(".") or "The agent failed"
+    code = one_line(text(event.get("code")), 80) or "run_error"
+    return ServiceError(code, f"{said}.", retryable=is_first_run)
+
+
+def _usage(entries: list[JsonObject]) -> dict[str, Any]:
+    counts = []
+    for entry in entries:
+        own = {ours: entry[name] for name, ours in _COUNTS.items() if type(entry.get(name)) is int}
+        if own and "total_tokens" not in own:
+            own["total_tokens"] = own.get("prompt_tokens", 0) + own.get("completion_tokens", 0)
+        counts.append(own)
+    models = ", ".join(dict.fromkeys(filter(None, (text(each.get("model")) for each in entries))))
+    return usage.summed(counts) | ({"model": models} if models else {})

@@ -1,0 +1,129 @@
+"""Shows a turn's calls, reasoning, activities and sub-agents as steps."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...core.errors import ServiceError
+from ...core.secrets import MASK, begun_key
+from ...core.text import as_text
+from ...core.turn.events import Event, Steps
+from ...core.turn.steps import Step, ToolCall
+from .. import payloads
+
+LOCAL = "notebook"
+TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much
+
+
+def without_keys(unfinished: str) -> str:
+    """For text that may break off in the middle of a key."""
+    words: str = payloads.cleaned(unfinished)
+    begun = begun_key(words)
+    return words[:-begun] + MASK if begun else words
+
+
+@dataclass
+class StreamedCall:
+    id: str
+    name: str
+    branch: str
+    is_local: bool
+    pieces: list[str] = field(default_factory=list)
+    edited: Any = None
+    result: Any = None
+    status: str = "running"
+    answered: bool = False
+    again: "StreamedCall | None" = None  # as the server announced it once more, under the same id
+
+    @property
+    def has_changed(self) -> bool:
+        """Whether its id has since been used for a call that no card has shown."""
+        if not self.again:
+            return False
+        known = (self.arguments, replace(self, edited=None).arguments)
+        return self.again.name != self.name or self.again.arguments not in known
+
+    @property
+    def arguments(self) -> dict[str, Any] | None:
+        """None unless they are one JSON object."""
+        if self.edited is not None:
+            return dict(self.edited)
+        try:
+            found = payloads.cleaned(payloads.parse("".join(self.pieces).strip() or "{}", ""))
+        except ServiceError:
+            return None
+        return found if isinstance(found, dict) else None
+
+    def shown(self) -> ToolCall:
+        arguments = self.arguments
+        given = without_keys("".join(self.pieces)) if arguments is None else arguments
+        return ToolCall(self.id, self.name, LOCAL if self.is_local else "", given, self.result)
+
+
+@dataclass
+class _Open:
+    step: Step
+    began: float = field(default_factory=time.monotonic)
+    pieces: list[str] = field(default_factory=list)
+    length: int = 0
+    shown_length: int = 0
+
+
+class StepBoard:
+    """A sub-agent's steps carry its name before their own, as in "researcher / Calling search"."""
+
+    def __init__(self, emit: Callable[[Event], None]) -> None:
+        self._emit = emit
+        self._open: dict[object, _Open] = {}
+        self._branches: dict[str, str] = {}
+        self._count = 0
+
+    def branch(self, run_id: str, name: str, parent: str) -> None:
+        self._branches[run_id] = self._label(name or "sub-agent", parent)
+        self.begin(("agent", run_id), name or "sub-agent", parent)
+
+    def begin(self, key: object, label: str, branch: str) -> None:
+        if key not in self._open:
+            self._count += 1
+            step = Step(f"step {self._count}", self._label(label, branch), "running")
+            self._open[key] = _Open(step)
+            self._emit(Steps((step,)))
+
+    def write(self, key: object, words: str) -> None:
+        if each := self._open.get(key):
+            each.pieces.append(words)
+            each.length += len(words)
+            if each.length > each.shown_length * TEXT_GROWTH:
+                each.shown_length = each.length
+                self._show(each)
+
+    def rewrite(self, key: object, content: Any) -> None:
+        if each := self._open.get(key):
+            each.pieces = [content if isinstance(content, str) else json.dumps(content)]
+            self._show(each)
+
+    def end(self, key: object, status: str = "completed") -> None:
+        if each := self._open.pop(key, None):
+            milliseconds = round((time.monotonic() - each.began) * 1000)
+            each.step = replace(each.step, status=status, duration=milliseconds)
+            self._show(each)
+
+    def end_all(self, status: str) -> None:
+        for key in list(self._open):
+            self.end(key, status)
+
+    def call(self, call: StreamedCall, with_input: bool = True) -> None:
+        self._emit(Steps((self.of(call, with_input),)))
+
+    def of(self, call: StreamedCall, with_input: bool = True) -> Step:
+        shown = call.shown() if with_input else replace(call.shown(), input=None)
+        label = self._label(f"Calling {call.name}", call.branch)
+        return Step(f"call {call.id}", label, call.status, None, (shown,))
+
+    def _show(self, each: _Open) -> None:
+        self._emit(Steps((replace(each.step, text=without_keys("".join(each.pieces))),)))
+
+    def _label(self, label: str, branch: str) -> str:
+        return f"{self._branches.get(branch, 'sub-agent')} / {as_text(label)}" if branch else label

@@ -1,0 +1,138 @@
+"""What the client holds of one chat."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+from uuid import uuid4
+
+from ...core import moments
+from ...core.turn.events import Ended
+from ...core.turn.history import Message
+from ...core.turn.request import Request
+from ...core.turn.state import TurnState
+from ...core.turn.steps import Step
+from ..payloads import mapping, records, text
+
+JsonObject = dict[str, Any]
+
+REJECTED = "The user rejected this call, so it was not run."
+NOT_RUN = "This call was not run."
+UNKNOWN = "The turn ended before this call's result came. It may or may not have run."
+# A journal may come from anyone, so it gives the agent no instructions.
+_RESTORED_ROLES = ("user", "assistant", "tool", "reasoning")
+
+
+@dataclass
+class Thread:
+    id: str
+    messages: list[JsonObject] = field(default_factory=list)
+    state: Any = None  # until the first turn
+    rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
+    keys: set[str] = field(default_factory=set)  # of the turns in it
+
+    def leave_behind(self) -> None:
+        """Go on under a new id, where the server may still wait for answers under the old one.
+
+        Answering would set the agent going again after a stop, or repeat a resume that arrived.
+        """
+        self.id = new_id()
+
+    def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
+        self.keys.add(request.key)
+        at = moments.now()
+        prompt = Message(f"{ended.message_id}:prompt", "user", request.prompt, at)
+        answer = Message(ended.message_id, "assistant", ended.text or "", at, None, ended)
+        self.rows += [prompt, replace(answer, usage=ended.usage, steps=steps)]
+
+    def restore(self, request: Request, state: TurnState) -> None:
+        if request.key in self.keys:
+            return
+        held = state.held
+        written, prompt = records(held.messages) if held else [], prompt_message(request)
+        if written and written[0].get("role") == "user":  # the cell says what was asked
+            prompt["id"] = text(written.pop(0).get("id")) or prompt["id"]
+        if all(message.get("id") != prompt["id"] for message in self.messages):
+            kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
+            reasons = {} if state.ended else _catch_up(kept, state)
+            self.messages += [prompt, *kept, *closing(kept, reasons)]
+        self.state = held.state if held else self.state
+        status = state.status if state.ended else "cancelled"
+        ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
+        self.add_rows(request, ended, tuple(state.steps.rows))
+        self.leave_behind()  # a later turn, which is not restored, may have left it waiting
+
+
+def _catch_up(messages: list[JsonObject], state: TurnState) -> dict[str, str]:
+    """Add what was decided after a cut-off turn's messages were written.
+
+    Returns why each call that cannot have run did not.
+    """
+    held = {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
+    reasons = {}
+    for asking in state.askings.values():
+        approved = asking.ask.approved_by(asking.reply) if asking.reply else ()
+        for call in approved or asking.ask.tools:
+            call_id = call.id or new_id()
+            function = {"name": call.name, "arguments": text(call.input)}
+            if call_id not in held:
+                held[call_id] = {"id": call_id, "type": "function"}
+                messages.append({"id": new_id(), "role": "assistant", "toolCalls": [held[call_id]]})
+            held[call_id]["function"] = function
+            reasons[call_id] = UNKNOWN if approved else REJECTED if asking.reply else NOT_RUN
+    return reasons
+
+
+def _restored(written: JsonObject) -> JsonObject:
+    """Built anew, so that a journal adds no field of its own, such as an approval or a URL."""
+    role = written["role"]
+    message: JsonObject = {"id": text(written.get("id")) or new_id(), "role": role}
+    message |= _texts(written, "name", "encryptedValue", "subagentRunId")
+    if role != "assistant" or written.get("content") is not None:
+        message["content"] = text(written.get("content"))
+    if role == "tool":
+        message |= {"toolCallId": text(written.get("toolCallId")), **_texts(written, "error")}
+    if role == "assistant" and (calls := records(written.get("toolCalls"))):
+        message["toolCalls"] = list(map(_restored_call, calls))
+    return message
+
+
+def _restored_call(written: JsonObject) -> JsonObject:
+    given = mapping(written.get("function"))
+    function = {name: text(given.get(name)) for name in ("name", "arguments")}
+    call = {"id": text(written.get("id")), "type": "function", "function": function}
+    return call | _texts(written, "encryptedValue")
+
+
+def _texts(written: JsonObject, *names: str) -> JsonObject:
+    return {name: written[name] for name in names if isinstance(written.get(name), str)}
+
+
+def new_id() -> str:
+    return str(uuid4())
+
+
+def prompt_message(request: Request) -> JsonObject:
+    content: Any = request.prompt
+    if request.files:
+        content = [{"type": "text", "text": request.prompt}]
+    for file in request.files:
+        kind = file.media_type.partition("/")[0]
+        source = {"type": "data", "value": file.base64, "mimeType": file.media_type}
+        content.append(
+            {"type": kind if kind in ("image", "audio", "video") else "document", "source": source}
+        )
+    return {"id": new_id(), "role": "user", "content": content}
+
+
+def tool_message(call_id: str, content: str, is_error: bool) -> JsonObject:
+    error = {"error": content} if is_error else {}
+    return {"id": new_id(), "role": "tool", "toolCallId": call_id, "content": content, **error}
+
+
+def closing(messages: list[JsonObject], reasons: dict[str, str]) -> list[JsonObject]:
+    """A result for each call that has none, or the next run could take it up and run it."""
+    unanswered: dict[str, None] = {}
+    for message in messages:
+        unanswered |= dict.fromkeys(text(c.get("id")) for c in records(message.get("toolCalls")))
+        if message.get("role") == "tool":
+            unanswered.pop(text(message.get("toolCallId")), None)
+    return [tool_message(each, reasons.get(each, UNKNOWN), True) for each in unanswered]

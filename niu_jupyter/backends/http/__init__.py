@@ -1,0 +1,1 @@
+"""HTTP for the backends that need it: requests, their failures, and a record of both."""

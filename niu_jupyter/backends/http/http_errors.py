@@ -1,0 +1,158 @@
+"""Names the cause and the fix of each way in which a request can fail."""
+
+import socket
+import ssl
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from ...config.profile import Profile
+from ...core import limits
+from ...core.errors import ServiceError
+from ...core.secrets import MASK, masked
+from ...core.text import one_line
+from .. import payloads
+
+BROKEN_OFF = ("connection_lost", "silence")  # the turn itself may be going on
+
+_KEY_FIX = "Check the key (%niu connect), and headers.auth in the profile."
+_STATUSES = {
+    401: ("unauthorized", "The server did not accept the key", _KEY_FIX),
+    403: ("forbidden", "The key may not do this", "Ask the service's admin for access."),
+    404: ("not_found", "No such chat or path", "Check the chat id, the address and paths.{call}."),
+    405: ("not_found", "The path takes no such request", "Check the address and paths.{call}."),
+    407: ("proxy_error", "The proxy wants a login", "Put it in HTTPS_PROXY, or set NO_PROXY."),
+    409: ("conflict", "This is already running or settled", "Wait, then read %niu history."),
+    422: (
+        "rejected",
+        "The server refused the request's body",
+        "Check the profile's send table, values and bodies.{call}.",
+    ),
+    429: ("rate_limited", "Too many requests", "Wait a little, then try again."),
+}
+_KEYED_CALLS = ("stream", "send")
+_REDIRECT = ("redirect", "The server redirects, and a key never follows", "Set the final address.")
+_SERVER = ("server_error", "The server or a gateway before it failed", "Try later.")
+_FIELDS_FIX = "Check the profile's send table, bodies.{call} and extra_headers."
+_OTHER = ("rejected", "The server refused the request", _FIELDS_FIX)
+
+
+def from_status(response: httpx.Response, body: bytes, call: str, profile: Profile) -> ServiceError:
+    status = _usual_status(response.status_code, call, profile)
+    general = _REDIRECT if status < 400 else _OTHER if status < 500 else _SERVER
+    code, cause, fix = _STATUSES.get(status, general)
+    if status in (401, 403) and not profile.key:
+        where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
+        cause, fix = "The server wants a key, and none was sent", f"{where}, or run %niu connect."
+    if status == 422 and call in _KEYED_CALLS:
+        fix = (
+            "Check the profile's send table and bodies.{call}; "
+            "a key cannot be used again for another prompt."
+        )
+    if code == "not_found" and profile.unused_agent:
+        fix = f"{fix} {profile.unused_agent}"
+    if status == 404 and profile.sandbox:
+        fix = "The sandbox forgets its chats when the kernel restarts. Start one with --new."
+    said, reply = body.decode("utf-8-sig", "replace"), {}
+    if len(body) > limits.ERROR_BODY_BYTES:
+        said = f"(a body past the limit of {limits.ERROR_BODY_BYTES:,} bytes)"
+    elif said.lstrip().startswith("<"):
+        said = "(an HTML page)"
+    with suppress(ServiceError):
+        reply = payloads.mapping(payloads.cleaned(payloads.parse(said, "")))
+    inner = payloads.mapping(reply.get("error"))
+    quoted = [inner.get("message"), *map(reply.get, ("message", "detail", "error")), said]
+    said = _quotable(payloads.text(next(filter(None, quoted), "")), profile)
+    details = payloads.mapping(payloads.mapping(reply.get("meta")).get("error_details"))
+    # A redirect can follow a request that was carried out, as a gateway's time-out can.
+    landed = not 400 <= status < 500 or status in (408, 409)
+    landed |= details.get("operation_outcome") == "unknown"
+    stated = details.get("retryable")
+    return ServiceError(
+        code,
+        f"{cause} (HTTP {response.status_code}{f': {said}' if said else ''}).",
+        fix.format(call=call),
+        retryable=stated if isinstance(stated, bool) else not landed,
+        may_have_landed=landed,
+        request_id=payloads.text(details.get("request_id"))
+        or masked(response.headers.get("x-request-id", ""))
+        or None,
+        details=details,
+        status=status,
+        retry_after=_retry_after(response) if status == 429 else None,
+    )
+
+
+def _usual_status(status: int, call: str, profile: Profile) -> int:
+    """A server's own statuses for a repeated key, as those that this client knows."""
+    values = profile.wire.values if call in _KEYED_CALLS else {}
+    usual = {values.get("status_other_body"): 422, values.get("status_running"): 409}
+    return usual.get(status, status)
+
+
+def not_the_api(content_type: str, call: str) -> ServiceError:
+    what = "an HTML page" if "html" in content_type else one_line(masked(content_type), 60)
+    return ServiceError(
+        "not_the_api",
+        f"The server answered with {what or 'no content type'} in place of the API.",
+        f"Check the address and paths.{call}; a login page means a proxy or VPN is in the way.",
+    )
+
+
+def ended_early() -> ServiceError:
+    return ServiceError("connection_lost", "The stream ended before the turn did.")
+
+
+def from_transport(error: Exception, profile: Profile, proxied: bool) -> ServiceError:
+    host, causes = profile.host, list(_causes(error))
+    if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+        if isinstance(error, httpx.TimeoutException | TimeoutError):
+            fix = "If it is only slow, raise idle_timeout or reply_timeout in the profile."
+            return ServiceError("silence", "The server went silent.", fix)
+        return ServiceError("connection_lost", "The connection was cut.")
+
+    tls = next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
+    if tls:
+        reason = getattr(tls, "verify_message", None) or getattr(tls, "reason", None)
+        reason = reason or "it closed the connection during the handshake"
+        code, cause = "tls_error", f"No secure connection to {host} ({reason})."
+        fix = "Check http against https. For a company's own CA, set ca_bundle in the profile."
+    elif proxied:
+        code, cause = "proxy_error", f"The proxy did not connect us to {host}."
+        fix = "Check HTTPS_PROXY and HTTP_PROXY, or list the host in NO_PROXY."
+    elif any(isinstance(cause, socket.gaierror) for cause in causes):
+        code, cause = "dns_error", f"The name {host} was not found."
+        fix = "Check the address's spelling, and your network or VPN."
+    elif isinstance(error, httpx.ConnectTimeout):
+        code, cause = "connect_timeout", f"{host} did not answer."
+        fix = "Check your network or VPN, or raise connect_timeout in the profile."
+    else:
+        code, cause = "connection_refused", f"Nothing accepts connections at {host}."
+        fix = "Check the address and port, and that the server is running."
+    return ServiceError(code, cause, fix).before_any_effect()
+
+
+def _quotable(said: str, profile: Profile) -> str:
+    # Masked before it is cut, and here even a short key goes: errors are where keys get quoted.
+    if profile.key and len(profile.key.value) > 3:
+        said = said.replace(profile.key.value, MASK)
+    return one_line(masked(said), 300).rstrip(".")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _retry_after(response: httpx.Response) -> float | None:
+    value = response.headers.get("retry-after", "").strip()
+    try:
+        if value[:1].isdigit():
+            return float(value)
+        return max(0.0, float((parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()))
+    except (TypeError, ValueError):
+        return None

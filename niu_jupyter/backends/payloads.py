@@ -1,0 +1,65 @@
+"""Turns a server's JSON into values that are safe to keep, whatever it holds."""
+
+import json
+import math
+from typing import Any
+
+from ..core import limits
+from ..core.errors import ServiceError
+from ..core.secrets import masked
+from ..core.text import as_text, join_surrogates
+from ..core.turn.events import MessageId
+
+
+def parse(text: str, what: str) -> Any:
+    """The JSON as it was sent. Pass it through `cleaned` before keeping any of it."""
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError:
+        raise unreadable(f"{what} is not valid JSON.") from None
+
+
+def cleaned(value: Any, depth: int = 0) -> Any:
+    """The value with no key, half character or infinity in it, and within the nesting limit."""
+    if isinstance(value, str):
+        return masked(join_surrogates(value))
+    if isinstance(value, dict | list):
+        if depth >= limits.JSON_DEPTH:
+            raise _too_deep()
+        if isinstance(value, list):
+            return [cleaned(item, depth + 1) for item in value]
+        return {cleaned(name): cleaned(item, depth + 1) for name, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def unreadable(message: str, advice: str = "") -> ServiceError:
+    return ServiceError("bad_reply", message, advice or "Run %niu doctor to check the settings.")
+
+
+def misshapen(what: str, lack: str, setting: str = "") -> ServiceError:
+    """For a known event that is not as documented. The turn may be going on."""
+    error = unreadable(f"{what} {lack}.", f"Check {setting} in the profile." if setting else "")
+    error.next_step = "cancel"
+    return error
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def records(value: Any) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def text(value: Any) -> str:
+    return "" if value is None else as_text(value)
+
+
+def identifier(value: Any) -> MessageId | None:
+    return value if isinstance(value, int | str) and value != "" else None
+
+
+def _too_deep() -> ServiceError:
+    return limits.too_large("The nesting of the server's JSON", limits.JSON_DEPTH, "levels")

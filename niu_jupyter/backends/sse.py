@@ -1,0 +1,210 @@
+"""NiuCore's dialect: its calls, and reading its stream of server-sent events."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+from urllib.parse import quote
+
+from httpx_sse import EventSource
+
+from ..core.errors import ServiceError, UsageError
+from ..core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
+from ..core.turn.events import Ended, MessageId, Notice, Steps
+from ..core.turn.history import Message
+from ..core.turn.request import Request
+from . import payloads, sse_payloads
+from .base import EVENTS_PER_SLICE, Backend, Post, Sink
+from .deltas import TextJoiner
+from .http import http_errors
+from .http.client import chunks_of, content_type, finish_reading
+from .http.event_stream import EVENT_STREAM, EventText
+
+_EVENTS = {
+    f"message.{name}"
+    for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
+}
+_RENAMED_IN_ROWS = ("usage", "metadata", "status", "error")
+_ACTION_CALLS = {
+    TOOL: "approve_tool",
+    PLAN: "respond_plan",
+    QUESTION: "respond_elicitation",
+    AUTH: "cancel_auth",
+}
+
+
+@dataclass
+class _Stream:
+    chat_id: str
+    message_id: MessageId | None = None
+    joiner: TextJoiner = field(default_factory=TextJoiner)
+
+
+class Sse(Backend):
+    title = "SSE"
+    features = ("approvals", "cancel", "keys", "metadata", "lookup")
+    untried = "cancel, plans, questions, connectors, paging and the synchronous call"
+
+    def check(self, request: Request) -> None:
+        if (spare := self.wire.key_fields[1]) in request.metadata:
+            raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
+
+    def users_metadata(
+        self, returned: dict[str, Any], request: Request, key: str
+    ) -> dict[str, Any]:
+        usual, spare = self.wire.key_fields
+        ours = {spare}
+        if spare not in returned and key != request.chosen_key:
+            ours.add(usual)
+        return {name: value for name, value in returned.items() if name not in ours or value != key}
+
+    async def new_chat(self) -> str:
+        reply = await self.http.fetch("new_chat", body=self.wire.body("new_chat"))
+        chat_id = payloads.identifier(self.wire.get(self.wire.unwrapped(reply), "new_chat_id"))
+        if chat_id is None:
+            advice = "Check paths.new_chat and read.new_chat_id in the profile."
+            raise payloads.unreadable("The new chat came with no id.", advice)
+        return str(chat_id)
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        usual, spare = self.wire.key_fields
+        mode = request.permission_mode or "manual"
+        return self.wire.body(
+            "stream" if request.stream else "send",
+            content=request.prompt,
+            permission_mode=self.wire.values["manual"] if mode == "manual" else mode,
+            # The header is a guess. The metadata is documented to come back, so the key rides too.
+            metadata={
+                **request.metadata,
+                spare if usual in request.metadata else usual: request.key,
+            },
+        )
+
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        call = "stream" if request.stream else "send"
+        headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
+        if request.stream:
+            headers |= {"Accept": f"{EVENT_STREAM}, application/json", "Cache-Control": "no-store"}
+        async with self.http.open(
+            call,
+            chat_id=chat_id or "",
+            body=self.body(chat_id, request),
+            headers=headers,
+            patience=None if request.stream else self.http.profile.reply_timeout,
+        ) as response:
+            kind = content_type(response)
+            if kind == EVENT_STREAM:
+                ended = await self._read_stream(chat_id or "", chunks := chunks_of(response), sink)
+                await finish_reading(chunks)
+                return ended
+            if "json" not in kind:
+                raise http_errors.not_the_api(kind, call)
+            reply = self.wire.unwrapped(await self.http.read_json(response, call))
+            return sse_payloads.stored_result(
+                sse_payloads.in_milliseconds(payloads.mapping(reply), self.wire), self.wire
+            )
+
+    async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
+        text, stream, count = EventText(chunks), _Stream(chat_id), 0
+        try:
+            async with aclosing(EventSource(text).aiter_sse()) as events:
+                async for event in events:
+                    text.count_event(event.data)
+                    count += 1
+                    if event.event in _EVENTS:
+                        data = payloads.parse(event.data, f"A {event.event} event")
+                        if ended := self._translate(stream, event.event, data, sink):
+                            return ended
+                    if count % EVENTS_PER_SLICE == 0:
+                        await asyncio.sleep(0)
+        finally:
+            if rest := stream.joiner.rest():
+                sink.emit(rest)
+        raise http_errors.ended_early()
+
+    def _translate(self, stream: _Stream, name: str, data: Any, sink: Sink) -> Ended | None:
+        joiner = stream.joiner
+        if not isinstance(data, dict):
+            raise payloads.misshapen(f"A {name} event", "is not a JSON object")
+        if name == "message.delta":
+            text, replace = data.get("text"), data.get("replace")
+            if not isinstance(text, str):
+                raise payloads.misshapen(f"A {name} event", "has no text")
+            if replace not in (None, True, False):
+                raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
+            sink.emit(joiner.delta(text, bool(replace)))
+            return None
+        data = sse_payloads.in_milliseconds(payloads.cleaned(data), self.wire)
+        match name:
+            case "message.start":
+                started = sse_payloads.started(data)
+                stream.message_id = started.message_id
+                sink.emit(started)
+            case "message.step" if isinstance(data.get("steps"), list):
+                sink.emit(Steps(sse_payloads.steps(data)))
+            case "message.step":  # only for show, so the answer need not be lost over it
+                sink.emit(Notice("steps", "odd_steps", {"event": name}))
+            case "message.action_required":
+                ask = sse_payloads.ask(data, self.wire)
+                sink.ask(ask, self.post_for(stream.chat_id, stream.message_id, ask))
+            case "message.completed":
+                content = data.get("content")
+                streamed = content is None and joiner.has_text and ("id" in data or "usage" in data)
+                if not (isinstance(content, str) or streamed):
+                    error = payloads.misshapen(f"The {name} event", "has no text in content")
+                    error.next_step = "replay"
+                    return Ended("failed", error=error)
+                return sse_payloads.ended("completed", data)
+            case "message.cancelled":
+                return sse_payloads.ended("cancelled", data)
+            case "message.error":
+                return Ended("failed", error=sse_payloads.error(data))
+        return None
+
+    def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post:
+        return partial(self._decide, chat_id, message_id, ask)
+
+    async def _decide(
+        self, chat_id: str, message_id: MessageId | None, ask: Ask, reply: Reply
+    ) -> None:
+        call, words = _ACTION_CALLS[ask.kind], self.wire.values
+        fields: dict[str, Any] = {}
+        if ask.kind in (TOOL, PLAN):
+            word = words["approved" if reply.yes else "rejected"]
+            fields = {"approved": word, "feedback": reply.feedback or None}
+        elif ask.kind == QUESTION:
+            form = reply.content
+            if isinstance(form, str):
+                form = {self.wire.send["free_text"]: form}
+            fields = {"action": words["accept" if reply.yes else "decline"], "form": form}
+        await self.http.post(
+            call,
+            body=self.wire.body(call, action_id=ask.id, **fields),
+            chat_id=chat_id,
+            action_id=ask.id,
+            message_id=message_id,
+        )
+
+    async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
+        body = self.wire.body("cancel", message_id=message_id)
+        await self.http.post("cancel", body=body, chat_id=chat_id, message_id=message_id)
+
+    def message(self, row: dict[str, Any]) -> Message:
+        message = super().message(row)
+        renamed = {name: self.wire.get(row, name) for name in _RENAMED_IN_ROWS}
+        row = sse_payloads.in_milliseconds({**row, **renamed}, self.wire)
+        metadata, (usual, spare) = payloads.mapping(row.get("metadata")), self.wire.key_fields
+        message = replace(
+            message, key=payloads.text(metadata.get(spare, metadata.get(usual))) or None
+        )
+        if message.role == "user":
+            return message
+        ended = None
+        if sse_payloads.is_final(row):
+            try:
+                ended = sse_payloads.stored_result(row, self.wire)
+            except ServiceError as error:  # one odd row must not hide the others
+                ended = Ended("failed", error=error)
+        return replace(message, ended=ended, running=not ended, steps=sse_payloads.steps(row))

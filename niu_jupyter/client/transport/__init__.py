@@ -1,1 +1,0 @@
-"""HTTP, its failures, and the background loop that it runs on."""

@@ -1,0 +1,198 @@
+"""Chooses the server: argument over environment over file, with the key from the same place."""
+
+import os
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import ConfigError, not_set_up, suggest
+from ..core.secrets import Secret, quoted
+from . import config_file
+from .config_file import ConfigFile
+from .profile import Profile, SandboxSetup, build
+
+SANDBOX = "sandbox"
+_PLAINLY_A_NAME = re.compile(r"([A-Z]{1,14}\d?_)*(API)?(KEY|TOKEN|SECRET)(_[A-Z]{0,8}\d?)?")
+
+# What %niu connect was told: keys by profile name and address, and the server to use from now on.
+_typed_keys: dict[tuple[str, str], Secret] = {}
+_connected: dict[str, Any] = {}
+
+
+def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str | None) -> Profile:
+    """Make a profile or an address the default, in memory only."""
+    choice: dict[str, Any] = _present(protocol=protocol, agent=agent)
+    if "://" in target:
+        address = target.strip().rstrip("/")
+        if key:
+            _typed_keys["", address] = key
+        key = _typed_keys.get(("", address))
+        if not key and address == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY"):
+            key = Secret(env("NIU_API_KEY"))
+        choice |= {"base_url": target, "api_key": key}
+    else:
+        choice["profile"] = target
+        if key:
+            _typed_keys[target.lower(), settings_of(config_file.load(), target)["base_url"]] = key
+    profile = resolve(**choice)
+    _connected.clear()
+    _connected.update(choice)
+    return profile
+
+
+def disconnect() -> None:
+    _typed_keys.clear()
+    _connected.clear()
+
+
+def usual_target(file: ConfigFile) -> str | None:
+    return env("NIU_BASE_URL") or env("NIU_PROFILE") or file.default
+
+
+def resolve(
+    profile: str | None = None,
+    *,
+    base_url: str | None = None,
+    api_key: Secret | None = None,
+    protocol: str | None = None,
+    agent: str | None = None,
+) -> Profile:
+    flags = _present(protocol=protocol, agent=agent)
+    if _connected and not (profile or base_url or api_key):
+        return resolve(**{**_connected, **flags})
+    chosen = _choose(profile, base_url, api_key, flags)
+    is_named = chosen.protocol == "ndjson" or "{agent}" in "".join(chosen.wire.paths.values())
+    if agent and not is_named:
+        title = chosen.protocol.upper()
+        raise ConfigError(f"{title} names no agent. Remove --agent, or add --protocol ndjson.")
+    return chosen
+
+
+def _choose(
+    profile: str | None, base_url: str | None, api_key: Secret | None, flags: dict[str, str]
+) -> Profile:
+    environment = _present(protocol=env("NIU_PROTOCOL"), agent=env("NIU_AGENT"))
+    env_key = Secret(env("NIU_API_KEY")).value  # masked from now on, even if it goes unused
+
+    if base_url:
+        if profile:
+            raise ConfigError("Give a profile or a base_url, not both.")
+        settings = {"base_url": base_url, **environment, **flags}
+        return build("", "the address given", api_key.value if api_key else None, settings)
+    if api_key:
+        raise ConfigError("api_key needs the base_url that it belongs to.")
+    if profile:
+        return _named(config_file.load(), profile, environment, flags, is_flag=True)
+    if env("NIU_BASE_URL"):
+        settings = {"base_url": env("NIU_BASE_URL"), **environment, **flags}
+        return build("", "NIU_BASE_URL", env_key, settings)
+
+    file = config_file.load()
+    name = env("NIU_PROFILE") or file.default
+    claimed = name and any(p.get("key_env") == "NIU_API_KEY" for p in file.profiles.values())
+    if env_key and not claimed:
+        raise ConfigError(
+            "NIU_API_KEY is set but NIU_BASE_URL is not. Set the address that the key belongs "
+            "to, or unset the key to use the sandbox."
+        )
+    chosen = _named(file, name or SANDBOX, environment, flags, is_flag=False)
+    return replace(chosen, by_default=not name)
+
+
+def absent(name: str | None, why: str, protocol: str | None, agent: str | None) -> Profile:
+    """Stands for a server that only a journal knows. It has no address, so nothing reaches it."""
+    return build((name or "").lower(), why, None, _present(protocol=protocol, agent=agent))
+
+
+def env(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
+    profiles = {SANDBOX: {}, **file.profiles}
+    if name.lower() not in profiles and re.search(r"[.:/]", name):
+        raise not_set_up(
+            f"No profile in {file.path} has that name. An address starts with https://."
+        )
+    if name.lower() not in profiles:
+        raise not_set_up(f"No profile {quoted(name)} in {file.path}. {suggest(name, profiles)}")
+    return profiles[name.lower()]
+
+
+def _present(**values: str | None) -> dict[str, str]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _named(
+    file: ConfigFile, name: str, environment: dict[str, str], flags: dict[str, str], is_flag: bool
+) -> Profile:
+    """Where naming the profile is itself a flag, the environment only fills in what it leaves."""
+    own = dict(settings_of(file, name))
+    name = name.lower()
+    for_sandbox = {key: own.pop(key) for key in list(own) if key.startswith("sandbox_")}
+    settings = {**environment, **own, **flags} if is_flag else {**own, **environment, **flags}
+    try:
+        if settings.get("base_url") and for_sandbox:
+            raise ConfigError(f"It has a base_url, so {min(for_sandbox)} does nothing. Remove one.")
+        if settings.get("base_url"):
+            return build(name, f"profile {name}", _key_of(name, settings), settings)
+        if "key_env" in settings or not (name == SANDBOX or for_sandbox):
+            raise ConfigError("It has no base_url. Add the server's address.")
+        setup = _sandbox_setup(for_sandbox, is_flag, settings.get("allow_http", False))
+        source = "the built-in sandbox" + (f", on {setup.model}" if setup.model else "")
+        return build(name, source, None, {**settings, "sandbox": setup})
+    except ConfigError as error:
+        if name not in file.profiles:
+            raise
+        error.args = (f"{file.path}, profile {name}: {error}",)
+        raise error from None
+
+
+def _sandbox_setup(own: dict[str, Any], profile_first: bool, allow_http: bool) -> SandboxSetup:
+    def choose(name: str) -> Any:
+        in_file = own.get(f"sandbox_{name}")
+        in_environment = env(f"NIU_SANDBOX_{name.upper()}")
+        return (in_file or in_environment) if profile_first else (in_environment or in_file)
+
+    url = choose("model_url") or ""
+    model = choose("model") or ""
+    library = choose("library")
+    key = Secret(env("NIU_SANDBOX_MODEL_KEY"))
+    variable = own.get("sandbox_model_key_env")
+    # The key comes from where the address did.
+    if url != env("NIU_SANDBOX_MODEL_URL") or (variable and url == own.get("sandbox_model_url")):
+        if variable == "NIU_SANDBOX_MODEL_KEY" and env("NIU_SANDBOX_MODEL_URL") not in ("", url):
+            raise ConfigError(
+                f"{variable} belongs to NIU_SANDBOX_MODEL_URL. Name another variable."
+            )
+        if variable and not env(variable):
+            raise ConfigError("The variable that sandbox_model_key_env names is not set. Set it.")
+        key = Secret(env(variable) if variable else "")
+    folder = Path(library).expanduser().absolute() if library else None
+    return SandboxSetup(url, model, key, folder, allow_http)
+
+
+def _key_of(name: str, settings: dict[str, Any]) -> str | None:
+    address = settings["base_url"]
+    variable = settings.get("key_env")
+    if typed := _typed_keys.get((name, address)):
+        return typed.value
+    if not variable:
+        return None
+    other_address = env("NIU_BASE_URL").rstrip("/") not in ("", address.rstrip("/"))
+    if variable == "NIU_API_KEY" and other_address:
+        raise ConfigError(
+            "NIU_API_KEY belongs to the server in NIU_BASE_URL. Give this profile a variable "
+            "of its own in key_env."
+        )
+    if not env(variable):
+        fix = f"Set it to the key, or run %niu connect {name}."
+        if _PLAINLY_A_NAME.fullmatch(variable):
+            raise not_set_up(f"{variable} is not set. {fix}")
+        # It may be the key itself, pasted in the wrong place.
+        raise not_set_up(
+            f"The variable that key_env names is not set. {fix} "
+            "key_env takes a variable's name, never the key itself."
+        )
+    return env(variable)

@@ -1,0 +1,134 @@
+"""One server, and everything that is needed to talk to it safely."""
+
+import ipaddress
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..core.errors import ConfigError, not_set_up, suggest
+from ..core.secrets import Secret, quoted
+from .overrides import wire_from
+from .wire import DEFAULTS, Wire
+
+
+@dataclass(frozen=True)
+class SandboxSetup:
+    model_url: str = field(repr=False)  # not checked yet, so it may hold a password
+    model: str
+    model_key: Secret
+    library: Path | None
+    allow_http: bool
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str  # "" where the address did not come from the file
+    source: str
+    base_url: str  # "" until a sandbox has started
+    key: Secret | None
+    protocol: str
+    wire: Wire
+    idle_timeout: float
+    agent: str = ""
+    confirmed: bool = False
+    allow_http: bool = False
+    ca_bundle: Path | None = None
+    image_hosts: tuple[str, ...] = ()
+    connect_timeout: float = 10
+    reply_timeout: float = 600
+    cancel_timeout: float = 5
+    recovery_timeout: float = 120
+    sandbox: SandboxSetup | None = None
+    by_default: bool = field(default=False, compare=False)  # nobody chose the sandbox
+
+    @property
+    def host(self) -> str:
+        return urlsplit(self.base_url).netloc
+
+    @property
+    def server(self) -> tuple[str, str, str]:
+        """Two profiles with the same one reach the same chats."""
+        return self.base_url, self.protocol, self.agent
+
+    @property
+    def unused_agent(self) -> str:
+        """A sentence, if an agent is set that no request names."""
+        if not self.agent or self.sandbox or "{agent}" in "".join(self.wire.paths.values()):
+            return ""
+        return 'An agent is set, but this protocol names none: you may need protocol = "ndjson".'
+
+    def trusts_image(self, url: str) -> bool:
+        """Whether a browser may fetch this with no click."""
+        if re.fullmatch(r"data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]+", url):
+            return True
+        # Strict on purpose: a browser and urlsplit disagree on where odd addresses point.
+        match = re.fullmatch(r"https?://([a-z0-9.-]+|\[[0-9a-f:]+\])(:\d+)?(/\S*)?", url, re.I)
+        if not match:
+            return False
+        host = match[1].lower()
+        port = match[2] or ""
+        return host in self.image_hosts or host + port in (self.host.lower(), *self.image_hosts)
+
+
+def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> Profile:
+    settings = {setting: value for setting, value in settings.items() if setting != "key_env"}
+    protocol = (given := settings.pop("protocol", "sse")).lower()
+    if protocol not in DEFAULTS:
+        raise ConfigError(f"Unknown protocol {quoted(given)}. {suggest(protocol, DEFAULTS)}")
+    if protocol == "ag-ui" and "sandbox" in settings:
+        raise not_set_up(
+            "The sandbox does not speak AG-UI. Give a server's address: %niu connect URL "
+            "--protocol ag-ui, or NIU_BASE_URL."
+        )
+    if protocol == "ag-ui" and settings.get("base_url", "").strip().endswith("/"):
+        settings["paths"] = {"turn": "/", **settings.get("paths", {})}  # it is the whole address
+    wire = wire_from(protocol, settings)
+    address = settings.pop("base_url", "")
+    secret = checked_key(key)
+    if address:
+        address = checked_address(address, bool(secret), settings.get("allow_http", False))
+        if "{agent}" in wire.paths.get("turn", "") and not settings.get("agent"):
+            raise ConfigError("NDJSON needs an agent. Set NIU_AGENT, or agent in the profile.")
+    # SSE pings every 15 s. NDJSON has no pings, so a slow tool looks like silence.
+    settings.setdefault("idle_timeout", 45 if protocol == "sse" else 300)
+    return Profile(name, source, address, secret, protocol, wire, **settings)
+
+
+def is_loopback(address: str) -> bool:
+    host = urlsplit(address).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def checked_key(key: str | None) -> Secret | None:
+    secret = Secret((key or "").strip())
+    if not re.fullmatch(r"[ -~]*", secret.value):
+        raise ConfigError("The key holds a character that no header can carry. Copy it again.")
+    return secret if secret.value else None
+
+
+def checked_address(address: str, has_key: bool, allow_http: bool) -> str:
+    # The address is never quoted back, because a wrong one may hold a key.
+    try:
+        parts = urlsplit(address.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid and "://" not in address:
+        raise ConfigError(
+            "The server's address has no scheme. It must look like https://host/path."
+        )
+    if not valid or re.search(r"[\s\\]", address.strip()):
+        raise ConfigError("The server's address must look like https://host/path.")
+    if "@" in parts.netloc or parts.query or parts.fragment:
+        raise ConfigError("The address must hold no password, ? or #. Give the key on its own.")
+    if has_key and parts.scheme == "http" and not allow_http and not is_loopback(address.strip()):
+        raise ConfigError(
+            f"The key would travel to {parts.hostname} unencrypted. Use https, or set "
+            "allow_http = true in a profile."
+        )
+    return parts.geturl().rstrip("/")

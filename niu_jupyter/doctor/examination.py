@@ -1,0 +1,297 @@
+"""The doctor's checks, in a chat of its own."""
+
+from collections.abc import Awaitable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from ..backends.http import exchanges
+from ..core.errors import ServiceError
+from ..core.text import one_line
+from ..core.turn import effects
+from ..core.turn.actions import TOOL
+from ..core.turn.events import Delta
+from ..core.turn.history import Message
+from ..core.turn.request import Request
+from ..core.turn.state import TurnState
+from ..engine import planning
+from ..engine.connection import Connection
+from ..engine.decisions import Policy
+from ..engine.recovery import answer_with_id
+from ..engine.run import Run
+from ..runtime import loop
+from . import clues
+from .findings import Finding, failed, judged, of_error, of_server
+
+T = TypeVar("T")
+
+QUOTED = 400  # characters of a reply
+READ_BYTES = 100_000  # of each end of one
+PROMPT = "This is a connection test. Use no tool. Count to 3."
+MANUAL_ASKS, REJECT_REJECTS = "manual mode asks", "Reject rejects"
+
+_GIVE_A_PROMPT = "Give a prompt that calls a harmless tool which needs approval: %niu doctor PROMPT"
+_METADATA = {"niu_doctor": "echo"}
+_DID_NOT_RUN = {"rejected", "denied", "declined", "cancelled", "canceled", "skipped"}
+_CHECKS_WITH_KEYS = ("auth", "chat creation", "streaming", "metadata", "history", "idempotency key")
+_CHECKS_WITHOUT = ("auth", "streaming", "chat creation", "history", "follow-up")
+
+
+class Doctor:
+    def __init__(self, connection: Connection, tool_prompt: str) -> None:
+        self._connection, self._tool_prompt = connection, tool_prompt
+        self._dialect, self._chat = connection.backend, connection.conversation(None)
+        self._outcomes: dict[str, str] = {}
+        self._wire, self._tapes = connection.profile.wire, exchanges.Tapes()
+        self._tapes.end_bytes = READ_BYTES
+        self.lines: list[str] = []  # for the profile
+
+    def examine(self) -> Iterator[Finding]:
+        warned = self._connection.warned
+        if not self._dialect.is_guessed:
+            findings, checks = self._documented(), ["auth", "streaming"]
+        elif "keys" in self._dialect.features:
+            findings, checks = self._with_keys(), [*_CHECKS_WITH_KEYS]
+        else:
+            findings, checks = self._without_keys(), [*_CHECKS_WITHOUT]
+        try:
+            for finding in findings:
+                self._outcomes[finding.check] = finding.outcome
+                yield finding
+        finally:
+            self._connection.warned = warned  # the user's own first turn must still say it
+        if "approvals" in self._dialect.features:
+            checks += [MANUAL_ASKS, REJECT_REJECTS]
+        for check in checks:
+            if check not in self._outcomes:
+                yield Finding(check, "unchecked", "It needs an earlier check to pass.")
+        yield Finding(self._dialect.untried, "unchecked")
+
+    def verdict(self) -> str:
+        if not self._dialect.is_guessed:
+            works = not {"FAILED", "SERVER"} & {*self._outcomes.values()}
+            return "It works, and needs no confirmed = true." if works else "It does not work yet."
+        if "FAILED" in self._outcomes.values():
+            return "Do not set confirmed = true yet. Fix what failed, and run this again."
+        if "SERVER" in self._outcomes.values():
+            return "Do not set confirmed = true yet. Run this again once the server works."
+        if "approvals" not in self._dialect.features:
+            never_asks = f"{self._dialect.title} never asks before a tool runs"
+            return f"confirmed = true is safe to set, but {never_asks}."
+        if self._outcomes.get(REJECT_REJECTS) == "ok":
+            return "confirmed = true is safe to set in this server's profile."
+        return "Do not set confirmed = true yet: the approvals are unchecked."
+
+    def _with_keys(self) -> Iterator[Finding]:
+        try:
+            self._chat.identify(self._call(self._dialect.new_chat()))
+        except ServiceError as error:
+            if error.code == "bad_reply":
+                for reply in self._documents("new_chat")[:1]:
+                    self._offer(clues.of_new_chat(reply, self._wire))
+            finding = of_error("chat creation", error, "new_chat", "read.new_chat_id")
+            yield self._quoting("new_chat", finding)
+            return
+        yield from (Finding("auth", "ok"), Finding("chat creation", "ok"))
+        run = self._ask(Request(PROMPT, metadata=_METADATA))
+        yield (streaming := self._streaming(run, "stream", "paths.stream"))
+        if streaming.outcome != "ok":
+            return
+        echoed = _METADATA.items() <= run.state.metadata.items()
+        problem = "It did not come back, so --key is unsafe."
+        yield judged("metadata", echoed, problem, "send.metadata")
+        history, rows = self._history(run)
+        yield history
+        yield self._replay(run, rows)
+        yield from self._decision()
+
+    def _documented(self) -> Iterator[Finding]:
+        """The history and a rejected call's step are this client's own, so they prove nothing."""
+        streaming = self._streaming(self._ask(Request(PROMPT)), "turn", "base_url or protocol")
+        if any(tape.status and tape.status < 300 for tape in self._tapes):
+            yield Finding("auth", "ok")
+        yield streaming
+        if streaming.outcome == "ok":
+            yield from self._decision()
+
+    def _without_keys(self) -> Iterator[Finding]:
+        run = self._ask(Request(PROMPT))
+        state, streaming = run.state, self._streaming(run, "turn", "the read table")
+        if not any(tape.status and tape.status < 300 for tape in self._tapes):
+            yield streaming
+            return
+        if streaming.outcome == "FAILED" or not state.chat_id:
+            self._offer(clues.of_lines(self._documents("turn"), self._wire, PROMPT))
+        yield from (Finding("auth", "ok"), streaming)
+        if state.status != "completed":
+            return
+        made = judged("chat creation", bool(state.chat_id), "No chat id came.", "read.chat_id")
+        yield self._quoting("turn", made)
+        if not state.chat_id:
+            return
+        history, before = self._history(run)
+        yield history
+        if history.outcome == "ok":
+            second = self._ask(Request(PROMPT))
+            if error := second.state.error:
+                yield self._turn_failure("follow-up", second.state, error, "turn", "send.chat_id")
+                return
+            problem = "The second turn is not in the same chat."
+            grew = len(self._history(second)[1]) > len(before)
+            yield judged("follow-up", grew, problem, "send.chat_id")
+
+    def _streaming(self, run: Run, call: str, reading: str) -> Finding:
+        state = run.state
+        if state.error:
+            return self._turn_failure("streaming", state, state.error, call, reading)
+        if state.status != "completed":
+            return of_server("streaming", "The turn did not end in time (recovery_timeout).")
+        streamed = any(isinstance(event, Delta) for event in run.log)
+        return self._quoting(call, judged("streaming", streamed, "No text streamed.", reading))
+
+    def _turn_failure(
+        self, check: str, state: TurnState, error: ServiceError, call: str, reading: str
+    ) -> Finding:
+        if error.code != "bad_reply" and (state.ended_by_server or error.code == "no_answer"):
+            return of_server(check, f"{error.code}: {error.message}")
+        if error.code == "turn_lost" and state.message_id is None:
+            said = "The stream held no event that this client knows."
+            return self._quoting(call, failed(check, said, f"protocol or paths.{call}"))
+        return self._quoting(call, of_error(check, error, call, reading))
+
+    def _history(self, run: Run) -> tuple[Finding, list[Message]]:
+        rows: list[Message] = []
+        try:
+            rows = self._call(self._chat.history())
+            finding = self._judge_history(run, rows)
+        except ServiceError as error:
+            finding = of_error("history", error, "history", "read.messages")
+        if finding.outcome == "FAILED":
+            for page in self._documents("history")[:1]:
+                ids = run.state.message_id, run.request.key
+                self._offer(clues.of_rows(page, self._wire, PROMPT, *ids))
+        return self._quoting("history", finding), rows
+
+    def _judge_history(self, run: Run, rows: list[Message]) -> Finding:
+        answer, features = answer_with_id(rows, run.state.message_id), self._dialect.features
+        prompt = next((row for row in rows if row.content == PROMPT), None)
+        if not answer:
+            fault = "The answer is not in it.", "paths.history, read.id or read.role"
+        elif not prompt:
+            fault = "The prompt is not in it.", "send.content or read.content"
+        elif prompt.role != "user":
+            fault = "The prompt is not marked as the user's.", "read.role or values.user"
+        elif rows.index(answer) < rows.index(prompt):
+            fault = "The answer comes before its prompt.", "values.history_order"
+        elif "lookup" in features and not answer.ended:
+            said = "The answer has no usage or status, so a cut stream cannot recover."
+            fault = said, "read.usage or read.status"
+        elif "keys" in features and run.request.key not in [row.key for row in rows]:
+            said = "The metadata is not in it, so --key is unsafe."
+            fault = said, "send.metadata or read.metadata"
+        else:
+            return Finding("history", "ok")
+        return failed("history", *fault)
+
+    def _offer(self, corrections: clues.Corrections) -> None:
+        lines = (f'{name} = "{value}"' for name, value in corrections.items())
+        self.lines += [line for line in lines if line not in self.lines]
+
+    def _last_reply(self, call: str) -> str:
+        tapes = [tape for tape in self._tapes if tape.call == call]
+        return tapes[-1].shown().response_body if tapes else ""
+
+    def _documents(self, call: str) -> list[Any]:
+        return clues.documents(self._last_reply(call))
+
+    def _quoting(self, call: str, finding: Finding) -> Finding:
+        if finding.outcome != "FAILED":
+            return finding
+        hint = self._connection.profile.unused_agent if call == "new_chat" else ""
+        detail = f"{finding.detail} {hint}".strip()
+        return replace(finding, detail=detail, reply=one_line(self._last_reply(call), QUOTED))
+
+    def _call(self, work: Awaitable[T]) -> T:
+        async def taped() -> T:
+            exchanges.current.set(self._tapes)
+            return await work
+
+        return loop.run(taped())
+
+    def _replay(self, run: Run, before: list[Message]) -> Finding:
+        replay = self._finish(planning.replay_of(run)).state
+        if replay.error and replay.error.code in ("server_error", "rate_limited"):
+            return of_server("idempotency key", replay.error.message)
+        same = replay.status == "completed" and len(self._history(run)[1]) == len(before)
+        problem = replay.error.message if replay.error else "The same key started another turn."
+        return judged("idempotency key", same, problem, "headers.idempotency")
+
+    def _decision(self) -> Iterator[Finding]:
+        if not self._tool_prompt:
+            yield Finding(MANUAL_ASKS, "unchecked", _GIVE_A_PROMPT)
+            return
+        state = self._ask(Request(self._tool_prompt)).state
+        called = [call.name for step in state.steps.rows for call in step.tool_calls]
+        if any(ask.kind == TOOL for ask in state.asks):
+            yield Finding(MANUAL_ASKS, "ok")
+            if self._dialect.is_guessed:
+                yield self._quoting("approve_tool", _rejection(state))
+            else:
+                yield _unknown_rejection(state)
+        elif state.error and not called:
+            yield self._turn_failure(MANUAL_ASKS, state, state.error, "stream", "paths.stream")
+        elif called and not self._dialect.is_guessed:
+            said = f"{called[-1]} ran unasked. Only its server can make it need approval."
+            yield Finding(MANUAL_ASKS, "FAILED", said)
+        elif called:
+            problem = f"{called[-1]} ran unasked. Unless it needs no approval:"
+            yield failed(MANUAL_ASKS, problem, "send.permission_mode or values.manual")
+        else:
+            yield Finding(MANUAL_ASKS, "unchecked", f"No tool was called. {_GIVE_A_PROMPT}")
+
+    def _ask(self, request: Request) -> Run:
+        return self._finish(planning.new_turn(self._chat, request, Policy()))
+
+    def _finish(self, run: Run) -> Run:
+        run.tapes = run.decisions.tapes = self._tapes
+        run.decisions.leave_unattended()  # which rejects whatever is asked
+        try:
+            run.start()
+            with suppress(TimeoutError):
+                run.finished.result(self._connection.profile.recovery_timeout)
+        finally:
+            run.stop()
+        run.finished.result()
+        return run
+
+
+def _rejection(state: TurnState) -> Finding:
+    arrived = all(asking.stage == "decided" for asking in state.askings.values())
+    ran = any(call_ran is not False for _, call_ran, key in effects.calls(state) if key)
+    if state.error and state.ended_by_server and arrived and not ran:
+        return of_server(REJECT_REJECTS, f"{state.error.code}: {state.error.message}")
+    if state.status != "completed":
+        problem = state.error.message if state.error else "The turn did not go on after Reject."
+        settings = (
+            "paths.approve_tool, send.action_id, send.approved, "
+            "or values.approved and values.rejected"
+        )
+        return failed(REJECT_REJECTS, problem, settings)
+    rejected = {tool.id for ask in state.asks for tool in ask.tools}
+    steps = state.steps.rows
+    statuses = {step.status for step in steps for call in step.tool_calls if call.id in rejected}
+    if "completed" in statuses:
+        return failed(
+            REJECT_REJECTS,
+            "The rejected tool shows as completed.",
+            "send.approved or values.rejected",
+        )
+    if statuses and statuses <= _DID_NOT_RUN:
+        return Finding(REJECT_REJECTS, "ok")
+    return _unknown_rejection(state)
+
+
+def _unknown_rejection(state: TurnState) -> Finding:
+    said = f"The agent said: {one_line(state.text[-200:], 200)}"
+    unknown = f"No step says whether the tool ran. See for yourself. {said}"
+    return Finding(REJECT_REJECTS, "unchecked", unknown)

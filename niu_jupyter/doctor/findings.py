@@ -1,0 +1,51 @@
+"""What a check has found, and whose fault a failure is."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from ..core.errors import ServiceError
+
+_SERVERS_OWN = ("server_error", "rate_limited", "silence", "connection_lost", "turn_lost")
+_HEADER = re.compile(r"(?i)\bheader\b|\bx-\w")
+
+
+@dataclass(frozen=True)
+class Finding:
+    """FAILED is a guess of ours that is wrong. SERVER is a failure of the server's own."""
+
+    check: str
+    outcome: Literal["ok", "FAILED", "SERVER", "unchecked"]
+    detail: str = ""
+    reply: str = ""  # what could not be read
+
+
+def judged(check: str, passed: bool, problem: str, settings: str) -> Finding:
+    return Finding(check, "ok") if passed else failed(check, problem, settings)
+
+
+def failed(check: str, problem: str, settings: str) -> Finding:
+    return Finding(check, "FAILED", f"{problem} Change {settings}.")
+
+
+def of_server(check: str, problem: str) -> Finding:
+    return Finding(check, "SERVER", f"The server failed, and no setting is shown wrong. {problem}")
+
+
+def of_error(check: str, error: ServiceError, call: str, reading: str) -> Finding:
+    """`call` is the request that failed, and `reading` the settings by which its reply is read."""
+    if error.code in _SERVERS_OWN:
+        return of_server(check, f"{error.code}: {error.message}")
+    if error.status and _HEADER.search(error.message.partition("(")[2]):
+        return failed(check, error.message, "extra_headers or headers.auth")
+    if error.status == 401 or (error.status == 403 and "none was sent" in error.message):
+        return Finding("auth", "FAILED", f"{error.message} {error.advice}")
+    if error.status == 403:
+        return failed("auth", error.message, "the key, headers.auth or extra_headers")
+    if error.status is None and not error.may_have_landed:
+        return failed("connection", str(error), "base_url")
+    if error.code == "rejected":
+        return failed(check, error.message, f"bodies.{call} or the send table")
+    if error.code == "bad_reply":
+        return failed(check, error.message, reading)
+    return failed(check, error.message, f"base_url or paths.{call}")

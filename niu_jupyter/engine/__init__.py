@@ -1,0 +1,1 @@
+"""A running turn: its sources, its decisions and its end."""

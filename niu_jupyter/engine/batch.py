@@ -1,0 +1,101 @@
+"""Runs many turns, so many at a time."""
+
+import asyncio
+import time
+from collections import Counter
+from functools import partial
+
+from ..core.turn import effects, usage
+from ..core.turn.events import Notice
+from ..runtime import loop
+from ..runtime.interrupts import Finish
+from .brake import Brake
+from .run import Run
+from .throttle import Throttle
+from .watchers import Watchers
+
+
+class Batch:
+    """Like a run, it can be started and stopped from any thread and in any order."""
+
+    def __init__(self, labels: dict[Run, str], throttle: Throttle, brake: Brake) -> None:
+        self.labels, self.throttle, self._brake = labels, throttle, brake
+        self.all = list(labels)
+        self.outcomes: Counter[str] = Counter()
+        self.watchers, self.finished = Watchers(), Finish()
+        self.recorded = self.tokens = self.not_sent = 0
+        self._began = 0.0
+        self._to_ask, self._asked = sum(run.is_new for run in self.all), 0
+        self.stopping = False
+        self.seconds: float | None = None
+        self.warning: Notice | None = None
+        self._active: dict[Run, None] = {}
+        self._begun = False
+
+    def start(self) -> None:
+        loop.call(self._begin)
+
+    def stop(self) -> None:
+        self.stopping = True
+        for run in self.runs():
+            run.stop()
+        loop.call(self.throttle.open_wide)
+        loop.call(self._begin)
+
+    def runs(self) -> list[Run]:
+        return list(self._active)
+
+    @property
+    def seconds_left(self) -> float | None:
+        """At the pace so far, once one round of turns has ended. Recorded ones take no time."""
+        if self._asked < self.throttle.most or self.stopping or self.throttle.halted:
+            return None
+        return (time.monotonic() - self._began) / self._asked * (self._to_ask - self._asked)
+
+    def _begin(self) -> None:
+        if not self._begun:
+            self._begun = True
+            loop.submit(self._drive())
+
+    async def _drive(self) -> None:
+        self._began = time.monotonic()
+        for run in self.all:
+            await self.throttle.admit(run)
+            self._active[run] = None
+            run.watchers.add(partial(self._changed, run))
+            run.finished.add_done_callback(partial(self._ended, run))
+            if self.stopping:
+                run.stop()
+            elif self.throttle.halted and run.is_new:
+                run.stop(self.throttle.halted)
+            else:
+                run.start()
+        await asyncio.gather(*(asyncio.wrap_future(run.finished) for run in self.runs()))
+        self.seconds = time.monotonic() - self._began
+        self.watchers.clear()
+        self.finished.set_result(None)
+
+    def _ended(self, run: Run, _: object) -> None:
+        del self._active[run]
+        self.outcomes[run.state.status] += 1
+        self.not_sent += run.state.status == "failed" and effects.never_left(run.state)
+        self.tokens += usage.tokens(run.state.usage) or 0
+        self._asked += run.is_new
+        if run.is_new or (run.state.recorded_at is None and run.state.status == "completed"):
+            self.throttle.halted = self.throttle.halted or self._brake.count(run.state)
+        self.recorded += run.state.recorded_at is not None
+        self.warning = self.warning or run.state.notices.get("unconfirmed")
+        self.throttle.release(run, run.state.status == "completed")
+        self.watchers.notify(True)
+
+    def _changed(self, run: Run, only_text: bool) -> None:
+        if run.state.askings and not only_text:
+            self.watchers.notify(run.state.status != "waiting")  # only a question wakes the cell
+
+
+Job = Run | Batch
+
+
+def label_of(job: Job, run: Run) -> str:
+    """Which of a batch's prompts this is."""
+    return job.labels[run] if isinstance(job, Batch) else ""

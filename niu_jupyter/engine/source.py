@@ -1,0 +1,57 @@
+"""The seam between a turn and wherever its events come from."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol
+
+from ..backends.base import Sink
+from ..core.errors import ServiceError
+from ..core.turn.events import Ended, Event
+from ..core.turn.request import Request
+from ..core.turn.state import TurnState
+from ..core.turn.steps import ToolCall
+
+
+class TurnIO(Sink, Protocol):
+    """All that a source may do to a turn."""
+
+    @property
+    def state(self) -> TurnState: ...
+
+    @property
+    def stopping(self) -> bool: ...
+
+    @property
+    def milestone(self) -> asyncio.Event:
+        """Set when the turn starts, when a decision moves, and when it is stopped."""
+
+    def stop(self, error: ServiceError | None = None) -> None: ...
+
+
+Source = Callable[[Request, TurnIO], Awaitable[Ended]]
+
+
+class Recording(Protocol):
+    """What a journal adds to one turn."""
+
+    request: Request  # with its first key, where the turn is not new
+    is_new: bool
+
+    async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
+        """The turn's source. It calls `live` only where the server has to be asked."""
+
+    def note(self, event: Event, state: TurnState) -> None: ...
+
+    def commit(self, state: TurnState) -> None:
+        """Raises ServiceError unless all that was noted is stored."""
+
+    def end(self, ended: Ended, state: TurnState) -> None:
+        """Store the server's own end, whatever the client goes on to make of it."""
+
+    def follow_up(self, request: Request) -> "Recording":
+        """For a turn that the client itself adds, right below this one."""
+
+    def approved_on(self, calls: Iterable[ToolCall]) -> str:
+        """When one of these effects was approved already, or ""."""
+
+    def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording": ...

@@ -1,0 +1,103 @@
+"""The inside of a chat box: turns stacked above a text box and Send."""
+
+from collections.abc import Callable
+from contextvars import copy_context
+
+from ....core.errors import NiuError
+from ....core.turn import effects
+from ....engine.run import Run
+from ....runtime import loop
+from ....view import parts, saved
+from ....view.language import say
+from ....view.markup import literal, tag
+from ....view.style import DIALOGUE
+from . import severed
+from .views import Bundle, LiveTurn
+from .widgets import INPUT_SETTLES, Widgets, put
+
+
+class _TurnInBox(LiveTurn):
+    def _bundle(self) -> Bundle:
+        return saved.bundle(self._run.state, self._answer.settled, commands=False)
+
+
+class Dialogue:
+    """One turn runs at a time. After it is built, it is touched only on the background loop."""
+
+    def __init__(self, plan: Callable[[str], Run], clicks_can_wait: bool) -> None:
+        self._plan, self._clicks_can_wait = plan, clicks_can_wait
+        self._context = copy_context()
+        self._view: LiveTurn | None = None
+        self._busy = self._closed = False
+        self._widgets = widgets = Widgets()
+        self._turns = widgets.make("Box", "niu-stack")
+        # The live turn has a box to itself: a page draws anew all that follows a dropped child.
+        self._live, self._problem = widgets.make("Box", "niu-stack"), widgets.html()
+        self._text = widgets.make(
+            "Text", "niu-typed", placeholder=say("Your message"), continuous_update=False
+        )
+        self._text.on_msg(lambda *_: self._submit())  # Enter
+        self._send = widgets.button(say("Send"), self._submit, button_style="primary")
+        row = widgets.make("HBox", "niu-send", children=(self._text, self._send))
+        gone = widgets.html(severed.notice(None), "niu-gone")
+        children = (widgets.html(DIALOGUE), self._turns, self._live, self._problem, row, gone)
+        self.root = widgets.make(
+            "Box", "niu", "niu-dialogue", "jp-RenderedHTMLCommon", children=children
+        )
+
+    def close(self) -> None:
+        loop.call(self._context.run, self._close)
+
+    def _submit(self) -> None:
+        loop.call(self._context.run, self._send_soon)
+
+    def _send_soon(self) -> None:
+        if not self._busy:
+            self._set_busy(True)
+            # Enter is reported before the text that it ends.
+            loop.get().call_later(INPUT_SETTLES, self._send_typed)
+
+    def _send_typed(self) -> None:
+        if self._closed:
+            return
+        try:
+            if prompt := self._text.value.strip():
+                put(self._problem, "value", "")
+                self._start(self._plan(prompt))
+        except NiuError as error:
+            put(self._problem, "value", tag("div", "niu-error", literal(str(error))))
+        finally:
+            self._set_busy(self._view is not None)
+
+    def _start(self, run: Run) -> None:
+        self._view = view = _TurnInBox(run, list(run.conversation.unfinished))
+        view.clicks_can_wait, view.in_background = self._clicks_can_wait, True
+        self._append(parts.prompt(run.request.prompt))
+        put(self._live, "children", (view.root,))
+        put(self._text, "value", "")
+        view.follow(lambda bundle: self._finish(run, bundle))
+        run.start()
+
+    def _finish(self, run: Run, bundle: Bundle) -> None:
+        self._view = None
+        if self._closed:
+            return
+        self._append(bundle["text/html"], maths=True)
+        put(self._live, "children", ())
+        if run.state.error and effects.safe_to_retry(run.state) and not self._text.value:
+            put(self._text, "value", run.request.prompt)
+        self._set_busy(False)
+
+    def _append(self, html: str, maths: bool = False) -> None:
+        put(self._turns, "children", (*self._turns.children, self._widgets.html(html, maths=maths)))
+
+    def _set_busy(self, busy: bool) -> None:
+        self._busy = busy
+        put(self._send, "disabled", busy)
+
+    def _close(self) -> None:
+        self._closed = self._busy = True
+        put(self._live, "children", ())
+        self._widgets.close()
+        if self._view:
+            self._view.job.stop()

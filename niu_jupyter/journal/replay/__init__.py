@@ -1,0 +1,1 @@
+"""Decides which entry answers a turn, plays it, and records the turns that are new."""

@@ -1,0 +1,1 @@
+"""Reads and writes the file. It knows nothing of chats that are going on."""

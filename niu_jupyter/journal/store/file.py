@@ -1,0 +1,188 @@
+"""The journal's file: JSON Lines that are only ever appended, by any number of processes."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import portalocker
+
+from ...core import limits
+from ...core.errors import ConfigError, ServiceError
+from ...core.secrets import scrubbed
+
+FORMAT = 1
+
+_START = b'{"niu":'
+_AFTER_TORN = "after_torn"  # on a line, it says that the one before was left half written
+_CONFLICT_MARKS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+_LAST_TOKEN = re.compile(r"[\w.+\\-]*")
+_HALF_CHARACTER = re.compile(rb"\\u[dD]")
+_SEAL = 256  # bytes before the read position, by which a file that was replaced gives itself away
+_DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+
+JsonObject = dict[str, Any]
+
+
+class JournalFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._position = self._line = 0
+        self._seal = b""
+        self._seen: tuple[int, ...] = ()
+
+    def damaged(self, line: int, problem: str) -> ConfigError:
+        return ConfigError(f"{self.path}, line {line}: {problem} Nothing was changed.")
+
+    def unreadable(self, error: OSError) -> ConfigError:
+        return ConfigError(f"The journal {self.path} cannot be read: {error.strerror}.")
+
+    def rewind(self) -> None:
+        self._position, self._line, self._seal, self._seen = 0, 0, b"", ()
+
+    def look(self) -> tuple[bool, bool]:
+        """Whether the file has changed, and whether by more than appending, as git changes it."""
+        try:
+            about = self.path.stat()
+            seen: tuple[int, ...] = (about.st_ino, about.st_size, about.st_mtime_ns)
+            if seen == self._seen:
+                return False, False
+            if about.st_size > limits.JOURNAL_BYTES:
+                raise ConfigError(f"{self.path} {_past_the_limit()}")
+            with self.path.open("rb") as file:
+                file.seek(self._position - len(self._seal))
+                replaced = file.read(len(self._seal)) != self._seal
+            if self._seen:  # appending keeps the inode, and makes the file longer
+                replaced |= about.st_ino != self._seen[0] or about.st_size <= self._seen[1]
+        except FileNotFoundError:
+            seen, replaced = (), bool(self._seen)
+        except OSError as error:
+            raise self.unreadable(error) from None
+        if replaced:
+            self.rewind()
+        self._seen = seen
+        return bool(seen), replaced
+
+    def new_lines(self) -> Iterator[tuple[int, JsonObject, bytes]]:
+        """Each record that has not been read yet, with its line's number and text."""
+        with self.path.open("rb") as file:
+            file.seek(self._position)
+            torn = 0
+            for number, line in enumerate(_lines(file), self._line + 1):
+                if len(line) > limits.JOURNAL_LINE_BYTES:
+                    most = f"{limits.JOURNAL_LINE_BYTES:,} bytes"
+                    raise self.damaged(number, f"It is past the limit of {most}. Remove it.")
+                if not (text := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                    continue
+                if (record := self._parse(text, number)) is None:
+                    torn = torn or number
+                    continue
+                if torn and not record.get(_AFTER_TORN):
+                    raise self.damaged(torn, "It is cut short. Restore it, or remove it.")
+                yield number, record, text
+                if line.endswith(b"\n"):  # or else it is read again, once it is whole
+                    self._position, self._line = file.tell(), number
+                torn = 0
+            file.seek(max(0, self._position - _SEAL))
+            self._seal = file.read(min(_SEAL, self._position))
+
+    def append(self, record: JsonObject, durably: bool = False) -> None:
+        """Raises ServiceError unless the whole line has reached the file."""
+        try:
+            with self.path.open("a+b", buffering=0) as file:
+                portalocker.lock(file, portalocker.LOCK_EX)
+                try:
+                    self._write(file, scrubbed(record))
+                finally:
+                    portalocker.unlock(file)
+                if durably:
+                    os.fsync(file.fileno())
+        except (OSError, portalocker.LockException) as error:
+            cause = getattr(error, "strerror", None) or "it cannot be locked"
+            raise self._unwritable(f"cannot be written: {cause}.") from None
+
+    def _write(self, file: BinaryIO, record: JsonObject) -> None:
+        size, last_line = file.seek(0, os.SEEK_END), _last_line(file)
+        if last_line.strip() and not _is_json(last_line):
+            record = {**record, _AFTER_TORN: True}
+        text = json.dumps({"niu": FORMAT, **record}, ensure_ascii=False, separators=(",", ":"))
+        line = text.encode() + b"\n"
+        if len(line) > limits.JOURNAL_LINE_BYTES:
+            raise self._unwritable(f"takes no line past {limits.JOURNAL_LINE_BYTES:,} bytes.")
+        if size + len(line) > limits.JOURNAL_BYTES:
+            raise self._unwritable(_past_the_limit())
+        if last_line and not last_line.endswith(b"\n"):
+            line = b"\n" + line
+        while line:
+            line = line[file.write(line) :]
+
+    def _unwritable(self, problem: str) -> ServiceError:
+        advice = "Make room, or name a journal in a folder that you can write to."
+        error = ServiceError("journal_unwritable", f"The journal {self.path} {problem}", advice)
+        return error.before_any_effect()
+
+    def _parse(self, text: bytes, number: int) -> JsonObject | None:
+        """None for what may be the start of a line whose writer was killed."""
+        try:
+            record = _DECODER.decode(text.decode())
+            if _HALF_CHARACTER.search(text):
+                record = scrubbed(record)
+        except (ValueError, RecursionError) as error:
+            is_start = text.startswith(_START) or _START.startswith(text)
+            if is_start and _is_at_the_end(error):
+                return None
+            if text.startswith(_CONFLICT_MARKS):
+                problem = "It is a conflict marker. Remove the markers, and keep both sides."
+            else:
+                problem = "It is not one JSON record in UTF-8. Restore it, or name another file."
+            raise self.damaged(number, problem) from None
+        version = record.get("niu") if isinstance(record, dict) else None
+        if type(version) is not int:
+            raise self.damaged(number, "It is not a journal's line. Name another file.")
+        if version != FORMAT:
+            problem = f"It has format {version}, and this release reads {FORMAT}."
+            raise self.damaged(number, f"{problem} Upgrade niu_jupyter.")
+        return dict(record)
+
+
+def _past_the_limit() -> str:
+    return f"is past the limit of {limits.JOURNAL_BYTES:,} bytes. Start another journal."
+
+
+def _lines(file: BinaryIO) -> Iterator[bytes]:
+    while line := file.readline(limits.JOURNAL_LINE_BYTES + 1):
+        yield line
+        if not line.endswith(b"\n"):
+            return  # its rest may be arriving now, and is no line of its own
+
+
+def _is_at_the_end(error: Exception) -> bool:
+    """Whether the line only lacks its rest."""
+    if isinstance(error, UnicodeDecodeError):
+        return error.reason == "unexpected end of data"
+    if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
+        return False
+    in_string = error.msg.startswith("Unterminated string")
+    return in_string or bool(_LAST_TOKEN.fullmatch(error.doc, error.pos))
+
+
+def _last_line(file: BinaryIO) -> bytes:
+    """The last one that is not blank, with whatever follows it."""
+    size, reach = file.seek(0, os.SEEK_END), 4096
+    while True:
+        file.seek(max(0, size - reach))
+        tail = file.read()
+        start = tail.rstrip().rfind(b"\n") + 1
+        if start or reach >= size:
+            return tail[start:]
+        reach *= 8
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -1,0 +1,1 @@
+"""What every layer runs on: the background loop, interrupts, forks and the network settings."""
