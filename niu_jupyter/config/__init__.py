@@ -1,3 +1,3 @@
-"""Profiles, their file, and the wire's overrides."""
+"""Server profiles, the config file that holds them, and overrides of protocol details."""
 
-PROTOCOLS = ("sse", "ndjson", "ag-ui")  # here, so that %load_ext needs no more to name them
+PROTOCOLS = ("sse", "ndjson", "ag-ui")  # here, so %load_ext need not import the submodules

@@ -1,4 +1,7 @@
-"""Chooses the server: argument over environment over file, with the key from the same place."""
+"""Chooses the server. Arguments beat the environment, which beats the config file.
+
+The key always comes from the same source as the address.
+"""
 
 import os
 import re
@@ -101,7 +104,7 @@ def _choose(
 
 
 def absent(name: str | None, why: str, protocol: str | None, agent: str | None) -> Profile:
-    """Stands for a server that only a journal knows. It has no address, so nothing reaches it."""
+    """Return a placeholder profile, with no address, for a server known only from a journal."""
     return build((name or "").lower(), why, None, _present(protocol=protocol, agent=agent))
 
 
@@ -127,7 +130,10 @@ def _present(**values: str | None) -> dict[str, str]:
 def _named(
     file: ConfigFile, name: str, environment: dict[str, str], flags: dict[str, str], is_flag: bool
 ) -> Profile:
-    """Where naming the profile is itself a flag, the environment only fills in what it leaves."""
+    """Build the named profile. The environment overrides its settings, unless `is_flag`.
+
+    `is_flag` means that the profile was named explicitly, so the environment only fills gaps.
+    """
     own = dict(settings_of(file, name))
     name = name.lower()
     for_sandbox = {key: own.pop(key) for key in list(own) if key.startswith("sandbox_")}
@@ -160,7 +166,7 @@ def _sandbox_setup(own: dict[str, Any], profile_first: bool, allow_http: bool) -
     library = choose("library")
     key = Secret(env("NIU_SANDBOX_MODEL_KEY"))
     variable = own.get("sandbox_model_key_env")
-    # The key comes from where the address did.
+    # Take the key from the same source as the address, so it never goes to another server.
     if url != env("NIU_SANDBOX_MODEL_URL") or (variable and url == own.get("sandbox_model_url")):
         if variable == "NIU_SANDBOX_MODEL_KEY" and env("NIU_SANDBOX_MODEL_URL") not in ("", url):
             raise ConfigError(

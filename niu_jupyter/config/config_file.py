@@ -15,7 +15,7 @@ from ..core.errors import ConfigError, suggest
 
 
 class VariableName(str):
-    """The kind of a setting that names the environment variable in which a key is."""
+    """Marks a setting whose value is the name of an environment variable that holds a key."""
 
 
 SETTINGS: dict[str, type] = {
@@ -104,7 +104,7 @@ def _syntax_fix(text: str, error: str) -> str:
 
 
 def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict[str, Any]:
-    """The table under its settings' own spellings."""
+    """Return the table with normalised names. Raise ConfigError for unknown or repeated ones."""
     result = {}
     for typed, value in table.items():
         name = typed.lower().replace("-", "_")
@@ -127,7 +127,7 @@ def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict
 def _checked(path: Path, document: dict[str, Any]) -> ConfigFile:
     if stray := sorted(document.keys() & SETTINGS.keys()):
         raise ConfigError(f"{stray[0]} belongs under a heading such as [profiles.work].")
-    # [Profiles.a] beside [profiles.b] is two tables to TOML, and one to the person who wrote it.
+    # TOML is case-sensitive, so merge [Profiles.a] and [profiles.b] as the user intended.
     headings = [n for n, v in document.items() if n.lower() == "profiles" and isinstance(v, dict)]
     tables = [item for heading in headings for item in document.pop(heading).items()]
     top = known_names(document, ("default", "profiles"), "the top level")

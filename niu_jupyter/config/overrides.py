@@ -1,4 +1,4 @@
-"""Checks a profile's corrections to the wire, and lays them over the defaults."""
+"""Validates a profile's overrides of wire details, and merges them with the defaults."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _OPPOSITES = (("approved", "rejected"), ("accept", "decline"))
 
 
 def wire_from(protocol: str, settings: dict[str, Any]) -> Wire:
-    """Takes the wire's tables out of the settings."""
+    """Build the Wire, removing its tables from `settings`."""
     tables = {}
     for table, defaults in DEFAULTS[protocol].items():
         overrides = _known(protocol, table, settings.pop(table, {}), table)
@@ -41,7 +41,7 @@ def wire_from(protocol: str, settings: dict[str, Any]) -> Wire:
 
 
 def _known(protocol: str, table: str, given: dict[str, Any], like: str) -> dict[str, Any]:
-    """`like` is the table of defaults that has the names."""
+    """Return `given` with normalised names, each of which must be in the defaults table `like`."""
     known = DEFAULTS[protocol][like]
     for typed in given:
         if (name := typed.lower().replace("-", "_")) in known:
@@ -79,7 +79,7 @@ def _check_opposites(values: dict[str, Any]) -> None:
 
 
 def _loosely(value: Any) -> str:
-    """As a lenient server would read it."""
+    """Normalise a value as a lenient server would: ignore case, and read 1 and 0 as booleans."""
     word = str(value).strip().lower()
     return {"1": "true", "0": "false"}.get(word, word)
 

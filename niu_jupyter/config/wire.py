@@ -119,7 +119,7 @@ class Wire:
 
     @property
     def key_fields(self) -> tuple[str, str]:
-        """The key's name in the metadata, and its name where the user's metadata has that one."""
+        """The idempotency key's metadata field, and a fallback if the user's metadata has it."""
         name = self.send.get("metadata_key", "")
         return name, f"niu_{name}"
 
@@ -133,7 +133,7 @@ class Wire:
         return path
 
     def body(self, call: str, **values: Any) -> dict[str, Any]:
-        """A request body. Values of None are left out; ours win over the profile's extras."""
+        """Build a request body. None values are omitted, and `values` override profile extras."""
         body = deepcopy(_merged(self.extra_body, self.bodies.get(call, {})))
         for name, value in values.items():
             if value is not None:
@@ -157,7 +157,7 @@ class Wire:
         return "user" if role == str(self.values.get("user", "user")).lower() else role
 
     def unwrapped(self, reply: Any) -> Any:
-        """A JSON reply, whether it came bare or in an envelope."""
+        """Return a JSON reply's payload, removing the `data` envelope if there is one."""
         inner = self.get(reply, "data")
         return inner if isinstance(inner, dict | list) else reply
 

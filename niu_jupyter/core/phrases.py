@@ -1,4 +1,4 @@
-"""Our own words, as English text that the view can also say in another language.
+"""String types for the package's own messages: English text that the view can translate.
 
 Only these types are ever translated, so other people's text never is.
 """
@@ -8,14 +8,17 @@ from typing import Any, Self
 
 
 class Phrase(str):
-    """A message of the catalogue, filled with its values. With none, it is only marked."""
+    """A translatable message that keeps its template and values.
+
+    With no values, the template is left unformatted, for `filled` to complete later.
+    """
 
     message: str
     plural: str
     values: dict[str, Any]
 
     def __new__(cls, message: str, plural: str = "", /, **values: Any) -> Self:
-        """With a plural, the value `count` chooses the form."""
+        """Format the English text. If `plural` is given, the value `count` selects the form."""
         english = plural if plural and values.get("count") != 1 else message
         phrase = super().__new__(cls, english.format_map(values) if values else english)
         phrase.message, phrase.plural, phrase.values = message, plural, values
@@ -26,7 +29,7 @@ class Phrase(str):
 
 
 class Joined(str):
-    """A list, or a run of whole sentences, whose parts may be phrases."""
+    """Joined text that keeps its parts, so that each Phrase among them can be translated."""
 
     separator: str
     parts: list[str]

@@ -1,7 +1,7 @@
-"""Holds keys so that they stay out of reprs, and takes them out of text.
+"""Keeps API keys out of reprs, and masks them in text.
 
-A key counts however Markdown, HTML or a link spells it. So text and keys are compared bare: with
-entities and percent signs decoded, and without the marks that rendering takes away.
+A key must be found even if Markdown, HTML or a URL escapes it. So text and keys are also compared
+in "bare" form: entities and percent escapes decoded, Markdown and zero-width marks removed.
 """
 
 import re
@@ -18,7 +18,7 @@ MASK = "[key hidden]"
 # A shorter key is a placeholder such as "test", and masking it would garble ordinary words.
 SHORTEST_MASKED = 8
 LONGEST_NAME = 18  # a longer word is more like a key than like a name
-# The room that one character may take in a stream, as &#x0002d; with marks around it does.
+# The most characters that one escaped character may take, such as &#x0002d; inside Markdown marks.
 WIDEST_CHARACTER = 14
 
 _MARKS = re.compile(r"[\\*_`~\u00ad\u200b-\u200f\u2060\ufeff]+")
@@ -43,17 +43,17 @@ class Secret:
 
 
 def masked(text: str) -> str:
-    """The text without any key that this process has been given."""
+    """Return the text with every key that this process has been given masked."""
     return _masked(text, _known, _known_bare)
 
 
 def masked_of(text: str, secrets: list[str]) -> str:
-    """The text without these, which come longest first."""
+    """Return the text with the given secrets masked. They must be sorted longest first."""
     return _masked(text, secrets, [each for each in map(_bare, secrets) if len(each) > 3])
 
 
 def scrubbed(value: Any) -> Any:
-    """JSON with no key and no half character in it."""
+    """Return a copy of a JSON value with keys masked and lone surrogates replaced."""
     if isinstance(value, str):
         return masked(join_surrogates(value))
     if isinstance(value, dict):
@@ -62,7 +62,7 @@ def scrubbed(value: Any) -> Any:
 
 
 def quoted(word: str) -> str:
-    """A word that was not understood, for an error. It may be a key, typed in the wrong place."""
+    """Quote an unrecognised word for an error message, or withhold it if it may be a key."""
     is_random = len(word) >= SHORTEST_MASKED and re.search(r"\d\D+\d|\d{5}|(?i:^sk[-_])", word)
     if is_random or len(word) > LONGEST_NAME or masked(word) != word:
         return "(not repeated: it may be a key)"
@@ -86,7 +86,10 @@ def _masked(text: str, keys: Sequence[str], bare_keys: Sequence[str]) -> str:
 
 
 def without_pieces(text: str, more: Iterable[str] = ()) -> str:
-    """For text that was cut, and may hold part of a key. Of `more`, short ones go too."""
+    """Mask fragments of keys too, for truncated text that may hold only part of one.
+
+    `more` gives extra secrets, which are masked even if short (four characters or more).
+    """
     secrets = [each for each in (*_known, *more) if len(each) > 3]
     width = SHORTEST_MASKED
     pieces = {key[at : at + width] for key in secrets for at in range(max(1, len(key) - width + 1))}
@@ -99,7 +102,7 @@ def without_pieces(text: str, more: Iterable[str] = ()) -> str:
 
 
 def begun_key(text: str) -> int:
-    """How many of the text's last characters look like the start of a key."""
+    """Return how many characters at the end of the text look like the start of a key."""
     if not _known:
         return 0
     text = text[-len(_known[0]) * WIDEST_CHARACTER :]
@@ -111,12 +114,15 @@ def begun_key(text: str) -> int:
 
 
 def longest_key() -> int:
-    """How far back a stream must look: a whole key, or as much as `begun_key` lets through."""
+    """Return how many characters a stream must keep to detect a key split across chunks.
+
+    That is a whole key, or the longest escaped prefix that `begun_key` can miss.
+    """
     return max(len(_known[0]), SHORTEST_MASKED * WIDEST_CHARACTER) if _known else 0
 
 
 def _start_of_key(text: str, keys: tuple[str, ...]) -> int:
-    """Where the key that the text ends in starts, or else the text's length."""
+    """Return the index of a partial or whole key that ends the text, or else the text's length."""
     start = len(text)
     for key in keys:
         head = key[:SHORTEST_MASKED]
@@ -141,7 +147,7 @@ def _decoded(match: re.Match[str]) -> str:
 
 
 class _Places:
-    """Finds where a character of the bare text stands in the text as it was written."""
+    """Maps positions in the bare text back to positions in the original text."""
 
     def __init__(self, text: str) -> None:
         self._text = text

@@ -1,4 +1,4 @@
-"""Makes other people's text safe to store, to print and to approve."""
+"""Makes untrusted text safe to store, to print and to show for approval."""
 
 import json
 import re
@@ -7,7 +7,7 @@ from typing import Any
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNUSUAL = re.compile(r"[^\n\t -~]")
-# Letters, marks and symbols that draw nothing, which no Unicode category gives away.
+# Characters that render as blank, though their Unicode category is not control or separator.
 _BLANK_GLYPH = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
@@ -20,12 +20,12 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def printable(text: str) -> str:
-    """Text that cannot move a terminal's cursor or change its state."""
+    """Escape control characters, so they cannot move a terminal's cursor or alter its state."""
     return _CONTROL.sub(_escaped, text.replace("\r\n", "\n"))
 
 
 def visible(text: str) -> str:
-    """Text in which nothing is hidden: not by invisible characters, nor behind padding."""
+    """Show invisible characters as code points, and long runs of whitespace as a count."""
 
     def reveal(match: re.Match[str]) -> str:
         hidden = unicodedata.category(match[0])[0] in "CZ" or _BLANK_GLYPH.match(match[0])
@@ -39,20 +39,20 @@ def visible(text: str) -> str:
 
 
 def one_line(text: str, width: int) -> str:
-    """A preview, with an ellipsis where it was cut."""
+    """Return a one-line preview of at most `width` characters, with an ellipsis if it was cut."""
     line = " ".join(text[: width * 4].split())
     return line if len(line) <= width and len(text) <= width * 4 else line[: width - 1] + "…"
 
 
 def join_surrogates(text: str) -> str:
-    """Join UTF-16 halves into characters. A half left alone could not be encoded."""
+    """Join UTF-16 surrogate pairs, and replace lone surrogates, which cannot be encoded."""
     if text.isascii():
         return text
     return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def as_text(value: Any, indent: int | None = None) -> str:
-    """A string as it is, and any other JSON value as JSON."""
+    """Return a string unchanged, and any other value as JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=indent)
 
 
@@ -61,6 +61,6 @@ def counted(number: int, noun: str) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """A Markdown code block that nothing in the text can close."""
+    """Wrap the text in a Markdown code fence that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return "\n".join([fence + language, text.removesuffix("\n"), fence])

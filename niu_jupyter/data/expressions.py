@@ -47,7 +47,7 @@ def expand(
     attribute: Getter = getattr,
     advice: str = "To send the braces as typed, use --raw.",
 ) -> str:
-    """One pass: a placeholder inside a value stays as it is."""
+    """Replace each {{ … }} with its value. Placeholders inside a value are not expanded."""
 
     def fill(match: re.Match[str]) -> str:
         source = match[1].strip()
@@ -57,7 +57,7 @@ def expand(
                 return show(source, variables[source])
             tree = _expression(f"({source}\n)" if spans_lines else source)
             if tree is None and spans_lines and _SEPARATOR.search(_INDEXING.sub("", source)):
-                return match[0]  # the members or statements of some JSON or code
+                return match[0]  # braces in pasted JSON or code, not a placeholder
             if tree is None:
                 raise UsageError("It is not one expression.")
             if any(isinstance(node, ast.Call) for node in ast.walk(tree)):

@@ -11,7 +11,7 @@ from ..core.text import counted, fenced
 FEWEST_ROWS = 5  # columns are dropped to make room for these
 SHORTEST_CUT_CELL = 200  # rows are dropped before a cell is cut to less
 
-# From a value and its most characters, to its text and what was left out of it.
+# Takes a value and a maximum length. Returns its text, and a note on what was left out.
 CellWriter = Callable[[Any, int], tuple[str, str]]
 
 
@@ -39,7 +39,7 @@ def is_lazy(value: object) -> bool:
 
 
 def describe(frame: Any, budget: int, write_cell: CellWriter) -> tuple[str, str]:
-    """The text, and what of the frame it holds if that is not all."""
+    """Return the frame as text, and a note on which part is shown ("" if all of it is)."""
     height, width = (*frame.shape, 1)[:2]
 
     def table(rows: int, columns: int, longest: int) -> _Table:
@@ -75,7 +75,7 @@ def describe(frame: Any, budget: int, write_cell: CellWriter) -> tuple[str, str]
 
 
 def most(low: int, high: int, fits: Callable[[int], bool]) -> int:
-    """The largest count that fits, to within 1%. It tries none above twice the answer."""
+    """Return the largest count that fits, to within 1%, never trying more than twice that."""
     while low < high and fits(min(low * 2, high)):
         low *= 2
     if low >= high:
@@ -88,7 +88,7 @@ def most(low: int, high: int, fits: Callable[[int], bool]) -> int:
 
 
 def _table(part: "_Part", budget: int, write_cell: CellWriter, longest: int) -> _Table:
-    """It stops at the first row that does not fit."""
+    """Write the rows as CSV, stopping after the first one that exceeds the budget."""
     columns, rows = part
     names = [write_cell(name, longest) for name, _ in columns]
     types = ", ".join(f"{name} {kind}" for (name, _), (_, kind) in zip(names, columns, strict=True))
@@ -143,7 +143,7 @@ def _from_polars(frame: Any, positions: list[int], columns: int) -> _Part:
 
 
 def _exact(column: Any) -> Any:
-    """As text where Python's own type would add digits or drop nanoseconds."""
+    """Cast the column to text if converting to Python would add digits or drop nanoseconds."""
     if str(column.dtype) == "Float32":
         return column.cast(str)
     if getattr(column.dtype, "time_unit", None) == "ns":

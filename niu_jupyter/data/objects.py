@@ -49,7 +49,10 @@ def text_of(value: Any) -> str:
 
 
 def fields_of(value: Any) -> dict[str, Any] | None:
-    """The fields that a record shows. One that writes its own text may hide some, so has none."""
+    """Return the fields of a dataclass, model, named tuple or namespace, or else None.
+
+    A dataclass or model with its own repr also gives None, since it may hide fields on purpose.
+    """
     kind = type(value)
     if kind is SimpleNamespace:
         return dict(vars(value))

@@ -22,7 +22,7 @@ class Filled(NamedTuple):
 
 
 def fill(template: str, rows: object, budget: int) -> list[Filled]:
-    """Raises UsageError unless every row gives a prompt."""
+    """Return one prompt for each row. Raise UsageError if any row cannot give one."""
     if not PLACEHOLDER.search(template):
         raise UsageError(
             "The prompt names no column, so every row would ask the same. "
@@ -38,7 +38,7 @@ def fill(template: str, rows: object, budget: int) -> list[Filled]:
 
 
 class _Row(Mapping[str, Any]):
-    """A row's columns by name, and the row itself. To name a missing value is an error."""
+    """A template's variables: each column, plus `row`. A missing value raises UsageError."""
 
     def __init__(self, record: Mapping[Any, Any]) -> None:
         self.cells = {str(name).strip(): value for name, value in record.items()}

@@ -56,7 +56,10 @@ class Schema:
         )
 
     def read(self, answer: str) -> Any:
-        """Raises Misfit, with what is wrong. Any other error is from the user's own validator."""
+        """Parse and validate an answer, or raise Misfit saying what is wrong.
+
+        Any other exception comes from the user's own validator.
+        """
         try:
             found = json_in(answer)
         except TurnError as error:
@@ -93,7 +96,7 @@ def problems_of(error: ValidationError) -> str:
 
 
 def _refuse_functions(part: Any) -> None:
-    """pydantic checks a value against a function by calling it, and nobody has approved that."""
+    """Reject a schema containing a function, which pydantic would call without approval."""
     if isinstance(part, dict):
         called = part.get("function") if part.get("type") == "call" else None
         # A named tuple is made by calling its class, which has no effect.
@@ -120,7 +123,7 @@ def _kind(part: Any, whole: dict[str, Any]) -> str:
 
 
 def _resolved(part: Any, whole: dict[str, Any]) -> dict[str, Any]:
-    """What a reference or an optional value stands for."""
+    """Return the schema behind a `$ref` or an optional type."""
     if not isinstance(part, dict):
         return {}
     options = [each for each in part.get("anyOf", ()) if each != {"type": "null"}]

@@ -22,7 +22,7 @@ def frame(columns: dict[str, TypedColumn], name: str, index: Any) -> Any:
         return library.DataFrame(
             [_polars(library, title, *each) for title, each in columns.items()]
         )
-    # Not through narwhals, which gives pandas NumPy's integers, and those cannot hold a gap.
+    # Not through narwhals: it gives pandas NumPy integers, which cannot hold missing values.
     made = library.DataFrame(
         {
             title: library.Series(values, dtype=_PANDAS[kind] if _holds(kind, values) else object)
@@ -36,14 +36,17 @@ def _polars(polars: Any, name: str, kind: str, values: list[Any]) -> Any:
     if _holds(kind, values):
         return polars.Series(name, values, dtype=_PYTHON[kind])
     with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
-        # Polars infers a type from the first values, and drops what later ones have besides.
+        # Polars infers the type from the first values and may drop data from later ones.
         if (inferred := polars.Series(name, values)).to_list() == values:
             return inferred
     return polars.Series(name, values, dtype=polars.Object)
 
 
 def _holds(kind: str, values: list[Any]) -> bool:
-    """A date is a string in JSON only, and a whole number can be too large for a column."""
+    """Return whether a column of this JSON type can hold the values unchanged.
+
+    It may not: a JSON string can be a date in Python, and an integer can exceed 64 bits.
+    """
     present = [value for value in values if value is not None]
     if kind == "number":
         return all(

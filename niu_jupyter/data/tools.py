@@ -74,14 +74,14 @@ class Functions:
 
 
 def _arguments_of(name: str, function: Callable[..., Any]) -> type[BaseModel]:
-    """Its fields go by aliases, since a parameter may have a name that a model cannot."""
+    """Build a pydantic model of the parameters. Aliases allow names that pydantic reserves."""
     fields: dict[str, Any] = {}
     for at, each in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
         if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
             continue
         if each.kind == each.POSITIONAL_ONLY:
             raise TypeError(f"{each.name} cannot be passed by name")
-        # A default stays with the function: it may be a key, or no JSON.
+        # Keep default values out of the schema: one may be a secret, or not valid JSON.
         optional: dict[str, Any] = {} if each.default is each.empty else {"default_factory": object}
         kind = Any if each.annotation is each.empty else each.annotation
         fields[f"argument_{at}"] = kind, Field(alias=each.name, **optional)

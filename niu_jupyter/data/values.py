@@ -1,4 +1,4 @@
-"""Writes a Python value as text that a model can use, at a cost that its size does not raise."""
+"""Writes a Python value as text for a model, within a budget however large the value is."""
 
 import inspect
 import json
@@ -25,7 +25,7 @@ _ELLIPSIS = re.compile(r", \.\.\.,|\s\.\.\.\s")  # as arrays and frames shorten 
 class ValueWriter:
     def __init__(self, budget: int) -> None:
         self._budget = budget
-        self.shortened: dict[str, str] = {}  # for each name, what of its value was sent
+        self.shortened: dict[str, str] = {}  # for each shortened value, which part was sent
 
     def write(self, name: str, value: Any) -> str:
         value = _unwrapped(value)
@@ -64,7 +64,7 @@ class ValueWriter:
         return f"[{self._note(name, kept)}] …{masked(text)[-self._budget :]}"
 
     def _frame(self, name: str, frame: Any, room: int) -> str:
-        """Whole if it is within the budget, and otherwise as much as the room holds."""
+        """Write the whole frame if it fits the budget, or else as much as fits in `room`."""
         text, kept = frames.describe(frame, self._budget, _cell)
         if kept and room < self._budget:
             text, kept = frames.describe(frame, room, _cell)
@@ -128,7 +128,7 @@ class ValueWriter:
         return "".join(parts)
 
     def _json(self, name: str, value: Any, depth: int) -> Iterator[str]:
-        """Lazily, so that a long collection is read only as far as the budget goes."""
+        """Yield the value's JSON in parts, so a long collection is read only up to the budget."""
         value = _unwrapped(value)
         if (record := fields_of(value)) is not None:
             value = record
@@ -178,7 +178,7 @@ def _cell(value: Any, longest: int) -> tuple[str, str]:
 
 
 def _unwrapped(value: Any) -> Any:
-    """The same data in a form that the writer knows."""
+    """Convert pandas and NumPy wrapper types to ones that the writer handles."""
     library = frames.library_of(value)
     if library == "pandas" and hasattr(value, "_from_sequence"):  # from unique()
         return sys.modules["pandas"].Series(value, name="value", copy=False)
@@ -204,7 +204,7 @@ def _is_big(array: Any, budget: int) -> bool:
 
 
 def _literal(value: Any) -> str:
-    """The JSON of a number, a truth value or a missing one; otherwise "". JSON has no NaN."""
+    """Return the JSON of a number, boolean or null, or else "". NaN and infinity are quoted."""
     if _numpy_shape(value) == ():
         if type(value).__name__ == "MaskedConstant":
             return "null"
@@ -222,7 +222,7 @@ def _pairs(value: Any) -> Iterable[tuple[Any, Any]]:
 
 
 def _label(key: Any, taken: set[str]) -> str:
-    """The key as text, kept apart from an earlier one that reads the same, as 1 and "1" do."""
+    """Return the key as unique text, adding its type on a clash such as 1 and "1"."""
     label = str(key)
     while label in taken:
         label += f" ({type(key).__name__})"

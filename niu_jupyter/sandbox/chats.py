@@ -1,4 +1,4 @@
-"""The chats that the server holds, in memory, and the starting of turns in them."""
+"""The server's in-memory chats, and the service that starts turns in them."""
 
 import asyncio
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ class Service:
         self.tools = tools
         self.token = token
         self.chats: dict[str, StoredChat] = {}
-        self._message_ids = count(2, 2)  # a prompt has the id before its answer's
+        self._message_ids = count(2, 2)  # answers get even ids; the prompt's is one less
 
     def new_chat(self) -> StoredChat:
         chat = StoredChat()
@@ -34,7 +34,7 @@ class Service:
         return chat
 
     def restore(self, chat_id: str, exchanges: list[tuple[str, str]]) -> None:
-        """A chat that already holds these prompts and answers."""
+        """Create a chat that already holds these prompts and answers."""
         chat = StoredChat(chat_id)
         for prompt, answer in exchanges:
             turn = ServedTurn(next(self._message_ids), chat_id, prompt, self.tools, chat.turns)

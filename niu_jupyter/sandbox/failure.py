@@ -33,7 +33,7 @@ class SettingError(UsageError, ValueError):
 
 
 class UnavailableError(SettingError, OSError):
-    """A setting names something that the system does not give us."""
+    """A setting names a resource that is unavailable, such as a busy port or a missing folder."""
 
     def __init__(self, message: str, errno: int | None = None) -> None:
         super().__init__(message)
@@ -41,4 +41,4 @@ class UnavailableError(SettingError, OSError):
 
 
 class PortError(UnavailableError, OverflowError):
-    """No such port can exist. Sockets raise either of these for that."""
+    """The port number is invalid. Sockets raise OSError or OverflowError, so this is both."""

@@ -1,4 +1,4 @@
-"""What all routes share, and those that both protocols have."""
+"""The base request handler, and the routes common to both protocols."""
 
 import asyncio
 import hmac
@@ -37,7 +37,7 @@ class Route(RequestHandler):
         raise Finish({"error": {"message": message}})
 
     def field(self, name: str, kind: type, default: Any = ...) -> Any:
-        """One field of the JSON body. With no default it is required."""
+        """Return one field of the JSON body, checking its type. With no default it is required."""
         if not hasattr(self, "_fields"):
             try:
                 self._fields = json.loads(self.request.body)
@@ -59,7 +59,7 @@ class Route(RequestHandler):
     async def relay(
         self, turn: ServedTurn, encode: Callable[[str, Any], str], ping_after: float | None = None
     ) -> None:
-        """Write the turn's events until it ends or the client goes."""
+        """Stream the turn's events until it ends or the client disconnects."""
         connection: Any = self.request.connection
         connection.stream.set_nodelay(True)
         kind = ""

@@ -108,12 +108,12 @@ class Sandbox:
 
 
 def service_of(sandbox: Sandbox) -> Service:
-    """For a journal, which gives a new sandbox the chats that the last one held."""
+    """Return the sandbox's service, so that a journal can restore earlier chats into it."""
     return sandbox._service  # noqa: SLF001
 
 
 def _check_arguments(pace: object, allow_http: object, library: object, **texts: object) -> None:
-    """No value is quoted, since a key may have been given in the wrong place."""
+    """Raise SettingError for a bad argument, without quoting it: it may be a misplaced key."""
     if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:
         raise SettingError("pace must be a number of seconds, 0 or more.")
     if not isinstance(allow_http, int | None):

@@ -1,4 +1,4 @@
-"""One turn on the server: all that an agent can do in it, and the record that it leaves."""
+"""One turn on the server: the operations available to an agent, and the stored result."""
 
 import asyncio
 import secrets
@@ -20,7 +20,7 @@ class Agent(Protocol):
     async def respond(self, turn: "ServedTurn") -> None: ...
 
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
-        """What it would have noted in a turn that went like this."""
+        """Return the `turn.notes` to keep for a restored turn with this prompt and answer."""
 
 
 class ServedTurn:
@@ -32,8 +32,8 @@ class ServedTurn:
         tools: ShopTools,
         chat: Sequence["ServedTurn"],
         metadata: dict[str, Any] | None = None,
-        connected: bool = False,  # an action could reach the client
-        trusted: bool = False,  # the client asked not to be asked
+        connected: bool = False,  # the client's stream can carry action requests
+        trusted: bool = False,  # the client waived approvals (permission_mode "auto")
         pictures: bool = False,
     ) -> None:
         self.id = id
@@ -47,8 +47,8 @@ class ServedTurn:
         self.status = "running"
         self.failure: TurnFailure | None = None
         self.usage: dict[str, Any] = {"prompt_tokens": 0, "completion_tokens": 0}
-        self.notes: list[dict[str, Any]] = []  # whatever the agent wants to find again later
-        self.effects: list[Any] = []  # the input of each call that had one
+        self.notes: list[dict[str, Any]] = []  # the agent's memory, read by later turns
+        self.effects: list[Any] = []  # the input of each call that had a side effect
         self.actions: dict[str, tuple[str, asyncio.Future[Any]]] = {}
         self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()
         self.ended = asyncio.Event()
@@ -75,7 +75,7 @@ class ServedTurn:
         self._task.add_done_callback(self._end)
 
     def restore(self, answer: str, agent: Agent) -> None:
-        """In place of `start`, for a turn that ended in an earlier sandbox."""
+        """Mark the turn completed with an answer from an earlier sandbox, instead of running it."""
         self._words = [answer]
         self.status = "completed"
         self.usage["model"] = agent.model
@@ -104,7 +104,10 @@ class ServedTurn:
             self._report(self._thought.step, text=self._thought.text)
 
     async def use(self, *calls: tuple[str, Any], delay: float = 0) -> list[Any]:
-        """Run tools, under one approval if any has an effect. A failure gives {"error": …}."""
+        """Run the tool calls and return their results, with {"error": …} for each that failed.
+
+        All calls with side effects share one approval request.
+        """
         self._end_thought()
         made = [(self.tools.by_name[name], _tool_call(name, given)) for name, given in calls]
         for tool, call in made:
@@ -145,26 +148,32 @@ class ServedTurn:
         return results
 
     def skip(self, key: str, why: str, status: str) -> None:
-        """A step for something that was not done."""
+        """Report a step for work that was not done, labelled with the reason."""
         self._end_thought()
         self._step(key, why, status)
 
     async def propose(self, plan: str | list[str]) -> tuple[bool, str]:
-        """Whether the plan may go ahead, and the user's feedback."""
+        """Ask the user to approve a plan. Return whether it is approved, and their feedback."""
         if not self.can_ask:
             return self.trusted, ""
         approved, feedback = await self._await_action("plan_approval", {"plan": plan})
         return approved, feedback
 
     async def ask(self, message: str, **how: Any) -> dict[str, Any] | None:
-        """The user's answer, or None. `how` is requestedSchema=…, url=…, or nothing."""
+        """Ask the user a question. Return the answer, or None if they decline or are unreachable.
+
+        `how` is requestedSchema=… for a form, url=… for a link, or empty for free text.
+        """
         if not self.can_ask:
             return None
         answer = await self._await_action("elicitation", {"message": message, **how})
         return None if answer is None else dict(answer)
 
     async def require_connector(self, name: str) -> None:
-        """Returns when the user cancels, since the sandbox has no UI to connect anything in."""
+        """Ask the user to connect a service, and wait until they cancel.
+
+        Cancelling is the only way on, since the sandbox has no UI for connecting.
+        """
         if self._connected:
             resolution = "connect_in_ui_or_cancel"
             await self._await_action("auth_required", {"connector": name}, resolution=resolution)
@@ -221,7 +230,7 @@ class ServedTurn:
 
 
 class _Thought:
-    """A step carries its whole text, so a long one is reported ever less often."""
+    """A reasoning step in progress. Updates resend all its text, so they wait for 10% growth."""
 
     def __init__(self, step: dict[str, Any]) -> None:
         self.step = step

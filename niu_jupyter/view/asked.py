@@ -1,4 +1,4 @@
-"""What the agent asked, whole, as a card and the record of it both show it."""
+"""Renders the agent's request in full, for both the live card and the saved record."""
 
 from html import escape
 from textwrap import indent
@@ -33,7 +33,7 @@ def text(ask: Ask, message: str) -> str:
 
 
 def values(rows: wording.Rows) -> str:
-    # A value's later lines are marked, so that none can pass for another field.
+    # Mark a value's continuation lines, so that none can be mistaken for another field.
     return "\n".join(
         "    " + f"{visible(name)}: {visible(value)}".replace("\n", "\n      | ")
         for name, value in rows

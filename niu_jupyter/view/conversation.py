@@ -54,7 +54,7 @@ def _trouble(message: Message) -> str:
 
 
 def usage(records: list[dict[str, Any]]) -> str:
-    """The tokens of each model, and of all together."""
+    """Return a text table of token counts for each model, with a total if there are several."""
     if not records:
         return "The server reports no usage for this chat."
     by_model: dict[str, list[dict[str, Any]]] = {}

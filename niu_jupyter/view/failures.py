@@ -1,7 +1,7 @@
-"""How an error is put to a person.
+"""Words errors for display.
 
-Its message is English, or the server's, since programs read it and journals store it. So any other
-language leads with a sentence for the error's code, and keeps the message as the detail.
+An error's message is never translated, since programs read it and journals store it. Any other
+language shows a translated headline for the error's code, with the message as the detail.
 """
 
 from ..core.errors import ServiceError, UsageError
@@ -75,5 +75,5 @@ def failed_send(error: ServiceError, in_doubt: bool) -> str:
 
 
 def refusal(error: UsageError) -> str:
-    """Why a person's answer was not taken."""
+    """Return the translated reason why the user's answer was refused."""
     return translated(error.args[0])

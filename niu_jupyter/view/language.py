@@ -1,4 +1,4 @@
-"""The language in which turns are drawn, and the functions that say a message in it."""
+"""Selects the display language, and translates messages into it."""
 
 import os
 import re
@@ -22,12 +22,12 @@ _english_only = ContextVar("english_only", default=False)
 
 
 def say(message: str, plural: str = "", /, **values: Any) -> str:
-    """A literal message, translated and filled. With a plural, the value `count` picks the form."""
+    """Translate a literal message and fill in its values. `count` selects the plural form."""
     return _said(message, plural, values)
 
 
 def translated(text: str, /, **values: Any) -> str:
-    """A phrase in the chosen language, filled with any more values. Other text stays as it is."""
+    """Translate a Phrase or Joined, filling in any extra values. Return other text unchanged."""
     if isinstance(text, Phrase):
         return _said(text.message, text.plural, text.values | values)
     if isinstance(text, Joined):
@@ -36,7 +36,7 @@ def translated(text: str, /, **values: Any) -> str:
 
 
 def unmistakable(number: str) -> str:
-    """Outside English 1.234 may read as a thousand and more, which 1.2340 cannot."""
+    """Outside English, pad 1.234 to 1.2340, so the point is not read as a thousands separator."""
     in_doubt = not is_english() and re.fullmatch(r"-?[1-9][0-9]{0,2}\.[0-9]{3}", number)
     return f"{number}0" if in_doubt else number
 
@@ -47,7 +47,7 @@ def is_english() -> bool:
 
 @contextmanager
 def english() -> Iterator[None]:
-    """For words that a program reads."""
+    """Force English within the block, for text that a program reads."""
     token = _english_only.set(True)
     try:
         yield
@@ -56,14 +56,14 @@ def english() -> Iterator[None]:
 
 
 def configure(name: str) -> None:
-    """Take the choice of %config, or forget it with "". An unknown one changes nothing."""
+    """Set the language from %config, or clear it with "". An unknown one raises ConfigError."""
     global _configured
     _require(name, "Niu.language")
     _configured = name.strip()
 
 
 def check() -> None:
-    """Refuse an unknown NIU_LANGUAGE. Drawing never does: it falls back on English."""
+    """Raise ConfigError for an unknown NIU_LANGUAGE. Rendering just falls back on English."""
     if not _configured:
         _require(os.environ.get("NIU_LANGUAGE", ""), "NIU_LANGUAGE")
 
@@ -72,7 +72,7 @@ def _require(name: str, setting: str) -> None:
     if name.strip() and _code(name) not in LANGUAGES:
         choices = ", ".join(LANGUAGES)
         raise ConfigError(f"{setting} is {one_line(name, 40)!r}. Choose from: {choices}.")
-    _load(name)  # here, so that no frame waits for it
+    _load(name)  # load now, so that no repaint waits for it
 
 
 def _code(name: str) -> str:
@@ -92,7 +92,7 @@ def _said(message: str, plural: str, values: dict[str, Any]) -> str:
 
 def _value(value: Any) -> Any:
     if isinstance(value, float) and (figure := unmistakable(str(value))) != str(value):
-        from decimal import Decimal  # it keeps the last zero
+        from decimal import Decimal  # unlike float, it keeps the trailing zero
 
         return Decimal(figure)
     return translated(value)

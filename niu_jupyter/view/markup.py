@@ -1,4 +1,4 @@
-"""The only ways in which other people's text gets into our HTML."""
+"""HTML helpers. All untrusted text must go through these to get into our HTML."""
 
 import re
 from html import escape
@@ -9,13 +9,13 @@ _SAFE_LINK = re.compile(r"(https?://|mailto:)\S+", re.IGNORECASE)
 
 
 def inert(text: str) -> str:
-    """Text that neither the browser nor MathJax will act on."""
+    """Escape text so that neither the browser nor MathJax interprets it."""
     # MathJax does not read a delimiter across an element's edge, so prices stay prices.
     return escape(text, quote=False).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 def literal(text: str) -> str:
-    """Inert text with nothing hidden in it."""
+    """Escape text like `inert`, and also reveal invisible characters and padding."""
     return inert(visible(text))
 
 
@@ -24,7 +24,7 @@ def is_safe_link(url: str) -> bool:
 
 
 def link(url: str) -> str:
-    """A link that shows its whole address, or only text where following it is not safe."""
+    """Return a link that shows its full address, or plain text if the address is not safe."""
     shown = literal(url)
     return f"{open_link(url)}{shown}</a>" if is_safe_link(url) else shown
 
@@ -40,7 +40,7 @@ def tag(name: str, css: str, html: str) -> str:
 
 
 def table(rows: list[tuple[str, str]]) -> str:
-    """Names and their values, whole."""
+    """Return an HTML table of names and their untruncated values."""
     cells = "".join(
         f'<tr><th>{literal(name)}</th><td style="white-space:pre-wrap">{literal(value)}</td></tr>'
         for name, value in rows

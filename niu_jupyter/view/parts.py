@@ -68,7 +68,7 @@ def image(picture: Image) -> str:
 
 
 def closing(state: TurnState, commands: bool = True) -> str:
-    """All that stands under the answer: the record, notices, the error, and the footer."""
+    """Return the HTML below the answer: the decision record, notices, error and footer."""
     notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
     chat = literal(say("chat {id}", id=state.chat_id)) if state.ended and state.chat_id else ""
     lines = [
@@ -94,7 +94,10 @@ def recorded(state: TurnState) -> str:
 
 
 def recorded_mark(detail: str) -> str:
-    """All that tells a recorded output from a live one. nbval_plugin.py looks for this element."""
+    """Return the "recorded" badge, the only difference between replayed and live output.
+
+    nbval_plugin.py looks for this element.
+    """
     badge = tag("b", "niu-badge", say("recorded"))
     return tag("samp", "niu-recorded", f"{badge} {literal(translated(detail))} · ")
 
@@ -134,7 +137,7 @@ def failure(error: ServiceError, next_steps: wording.Rows) -> str:
 
 
 def ask(request: Ask, about: str = "") -> str:
-    """Everything that a decision covers. None of it is folded, cut or hidden."""
+    """Return the HTML of all that the user is asked to decide on, with nothing folded or cut."""
     html = tag("div", "niu-dim", literal(about))
     html += tag("div", "niu-title", literal(wording.ask_title(request)))
     if warning := wording.repeat_warning(request):

@@ -18,7 +18,7 @@ def turn(state: TurnState) -> str:
 
 
 def is_timed(state: TurnState) -> bool:
-    """Under a journal the text holds no time or id, so that it can be compared from run to run."""
+    """Return whether to show times and ids. Journaled turns omit them, so runs compare equal."""
     return not state.opened.journaled
 
 

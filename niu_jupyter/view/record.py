@@ -1,4 +1,4 @@
-"""What a finished turn keeps of its cards: what was asked, and what was decided."""
+"""Renders a finished turn's record of what the agent asked and what was decided."""
 
 from dataclasses import dataclass
 
@@ -46,7 +46,7 @@ def text(state: TurnState) -> str:
 
 
 def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
-    """Nothing while the turn runs, since its cards are still there."""
+    """Return the record's entries: none while the turn runs, since its cards still show them."""
     if not state.ended or not state.askings:
         return []
     steps = state.steps.rows if with_steps else []
@@ -64,7 +64,7 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
 
 
 def _shown_elsewhere(ask: Ask, in_steps: set[str]) -> bool:
-    """Whether the steps and the footer already say all of it."""
+    """Return whether the steps and the footer already show everything in this request."""
     all_in_steps = all(tool.digest in in_steps for tool in ask.tools)
     return ask.kind in (TOOL, AUTH) and ask.rest is None and all_in_steps
 
@@ -99,5 +99,5 @@ def _answers(ask: Ask, reply: Reply) -> wording.Rows:
                 rows.append((field.label, _value(reply.content[field.name])))
     elif fields:
         rows.append((say("Asked for"), ", ".join(field.label for field in fields)))
-    # The server's text was masked as it came in, but this is the user's.
+    # The server's text was masked on arrival, but the user's answers have not been.
     return [(name, masked(value)) for name, value in rows]

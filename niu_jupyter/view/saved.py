@@ -23,7 +23,7 @@ def bundle(
 
 
 def decisions(state: TurnState) -> dict[str, str]:
-    """The output of a turn that was asked from Python, whose steps and answer are not shown."""
+    """Return only the decisions, for a turn asked from Python that shows no steps or answer."""
     made = " · ".join(visible(wording.decision(decision)) for decision in state.decisions)
     text = "\n\n".join(filter(None, [record.text(state), made]))
     return page(parts.decisions(state), text)

@@ -1,4 +1,4 @@
-"""Reads what a person types in their language as what a form checks, which is English."""
+"""Converts localised form input (yes/no words, decimal commas) to the English that forms check."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,7 @@ def shown_default(field: Field) -> str:
 
 
 def reader(field: Field) -> Callable[[str], Typed]:
-    """It keeps to the language of this moment, in which the field's hints were shown."""
+    """Return a parser for the field's input, fixed to the current language to match its hints."""
     if is_english():
         return Typed
     if field.kind == "boolean":

@@ -22,7 +22,7 @@ class CellCode(NamedTuple):
 
 
 def code_in(text: str) -> str:
-    """The Python blocks if there are any, else all blocks, else the text if it is all Python."""
+    """Return the Python blocks if any, else all blocks, or the text if it is all Python."""
     blocks = _blocks(text)
     if any(block.language in PYTHON for block in blocks):
         blocks = list(filter(_is_python, blocks))
@@ -30,7 +30,7 @@ def code_in(text: str) -> str:
 
 
 def cell_code_in(text: str) -> CellCode:
-    """Only what a Python cell can run."""
+    """Return the code that a Python cell can run, and the languages of the blocks left out."""
     blocks = _blocks(text)
     labelled = any(block.language in PYTHON for block in blocks)
     belongs = _is_python if labelled else _may_be_python
@@ -45,7 +45,7 @@ def json_in(text: str) -> Any:
 def _blocks(text: str) -> list[Fence]:
     answer = thinking.split(text).answer
     blocks, _ = fences.read(answer)
-    # A program with no fence round it may still have one in a string.
+    # An unfenced program may contain a fence inside a string, so test the whole answer first.
     if _is_program(answer.strip()):
         return [Fence("python", answer.strip(), closed=True, before="")]
     # A stray fence at the very end opens a block with nothing in it.

@@ -45,7 +45,7 @@ def _word(text: str) -> str:
 
 
 def inert_markdown(text: str) -> str:
-    """The text, in a code block if a viewer would run or fetch any of it, or lose what follows."""
+    """Return the text, fenced if a viewer could run or fetch from it, or it leaves a block open."""
     text = printable(text)
     if len(text) > _LONGEST_INSPECTED:
         return fenced(text, "text")

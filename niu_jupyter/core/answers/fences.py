@@ -22,7 +22,7 @@ class Fence:
 
 
 def read(text: str) -> tuple[list[Fence], str]:
-    """The fenced blocks, and the prose after the last of them."""
+    """Return the fenced blocks, and the prose after the last of them."""
     lines = re.split(r"\r\n?|\n", text)
     fences = []
     at = 0
@@ -79,7 +79,7 @@ def _fence_after_text(state: StateBlock, start: int, end: int, silent: bool) -> 
 
 
 def _push_fence(state: StateBlock, start: int, end: int, marker: str, info: str, lead: str) -> None:
-    # One string that never ends is enough: searching on from each of many would be quadratic.
+    # Stop tracking strings after one is left unclosed: rescanning for each would be quadratic.
     has_strings = language(info) in (*PYTHON, "") and "endless_string" not in state.env
     may_end_a_line = language(info) in (*PYTHON, "json")
     # After a list item's text, the code often starts at the margin.
@@ -126,7 +126,7 @@ def _push_fence(state: StateBlock, start: int, end: int, marker: str, info: str,
 
 
 def _open_quote(line: str, quote: str) -> str:
-    """The triple quote that is open after this line of Python, given the one open before it."""
+    """Return the triple quote open after this line of Python, given the one open before it."""
     at = 0
     while True:
         if quote:

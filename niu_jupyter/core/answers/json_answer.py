@@ -1,4 +1,4 @@
-"""Finds the one JSON value in an answer, and refuses where there could be another."""
+"""Extracts the single JSON value from an answer, and raises if there is none or it is ambiguous."""
 
 import json
 import math
@@ -11,7 +11,7 @@ from ..errors import TurnError
 from ..text import one_line
 from . import fences
 
-# Near misses too, such as a Python dict, so that no value is lifted out of the middle of one.
+# Also matches near-JSON, such as a Python dict, so that no value is extracted from inside it.
 _OPENER = re.compile(r"""\{\s*(?:["'}]|\w+\s*:|/[/*])|\[\s*(?:[\[\]{"']|[-+\w.]+\s*[,\]])""")
 _MEANT_AS_JSON = re.compile(r'\{\s*"|\[\s*[{"]')
 _STRING_OR_BRACKET = re.compile(r'"(?:\\.|[^"\\\n])*"?|[\[\]{}]')
@@ -44,11 +44,11 @@ def _sources(answer: str) -> list[str]:
     blocks, after = fences.read(answer)
     prose = [*(block.before for block in blocks), after]
     bare = [source for part in prose for source in _in_prose(part)]
-    # What is cut off could have gone on, unless a bracket ends it.
+    # An unclosed block may be truncated. Keep only objects and arrays, where parsing reveals that.
     blocks = [b for b in blocks if b.closed or b.code.lstrip().startswith(("{", "["))]
     unlabelled = [b.code for b in blocks if not b.language and _is_meant_as_json(b.code)]
     if labelled := [block.code for block in blocks if block.language == "json"]:
-        # The words round a labelled block often quote parts of it. Only a whole object is a rival.
+        # Prose often quotes parts of a json block, so only a valid object counts as a second value.
         rivals = [s for s in [*unlabelled, *bare] if s.lstrip().startswith("{") and _is_valid(s)]
         return labelled + rivals
     return unlabelled + bare or [block.code for block in blocks if _is_valid(block.code)]
@@ -97,7 +97,7 @@ def _is_valid(source: str) -> bool:
 
 
 def exactly(source: str) -> Any:
-    """Raises ValueError also for a repeated name or a number that JSON does not have."""
+    """Parse JSON strictly: conflicting duplicate keys, NaN and infinity also raise ValueError."""
     try:
         return json.loads(
             source, parse_constant=_finite, parse_float=_finite, object_pairs_hook=_without_repeats

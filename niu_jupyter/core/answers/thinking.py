@@ -1,4 +1,4 @@
-"""Tells the draft that a reasoning model writes first from its answer."""
+"""Separates a reasoning model's leading <think> section from its answer."""
 
 import re
 from functools import lru_cache
@@ -18,7 +18,7 @@ class Split(NamedTuple):
 
 
 def split(text: str) -> Split:
-    """Only thinking that opens the text counts. A tag in code or further on is just text."""
+    """Split leading thinking from the answer. Tags in code or later in the text are left alone."""
     drafts: list[str] = []
     at = 0
     while opener := _OPENER.match(text, at):
@@ -36,7 +36,7 @@ def split(text: str) -> Split:
     return Split("", text)
 
 
-@lru_cache(maxsize=1)  # a live answer asks again at each later tag
+@lru_cache(maxsize=1)  # streaming repeats this call at each later tag
 def _ends_in_code(text: str) -> bool:
     blocks, after = fences.read(text)
     return bool(blocks) and not after

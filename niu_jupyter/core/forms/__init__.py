@@ -1,4 +1,4 @@
-"""Checks the answers to a form, and decides what an empty one sends."""
+"""Validates a form's answers, and decides what to send for fields left empty."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -20,7 +20,7 @@ _GROUPED = Phrase(
 
 
 def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
-    """The content to send, and what is wrong with the answers. Omitted ones take their default."""
+    """Return the content to send and a list of problems. Omitted fields take their defaults."""
     names = {field.name for field in fields}
     problems: list[str] = [_UNKNOWN.filled(field=name) for name in answers if name not in names]
     content: dict[str, Any] = {}
@@ -39,7 +39,7 @@ def check(fields: list[Field], answers: Mapping[str, Any]) -> tuple[dict[str, An
 
 
 def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
-    """The field's name and value, or nothing where it is left out."""
+    """Return {name: value} for a valid answer, or {} if the field is to be left out."""
     if isinstance(answer, Grouped):
         raise FieldProblem(_GROUPED, typed=answer.strip())
     if isinstance(answer, Typed) and field.default is not None and answer == field.default_text:
@@ -57,7 +57,7 @@ def _entry(field: Field, answer: Any, validator: Validator) -> dict[str, Any]:
 def _emptied(field: Field, validator: Validator) -> dict[str, Any]:
     if field.default is None and not field.required:
         return {}
-    # Left out, the field would get the default that the user has just removed.
+    # Send an empty value: omitting the field would restore the default that the user cleared.
     empties = []
     # A Decimal may be written as text, but not as empty text.
     if field.default is not None and "number" not in field.types:

@@ -111,7 +111,7 @@ def _kind(reader: SchemaReader, shapes: list[Spec]) -> tuple[str, Options]:
 
 
 def _options(reader: SchemaReader, shapes: list[Spec]) -> Options:
-    """Every value that is allowed, if they can be listed."""
+    """Return (label, value) for each allowed value, or () if they are not a fixed list."""
     found: dict[str, tuple[str, Any]] = {}
     for shape in shapes:
         values, names = listed(shape, "enum"), listed(shape, "enumNames")

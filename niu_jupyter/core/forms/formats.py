@@ -9,7 +9,7 @@ from uuid import UUID
 
 from ..phrases import Phrase
 
-# Python alone would read 26090114 as a day in the year 2609.
+# Require dashes: fromisoformat alone would read 26090114 as a day in the year 2609.
 _DAY = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)?"
 

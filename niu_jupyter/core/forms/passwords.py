@@ -6,20 +6,20 @@ from .schema import SchemaReader, Spec, TooComplex, listed, named
 
 
 def has_passwords(schema: Any) -> bool:
-    """Whether any part of the schema may be one."""
+    """Return whether any part of the schema has the format "password"."""
     if isinstance(schema, dict):
         return schema.get("format") == "password" or any(map(has_passwords, schema.values()))
     return isinstance(schema, list) and any(map(has_passwords, schema))
 
 
 def take_out(schema: Any, value: Any, stand_in: str) -> tuple[Any, list[Any]]:
-    """A copy of the value with the stand-in for each password, and the passwords."""
+    """Return a copy of the value with each password replaced by `stand_in`, and the passwords."""
     reader, found = SchemaReader(schema), []
 
     def copy(specs: list[Any], part: Any) -> Any:
         try:
             shapes = [shape for spec in specs for shape in reader.shapes(spec)]
-        except TooComplex:  # what cannot be followed may be a password
+        except TooComplex:  # to be safe, treat an unreadable schema as a password
             shapes = [{"format": "password"}]
         if part is not None and any(shape.get("format") == "password" for shape in shapes):
             found.append(part)

@@ -1,4 +1,4 @@
-"""Follows a JSON schema's references and unions, at a cost that the schema cannot raise."""
+"""Resolves a JSON schema's references and unions, within a fixed budget of steps."""
 
 from typing import Any
 from urllib.parse import unquote
@@ -14,7 +14,7 @@ class TooComplex(Exception):
 
 
 class SchemaReader:
-    """A whole schema, and one allowance of steps for reading it."""
+    """Reads one root schema. All calls share a step budget, and raise TooComplex beyond it."""
 
     def __init__(self, root: Any) -> None:
         self.root = root
@@ -26,12 +26,12 @@ class SchemaReader:
             raise TooComplex
 
     def included(self, spec: Spec) -> list[Any]:
-        """The schemas that apply along with this one."""
+        """Return the schemas that this one includes through `$ref` and `allOf`."""
         referred = [self._target(spec["$ref"])] if "$ref" in spec else []
         return referred + listed(spec, "allOf")
 
     def merged(self, spec: Any, depth: int = 0) -> Spec:
-        """The schema and all that it includes as one, which is enough to draw it."""
+        """Merge the schema with those it includes: enough to draw a field, not to validate."""
         spec = spec if isinstance(spec, dict) else {}
         self.spend(1 + len(spec), depth)
         parts = [*(self.merged(each, depth + 1) for each in self.included(spec)), spec]
@@ -44,7 +44,7 @@ class SchemaReader:
         return whole | {"properties": properties, "required": required}
 
     def shapes(self, spec: Any, depth: int = 0) -> list[Spec]:
-        """The forms other than null that a value may take, each with one `type`, or "" for any."""
+        """Return the schema's non-null alternatives, each with a single `type` ("" for any)."""
         whole = self.merged(spec, depth)
         if depth == 0:
             whole.pop("title", None)  # a title names a shape only inside a union
@@ -61,7 +61,7 @@ class SchemaReader:
         return [whole | {"type": kind} for kind in kinds if kind != "null"]
 
     def _target(self, reference: Any) -> Any:
-        """What a reference points to. Nothing outside the schema is fetched."""
+        """Return the target of a local `$ref`. External references are never fetched."""
         if not isinstance(reference, str) or reference.partition("/")[0] != "#":
             return {}
         self.spend(1 + len(reference) // 20)

@@ -24,7 +24,7 @@ class Typed(str):
 
 
 class Grouped(Typed):
-    """A typed number such as 1.200, in a language whose writers differ on what that means."""
+    """A typed number such as 1.200, whose separator could mark either thousands or decimals."""
 
 
 def value_of(field: Field, answer: Any, validator: Validator) -> Any:
@@ -74,7 +74,7 @@ def _as_json(answer: Any) -> Any:
 
 
 def _printed(value: object) -> str:
-    """A path or an address as text. An object with no text of its own has no JSON either."""
+    """Return str(value), as for a path. Raise TypeError for bytes or a class with no __str__."""
     if type(value).__str__ is object.__str__ or isinstance(value, bytes):
         raise TypeError
     return str(value)
@@ -141,7 +141,7 @@ def _text(field: Field, answer: Any, validator: Validator) -> Any:
 
 
 def _spellings(shape: str, text: str) -> list[str]:
-    """Ways to write the same moment, the usual one first. zod's pattern takes only UTC."""
+    """Return ISO spellings of a time, the usual one first. zod's pattern accepts only UTC."""
     if shape == "time":
         return [time.fromisoformat(text).isoformat()]
     if shape != "date-time":
@@ -163,6 +163,7 @@ def _text_or_json(field: Field, typed: str, validator: Validator) -> Any:
     if not is_of_type(value, field.types):
         return str(typed)
     if type(value) in (int, float) and as_text(value) != typed.strip():
-        # As text, a Decimal keeps all its digits. Its bounds stand only on the number.
+        # Send text, so that a Decimal keeps all its digits. But the schema's bounds apply only to
+        # numbers, so return an out-of-bounds value as a number for validation to reject.
         return value if validator.problem(value, field.spec) else typed.strip()
     return value

@@ -1,1 +1,1 @@
-"""From what was typed, and what it names, to the text that is sent."""
+"""Builds the prompt to send from the typed text and the variables and cells it refers to."""

@@ -12,7 +12,7 @@ from ..flags import Flags
 from .cells import REMEMBERED, Cell, Recorder
 from .running_turns import attribute, require_whole
 
-_NAME_A_VALUE = ("--each", "--schema")  # with braces or without, they take the object itself
+_NAME_A_VALUE = ("--each", "--schema")  # these take an object, so are not expanded to text
 
 
 class Prompt:
@@ -22,7 +22,7 @@ class Prompt:
 
     @property
     def shortened(self) -> dict[str, str]:
-        """For each value that was cut, what of it the prompt holds."""
+        """For each shortened value, a note on which part of it the prompt holds."""
         return self._writer.shortened
 
     def build(self, typed: str, flags: Flags, about: Cell | None = None) -> str:
@@ -72,7 +72,7 @@ class Prompt:
 
 
 def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
-    """The flags with their {{ … }} filled in. They are parsed first, so no value can add one."""
+    """Return the flags with {{ … }} filled in. This follows parsing, so no value can add a flag."""
 
     def word(_: str, value: Any) -> str:
         if value is None:

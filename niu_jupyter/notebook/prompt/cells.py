@@ -19,7 +19,7 @@ _EXPLAINS = re.compile(r"^[ \t]*%niu[ \t]+explain\b", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Cell:
-    """All text, so that it is what the user saw then, and keeps no object alive."""
+    """A finished cell, stored as text so that it cannot change later or keep objects alive."""
 
     source: str
     output: str = ""
@@ -79,7 +79,8 @@ class Recorder:
     def _stop_listening(self) -> None:
         while self._listeners:
             owner, name, listener, original = self._listeners.pop()
-            if getattr(owner, name) is listener:  # IPython 9 listens too, and may have put it back
+            # IPython 9 also patches it, and may have restored it.
+            if getattr(owner, name) is listener:
                 setattr(owner, name, original)
 
     def _ended(self, outcome: Any) -> None:
@@ -95,15 +96,18 @@ class Recorder:
         if not _OURS.fullmatch(source):
             self.cells.append(cell)
         elif type(raised).__name__ == "UsageError":
-            return  # a mistyped magic, which has said how to mend it
+            return  # a mistyped magic, whose error already explains the fix
         else:
-            cell = Cell("", error=cell.error)  # with its prompt, the agent might do the job again
-        # Where explaining fails, the next try is still about the same error.
+            cell = Cell("", error=cell.error)  # omit the prompt, or the agent might redo it
+        # If %niu explain itself fails, keep the original failure for the next attempt.
         if cell.error and not (_is_ours(raised) and _EXPLAINS.search(source)):
             self.last_failure = cell
 
     def _is_hidden(self) -> bool:
-        """A front end's own request. nbval's keep no history either, but allow no input."""
+        """Return whether the front end, not the user, ran this cell.
+
+        Such requests store no history. Nor do nbval's, but those also disallow stdin.
+        """
         kernel = getattr(self._shell, "kernel", None)
         request = kernel.get_parent().get("content", {}) if kernel else {}
         return bool(request.get("allow_stdin")) and request.get("store_history") is False
@@ -118,7 +122,7 @@ def _is_ours(error: BaseException | None) -> bool:
 
 
 def _traceback(error: BaseException | None) -> tuple[str, str]:
-    """The stack, and the error that ends it."""
+    """Return the formatted stack and the final error message, as separate strings."""
     if not isinstance(error, Exception):
         return "", ""
     ending = "".join(traceback.format_exception_only(error))

@@ -1,4 +1,4 @@
-"""A background turn in {{ … }}: its ids are waited for, and half an answer is refused."""
+"""Handles a background turn used in {{ … }}: waits for its ids, and refuses a partial answer."""
 
 import time
 from typing import Any
@@ -30,10 +30,10 @@ def require_whole(value: Any) -> None:
 
 
 def _wait_for_id(turn: Turn, name: str) -> None:
-    """By polling, since an interrupt inside any of the turn's own waits would cancel it."""
+    """Poll until the turn has this id. Interrupting the turn's own waits would cancel it."""
     deadline = time.monotonic() + LONGEST_WAIT
     while True:
-        status = turn.status  # first, as the id may come with the end
+        status = turn.status  # read first: the id may arrive just as the turn ends
         if _IDS[name](turn) is not None:
             return
         if status in ("completed", "failed", "cancelled"):

@@ -1,4 +1,4 @@
-"""The agent API's one call, and its stream of JSON lines."""
+"""The NDJSON protocol's single route, which streams a turn as JSON lines."""
 
 import json
 from typing import Any
@@ -28,7 +28,7 @@ class AgentMessages(Route):
         await turn.ended.wait()
         if turn.failure:
             self.refuse(502, turn.failure.message)
-        # As documented, this reply's ids are not the stored ones.
+        # The real API documents that these ids differ from the stored ones, so mimic that.
         rows = [{**row, "id": str(uuid4())} for row in (turn.prompt_row(), turn.row())]
         self.finish({"chat": about, "messages": rows})
 

@@ -1,4 +1,4 @@
-"""NiuCore's calls, and its server-sent events."""
+"""The routes of the SSE protocol (NiuCore), and the encoding of its events."""
 
 import json
 import time
@@ -28,7 +28,10 @@ class NewChat(Route):
 
 class TurnRoute(Route):
     def begin(self, chat: StoredChat, streams: bool) -> ServedTurn | None:
-        """A new turn, or None where the key has been seen and its stored result was sent."""
+        """Start and return a turn. For a repeated idempotency key, send the stored result.
+
+        In that case return None, since the response is already finished.
+        """
         mode = self.field("permission_mode", str, "manual")
         if mode not in ("manual", "auto"):
             self.refuse(422, "permission_mode must be manual or auto.")

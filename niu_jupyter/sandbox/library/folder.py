@@ -28,7 +28,10 @@ class Folder:
         self._unlisted: list[str] = []
 
     def changes(self) -> list[tuple[str, str | None]]:
-        """The path and text of each file that changed since the last call. None: it is gone."""
+        """Return the path and text of each file changed since the last call.
+
+        The text is None if the file is gone or no longer readable.
+        """
         unlisted: list[str] = []
         stamps = self._scan(unlisted)
         skipped = [problem for problem in unlisted if problem not in self._unlisted]
@@ -82,7 +85,7 @@ class Folder:
 
 
 def _entries(top: Path, skipped: list[str]) -> Iterator[tuple[Path, os.stat_result]]:
-    """Links are never followed, since one could lead outside or to a hidden file."""
+    """Yield each visible entry under `top`. Links are not followed: they could lead anywhere."""
     folders = [top]
     while folders:
         folder = folders.pop()
@@ -101,7 +104,7 @@ def _entries(top: Path, skipped: list[str]) -> Iterator[tuple[Path, os.stat_resu
 
 
 def _flagged_hidden(about: os.stat_result) -> bool:
-    """As macOS and Windows hide files. Windows' junctions are links too."""
+    """Return whether macOS or Windows flags the file as hidden, or it is a Windows junction."""
     windows = stat.FILE_ATTRIBUTE_HIDDEN | stat.FILE_ATTRIBUTE_REPARSE_POINT
     flags = getattr(about, "st_flags", 0) & stat.UF_HIDDEN
     return bool(flags or getattr(about, "st_file_attributes", 0) & windows)
@@ -118,7 +121,7 @@ def _text(path: Path) -> str:
 
 
 def _cell(cell: dict[str, Any]) -> str:
-    """Code is fenced, so that a comment is not read as a heading."""
+    """Return a cell as Markdown. Code is fenced, so that a comment is not read as a heading."""
     source = "".join(cell["source"])
     if cell.get("cell_type") != "code" or not source.strip():
         return source

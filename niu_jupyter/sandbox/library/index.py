@@ -46,7 +46,7 @@ class Library:
 
     @classmethod
     def of(cls, folder: Folder) -> "Library":
-        """A library that catches up with the folder before each search."""
+        """Return a library of the folder's documents that reindexes changes before each search."""
         library = cls([])
         library._folder = folder
         library._update(folder.changes())
@@ -67,7 +67,7 @@ class Library:
         return cls([*sorted(texts.items()), ("orders.csv", sheet)], orders)
 
     def search(self, query: str) -> list[Hit]:
-        """May read files, so call it off the event loop."""
+        """Return the best passages. This may read files, so call it off the event loop."""
         with self._lock:
             if self._folder:
                 self._update(self._folder.changes())
@@ -86,7 +86,7 @@ class Library:
         self._index.commit()
 
     def _write(self, command: str | None, row: int) -> None:
-        """The index keeps no text, so it must be told a row's words to delete it too."""
+        """Insert a row, or "delete" it. The index stores no text, so deleting needs the words."""
         name, passage = self._rows[row]
         columns = map(words.indexed, (name, passage.under, passage.heading, passage.text))
         self._index.execute(
@@ -112,7 +112,7 @@ class Library:
         hits = [
             self._hit(row, _score(occurring[row] / len(terms), weight))
             for row, weight in best
-            if occurring[row] >= min(2, len(terms) / 2)  # one word among many is chance
+            if occurring[row] >= min(2, len(terms) / 2)  # one match of many terms is noise
         ]
         hits.sort(key=lambda hit: -hit.score)
         return [hit for hit in hits[:HITS] if hit.score >= hits[0].score * 0.7]

@@ -1,4 +1,4 @@
-"""Cuts a document into passages, each with the headings that it stands under."""
+"""Splits a document into passages, each labelled with its enclosing headings."""
 
 import re
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ _UP_TO_A_SPACE = re.compile(r".*\s", re.DOTALL)
 
 @dataclass(frozen=True)
 class Passage:
-    under: str  # the headings above its own
+    under: str  # the parent headings, joined by " > "
     heading: str
     text: str
 
@@ -28,7 +28,7 @@ def passages(document: str) -> Iterator[Passage]:
         if not level:
             blocks.append(text)
             continue
-        # A heading with no text is found with its subsections, or alone if it has none.
+        # An empty section gets its own passage only if no subsection will carry its heading.
         if blocks or level <= max(trail, default=0):
             yield from _section(trail, blocks)
         trail = {above: title for above, title in trail.items() if above < level} | {level: text}
@@ -38,7 +38,7 @@ def passages(document: str) -> Iterator[Passage]:
 
 
 def _blocks(document: str) -> Iterator[tuple[int, str]]:
-    """Each heading with its level, and each paragraph or code block with level 0."""
+    """Yield (level, text) for each heading, and (0, text) for each paragraph or code block."""
     lines: list[str] = []
     fence = ""
     for line in document.split("\n"):
@@ -77,7 +77,7 @@ def _section(trail: dict[int, str], blocks: list[str]) -> Iterator[Passage]:
 
 
 def _parts(block: str) -> Iterator[str]:
-    """Cut at a space. Where there is none, parts overlap, so that each word is whole in one."""
+    """Split a long block at spaces. Without a space, overlap the parts so no word is lost."""
     start = 0
     while len(block) - start > PASSAGE:
         end = start + PASSAGE

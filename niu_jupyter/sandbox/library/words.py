@@ -24,12 +24,18 @@ _OPTIONAL = re.compile(
 
 
 def indexed(text: str) -> str:
-    """The text as FTS5's ascii tokenizer must get it."""
+    """Return the text normalised for FTS5's ascii tokenizer.
+
+    Scripts without spaces are split into single characters and overlapping pairs.
+    """
     return _UNSPACED.sub(lambda run: " ".join(["", *run[0], *_pairs(run[0]), ""]), _folded(text))
 
 
 def terms(query: str) -> list[str]:
-    """What to look for. Filler counts where it is written as a name, or is all that there is."""
+    """Return a query's search terms.
+
+    Filler words are dropped, unless they are capitalised like a name or the query has no others.
+    """
     spaced = _UNSPACED.sub(r" \g<0> ", _folded(query))
     words = re.findall("[a-z0-9\x80-\U0010ffff]+", spaced)
     capitals_tell = not (query.isupper() or query.istitle())
@@ -46,7 +52,7 @@ def _pieces(word: str) -> list[str]:
         return [word]
     singles = [each for each in re.findall(f"[{_DENSE}]", word) if not _FILLER.fullmatch(each)]
     pairs = _pairs(word)
-    return [" ".join(pairs), *pairs, *singles]  # as a phrase, the pairs find the very word
+    return [" ".join(pairs), *pairs, *singles]  # the first term matches the exact word
 
 
 def _pairs(run: str) -> list[str]:
@@ -63,7 +69,7 @@ def _folded(text: str) -> str:
 def _fold(character: str) -> str:
     category = unicodedata.category(character)
     if category == "Cf" and character != "\N{ZERO WIDTH SPACE}":
-        return ""  # a soft hyphen or a joiner stands inside a word
+        return ""  # a soft hyphen or a joiner must not split its word
     if category[0] not in "LMN":
         return " "
     plain = _OPTIONAL.sub("", unicodedata.normalize("NFKD", character)).casefold()

@@ -1,1 +1,1 @@
-"""The agent that is a language model behind someone's server."""
+"""The sandbox agent backed by a language model on an OpenAI-compatible server."""

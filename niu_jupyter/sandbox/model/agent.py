@@ -1,4 +1,4 @@
-"""The agent that is a language model: it calls tools until it has an answer."""
+"""The model-backed agent: it calls the model and runs its tools until there is an answer."""
 
 import json
 from typing import Any
@@ -30,7 +30,7 @@ _PLAN = Signature(
 
 
 class ModelAgent:
-    """Each turn's notes are its messages as the model saw them, tool calls included."""
+    """Answers with a model. `turn.notes` keeps each turn's messages, to resend as history."""
 
     def __init__(self, provider: Provider) -> None:
         self.model = provider.model
@@ -53,7 +53,8 @@ class ModelAgent:
             problem = f"{self.model} was still calling tools after {ROUNDS} rounds."
             raise TurnFailure("upstream_error", problem, "too_many_rounds")
         finally:
-            # Roles must alternate, and a refused prompt must not fail all later ones too.
+            # Close with an assistant message, since roles must alternate. If the model produced
+            # nothing, drop the prompt: resending one that was refused would fail later turns too.
             if words or len(turn.notes) > 1:
                 turn.notes.append({"role": "assistant", "content": "".join(words) or "(no answer)"})
             else:
@@ -92,7 +93,8 @@ class ModelAgent:
         calls = completion.calls
         offered = self._offered(turn)
         inputs = [_input(call, offered) for call in calls]
-        # Noted before they run, so that a stop cannot hide from the model what has been done.
+        # Record the calls with placeholder results first, so that the model still learns of them if
+        # the turn is stopped midway.
         replies = [
             {"role": "tool", "tool_call_id": c.id, "content": json.dumps(_INTERRUPTED)}
             for c in calls
@@ -133,7 +135,7 @@ class ModelAgent:
 
 
 def _input(call: ModelCall, offered: dict[str, Signature]) -> Any:
-    """The call's checked arguments, or the ToolError to give back to the model."""
+    """Return the call's validated arguments, or a ToolError to send back to the model."""
     if call.name not in offered:
         return ToolError(f"There is no such tool. There are: {', '.join(offered) or 'none'}.")
     try:

@@ -1,4 +1,4 @@
-"""Folds the chunks of one streamed chat completion. A stream that is wrong raises ValueError."""
+"""Assembles a streamed chat completion from its chunks. A bad stream raises ValueError."""
 
 import json
 import secrets
@@ -51,7 +51,7 @@ class Completion:
     def __init__(self, say: Callable[[str], None], think: Callable[[str], None]) -> None:
         self.calls: list[ModelCall] = []
         self.usage: dict[str, int] = {}
-        self._reasoning: dict[str, list[str]] = {}  # under the field that this server uses
+        self._reasoning: dict[str, list[str]] = {}  # keyed by the server's field name
         self._details: list[Detail] = []
         self._ends_with_usage = False
         self._say = say
@@ -69,7 +69,7 @@ class Completion:
             raise ValueError(data if event == "error" else "its stream is not JSON") from None
         if said := error_in(chunk, refused=event == "error"):
             raise ValueError(said)
-        if usage := _object(chunk.get("usage")):  # a running total, where it comes more than once
+        if usage := _object(chunk.get("usage")):  # a running total, so the latest wins
             usage |= _object(usage.get("completion_tokens_details"))
             names = ("prompt_tokens", "completion_tokens", "reasoning_tokens")
             self.usage = {name: usage[name] for name in names if isinstance(usage.get(name), int)}
@@ -77,12 +77,16 @@ class Completion:
             self._ends_with_usage = bool(usage)
         for choice in _objects(chunk.get("choices"))[:1]:
             reason = str(choice.get("finish_reason") or "").lower()
-            if reason and self._finish_reason in ("", *_GOOD_FINISHES):  # a bad one stands
+            if reason and self._finish_reason in ("", *_GOOD_FINISHES):  # keep a bad reason
                 self._finish_reason = reason
             self._delta(_object(choice.get("delta")))
 
     def check_whole(self, done: bool) -> None:
-        """`done` is whether [DONE] came. Alone it proves nothing: servers send it after errors."""
+        """Raise ValueError unless the stream ended with a complete answer.
+
+        `done` is whether [DONE] arrived. That alone is not enough: servers also send it after
+        errors.
+        """
         reason = self._finish_reason
         if not reason and not (done and self._ends_with_usage):
             raise ValueError("its stream ended before the answer did. See its server's log")
@@ -91,7 +95,7 @@ class Completion:
             raise ValueError(_CUT_SHORT.get(reason, unknown))
 
     def reasoning_to_return(self) -> dict[str, Any]:
-        """The fields that servers want back beside the tool calls."""
+        """Return the reasoning fields that servers expect to be resent with the tool calls."""
         fields: dict[str, Any] = {name: "".join(parts) for name, parts in self._reasoning.items()}
         if self._details:
             fields["reasoning_details"] = [detail.whole() for detail in self._details]
@@ -167,7 +171,7 @@ class Completion:
 
 
 def error_in(reply: Any, refused: bool) -> str:
-    """What a reply says went wrong, in any of the shapes that servers use."""
+    """Return the error message in a reply, in any of the shapes that servers use, or ""."""
     reply = _object(reply[0] if isinstance(reply, list) and reply else reply)
     error = reply.get("error") or (reply if refused or reply.get("object") == "error" else None)
     if isinstance(error, dict):

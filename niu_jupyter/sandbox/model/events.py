@@ -1,11 +1,11 @@
-"""Reads a model's server-sent events. httpx-sse would hold back one whose lines end in CR."""
+"""Parses a model's server-sent events. httpx-sse would delay events whose lines end in CR."""
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator
 
 
 async def events(chunks: AsyncIterator[str]) -> AsyncGenerator[tuple[str, str], None]:
-    """Each event's name and data, as soon as its blank line has come."""
+    """Yield each event's name and data as soon as its closing blank line arrives."""
     name = ""
     after_cr = False
     data: list[str] = []

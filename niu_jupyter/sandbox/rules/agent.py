@@ -51,7 +51,7 @@ class RuleAgent:
 
 
 async def _go_on(speaker: Speaker, quoted: str) -> None:
-    """Do the latest request that begins with the quoted words, except for mails already sent."""
+    """Redo the latest request that begins with the quoted words, skipping mails already sent."""
     earlier = speaker.turn.earlier
     requests = [past.prompt for past in earlier if not _GO_ON.match(past.prompt)]
     meant = [prompt for prompt in requests if _letters(prompt).startswith(_letters(quoted))]

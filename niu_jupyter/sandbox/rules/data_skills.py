@@ -63,7 +63,7 @@ async def classify(speaker: Speaker, prompt: str) -> None:
 
 
 async def correct(speaker: Speaker, prompt: str) -> None:
-    """Its last classification again, with "other" for each null that the errors name."""
+    """Repeat the last classification, with "other" for each null field named in the errors."""
     earlier = speaker.turn.earlier
     if not earlier or not re.fullmatch(_CLASSIFICATION, earlier[-1].text):
         await speaker.say("I have no model, so I can only correct a classification.")

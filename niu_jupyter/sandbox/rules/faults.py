@@ -1,4 +1,4 @@
-"""Failures on request, so that a user can see each one before a real server has it."""
+"""Simulates failures on request, so that users can see each one without a real server."""
 
 import re
 
@@ -17,7 +17,7 @@ REQUEST = re.compile(
 
 
 def job(prompt: str) -> str:
-    """The prompt without its request for a fault."""
+    """Return the prompt without its "simulate …" prefix."""
     request = REQUEST.match(prompt)
     return (request[3] or "Count to 12") if request else prompt
 
@@ -41,7 +41,7 @@ async def simulate(speaker: Speaker, request: re.Match[str], answer: Skill) -> N
             outage = "stream_interrupted" if fault == "upstream_error" else ""
             raise TurnFailure(fault, "Simulated, as you asked.", outage)
 
-    # Once in a chat, so that a retry gets through.
+    # Fail only the first time a chat sees this prompt, so that a retry succeeds.
     if any(earlier.prompt == turn.prompt for earlier in turn.earlier):
         await answer(speaker, prompt)
     elif fault in _MIDWAY and request[2]:

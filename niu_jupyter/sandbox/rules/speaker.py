@@ -16,7 +16,7 @@ class Speaker:
         self._pace = pace
         self.after_word: Callable[[], None] = lambda: None
         self.after_mail: Callable[[], None] = lambda: None
-        self.already_sent: list[Any] = []  # by the turns that this one goes on from
+        self.already_sent: list[Any] = []  # mails sent by the turns that this one resumes
 
     async def say(self, text: str) -> None:
         for word in re.findall(r"\s*\S+|\s+", text):

@@ -1,1 +1,1 @@
-"""An answer as HTML, whole or piece by piece."""
+"""Renders a Markdown answer as HTML, all at once or piece by piece as it streams."""

@@ -1,4 +1,4 @@
-"""An answer with its thinking folded, whole or as it streams."""
+"""Renders an answer, complete or streaming, with its thinking in a collapsible section."""
 
 from ...core.answers import thinking
 from .. import parts
@@ -12,7 +12,7 @@ _TAG_REACH = 40
 
 
 def live_fold() -> str:
-    """It is empty, and the style sheet hides the pieces of thinking while it is shut."""
+    """Return the empty "thinking" toggle. While it is closed, CSS hides the streamed thinking."""
     return parts.fold(say("thinking"), "", "niu-thinking")
 
 
@@ -43,7 +43,10 @@ class Streaming:
         self._draft_tail = ""
 
     def feed(self, text: str) -> tuple[bool, list[str], str]:
-        """Whether all earlier pieces are withdrawn, the newly finished ones, and the rest."""
+        """Add streamed text, and return (withdrawn, newly finished HTML pieces, unfinished HTML).
+
+        `withdrawn` means that the caller must discard all earlier pieces.
+        """
         self._fed.append(text)
         recent = self._recent + text
         self._recent = recent[-_TAG_REACH:]

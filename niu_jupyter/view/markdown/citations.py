@@ -1,4 +1,4 @@
-"""Links `[1]` to its `[1]: https://…`. Both stay in sight, so no source is lost."""
+"""Links `[1]` to its `[1]: https://…` definition, which stays visible so no source is lost."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _USE = re.compile(f"{_LABEL}(?:{_ADDRESS})?")
 
 
 def defined_in(tokens: Sequence[Token]) -> dict[str, str]:
-    """The address of each label. One that is given two has none."""
+    """Return each label's address. A label defined with two different addresses maps to ""."""
     addresses: dict[str, str] = {}
     for token in tokens:
         if token.type == "inline" and "]:" in token.content:
@@ -24,7 +24,7 @@ def defined_in(tokens: Sequence[Token]) -> dict[str, str]:
 
 
 def rule(state: StateInline, silent: bool) -> bool:
-    # A silent call looks for the end of a link's text, where brackets must count as brackets.
+    # markdown-it calls silently to find the end of a link's text, and must see plain brackets.
     use = not silent and not state.linkLevel and _USE.match(state.src, state.pos, state.posMax)
     if not use or not (address := use[2] or state.env["addresses"].get(use[1].casefold())):
         return False

@@ -1,4 +1,4 @@
-"""Colours code, at a cost that a hostile block cannot raise."""
+"""Highlights code, with limits so that a hostile block cannot make it slow."""
 
 from functools import cache
 from html import escape
@@ -17,7 +17,7 @@ from pygments.token import (
     is_token_subtype,
 )
 
-# Lexers are regular expressions, so only well-worn ones get to see a server's text.
+# Lexers are regular expressions that can backtrack, so only widely used ones get a server's text.
 _LANGUAGES = {
     *("bash", "sh", "shell", "zsh", "powershell", "c", "cpp", "c++", "csharp", "css", "diff"),
     *("docker", "dockerfile", "go", "html", "xml", "ini", "toml", "yaml", "json", "java"),
@@ -42,7 +42,7 @@ LINES_AT_ONCE = 200
 
 
 def effort(code: str) -> int:
-    """In characters of ordinary code. Some lexers take the square of a long line's length."""
+    """Estimate highlighting cost, in characters. Some lexers are quadratic in line length."""
     return sum(len(line) * max(1, len(line) // 60) for line in code.splitlines())
 
 

@@ -24,7 +24,7 @@ _FORMULA = re.compile(
     re.DOTALL,
 )
 _TEX = re.compile(r"[\\^_={<>]")
-# What stands between two signs that are money: "$5, or US$ 20", "$5-US$", "$$ or $$".
+# Text between two dollar signs that marks them as currency: "$5, or US$ 20", "$5-US$", "$$ or $$".
 _MONEY = re.compile(
     r"^\d.*(?:\s[^\W\d]{2}|\W[A-Z]{2,3}$|[\u3000-\ud7ff\uff00-\uffef])|^[\s,]+[^\W\d]{2,}\s",
     re.DOTALL,
@@ -73,7 +73,7 @@ def _inline(state: StateInline, silent: bool) -> bool:
 
 
 def _block(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Keeps a formula's lines together, so that none is read as a heading's rule or a list item."""
+    """Parse a multi-line formula as one block, so no line becomes a heading or a list item."""
     lines = [first := line_of(state, start)]
     opener = first[:2] if first[:2] in _CLOSERS else first[-2:]
     closer = _CLOSERS.get(opener)

@@ -35,7 +35,7 @@ class Pieces:
         self._settled = settled or Settled()
 
     def feed(self, text: str) -> tuple[list[str], str]:
-        """The HTML of the pieces that this text finished, and of the unfinished rest."""
+        """Add streamed text. Return the HTML of newly finished pieces, and of the remainder."""
         fresh = text.removeprefix("\n") if self._carriage_return else text
         self._carriage_return = text.endswith("\r") if text else self._carriage_return
         self._source += fresh.replace("\r\n", "\n").replace("\r", "\n")
@@ -91,7 +91,8 @@ class Pieces:
                 return line < complete or len(lines[line].strip()) >= _DECIDING_CHARACTERS
             return line + 1 < complete and not _ends_in_maths(self._source[: offset(line)])
 
-        # Later text may yet end a Python string, and so move the end of its block.
+        # A code block with an unclosed Python string may turn out to end later, so do not cut after
+        # its start.
         doubts = [t.map[0] for t in tokens if t.map and t.meta.get("in_doubt")]
         complete = min([complete, *(line + 2 for line in doubts)])
         blocks = sorted({line for line in starts(0) if not doubts or line <= doubts[0]})

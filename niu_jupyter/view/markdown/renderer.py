@@ -54,9 +54,9 @@ def parse(
     earlier: dict[str, str] | None = None,
     inline: Inline | None = None,
 ) -> list[Token]:
-    """The blocks, each with its own text already turned into HTML.
+    """Return the block tokens, with their inline text already rendered to HTML.
 
-    Keeping every word's token until the end sets off garbage collections of the user's whole heap.
+    Keeping all inline tokens until the end would trigger garbage collection of the user's heap.
     """
     env: Env = {"steps": 0, "link_characters": 0}
     tokens = _blocks(text, env)
@@ -72,7 +72,7 @@ def parse(
 
 
 def outline(text: str) -> list[Token]:
-    """The blocks alone, which is much cheaper than a whole parse."""
+    """Return the block tokens without parsing inline text, which is much cheaper than `parse`."""
     return _blocks(text, {"steps": 0})
 
 
@@ -93,7 +93,7 @@ def inline_html(text: str, env: Env) -> str:
     env["link_characters"] += sum(len(str(value)) for value in attributes)
     if env["link_characters"] > LINK_CHARACTERS:
         raise TooMuchMarkdown
-    # The text was masked as it came in, but a link or a formula can still cut a key in two.
+    # Keys were masked on arrival, but link or maths markup inside a key can hide it until now.
     words = "".join(child.content for child in line.children or ())
     if (without_keys := masked(words)) != words:
         return inert(without_keys)
@@ -142,7 +142,7 @@ class _Renderer(RendererHTML):
         return f"{open_link(str(token.attrs['src']))}{label}</a>{_title(token)}"
 
     def list_item_open(self, tokens: Sequence[Token], idx: int, options: Any, env: Env) -> str:
-        # "2019." and then "2024." must not be counted on as 2020.
+        # Keep each item's own number, or "2019." followed by "2024." would show as 2019, 2020.
         if (number := int(tokens[idx].info or 0)) > 1:
             tokens[idx].attrSet("value", number)
         return self.renderToken(tokens, idx, options, env)

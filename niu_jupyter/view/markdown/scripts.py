@@ -1,4 +1,4 @@
-"""What Markdown gets wrong in Chinese, Japanese and Korean, and in right-to-left text."""
+"""Markdown fixes for Chinese, Japanese and Korean, and for right-to-left text."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,10 @@ _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 def emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
-    """CommonMark wants a space outside emphasis that ends in punctuation. CJK has no spaces."""
+    """Parse emphasis, letting `*` open and close it next to CJK characters.
+
+    CommonMark needs a space after emphasis that ends in punctuation, but CJK text has no spaces.
+    """
     start = state.pos
     if not emphasis.tokenize(state, silent):
         return False

@@ -1,27 +1,27 @@
-"""Keeps the HTML of words that later text cannot change, so that a frame parses only the rest."""
+"""Caches the HTML of text that can no longer change, so each repaint parses only the rest."""
 
 import re
 
 from .renderer import Env, inline_html, spend
 
 WORD_START = re.compile(r"(?<=\S) (?=[^\W\d_])")
-UNSETTLED = 32  # characters that are parsed again before any more are settled
+UNSETTLED = 32  # minimum length of a stretch of text to cache
 
 _MAY_REACH_FAR = re.compile(r"[\[<$\\]")  # links, maths and escapes
-_STILL_OPEN = re.compile(r"[*_`~]")  # in HTML, such a mark has found no partner yet
+_STILL_OPEN = re.compile(r"[*_`~]")  # left in the HTML, these marks are still unpaired
 
 
 class Settled:
-    """For the paragraphs, items and cells of one answer."""
+    """A cache of inline HTML for the paragraphs, list items and table cells of one answer."""
 
     def __init__(self) -> None:
-        self._parsed: dict[tuple[str, bool], tuple[str, int]] = {}  # the HTML, and its steps
+        self._parsed: dict[tuple[str, bool], tuple[str, int]] = {}  # (HTML, parser steps)
         self._latest = ""
         self._start = ""
-        self._start_html = ""  # of the text that grows
+        self._start_html = ""  # the HTML of _start, the cached prefix of the growing text
 
     def whole(self, text: str, env: Env) -> str:
-        """Exactly what parsing gives, down to what it counts against the limits."""
+        """Return `inline_html(text)`, cached. A cache hit still counts against the step limit."""
         key = (text, env["in_cell"])
         before = env["steps"]
         if key in self._parsed:
@@ -33,7 +33,7 @@ class Settled:
         return html
 
     def growing(self, text: str, env: Env) -> str:
-        """The same HTML, where the text may be an earlier one with more words."""
+        """Like `whole`, but reuse the cached prefix when the text extends the previous one."""
         if (text, env["in_cell"]) in self._parsed:
             return self.whole(text, env)
         grows = len(self._latest) > UNSETTLED and text.startswith(self._latest)

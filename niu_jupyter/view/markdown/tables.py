@@ -1,4 +1,4 @@
-"""Tables that lose no cell, though a formula or code in a row holds a pipe."""
+"""A Markdown table rule that keeps every cell, even when a formula or code contains a pipe."""
 
 import re
 
@@ -91,7 +91,7 @@ def _push_row(state: StateBlock, line: int, tag: str, cells: list[str], aligns: 
         cell = state.push(f"{tag}_open", tag, 1)
         if align:
             cell.attrSet("style", f"text-align:{align}")
-        # The last column takes the cells that the header has no room for.
+        # Cells beyond the header's width are merged into the last column.
         own = cells[column:] if column == last else cells[column : column + 1]
         inline = state.push("inline", "", 0)
         inline.content = " | ".join(filter(None, own))
