@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -38,9 +39,11 @@ def test_no_imports_go_in_a_circle_not_even_for_types():
     assert len(list(TopologicalSorter(graph).static_order())) == len(FILES)
 
 
-def test_only_dialects_and_the_config_name_a_protocol():
+def test_only_backends_and_the_config_name_a_protocol():
     # A model's server streams server-sent events too, which is not our protocol of that name.
-    elsewhere = [m for m in FILES if not re.search(r"\.(dialects|config|sandbox\.model)\.", m)]
+    elsewhere = [
+        m for m in FILES if not re.search(r"\.(backends|dialects|config|sandbox\.model)\.", m)
+    ]
     naming = re.compile(r"\b(sse|ndjson|niucore)\b", re.IGNORECASE)
     assert [m for m in elsewhere if naming.search(FILES[m].read_text(encoding="utf-8"))] == []
 
@@ -61,3 +64,9 @@ def test_every_public_name_has_a_docstring():
     classes = (niu_jupyter.Chat, niu_jupyter.Turn, niu_jupyter.Action, Sandbox)
     public += [value for kind in classes for name, value in vars(kind).items() if name[0] != "_"]
     assert [each for each in public if len(each.__doc__ or "") < 25] == []
+
+
+def test_a_class_name_has_one_meaning():
+    nodes = (node for module in FILES for node in tree(module).body)
+    names = Counter(n.name for n in nodes if isinstance(n, ast.ClassDef) and n.name[0] != "_")
+    assert [name for name, count in names.items() if count > 1] == []

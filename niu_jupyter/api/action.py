@@ -11,9 +11,9 @@ from ..core.errors import UsageError
 from ..core.turn import replies
 from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
-from ..engine.run import Run
 from ..runtime import loop
 from . import arguments
+from .handles import behind, detached
 
 if TYPE_CHECKING:
     from .turn import Turn
@@ -29,9 +29,12 @@ class Action:
 
     type: ClassVar[str] = "action"
 
-    def __init__(self, turn: "Turn", run: Run, key: str, by: str = "code") -> None:
+    def __init__(self, turn: "Turn", key: str, by: str = "code") -> None:
         self._turn = turn
-        self._run, self._asking, self._by = run, run.state.askings[key], by
+        self._run = behind(turn).run
+        self._state = behind(turn).record.state
+        self._asking = self._state.askings[key]
+        self._by = by
 
     @property
     def id(self) -> Any:
@@ -56,9 +59,8 @@ class Action:
     @property
     def open(self) -> bool:
         """Whether it can still be decided."""
-        return self._asking.stage == "open" and not (
-            self._run.stopping or self._run.state.recorded_at
-        )
+        is_live = self._run and not self._run.stopping and not self._state.recorded_at
+        return bool(is_live) and self._asking.stage == "open"
 
     @property
     def turn(self) -> "Turn":
@@ -113,12 +115,15 @@ class Action:
         self._send(replies.answer(self._asking.ask, answer))
 
     def _send(self, reply: Reply) -> None:
-        if self._run.state.recorded_at:
-            self._run.finished.result()
+        if self._state.recorded_at:
+            if self._run:
+                self._run.finished.result()
             as_kept = replies.without_passwords(self._asking.ask, reply)
             if self._asking.reply and self._asking.reply.says_the_same(as_kept):
                 return  # the program that decided it is being run again
             raise UsageError("This turn is recorded with another decision. Ask with fresh=True.")
+        if not self._run:
+            raise detached()
         deciding = self._run.decisions.decide(self._asking.ask.key, replace(reply, by=self._by))
         if error := loop.run(deciding):
             raise error

@@ -11,18 +11,19 @@ from ..core.text import one_line
 from ..core.turn.events import Notice
 from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
-from ..engine import planning
 from ..engine.batch import Batch
 from ..engine.brake import Brake
+from ..engine.conversation import Conversation, TurnOptions
 from ..engine.decisions import Policy
 from ..engine.throttle import Throttle
-from ..frontends import ipython
+from ..frontends import choice, ipython
 from ..frontends.jupyter import screen
 from ..runtime.interrupts import uninterrupted
 from ..view import language
 from . import arguments, options
 from .action import Decider
-from .chat import chat_on, equipped, rules
+from .chat import Chat, equipped, rules
+from .handles import handle_on
 from .results import Results, Setup, run_to_its_end
 from .turn import Turn
 
@@ -126,31 +127,30 @@ class BatchSpec:
     def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
         """Nothing is sent until the batch starts."""
         language.check()
-        use = destination.use(self.fresh, self.plain)
-        use = use and use.for_a_batch(_execution(use.attended))
-        throttle, labels = Throttle(min(self.concurrency, len(self.row_prompts))), {}
+        attended = choice.current(self.plain).attended
+        throttle = Throttle(min(self.concurrency, len(self.row_prompts)))
+        how = TurnOptions(self.policy, self.schema, throttle=throttle, fresh=self.fresh)
+        how = replace(how, attended=attended, batch=_execution(attended))
+        turns = []
+        labels = {}
         for each in self.row_prompts:
-            run = planning.new_turn(
-                destination.connection.conversation(None),
-                replace(self.request.with_new_key(), prompt=each.prompt),
-                self.policy,
-                notices=each.notices,
-                throttle=throttle,
-                journal=use,
-                shape=self.schema,
-            )
-            labels[run] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
+            conversation = Conversation(destination)
+            request = replace(self.request.with_new_key(), prompt=each.prompt)
+            attempt = conversation.plan(request, replace(how, notices=each.notices))
+            turns.append(Turn(handle_on(Chat, conversation), attempt))
+            labels[attempt] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
         setup = Setup(list(labels.values()), self.concurrency, self.brake, self.plain)
         if self.schema:
-            setup.schema, setup.layout = self.schema, self.schema.layout
+            setup.schema = self.schema
+            setup.layout = self.schema.layout
         if frames.is_frame(rows):
-            setup.library, setup.index = frames.library_of(rows), getattr(rows, "index", None)
-        turns = [Turn(chat_on(destination, run.conversation), run) for run in labels]
+            setup.library = frames.library_of(rows)
+            setup.index = getattr(rows, "index", None)
         return Results(turns, setup), Batch(labels, throttle, replace(self.brake))
 
 
 def _execution(attended: bool) -> object:
-    """A test runner runs each cell once, and a program has no cells."""
+    """Return what is the same for the batches of one run: of a cell, a test runner or a call."""
     if not (request := screen.current_request()):
         return object()
     return request.id if attended else "the whole notebook"

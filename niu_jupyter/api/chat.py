@@ -8,16 +8,17 @@ from typing import Any
 
 from ..core.answers import export
 from ..core.turn.request import Request
-from ..engine import planning
-from ..engine.connection import Connection, Conversation
+from ..engine.conversation import Conversation, TurnOptions
 from ..engine.decisions import Policy
+from ..frontends import choice
 from ..view import language
 from . import arguments, options
 from .action import Action, Decider, obey
-from .turn import Turn, started, turn_of
+from .handles import Handle
+from .turn import Turn, started
 
 
-class Chat:
+class Chat(Handle[Conversation]):
     """A conversation with an agent, which remembers its earlier turns.
 
         turn = Chat().ask("Where is order 8842?")
@@ -43,24 +44,12 @@ class Chat:
         del api_key  # a verbose traceback prints a frame's arguments
         chat_id = arguments.chat_id(id)
         destination = options.destination(profile, base_url, key, protocol, agent, journal)
-        self._join(destination, destination.connection.conversation(chat_id))
-
-    def _join(self, destination: options.Destination, conversation: Conversation) -> None:
-        self._destination, self._conversation = destination, conversation
-        conversation.connection.holders.add(self)
-
-    def _take_corrections(self, connection: Connection | None = None) -> bool:
-        """False if the settings now name another server, to which this chat does not move."""
-        connection = connection or self._destination.corrected()
-        if not self._conversation.reconnect(connection):
-            return False
-        connection.holders.add(self)
-        return True
+        self._inner = Conversation(destination, chat_id)
 
     @property
     def id(self) -> str | None:
         """The chat's id on the server. A new chat has none until its first turn."""
-        return self._conversation.id
+        return self._inner.chat.id
 
     def ask(
         self,
@@ -106,48 +95,26 @@ class Chat:
         request, policy = equipped(request, policy, tools, files)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
-        journal = self._destination.use(arguments.switch("fresh", fresh), waits=wait)
-        run = planning.new_turn(self._conversation, request, policy, journal=journal, shape=shape)
-        return started(self, run, wait)
+        fresh = arguments.switch("fresh", fresh)
+        how = TurnOptions(policy, shape, fresh=fresh, attended=choice.current(waits=wait).attended)
+        return started(self, self._inner.plan(request, how), wait)
 
     def history(self) -> list[dict[str, Any]]:
         """The server's messages, oldest first: `id`, `role`, `content`, `created_at`, `status`."""
-        return [row.record() for row in self._conversation.read_history()]
+        return [row.record() for row in self._inner.history()]
 
     def usage(self) -> list[dict[str, Any]]:
         """The tokens of each finished answer, as the server counts them."""
-        finished = [row for row in self._conversation.read_history() if not row.running]
+        finished = [row for row in self._inner.history() if not row.running]
         return [{"message_id": row.id, **row.usage} for row in finished if row.usage]
 
     def to_markdown(self) -> str:
         """The whole chat as a Markdown document, in which a viewer runs and fetches nothing."""
-        return export.document(self.id or "", self._conversation.read_history())
+        return export.document(self.id or "", self._inner.history())
 
     def __repr__(self) -> str:
-        profile = self._conversation.connection.profile
+        profile = self._inner.connection.profile
         return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
-
-
-def chat_on(destination: options.Destination, conversation: Conversation) -> Chat:
-    chat = Chat.__new__(Chat)
-    chat._join(destination, conversation)
-    return chat
-
-
-def conversation_of(chat: Chat) -> Conversation:
-    return chat._conversation
-
-
-def destination_of(chat: Chat) -> options.Destination:
-    return chat._destination
-
-
-def corrected_connection(chat: Chat) -> Connection:
-    return chat._destination.corrected()
-
-
-def take_corrections(chat: Chat, connection: Connection | None = None) -> bool:
-    return chat._take_corrections(connection)
 
 
 def rules(allow: object, allow_unattended: object, on_action: object = None) -> Policy:
@@ -162,14 +129,12 @@ def rules(allow: object, allow_unattended: object, on_action: object = None) -> 
 def equipped(
     request: Request, policy: Policy, tools: object, files: object
 ) -> tuple[Request, Policy]:
-    toolbox, attached = arguments.tools(tools), (*request.files, *arguments.files(files))
+    toolbox = arguments.tools(tools)
+    attached = (*request.files, *arguments.files(files))
     offered = toolbox.offered if toolbox else ()
     return replace(request, tools=offered, files=attached), replace(policy, toolbox=toolbox)
 
 
 def _consult(decider: Decider, run: Any, key: str) -> None:
-    # Where nobody holds the turn any more, one is made for the occasion.
-    destination = options.Destination(run.conversation.connection)
-    turn = turn_of(run) or Turn(chat_on(destination, run.conversation), run)
-    action = Action(turn, run, key, by="on_action")
+    action = Action(run.handle, key, by="on_action")
     obey(action, decider(action))

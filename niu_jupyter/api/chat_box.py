@@ -6,8 +6,10 @@ from typing import Any
 
 import ipywidgets
 
+from ..core.turn.record import TurnRecord
 from ..core.turn.request import Request
-from ..engine import planning
+from ..engine.checks import check
+from ..engine.conversation import TurnOptions
 from ..engine.run import Run
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
@@ -15,7 +17,8 @@ from ..frontends.jupyter.live.dialogue import Dialogue
 from ..view import language
 from . import arguments
 from .action import Decider
-from .chat import Chat, conversation_of, destination_of, equipped, rules
+from .chat import Chat, equipped, rules
+from .handles import behind
 from .turn import Turn
 
 
@@ -42,7 +45,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         language.check()
         self._chat = chat
         self._request, self._policy = equipped(Request("?"), rules(allow, (), on_action), tools, ())
-        planning.check(conversation_of(chat).connection.backend, self._request, self._policy)
+        check(behind(chat).connection.backend, self._request, self._policy)
         self._turns: list[Turn] = []
         tap = screen.tap()
         self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))
@@ -63,12 +66,12 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<ChatBox of {self._chat!r}>"
 
-    def _ask(self, prompt: str) -> Run:
+    def _ask(self, prompt: str) -> tuple[TurnRecord, Run | None]:
         request = replace(self._request, prompt=prompt).with_new_key()
-        use = destination_of(self._chat).use(fresh=False)
-        journal = use and replace(use, attended=True, cell=None)
-        run = planning.new_turn(conversation_of(self._chat), request, self._policy, journal=journal)
-        self._turns.append(Turn(self._chat, run))
-        with_cards.add(run)
-        with_output.add(run)
-        return run
+        how = TurnOptions(self._policy, attended=True, from_a_widget=True)
+        attempt = behind(self._chat).plan(request, how)
+        self._turns.append(Turn(self._chat, attempt))
+        with_output.add(attempt.record)
+        if attempt.run:
+            with_cards.add(attempt.run)
+        return attempt.record, attempt.run

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from ..core.turn import events
-from ..engine.run import Run
+from ..engine.conversation import Attempt
 from ..runtime.interrupts import Wakeup
 from ..view import language, notices
 
@@ -21,32 +21,39 @@ class WordedNotice:
     text: str
 
 
-def follow(run: Run, action: Callable[[str], Any], timeout: float | None) -> Iterator[Any]:
-    changed, position = Wakeup(), 0
+def follow(attempt: Attempt, action: Callable[[str], Any], timeout: float | None) -> Iterator[Any]:
+    record = attempt.record
+    run = attempt.run
+    changed = Wakeup()
+    position = 0
     deadline = None if timeout is None else time.monotonic() + timeout
 
     def wake(_: object) -> None:
         changed.set()
 
     try:
-        run.watchers.add(wake)
+        if run:
+            run.watchers.add(wake)
         while True:
-            for following, event in run.log.read_from(position):
+            for following, event in record.log.read_from(position):
                 position = following
                 if isinstance(event, events.Ended):
-                    run.finished.result()
-                    yield replace(deepcopy(replace(event, error=None)), error=run.state.error)
+                    if run:
+                        run.finished.result()
+                    yield replace(deepcopy(replace(event, error=None)), error=record.state.error)
                     return
                 if public := _public(event, action):
                     yield public
             if not changed.wait(deadline and deadline - time.monotonic()):
-                raise TimeoutError(f"The turn is still {run.state.status} after {timeout:g} s.")
+                raise TimeoutError(f"The turn is still {record.state.status} after {timeout:g} s.")
     except KeyboardInterrupt:
-        run.stop()
-        run.finished.result()
+        if run:
+            run.stop()
+            run.finished.result()
         raise
     finally:
-        run.watchers.remove(wake)
+        if run:
+            run.watchers.remove(wake)
 
 
 def _public(event: events.Event, action: Callable[[str], Any]) -> Any:

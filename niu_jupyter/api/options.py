@@ -8,42 +8,43 @@ from typing import TYPE_CHECKING
 from ..config import choice
 from ..core.errors import ConfigError, is_not_set_up
 from ..core.secrets import Secret
-from ..engine.connection import Connection, connect
+from ..core.turn.request import Request
+from ..engine.connection import connect
+from ..engine.conversation import Route, TurnOptions
+from ..engine.shared_chat import SharedChat
+from ..engine.source import Recording
 from ..frontends import ipython
-from ..frontends.choice import current as current_frontend
 from ..frontends.jupyter import screen
 from . import arguments
 
 if TYPE_CHECKING:
     from ..journal.replay.journal import Journal
-    from ..journal.replay.recording import Use
 
 _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
 
 
 @dataclass(frozen=True)
-class Destination:
-    """Where a chat's turns go."""
+class Destination(Route):
+    """The route that the user's settings choose, with their journal."""
 
-    connection: Connection
     journal: "Journal | None" = None  # its own; without one, it takes that of %niu journal
     no_server: str = ""  # why there is none, should a journal hold a real server's turns
     choose_again: Callable[[], "Destination"] | None = field(default=None, repr=False)
 
-    def use(self, fresh: bool, plain: bool = False, waits: bool = True) -> "Use | None":
-        """How the cell that now runs uses the journal, if there is one."""
+    def corrected(self) -> "Destination":
+        again = self.choose_again() if self.choose_again else self
+        return replace(self, connection=again.connection, no_server=again.no_server)
+
+    def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
         if not (journal := self.journal or ipython.configured_journal()):
             return None
         from ..journal.replay.matching import CellRun
         from ..journal.replay.recording import Use
 
-        request = screen.current_request()
-        cell = CellRun(str(request.cell_id), request.id) if request and request.cell_id else None
-        return Use(journal, fresh, current_frontend(plain, waits).attended, cell, self.no_server)
-
-    def corrected(self) -> Connection:
-        """What the same choice gives now, after any change to a key or a profile."""
-        return self.choose_again().connection if self.choose_again else self.connection
+        running = None if how.from_a_widget else screen.current_request()
+        cell = CellRun(str(running.cell_id), running.id) if running and running.cell_id else None
+        use = Use(journal, how.fresh, how.attended, cell, self.no_server)
+        return (use.for_a_batch(how.batch) if how.batch else use)(chat, request, how.policy)
 
 
 def destination(
@@ -66,9 +67,11 @@ def _chosen(
     agent: object,
     journal: object,
 ) -> Destination:
-    name, address = arguments.text("profile", profile), arguments.text("base_url", base_url)
+    name = arguments.text("profile", profile)
+    address = arguments.text("base_url", base_url)
     name = name or (None if address or key else ipython.configured_profile())
-    protocol, agent = arguments.text("protocol", protocol), arguments.text("agent", agent)
+    protocol = arguments.text("protocol", protocol)
+    agent = arguments.text("agent", agent)
     own = None
     if path := arguments.path("journal", journal):
         from ..journal.replay.journal import open_journal

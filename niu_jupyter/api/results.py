@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import ConfigError, UsageError
 from ..core.text import counted
 from ..core.turn import effects, usage
-from ..engine import planning, stored
 from ..engine.batch import Batch
 from ..engine.brake import Brake
 from ..engine.throttle import Throttle
 from ..frontends import choice, waiting
 from . import arguments
-from .chat import corrected_connection, take_corrections
-from .turn import Turn, run_of
+from .handles import behind
+from .turn import Turn
 
 if TYPE_CHECKING:
     from ..data.schema import Layout, Schema
@@ -43,7 +42,8 @@ class Results(list[Turn]):
 
     def __init__(self, turns: list[Turn], setup: Setup) -> None:
         super().__init__(turns)
-        self._setup, self._prompts = setup, [turn.prompt for turn in turns]
+        self._setup = setup
+        self._prompts = [turn.prompt for turn in turns]
 
     @property
     def failed(self) -> list[Turn]:
@@ -69,9 +69,11 @@ class Results(list[Turn]):
         self._require_order()
         setup = self._setup
         if setup.layout:
-            cells, kinds = self._cells(), setup.layout.kinds
+            cells = self._cells()
+            kinds = setup.layout.kinds
         else:
-            cells, kinds = [{"niu_text": turn.text} for turn in self], {"niu_text": "string"}
+            cells = [{"niu_text": turn.text} for turn in self]
+            kinds = {"niu_text": "string"}
         columns = {name: (kind, [row.get(name) for row in cells]) for name, kind in kinds.items()}
         columns["niu_status"] = "string", list(map(_status, self))
         columns["niu_error"] = "string", [turn.error and str(turn.error) for turn in self]
@@ -83,20 +85,22 @@ class Results(list[Turn]):
 
         The brake counts anew. `force=True` asks all the failed rows, effects and all.
         """
-        force, setup = arguments.switch("force", force), self._setup
+        force = arguments.switch("force", force)
+        setup = self._setup
         self._require_order()
         places = [at for at, turn in enumerate(self) if _is_asked_again(turn, force)]
-        if places and isinstance(run_of(self[places[0]]), stored.StoredRun):
-            raise stored.detached()
-        throttle, labels = Throttle(min(setup.concurrency, len(places))), {}
+        conversations = {at: behind(self[at].chat) for at in places}
+        throttle = Throttle(min(setup.concurrency, len(places)))
+        labels = {}
         with suppress(ConfigError):  # the settings that it was made with still serve
-            corrected = corrected_connection(self[places[0]].chat) if places else None
-            for at in places:
-                take_corrections(self[at].chat, corrected)
-        for at in places:
-            run = planning.retry_of(run_of(self[at]), force, throttle)
+            corrected = conversations[places[0]].route.corrected() if places else None
+            for conversation in conversations.values():
+                conversation.take_corrections(corrected)
+        for at, conversation in conversations.items():
+            attempt = conversation.plan_retry(behind(self[at]), force, throttle)
             setup.replaced.setdefault(at, []).append(self[at].usage)
-            self[at], labels[run] = Turn(self[at].chat, run), setup.labels[at]
+            self[at] = Turn(self[at].chat, attempt)
+            labels[attempt] = setup.labels[at]
         if places:
             run_to_its_end(Batch(labels, throttle, replace(setup.brake)), setup.plain)
         return self
@@ -150,12 +154,10 @@ def run_to_its_end(batch: Batch, plain: bool) -> None:
 
 
 def _status(turn: Turn) -> str:
-    return "not_sent" if effects.never_left(run_of(turn).state) else turn.status
+    return "not_sent" if effects.never_left(behind(turn).record.state) else turn.status
 
 
 def _is_asked_again(turn: Turn, force: bool) -> bool:
     if turn.status not in ("failed", "cancelled"):
         return False
-    state = planning.last_sent(run_of(turn)).state
-    did_nothing = not effects.may_have_run(state) and not effects.of_turn(state)
-    return force or did_nothing or effects.safe_to_retry(state)
+    return force or effects.safe_to_retry(behind(turn).last_sent.state)

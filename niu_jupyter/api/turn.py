@@ -5,28 +5,24 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
-from weakref import WeakValueDictionary
 
-from ..backends.http.exchanges import Exchange
+from ..backends.tapes import Exchange
 from ..core.answers.code import code_in, json_in
 from ..core.errors import ConfigError, ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import effects
 from ..core.turn.events import Event, MessageId, Status
+from ..core.turn.record import TurnRecord
 from ..core.turn.steps import Step, ToolCall
-from ..engine import planning, stored
-from ..engine.run import Run
+from ..engine.conversation import Attempt, Conversation
 from ..frontends import choice, waiting
-from ..runtime import loop
 from ..view import advice, saved
 from . import arguments, events
 from .action import Action
+from .handles import Handle, behind, detached
 
 if TYPE_CHECKING:
     from .chat import Chat
-
-
-_turns: "WeakValueDictionary[Run, Turn]" = WeakValueDictionary()
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,34 +33,39 @@ class Call(ToolCall):
     action: Action | None = None  # the approval that covered it, if it needed one
 
 
-class Turn:
+class Turn(Handle[Attempt]):
     """One prompt and the agent's answer to it. Attributes fill in while it runs.
 
     You get one from `Chat.ask`, `ask_many` or `%%niuchat -o NAME`, also when it fails: see `status`
     and `error`. `str(turn)` is its text, iterating gives its events, and it can be awaited.
     """
 
-    def __init__(self, chat: "Chat | None", run: Run) -> None:
-        self._chat, self._run, self._state = chat, run, run.state
-        self._is_typed = bool(chat and run.review)
-        _turns[run] = self
+    def __init__(self, chat: "Chat | None", attempt: Attempt, is_typed: bool = False) -> None:
+        self._chat = chat
+        self._inner = attempt
+        self._record = attempt.record
+        self._state = attempt.record.state
+        self._run = attempt.run
+        self._is_typed = is_typed or bool(attempt.options.shape)
+        if attempt.run:
+            attempt.run.handle = self
 
     @property
     def chat(self) -> "Chat":
         """The chat that it belongs to. Ask there to follow up."""
         if self._chat is None:
-            raise stored.detached()
+            raise detached()
         return self._chat
 
     @property
     def prompt(self) -> str:
         """The text that was sent, with its values filled in."""
-        return self._run.request.prompt
+        return self._record.request.prompt
 
     @property
     def key(self) -> str:
         """The idempotency key, by which the server and its history know this turn."""
-        return self._run.request.key
+        return self._record.request.key
 
     @property
     def text(self) -> str:
@@ -95,7 +96,7 @@ class Turn:
         if not self._is_typed:
             raise UsageError("This turn was asked with no schema. Pass one, or use json().")
         self.raise_for_status()
-        return self._run.value
+        return self._record.value
 
     @property
     def status(self) -> Status:
@@ -188,10 +189,10 @@ class Turn:
 
         Each has `method`, `path`, `status`, `error`, and the headers and body of each side.
         """
-        return self._run.tapes.shown()
+        return self._run.tapes.shown() if self._run else []
 
     def _action(self, key: str) -> Action:
-        return Action(self, self._run, key)
+        return Action(self, key)
 
     def events(self, timeout: float | None = None) -> Iterator[Any]:
         """Every event from the first to the last. Actions among them are yours to answer.
@@ -199,7 +200,7 @@ class Turn:
         `event.type` is start, delta, steps, image, notice, action or end. After `timeout` seconds
         this raises TimeoutError, and the turn goes on.
         """
-        return events.follow(self._run, self._action, arguments.timeout(timeout))
+        return events.follow(self._inner, self._action, arguments.timeout(timeout))
 
     def __iter__(self) -> Iterator[Any]:
         return self.events()
@@ -210,9 +211,13 @@ class Turn:
         After `timeout` seconds this raises TimeoutError, and the turn goes on. An interrupt
         cancels it.
         """
+        seconds = arguments.timeout(timeout)
+        if not self._run:
+            choice.current().show_ended(self._record, whole=False)
+            return self
         try:
             frontend = choice.current()
-            waiting.wait(frontend, self._run, arguments.timeout(timeout))
+            waiting.wait(frontend, self._run, seconds)
             frontend.close(self._run)
         except KeyboardInterrupt:
             self._run.stop()
@@ -220,16 +225,17 @@ class Turn:
         return self
 
     def __await__(self) -> Generator[Any, None, "Turn"]:
-        yield from waiting.wait_async(choice.current(), self._run).__await__()
+        if self._run:
+            yield from waiting.wait_async(choice.current(), self._run).__await__()
         return self
 
     def cancel(self) -> None:
         """Stop the turn on the server, and wait for it to say so. The partial text stays."""
-        if not self._state.ended:
+        if self._run and not self._state.ended:
             self._run.stop()
             self._run.finished.result()
         elif self._state.abandoned:
-            loop.run(self._run.conversation.cancel(self.message_id))
+            behind(self.chat).cancel(self.message_id)
 
     def raise_for_status(self) -> "Turn":
         """Raise TurnError unless the turn has completed. Returns the turn, for chaining."""
@@ -239,8 +245,8 @@ class Turn:
 
     def replay(self, *, wait: bool = True) -> "Turn":
         """Send the same request with the same key, which reads the stored result."""
-        self._take_corrections()
-        return started(self.chat, planning.replay_of(self._run), arguments.switch("wait", wait))
+        wait = arguments.switch("wait", wait)
+        return started(self.chat, self._conversation().plan_replay(self._inner), wait)
 
     def retry(self, *, force: bool = False, wait: bool = True) -> "Turn":
         """Ask again as a new turn with a new key.
@@ -248,17 +254,20 @@ class Turn:
         Raises UsageError, which says what to do instead, if that could repeat an effect.
         `force=True` asks all the same.
         """
-        force, wait = arguments.switch("force", force), arguments.switch("wait", wait)
-        self._take_corrections()
-        return started(self.chat, checked_retry(self._run, force), wait)
+        force = arguments.switch("force", force)
+        wait = arguments.switch("wait", wait)
+        return started(self.chat, checked_retry(self._conversation(), self._inner, force), wait)
 
-    def _take_corrections(self) -> None:
+    def _conversation(self) -> Conversation:
+        """Return it with any settings that were corrected since."""
+        conversation = behind(self.chat)
         with suppress(ConfigError):  # the settings that it was made with still serve
-            self.chat._take_corrections()
+            conversation.take_corrections()
+        return conversation
 
     def __reduce__(self) -> tuple[Any, ...]:
-        planning.require_ended(self._run, "pickled")
-        return unpickled, (stored.storable(self._run), self._is_typed, self._run.value)
+        self._inner.require_ended("pickled")
+        return unpickled, (self._record.storable(), self._is_typed, self._record.value)
 
     def __copy__(self) -> "Turn":
         return self
@@ -270,7 +279,7 @@ class Turn:
         return f"<Turn {self.status}: {one_line(self.text, 60)!r}>"
 
     def _ipython_display_(self) -> None:
-        if self._state.ended or not choice.show_while_it_runs(self._run):
+        if not self._run or self._state.ended or not choice.show_while_it_runs(self._run):
             raise NotImplementedError  # IPython then takes the static output
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
@@ -278,32 +287,24 @@ class Turn:
 
 
 def unpickled(log: list[Event], is_typed: bool, value: Any) -> Turn:
-    turn = Turn(None, stored.StoredRun(log, value))
-    turn._is_typed = is_typed
-    return turn
+    return Turn(None, Attempt(TurnRecord(log, value)), is_typed)
 
 
-def run_of(turn: Turn) -> Run:
-    return turn._run
-
-
-def turn_of(run: Run) -> Turn | None:
-    return _turns.get(run)
-
-
-def started(chat: "Chat", run: Run, wait: bool) -> Turn:
+def started(chat: "Chat", attempt: Attempt, wait: bool) -> Turn:
     try:
-        turn = Turn(chat, run)
-        run.start()
+        turn = Turn(chat, attempt)
+        if attempt.run:
+            attempt.run.start()
         return turn.wait() if wait else turn
     except KeyboardInterrupt:
-        run.stop()
+        if attempt.run:
+            attempt.run.stop()
         raise
 
 
-def checked_retry(run: Run, force: bool) -> Run:
-    planning.require_ended(run, "retried")
-    state = planning.last_sent(run).state
+def checked_retry(conversation: Conversation, attempt: Attempt, force: bool) -> Attempt:
+    attempt.require_ended("retried")
+    state = attempt.last_sent.state
     if not force and not effects.safe_to_retry(state):
         raise UsageError(advice.refusal(state))
-    return planning.retry_of(run, force)
+    return conversation.plan_retry(attempt, force)

@@ -1,1 +1,1 @@
-"""The only code that knows a protocol."""
+"""The only code that knows how an agent is reached, and which protocol it speaks."""

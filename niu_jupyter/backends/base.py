@@ -1,23 +1,28 @@
-"""What a protocol must provide, and the parts that all protocols share."""
+"""What every backend provides, and what it may do to a turn. Nothing here knows HTTP."""
 
+import hashlib
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from functools import cached_property
 from typing import Any, Protocol
 
-from ..core import limits
-from ..core.errors import UsageError
+from ..config.profile import Profile
+from ..config.wire import DECISION_CALLS
+from ..core.errors import ServiceError, UsageError
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
 from ..core.turn.history import Message
+from ..core.turn.identity import SANDBOX, AgentIdentity
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
-from . import payloads
-from .http.client import Http
 
 Post = Callable[[Reply], Awaitable[None]]
 
 # Reading pauses this often, so that a click or a repaint gets its turn during a burst.
 EVENTS_PER_SLICE = 64
+BROKEN_OFF = ("connection_lost", "silence")  # codes after which the turn itself may be going on
+_ONLY_FOLLOW_A_TURN = (*DECISION_CALLS, "cancel", "history")
 
 
 class Toolbox(Protocol):
@@ -27,11 +32,11 @@ class Toolbox(Protocol):
         """Why these arguments do not fit, or ""."""
 
     def call(self, name: str, arguments: Any) -> tuple[str, bool, dict[str, str]]:
-        """It blocks. The text for the agent, whether that is an error, and what of it was cut."""
+        """Block until it returns. Return the text, whether that is an error, and what was cut."""
 
 
 class Sink(Protocol):
-    """All that a dialect may do to a turn."""
+    """All that a backend may do to a turn."""
 
     @property
     def toolbox(self) -> Toolbox | None: ...
@@ -43,18 +48,40 @@ class Sink(Protocol):
 
 
 class Backend(ABC):
-    title: str  # the protocol's name in a message
+    """Says what it can do and who it is, and runs a request."""
+
+    title: str  # its name in a message
     features: tuple[Feature, ...]
-    is_guessed = True  # its requests are not documented, so a server starts unconfirmed
+    is_guessed = False  # its requests are not documented, so a server starts unconfirmed
     untried = "anything else"  # what the doctor cannot check
 
-    def __init__(self, http: Http) -> None:
-        self.http = http
-        self.wire = http.profile.wire
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
 
-    @abstractmethod
+    @property
+    def is_sandbox(self) -> bool:
+        return False
+
+    @cached_property
+    def identity(self) -> AgentIdentity:
+        profile = self.profile
+        if profile.sandbox:
+            library = profile.sandbox.library
+            parts = [profile.sandbox.model, library.name if library else ""]
+            return AgentIdentity(
+                SANDBOX, profile.protocol, profile.agent, " ".join(filter(None, parts))
+            )
+        wire = profile.wire
+        own = {call: body for call, body in wire.bodies.items() if call not in _ONLY_FOLLOW_A_TURN}
+        extras = [wire.extra_body, own] if own else wire.extra_body
+        digest = hashlib.sha256(json.dumps(extras, sort_keys=True).encode()).hexdigest()
+        return AgentIdentity(
+            profile.base_url, profile.protocol, profile.agent, digest[:12] if extras else ""
+        )
+
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
-        """What `send` would post."""
+        """Return what `send` would send, for a dry run."""
+        return {"prompt": request.prompt}
 
     @abstractmethod
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
@@ -68,7 +95,7 @@ class Backend(ABC):
         """What sends the reply, where that needs nothing of the stream that asked."""
         return None
 
-    def restore(self, chat_id: str, request: Request, folded: Callable[[], TurnState]) -> None:  # noqa: B027
+    def restore(self, chat_id: str, request: Request, state: TurnState) -> None:  # noqa: B027
         """Where the client holds the chat: take in a turn that a journal has kept."""
 
     def take_over(self, chat_id: str, earlier: "Backend") -> None:  # noqa: B027
@@ -87,33 +114,11 @@ class Backend(ABC):
         raise UsageError(f"{self.title} has no cancel call. %niu history shows how the turn ended.")
 
     async def history(self, chat_id: str) -> list[Message]:
-        messages: list[Message] = []
-        cursors: set[str] = set()
-        query = first_query = dict(self.wire.bodies.get("history", {}))
-        while len(cursors) < limits.HISTORY_PAGES:
-            page = await self.http.fetch("history", chat_id=chat_id, query=query)
-            rows = self.wire.unwrapped(page)
-            rows = rows if isinstance(rows, list) else self.wire.get(rows, "messages")
-            if not isinstance(rows, list):
-                advice = "Check paths.history and read.messages in the profile."
-                raise payloads.unreadable("The history is not a list of messages.", advice)
-            messages += map(self.message, payloads.records(rows))
-            cursor = payloads.text(self.wire.get(page, "next_cursor"))
-            if not cursor:
-                newest_first = self.wire.values.get("history_order") == "newest_first"
-                return messages[::-1] if newest_first else messages
-            if cursor in cursors:
-                advice = "Check send.cursor in the profile."
-                raise payloads.unreadable("The history gives the same page again.", advice)
-            cursors.add(cursor)
-            query = {**first_query, self.wire.send["cursor"]: cursor}
-        raise limits.too_large("The history", limits.HISTORY_PAGES, "pages")
+        raise UsageError(f"{self.title} keeps no history.")
 
-    def message(self, row: dict[str, Any]) -> Message:
-        return Message(
-            id=payloads.identifier(self.wire.get(row, "id")),
-            role=self.wire.role(row),
-            content=payloads.text(self.wire.get(row, "content")),
-            created_at=payloads.text(self.wire.get(row, "created_at")) or None,
-            usage=payloads.mapping(self.wire.get(row, "usage")),
-        )
+    async def close(self) -> None:  # noqa: B027
+        """Free what is held open. It can still be used afterwards."""
+
+
+def ended_early() -> ServiceError:
+    return ServiceError("connection_lost", "The stream ended before the turn did.")

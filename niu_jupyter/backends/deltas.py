@@ -15,8 +15,11 @@ class TextJoiner:
 
     def _forget(self) -> None:
         self._before_tail: list[str] = []
-        self._half = self._held = self._tail = ""
-        self._length = self._length_at_rewrite = 0
+        self._half = ""
+        self._held = ""
+        self._tail = ""
+        self._length = 0
+        self._length_at_rewrite = 0
         self._key_start_is_out = False
 
     def delta(self, text: str, replace: bool = False) -> Delta:
@@ -24,16 +27,19 @@ class TextJoiner:
         if replace:
             self._forget()
         if self._half or not text.isascii():
-            text, self._half = self._half + text, ""
+            text = self._half + text
+            self._half = ""
             if "\ud800" <= text[-1] <= "\udbff":
-                text, self._half = text[:-1], text[-1]
+                self._half = text[-1]
+                text = text[:-1]
             text = join_surrogates(text)
         if not self._reach:
             return Delta(text, replace)
         text = masked(self._held + text)
         # Printed text cannot be taken back, so what may become a key waits for the next delta.
         clear = max(0, len(text) - begun_key(self._tail + text))
-        text, self._held = self._note(text[:clear]), text[clear:]
+        self._held = text[clear:]
+        text = self._note(text[:clear])
         # A rewrite costs the whole text, so the next one waits until that has doubled.
         if self._key_start_is_out and self._length >= 2 * self._length_at_rewrite:
             return self._rewrite()
@@ -59,5 +65,6 @@ class TextJoiner:
         return text
 
     def _rewrite(self) -> Delta:
-        self._key_start_is_out, self._length_at_rewrite = False, self._length
+        self._key_start_is_out = False
+        self._length_at_rewrite = self._length
         return Delta("".join([*self._before_tail, self._tail]), True)

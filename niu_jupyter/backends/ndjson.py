@@ -1,4 +1,4 @@
-"""The agent API's dialect: its one call, and cutting its stream into lines."""
+"""The agent API's backend: its one call, and cutting its stream into lines."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,13 +9,14 @@ from ..core.errors import ServiceError
 from ..core.turn.events import Ended
 from ..core.turn.request import Request
 from . import payloads
-from .base import EVENTS_PER_SLICE, Backend, Sink
-from .http import http_errors
-from .http.client import chunks_of, content_type, finish_reading
+from .base import BROKEN_OFF, EVENTS_PER_SLICE, Sink, ended_early
+from .http import failures
+from .http.backend import HttpBackend
+from .http.client import Chunks, content_type, finish_reading
 from .ndjson_lines import Lines
 
 
-class Ndjson(Backend):
+class Ndjson(HttpBackend):
     title = "NDJSON"
     features = ()
     untried = "tool, thinking and image lines, paging and the call without streaming"
@@ -26,7 +27,8 @@ class Ndjson(Backend):
         )
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
-        profile, lines = self.http.profile, Lines(self.http.profile, sink.emit)
+        profile = self.profile
+        lines = Lines(self.profile, sink.emit)
         try:
             async with self.http.open(
                 "turn",
@@ -37,15 +39,15 @@ class Ndjson(Backend):
                 patience=None if request.stream else profile.reply_timeout,
             ) as response:
                 if "html" in content_type(response):
-                    raise http_errors.not_the_api("html", "turn")
+                    raise failures.not_the_api("html", "turn")
                 if request.stream:
-                    ended = await read_stream(chunks := chunks_of(response), lines)
+                    ended = await read_stream(chunks := Chunks(response), lines)
                     await finish_reading(chunks)
                     return ended
                 reply = self.wire.unwrapped(await self.http.read_json(response, "turn"))
                 return lines.whole_reply(payloads.mapping(reply))
         except ServiceError as error:
-            if request.stream and error.code in http_errors.BROKEN_OFF:
+            if request.stream and error.code in BROKEN_OFF:
                 raise lines.no_answer(f"{error.message} {error.advice}".strip(), cut=True) from None
             raise
         finally:
@@ -53,12 +55,15 @@ class Ndjson(Backend):
 
 
 async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
-    unfinished, count = bytearray(), 0
+    unfinished = bytearray()
+    count = 0
     async for chunk in chunks:
         # Only LF ends a line: U+2028 and U+0085 may stand inside one.
         *ends, rest = chunk.split(b"\n")
         for end in ends:
-            line, unfinished, count = unfinished + end, bytearray(), count + 1
+            line = unfinished + end
+            unfinished = bytearray()
+            count = count + 1
             if (parsed := _parse(line)) is not None and (ended := lines.take(parsed)):
                 return ended
             if count % EVENTS_PER_SLICE == 0:
@@ -70,7 +75,7 @@ async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
     except ServiceError:
         last = None  # half a line is a cut, not a malformed one
     if not (last and (ended := lines.take(last))):
-        raise http_errors.ended_early()
+        raise ended_early()
     return ended
 
 

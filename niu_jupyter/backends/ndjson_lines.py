@@ -38,14 +38,19 @@ class Lines:
 
     def __init__(self, profile: Profile, emit: Callable[[Event], None]) -> None:
         self.tool_called = False
-        self._profile, self._get, self._emit = profile, profile.wire.get, emit
+        self._profile = profile
+        self._get = profile.wire.get
+        self._emit = emit
         self._joiner = TextJoiner()
-        self._last_text, self._new_message = "", False
+        self._last_text = ""
+        self._new_message = False
         self._thought: list[str] = []
-        self._thought_length = self._reported_length = 0
+        self._thought_length = 0
+        self._reported_length = 0
         self._thought_began = 0.0
         self._open_calls: dict[str, tuple[ToolCall, float]] = {}
-        self._calls, self._pictured = 0, False
+        self._calls = 0
+        self._pictured = False
         self._understood: bool | None = None  # None before the first line
 
     def take(self, line: dict[str, Any]) -> Ended | None:
@@ -111,7 +116,8 @@ class Lines:
         if words:
             if self._new_message and self._last_text and not self._last_text.endswith("\n\n"):
                 words = "\n\n" + words
-            self._last_text, self._new_message = words, False
+            self._last_text = words
+            self._new_message = False
             self._emit(self._joiner.delta(words))
 
     def _think(self, words: Any) -> None:
@@ -120,11 +126,9 @@ class Lines:
         if not isinstance(words, str) or not words:
             return
         if not self._thought:
-            self._thought_began, self._thought_length, self._reported_length = (
-                time.monotonic(),
-                0,
-                0,
-            )
+            self._thought_began = time.monotonic()
+            self._thought_length = 0
+            self._reported_length = 0
         self._thought.append(words)
         self._thought_length += len(words)
         if self._thought_length > limits.ANSWER_CHARACTERS:
@@ -147,7 +151,8 @@ class Lines:
         self._emit(Steps((Step("thinking", "Thinking", status, duration, text=thought),)))
 
     def _call(self, line: dict[str, Any]) -> None:
-        self.tool_called, self._calls = True, self._calls + 1
+        self.tool_called = True
+        self._calls = self._calls + 1
         call_id = text(self._get(line, "call_id")) or f"call {self._calls}"
         name = text(self._get(line, "call_name")) or "a tool"
         call = ToolCall(call_id, name, input=self._get(line, "call_input"))
@@ -176,7 +181,8 @@ class Lines:
 
     def _done(self, line: dict[str, Any]) -> Ended:
         role = self._profile.wire.role
-        messages, streamed = self._get(line, "messages"), self._joiner.has_text or self._pictured
+        messages = self._get(line, "messages")
+        streamed = self._joiner.has_text or self._pictured
         if not (isinstance(messages, list) or (messages is None and streamed)):
             raise misshapen("The done line", "has no list of messages", "read.messages")
         rows = reversed(records(messages))

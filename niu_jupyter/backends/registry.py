@@ -1,11 +1,11 @@
-"""Each protocol's dialect, by the name that a profile gives it."""
+"""Each protocol's backend, by the name that a profile gives it."""
 
-from .agui.backend import AgUi
+from .agui.over_http import AgUiOverHttp
 from .base import Backend
 from .ndjson import Ndjson
 from .sse import Sse
 
-BACKENDS: dict[str, type[Backend]] = {"sse": Sse, "ndjson": Ndjson, "ag-ui": AgUi}
+BACKENDS: dict[str, type[Backend]] = {"sse": Sse, "ndjson": Ndjson, "ag-ui": AgUiOverHttp}
 
 
 def only_with(feature: str) -> str:

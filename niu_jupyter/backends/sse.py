@@ -1,6 +1,5 @@
-"""NiuCore's dialect: its calls, and reading its stream of server-sent events."""
+"""NiuCore's backend: its calls, and reading its stream of server-sent events."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from dataclasses import dataclass, field, replace
@@ -8,19 +7,18 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from httpx_sse import EventSource
-
 from ..core.errors import ServiceError, UsageError
 from ..core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ..core.turn.events import Ended, MessageId, Notice, Steps
 from ..core.turn.history import Message
 from ..core.turn.request import Request
 from . import payloads, sse_payloads
-from .base import EVENTS_PER_SLICE, Backend, Post, Sink
+from .base import Post, Sink, ended_early
 from .deltas import TextJoiner
-from .http import http_errors
-from .http.client import chunks_of, content_type, finish_reading
-from .http.event_stream import EVENT_STREAM, EventText
+from .http import failures
+from .http.backend import HttpBackend
+from .http.client import Chunks, content_type, finish_reading
+from .http.event_stream import EVENT_STREAM, server_events
 
 _EVENTS = {
     f"message.{name}"
@@ -42,7 +40,7 @@ class _Stream:
     joiner: TextJoiner = field(default_factory=TextJoiner)
 
 
-class Sse(Backend):
+class Sse(HttpBackend):
     title = "SSE"
     features = ("approvals", "cancel", "keys", "metadata", "lookup")
     untried = "cancel, plans, questions, connectors, paging and the synchronous call"
@@ -92,44 +90,41 @@ class Sse(Backend):
             chat_id=chat_id or "",
             body=self.body(chat_id, request),
             headers=headers,
-            patience=None if request.stream else self.http.profile.reply_timeout,
+            patience=None if request.stream else self.profile.reply_timeout,
         ) as response:
             kind = content_type(response)
             if kind == EVENT_STREAM:
-                ended = await self._read_stream(chat_id or "", chunks := chunks_of(response), sink)
+                ended = await self._read_stream(chat_id or "", chunks := Chunks(response), sink)
                 await finish_reading(chunks)
                 return ended
             if "json" not in kind:
-                raise http_errors.not_the_api(kind, call)
+                raise failures.not_the_api(kind, call)
             reply = self.wire.unwrapped(await self.http.read_json(response, call))
             return sse_payloads.stored_result(
                 sse_payloads.in_milliseconds(payloads.mapping(reply), self.wire), self.wire
             )
 
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
-        text, stream, count = EventText(chunks), _Stream(chat_id), 0
+        stream = _Stream(chat_id)
         try:
-            async with aclosing(EventSource(text).aiter_sse()) as events:
+            async with aclosing(server_events(chunks)) as events:
                 async for event in events:
-                    text.count_event(event.data)
-                    count += 1
                     if event.event in _EVENTS:
                         data = payloads.parse(event.data, f"A {event.event} event")
                         if ended := self._translate(stream, event.event, data, sink):
                             return ended
-                    if count % EVENTS_PER_SLICE == 0:
-                        await asyncio.sleep(0)
         finally:
             if rest := stream.joiner.rest():
                 sink.emit(rest)
-        raise http_errors.ended_early()
+        raise ended_early()
 
     def _translate(self, stream: _Stream, name: str, data: Any, sink: Sink) -> Ended | None:
         joiner = stream.joiner
         if not isinstance(data, dict):
             raise payloads.misshapen(f"A {name} event", "is not a JSON object")
         if name == "message.delta":
-            text, replace = data.get("text"), data.get("replace")
+            text = data.get("text")
+            replace = data.get("replace")
             if not isinstance(text, str):
                 raise payloads.misshapen(f"A {name} event", "has no text")
             if replace not in (None, True, False):
@@ -169,7 +164,8 @@ class Sse(Backend):
     async def _decide(
         self, chat_id: str, message_id: MessageId | None, ask: Ask, reply: Reply
     ) -> None:
-        call, words = _ACTION_CALLS[ask.kind], self.wire.values
+        call = _ACTION_CALLS[ask.kind]
+        words = self.wire.values
         fields: dict[str, Any] = {}
         if ask.kind in (TOOL, PLAN):
             word = words["approved" if reply.yes else "rejected"]
@@ -195,7 +191,8 @@ class Sse(Backend):
         message = super().message(row)
         renamed = {name: self.wire.get(row, name) for name in _RENAMED_IN_ROWS}
         row = sse_payloads.in_milliseconds({**row, **renamed}, self.wire)
-        metadata, (usual, spare) = payloads.mapping(row.get("metadata")), self.wire.key_fields
+        metadata = payloads.mapping(row.get("metadata"))
+        (usual, spare) = self.wire.key_fields
         message = replace(
             message, key=payloads.text(metadata.get(spare, metadata.get(usual))) or None
         )

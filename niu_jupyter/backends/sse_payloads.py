@@ -121,7 +121,8 @@ def error(data: dict[str, Any]) -> ServiceError:
 
 
 def ask(data: dict[str, Any], wire: Wire) -> Ask:
-    kind, payload = text(data.get("kind")), data.get("payload")
+    kind = text(data.get("kind"))
+    payload = data.get("payload")
     whole = Ask(data.get("action_id"), kind, payload, rest=payload)
     if not isinstance(payload, dict):
         return whole

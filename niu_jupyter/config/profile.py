@@ -1,6 +1,5 @@
 """One server, and everything that is needed to talk to it safely."""
 
-import ipaddress
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 
 from ..core.errors import ConfigError, not_set_up, suggest
 from ..core.secrets import Secret, quoted
+from ..runtime.network import checked_address, require_encryption
 from .overrides import wire_from
 from .wire import DEFAULTS, Wire
 
@@ -88,7 +88,9 @@ def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> 
     address = settings.pop("base_url", "")
     secret = checked_key(key)
     if address:
-        address = checked_address(address, bool(secret), settings.get("allow_http", False))
+        address = checked_address(address)
+        if secret and not settings.get("allow_http"):
+            require_encryption(address)
         if "{agent}" in wire.paths.get("turn", "") and not settings.get("agent"):
             raise ConfigError("NDJSON needs an agent. Set NIU_AGENT, or agent in the profile.")
     # SSE pings every 15 s. NDJSON has no pings, so a slow tool looks like silence.
@@ -96,39 +98,8 @@ def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> 
     return Profile(name, source, address, secret, protocol, wire, **settings)
 
 
-def is_loopback(address: str) -> bool:
-    host = urlsplit(address).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def checked_key(key: str | None) -> Secret | None:
     secret = Secret((key or "").strip())
     if not re.fullmatch(r"[ -~]*", secret.value):
         raise ConfigError("The key holds a character that no header can carry. Copy it again.")
     return secret if secret.value else None
-
-
-def checked_address(address: str, has_key: bool, allow_http: bool) -> str:
-    # The address is never quoted back, because a wrong one may hold a key.
-    try:
-        parts = urlsplit(address.strip())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid and "://" not in address:
-        raise ConfigError(
-            "The server's address has no scheme. It must look like https://host/path."
-        )
-    if not valid or re.search(r"[\s\\]", address.strip()):
-        raise ConfigError("The server's address must look like https://host/path.")
-    if "@" in parts.netloc or parts.query or parts.fragment:
-        raise ConfigError("The address must hold no password, ? or #. Give the key on its own.")
-    if has_key and parts.scheme == "http" and not allow_http and not is_loopback(address.strip()):
-        raise ConfigError(
-            f"The key would travel to {parts.hostname} unencrypted. Use https, or set "
-            "allow_http = true in a profile."
-        )
-    return parts.geturl().rstrip("/")

@@ -90,7 +90,9 @@ class ServiceError(NiuError):
 
     def before_any_effect(self) -> "ServiceError":
         """Mark a failure that came before the turn was sent, so that a new turn is safe."""
-        self.retryable, self.may_have_landed, self.next_step = True, False, "retry"
+        self.retryable = True
+        self.may_have_landed = False
+        self.next_step = "retry"
         return self
 
 

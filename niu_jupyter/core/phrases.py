@@ -21,7 +21,9 @@ class Phrase(str):
         """Format the English text. If `plural` is given, the value `count` selects the form."""
         english = plural if plural and values.get("count") != 1 else message
         phrase = super().__new__(cls, english.format_map(values) if values else english)
-        phrase.message, phrase.plural, phrase.values = message, plural, values
+        phrase.message = message
+        phrase.plural = plural
+        phrase.values = values
         return phrase
 
     def filled(self, **values: Any) -> Self:
@@ -37,7 +39,8 @@ class Joined(str):
     def __new__(cls, separator: str, parts: Iterable[str] = ()) -> Self:
         parts = list(parts)
         joined = super().__new__(cls, separator.join(parts))
-        joined.separator, joined.parts = separator, parts
+        joined.separator = separator
+        joined.parts = parts
         return joined
 
     def __getnewargs__(self) -> tuple[Any, ...]:

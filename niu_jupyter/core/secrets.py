@@ -78,7 +78,9 @@ def _masked(text: str, keys: Sequence[str], bare_keys: Sequence[str]) -> str:
     found = [key for key in bare_keys if key in bare]
     if not found:
         return text
-    places, kept, end = _Places(text), [], 0
+    places = _Places(text)
+    kept = []
+    end = 0
     for match in re.finditer("|".join(map(re.escape, found)), bare):
         kept.append(text[end : places.start(match.start())])
         end = places.end(match.end() - 1)
@@ -151,7 +153,8 @@ class _Places:
 
     def __init__(self, text: str) -> None:
         self._text = text
-        self._in_bare, self._in_text = [0], [0]
+        self._in_bare = [0]
+        self._in_text = [0]
         for match in _MARKS_OR_ENCODED.finditer(text):
             length = match.start() - self._in_text[-1] + len(_bare(match[0]))
             self._in_bare.append(self._in_bare[-1] + length)

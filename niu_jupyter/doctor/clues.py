@@ -66,7 +66,8 @@ def of_rows(reply: Any, wire: Wire, prompt: str, message_id: object, key: str) -
     def is_the_list(value: Any) -> bool:
         return isinstance(value, list) and len(value) > 1 and any(map(holds_prompt, value))
 
-    rows, where = wire.unwrapped(reply), None
+    rows = wire.unwrapped(reply)
+    where = None
     if not isinstance(rows, list):
         where = _only(_paths(rows, is_the_list))
         rows = _at(rows, where) if where else []

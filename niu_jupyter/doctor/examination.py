@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ..backends.http import exchanges
+from ..backends import tapes
 from ..core.errors import ServiceError
 from ..core.text import one_line
 from ..core.turn import effects
@@ -14,11 +14,9 @@ from ..core.turn.events import Delta
 from ..core.turn.history import Message
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
-from ..engine import planning
 from ..engine.connection import Connection
-from ..engine.decisions import Policy
+from ..engine.conversation import Attempt, Conversation, Route, TurnOptions
 from ..engine.recovery import answer_with_id
-from ..engine.run import Run
 from ..runtime import loop
 from . import clues
 from .findings import Finding, failed, judged, of_error, of_server
@@ -28,7 +26,8 @@ T = TypeVar("T")
 QUOTED = 400  # characters of a reply
 READ_BYTES = 100_000  # of each end of one
 PROMPT = "This is a connection test. Use no tool. Count to 3."
-MANUAL_ASKS, REJECT_REJECTS = "manual mode asks", "Reject rejects"
+MANUAL_ASKS = "manual mode asks"
+REJECT_REJECTS = "Reject rejects"
 
 _GIVE_A_PROMPT = "Give a prompt that calls a harmless tool which needs approval: %niu doctor PROMPT"
 _METADATA = {"niu_doctor": "echo"}
@@ -39,44 +38,50 @@ _CHECKS_WITHOUT = ("auth", "streaming", "chat creation", "history", "follow-up")
 
 class Doctor:
     def __init__(self, connection: Connection, tool_prompt: str) -> None:
-        self._connection, self._tool_prompt = connection, tool_prompt
-        self._dialect, self._chat = connection.backend, connection.conversation(None)
+        self._connection = connection
+        self._tool_prompt = tool_prompt
+        self._conversation = Conversation(Route(connection))
+        self._backend = connection.backend
+        self._chat = self._conversation.chat
         self._outcomes: dict[str, str] = {}
-        self._wire, self._tapes = connection.profile.wire, exchanges.Tapes()
-        self._tapes.end_bytes = READ_BYTES
+        self._wire = connection.profile.wire
+        self._tapes = tapes.Tapes(end_bytes=READ_BYTES)
         self.lines: list[str] = []  # for the profile
 
     def examine(self) -> Iterator[Finding]:
         warned = self._connection.warned
-        if not self._dialect.is_guessed:
-            findings, checks = self._documented(), ["auth", "streaming"]
-        elif "keys" in self._dialect.features:
-            findings, checks = self._with_keys(), [*_CHECKS_WITH_KEYS]
+        if not self._backend.is_guessed:
+            findings = self._documented()
+            checks = ["auth", "streaming"]
+        elif "keys" in self._backend.features:
+            findings = self._with_keys()
+            checks = [*_CHECKS_WITH_KEYS]
         else:
-            findings, checks = self._without_keys(), [*_CHECKS_WITHOUT]
+            findings = self._without_keys()
+            checks = [*_CHECKS_WITHOUT]
         try:
             for finding in findings:
                 self._outcomes[finding.check] = finding.outcome
                 yield finding
         finally:
             self._connection.warned = warned  # the user's own first turn must still say it
-        if "approvals" in self._dialect.features:
+        if "approvals" in self._backend.features:
             checks += [MANUAL_ASKS, REJECT_REJECTS]
         for check in checks:
             if check not in self._outcomes:
                 yield Finding(check, "unchecked", "It needs an earlier check to pass.")
-        yield Finding(self._dialect.untried, "unchecked")
+        yield Finding(self._backend.untried, "unchecked")
 
     def verdict(self) -> str:
-        if not self._dialect.is_guessed:
+        if not self._backend.is_guessed:
             works = not {"FAILED", "SERVER"} & {*self._outcomes.values()}
             return "It works, and needs no confirmed = true." if works else "It does not work yet."
         if "FAILED" in self._outcomes.values():
             return "Do not set confirmed = true yet. Fix what failed, and run this again."
         if "SERVER" in self._outcomes.values():
             return "Do not set confirmed = true yet. Run this again once the server works."
-        if "approvals" not in self._dialect.features:
-            never_asks = f"{self._dialect.title} never asks before a tool runs"
+        if "approvals" not in self._backend.features:
+            never_asks = f"{self._backend.title} never asks before a tool runs"
             return f"confirmed = true is safe to set, but {never_asks}."
         if self._outcomes.get(REJECT_REJECTS) == "ok":
             return "confirmed = true is safe to set in this server's profile."
@@ -84,7 +89,7 @@ class Doctor:
 
     def _with_keys(self) -> Iterator[Finding]:
         try:
-            self._chat.identify(self._call(self._dialect.new_chat()))
+            self._chat.identify(self._call(self._backend.new_chat()))
         except ServiceError as error:
             if error.code == "bad_reply":
                 for reply in self._documents("new_chat")[:1]:
@@ -93,16 +98,16 @@ class Doctor:
             yield self._quoting("new_chat", finding)
             return
         yield from (Finding("auth", "ok"), Finding("chat creation", "ok"))
-        run = self._ask(Request(PROMPT, metadata=_METADATA))
-        yield (streaming := self._streaming(run, "stream", "paths.stream"))
+        attempt = self._ask(Request(PROMPT, metadata=_METADATA))
+        yield (streaming := self._streaming(attempt, "stream", "paths.stream"))
         if streaming.outcome != "ok":
             return
-        echoed = _METADATA.items() <= run.state.metadata.items()
+        echoed = _METADATA.items() <= attempt.record.state.metadata.items()
         problem = "It did not come back, so --key is unsafe."
         yield judged("metadata", echoed, problem, "send.metadata")
-        history, rows = self._history(run)
+        history, rows = self._history(attempt)
         yield history
-        yield self._replay(run, rows)
+        yield self._replay(attempt, rows)
         yield from self._decision()
 
     def _documented(self) -> Iterator[Finding]:
@@ -115,8 +120,9 @@ class Doctor:
             yield from self._decision()
 
     def _without_keys(self) -> Iterator[Finding]:
-        run = self._ask(Request(PROMPT))
-        state, streaming = run.state, self._streaming(run, "turn", "the read table")
+        attempt = self._ask(Request(PROMPT))
+        state = attempt.record.state
+        streaming = self._streaming(attempt, "turn", "the read table")
         if not any(tape.status and tape.status < 300 for tape in self._tapes):
             yield streaming
             return
@@ -129,24 +135,26 @@ class Doctor:
         yield self._quoting("turn", made)
         if not state.chat_id:
             return
-        history, before = self._history(run)
+        history, before = self._history(attempt)
         yield history
         if history.outcome == "ok":
             second = self._ask(Request(PROMPT))
-            if error := second.state.error:
-                yield self._turn_failure("follow-up", second.state, error, "turn", "send.chat_id")
+            if error := second.record.state.error:
+                yield self._turn_failure(
+                    "follow-up", second.record.state, error, "turn", "send.chat_id"
+                )
                 return
             problem = "The second turn is not in the same chat."
             grew = len(self._history(second)[1]) > len(before)
             yield judged("follow-up", grew, problem, "send.chat_id")
 
-    def _streaming(self, run: Run, call: str, reading: str) -> Finding:
-        state = run.state
+    def _streaming(self, attempt: Attempt, call: str, reading: str) -> Finding:
+        state = attempt.record.state
         if state.error:
             return self._turn_failure("streaming", state, state.error, call, reading)
         if state.status != "completed":
             return of_server("streaming", "The turn did not end in time (recovery_timeout).")
-        streamed = any(isinstance(event, Delta) for event in run.log)
+        streamed = any(isinstance(event, Delta) for event in attempt.record.log)
         return self._quoting(call, judged("streaming", streamed, "No text streamed.", reading))
 
     def _turn_failure(
@@ -159,21 +167,22 @@ class Doctor:
             return self._quoting(call, failed(check, said, f"protocol or paths.{call}"))
         return self._quoting(call, of_error(check, error, call, reading))
 
-    def _history(self, run: Run) -> tuple[Finding, list[Message]]:
+    def _history(self, attempt: Attempt) -> tuple[Finding, list[Message]]:
         rows: list[Message] = []
         try:
             rows = self._call(self._chat.history())
-            finding = self._judge_history(run, rows)
+            finding = self._judge_history(attempt, rows)
         except ServiceError as error:
             finding = of_error("history", error, "history", "read.messages")
         if finding.outcome == "FAILED":
             for page in self._documents("history")[:1]:
-                ids = run.state.message_id, run.request.key
+                ids = attempt.record.state.message_id, attempt.record.request.key
                 self._offer(clues.of_rows(page, self._wire, PROMPT, *ids))
         return self._quoting("history", finding), rows
 
-    def _judge_history(self, run: Run, rows: list[Message]) -> Finding:
-        answer, features = answer_with_id(rows, run.state.message_id), self._dialect.features
+    def _judge_history(self, attempt: Attempt, rows: list[Message]) -> Finding:
+        answer = answer_with_id(rows, attempt.record.state.message_id)
+        features = self._backend.features
         prompt = next((row for row in rows if row.content == PROMPT), None)
         if not answer:
             fault = "The answer is not in it.", "paths.history, read.id or read.role"
@@ -186,7 +195,7 @@ class Doctor:
         elif "lookup" in features and not answer.ended:
             said = "The answer has no usage or status, so a cut stream cannot recover."
             fault = said, "read.usage or read.status"
-        elif "keys" in features and run.request.key not in [row.key for row in rows]:
+        elif "keys" in features and attempt.record.request.key not in [row.key for row in rows]:
             said = "The metadata is not in it, so --key is unsafe."
             fault = said, "send.metadata or read.metadata"
         else:
@@ -198,8 +207,8 @@ class Doctor:
         self.lines += [line for line in lines if line not in self.lines]
 
     def _last_reply(self, call: str) -> str:
-        tapes = [tape for tape in self._tapes if tape.call == call]
-        return tapes[-1].shown().response_body if tapes else ""
+        taped = [tape for tape in self._tapes if tape.call == call]
+        return taped[-1].shown().response_body if taped else ""
 
     def _documents(self, call: str) -> list[Any]:
         return clues.documents(self._last_reply(call))
@@ -213,16 +222,16 @@ class Doctor:
 
     def _call(self, work: Awaitable[T]) -> T:
         async def taped() -> T:
-            exchanges.current.set(self._tapes)
+            tapes.current.set(self._tapes)
             return await work
 
         return loop.run(taped())
 
-    def _replay(self, run: Run, before: list[Message]) -> Finding:
-        replay = self._finish(planning.replay_of(run)).state
+    def _replay(self, attempt: Attempt, before: list[Message]) -> Finding:
+        replay = self._finish(self._conversation.plan_replay(attempt)).record.state
         if replay.error and replay.error.code in ("server_error", "rate_limited"):
             return of_server("idempotency key", replay.error.message)
-        same = replay.status == "completed" and len(self._history(run)[1]) == len(before)
+        same = replay.status == "completed" and len(self._history(attempt)[1]) == len(before)
         problem = replay.error.message if replay.error else "The same key started another turn."
         return judged("idempotency key", same, problem, "headers.idempotency")
 
@@ -230,17 +239,17 @@ class Doctor:
         if not self._tool_prompt:
             yield Finding(MANUAL_ASKS, "unchecked", _GIVE_A_PROMPT)
             return
-        state = self._ask(Request(self._tool_prompt)).state
+        state = self._ask(Request(self._tool_prompt)).record.state
         called = [call.name for step in state.steps.rows for call in step.tool_calls]
         if any(ask.kind == TOOL for ask in state.asks):
             yield Finding(MANUAL_ASKS, "ok")
-            if self._dialect.is_guessed:
+            if self._backend.is_guessed:
                 yield self._quoting("approve_tool", _rejection(state))
             else:
                 yield _unknown_rejection(state)
         elif state.error and not called:
             yield self._turn_failure(MANUAL_ASKS, state, state.error, "stream", "paths.stream")
-        elif called and not self._dialect.is_guessed:
+        elif called and not self._backend.is_guessed:
             said = f"{called[-1]} ran unasked. Only its server can make it need approval."
             yield Finding(MANUAL_ASKS, "FAILED", said)
         elif called:
@@ -249,11 +258,12 @@ class Doctor:
         else:
             yield Finding(MANUAL_ASKS, "unchecked", f"No tool was called. {_GIVE_A_PROMPT}")
 
-    def _ask(self, request: Request) -> Run:
-        return self._finish(planning.new_turn(self._chat, request, Policy()))
+    def _ask(self, request: Request) -> Attempt:
+        return self._finish(self._conversation.plan(request, TurnOptions(tapes=self._tapes)))
 
-    def _finish(self, run: Run) -> Run:
-        run.tapes = run.decisions.tapes = self._tapes
+    def _finish(self, attempt: Attempt) -> Attempt:
+        run = attempt.run
+        assert run, "the doctor has no journal"
         run.decisions.leave_unattended()  # which rejects whatever is asked
         try:
             run.start()
@@ -262,7 +272,7 @@ class Doctor:
         finally:
             run.stop()
         run.finished.result()
-        return run
+        return attempt
 
 
 def _rejection(state: TurnState) -> Finding:

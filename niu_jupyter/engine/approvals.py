@@ -16,7 +16,7 @@ RECALL_SECONDS = 2  # how long a card may wait for its warning
 class Approvals:
     def __init__(self, backend: Backend) -> None:
         self.known_chats: set[str | None] = set()  # begun here, or read from their history
-        self._dialect = backend
+        self._backend = backend
         self._counts: defaultdict[str | None, Counter[str]] = defaultdict(Counter)  # by chat
         self._pages: dict[str, tuple[str, str]] = {}  # for each call: the last page, and when
 
@@ -48,7 +48,7 @@ class Approvals:
             return
         with suppress(TimeoutError, NiuError):
             async with asyncio.timeout(RECALL_SECONDS):
-                rows = await self._dialect.history(chat_id or "")
+                rows = await self._backend.history(chat_id or "")
             self.known_chats.add(chat_id)
             for step in (step for row in rows for step in row.steps):
                 if step.finished and not step.refused:

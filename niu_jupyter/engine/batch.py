@@ -7,9 +7,12 @@ from functools import partial
 
 from ..core.turn import effects, usage
 from ..core.turn.events import Notice
+from ..core.turn.record import TurnRecord
+from ..core.turn.state import TurnState
 from ..runtime import loop
 from ..runtime.interrupts import Finish
 from .brake import Brake
+from .conversation import Attempt
 from .run import Run
 from .throttle import Throttle
 from .watchers import Watchers
@@ -18,19 +21,29 @@ from .watchers import Watchers
 class Batch:
     """Like a run, it can be started and stopped from any thread and in any order."""
 
-    def __init__(self, labels: dict[Run, str], throttle: Throttle, brake: Brake) -> None:
-        self.labels, self.throttle, self._brake = labels, throttle, brake
-        self.all = list(labels)
+    def __init__(self, attempts: dict[Attempt, str], throttle: Throttle, brake: Brake) -> None:
+        self.labels = {attempt.record: label for attempt, label in attempts.items()}
+        self.records = list(self.labels)
+        self.to_run = [attempt.run for attempt in attempts if attempt.run]
+        self.throttle = throttle
+        self._brake = brake
         self.outcomes: Counter[str] = Counter()
-        self.watchers, self.finished = Watchers(), Finish()
-        self.recorded = self.tokens = self.not_sent = 0
+        self.watchers = Watchers()
+        self.finished = Finish()
+        self.recorded = 0
+        self.tokens = 0
+        self.not_sent = 0
         self._began = 0.0
-        self._to_ask, self._asked = sum(run.is_new for run in self.all), 0
+        self._to_ask = sum(run.is_new for run in self.to_run)
+        self._asked = 0
         self.stopping = False
         self.seconds: float | None = None
         self.warning: Notice | None = None
         self._active: dict[Run, None] = {}
         self._begun = False
+        for attempt in attempts:
+            if not attempt.run:
+                self._count(attempt.record.state)
 
     def start(self) -> None:
         loop.call(self._begin)
@@ -59,7 +72,7 @@ class Batch:
 
     async def _drive(self) -> None:
         self._began = time.monotonic()
-        for run in self.all:
+        for run in self.to_run:
             await self.throttle.admit(run)
             self._active[run] = None
             run.watchers.add(partial(self._changed, run))
@@ -75,16 +88,19 @@ class Batch:
         self.watchers.clear()
         self.finished.set_result(None)
 
+    def _count(self, state: TurnState) -> None:
+        self.outcomes[state.status] += 1
+        self.not_sent += state.status == "failed" and effects.never_left(state)
+        self.tokens += usage.tokens(state.usage) or 0
+        self.recorded += state.recorded_at is not None
+        self.warning = self.warning or state.notices.get("unconfirmed")
+
     def _ended(self, run: Run, _: object) -> None:
         del self._active[run]
-        self.outcomes[run.state.status] += 1
-        self.not_sent += run.state.status == "failed" and effects.never_left(run.state)
-        self.tokens += usage.tokens(run.state.usage) or 0
+        self._count(run.state)
         self._asked += run.is_new
         if run.is_new or (run.state.recorded_at is None and run.state.status == "completed"):
             self.throttle.halted = self.throttle.halted or self._brake.count(run.state)
-        self.recorded += run.state.recorded_at is not None
-        self.warning = self.warning or run.state.notices.get("unconfirmed")
         self.throttle.release(run, run.state.status == "completed")
         self.watchers.notify(True)
 
@@ -98,4 +114,8 @@ Job = Run | Batch
 
 def label_of(job: Job, run: Run) -> str:
     """Which of a batch's prompts this is."""
-    return job.labels[run] if isinstance(job, Batch) else ""
+    return job.labels[run.record] if isinstance(job, Batch) else ""
+
+
+def records_of(job: Job) -> list[TurnRecord]:
+    return job.records if isinstance(job, Batch) else [job.record]

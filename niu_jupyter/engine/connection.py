@@ -1,6 +1,5 @@
-"""The open connections of this process, one for each profile, and the chats on them."""
+"""The open connections of this process, one for each profile."""
 
-import asyncio
 import os
 import threading
 from collections.abc import Callable
@@ -8,15 +7,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from weakref import WeakSet, WeakValueDictionary
 
-from ..backends.http import exchanges
-from ..backends.http.client import Http
+from ..backends.base import Backend
 from ..backends.registry import BACKENDS
 from ..config.profile import Profile, SandboxSetup
 from ..core.errors import ConfigError
 from ..core.secrets import Secret
-from ..core.turn.events import MessageId
-from ..core.turn.history import Message
-from ..core.turn.masking import Passwords
 from ..runtime import loop
 from ..runtime.interrupts import uninterrupted
 from .approvals import Approvals
@@ -26,82 +21,21 @@ if TYPE_CHECKING:
 
 
 class Connection:
-    def __init__(self, profile: Profile) -> None:
-        self.profile = profile
-        self.http = Http(profile)
-        self.backend = BACKENDS[profile.protocol](self.http)
-        self.approvals = Approvals(self.backend)
-        self.warned = False
+    """One backend, and what this process knows of its chats."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.profile = backend.profile
+        self.approvals = Approvals(backend)
+        self.warned = False  # that the server is unconfirmed
         self.first_prompts: dict[str, str] = {}  # the start of each, by chat
-        self.sandbox = _sandboxes.get(profile.sandbox)  # the one inside this process
-        self.holders: WeakSet[object] = WeakSet()  # the chats that are in someone's hands
-        self.conversations: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
+        self.sandbox = _sandboxes.get(self.profile.sandbox)  # the one inside this process
+        self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
+        self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
 
     @property
     def in_use(self) -> bool:
-        return bool(self.holders) or any(
-            each.unfinished for each in list(self.conversations.values())
-        )
-
-    def conversation(self, chat_id: str | None) -> "Conversation":
-        """Everyone who joins one chat shares its queue."""
-        conversation = self.conversations.get(chat_id or "") or Conversation(self)
-        conversation.identify(chat_id)
-        conversation.pinned = conversation.pinned or bool(chat_id)
-        return conversation
-
-
-class Conversation:
-    def __init__(self, connection: Connection) -> None:
-        self.connection = connection
-        self.id: str | None = None
-        self.pinned = False  # the user chose this chat, so no journal may put another in its place
-        self.passwords = Passwords()
-        self.queue = asyncio.Lock()
-        self.unfinished: list[Any] = []  # its runs, in order
-        loop.tenants.add(self)
-
-    def leave_loop(self) -> object:
-        unfinished, self.unfinished, self.queue = self.unfinished, [], asyncio.Lock()
-        return unfinished
-
-    def identify(self, chat_id: str | None) -> None:
-        if chat_id and not self.id:
-            self.id = chat_id
-            self.connection.conversations[chat_id] = self
-
-    def reconnect(self, connection: Connection) -> bool:
-        """Go on with corrected settings. False, with no change, if they name another server."""
-        old = self.connection
-        if connection.profile.server != old.profile.server:
-            return False
-        if self.id and connection is not old:
-            connection.approvals.take_over(self.id, old.approvals)
-            connection.backend.take_over(self.id, old.backend)
-            connection.conversations.setdefault(self.id, self)
-        self.connection = connection
-        return True
-
-    def move_to(self, chat_id: str) -> None:
-        """Go on in the chat of a recorded turn."""
-        if chat_id and chat_id != self.id:
-            if self.id and self.connection.conversations.get(self.id) is self:
-                del self.connection.conversations[self.id]
-            self.id = None
-            self.identify(chat_id)
-
-    async def history(self) -> list[Message]:
-        if exchanges.current.get(None) is None:
-            exchanges.current.set(exchanges.Tapes(self.passwords))
-        rows = await self.connection.backend.history(self.id) if self.id else []
-        return list(map(self.passwords.in_message, rows)) if self.passwords else rows
-
-    def read_history(self) -> list[Message]:
-        """`history`, from another thread."""
-        return loop.run(self.history())
-
-    async def cancel(self, message_id: MessageId | None) -> None:
-        await self.connection.backend.cancel(self.id or "", message_id)
+        return bool(self.holders) or any(chat.unfinished for chat in list(self.chats.values()))
 
 
 _lock = threading.Lock()
@@ -115,8 +49,8 @@ def connect(profile: Profile) -> Connection:
             if known == profile:
                 return connection
         reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
-        with uninterrupted():  # httpx imports its transport here
-            connection = Connection(reachable)
+        with uninterrupted():
+            connection = Connection(BACKENDS[profile.protocol](reachable))
             _connections.append((profile, connection))
         return connection
 
@@ -134,7 +68,7 @@ def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
     with _lock:
         for entry in [entry for entry in _connections if not keep(entry[1])]:
             _connections.remove(entry)
-            loop.run(entry[1].http.close())
+            loop.run(entry[1].backend.close())
         for unused in _sandboxes.keys() - {profile.sandbox for profile, _ in _connections}:
             _sandboxes.pop(unused).close()
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from ..backends.base import Post, Toolbox
-from ..backends.http import exchanges
+from ..backends.tapes import Tapes, current
 from ..core import moments
 from ..core.errors import Repeat, ServiceError, UsageError, client_error, described
 from ..core.text import one_line
@@ -22,8 +22,8 @@ from ..core.turn.events import Asked, Decided, Delivered, Notice, Referred
 from ..core.turn.state import Asking
 from ..core.turn.steps import ToolCall
 from ..runtime import host, loop
-from .connection import Conversation
 from .resending import resending
+from .shared_chat import SharedChat
 from .source import Recording, TurnIO
 
 
@@ -40,14 +40,17 @@ class Decisions:
     def __init__(
         self,
         io: TurnIO,
-        conversation: Conversation,
+        chat: SharedChat,
         policy: Policy,
         recording: Recording | None,
-        tapes: exchanges.Tapes,
+        tapes: Tapes,
     ) -> None:
-        self.policy, self.tapes = policy, tapes
+        self.policy = policy
+        self._tapes = tapes
         self.unattended = False
-        self._io, self._conversation, self._recording = io, conversation, recording
+        self._io = io
+        self._chat = chat
+        self._recording = recording
         self._page = host.page()
         self._sent: dict[str, Reply] = {}  # with the passwords that the turn's state leaves out
         self._approving: dict[str, Asking] = {}  # by each call's digest
@@ -59,7 +62,8 @@ class Decisions:
         if ask.key not in self._replies:
             if at := self._approved_on(ask.tools):
                 ask = replace(ask, approved_on=at, person_only=True)
-            self._posts[ask.key], self._replies[ask.key] = post, asyncio.Future()
+            self._posts[ask.key] = post
+            self._replies[ask.key] = asyncio.Future()
             self._io.emit(Asked(ask))
             loop.submit(self._apply_rules(self._io.state.askings[ask.key]))
         return self._replies[ask.key]
@@ -103,7 +107,7 @@ class Decisions:
 
     def _approved_on(self, calls: Sequence[ToolCall]) -> str:
         """When one of these calls was approved before, if that makes it a repeat. Or else ""."""
-        approvals = self._conversation.connection.approvals
+        approvals = self._chat.connection.approvals
         found = [approvals.on_another_page(self._page, calls)]
         if self._recording and calls:
             # This turn's latest approvals may not have reached the journal yet.
@@ -122,8 +126,9 @@ class Decisions:
             )
 
     async def _deliver(self, asking: Asking, reply: Reply) -> ServiceError | None:
-        key, error = asking.ask.key, None
-        exchanges.current.set(self.tapes)
+        key = asking.ask.key
+        error = None
+        current.set(self._tapes)
         try:
             await self._post(asking.ask, reply)
         except ServiceError as failure:
@@ -135,10 +140,11 @@ class Decisions:
         self._io.emit(Delivered(key, error))
         if not error and not self._replies[key].done():
             self._replies[key].set_result(reply)
-        return error and self._conversation.passwords.in_error(error)
+        return error and self._chat.passwords.in_error(error)
 
     async def _post(self, ask: Ask, reply: Reply) -> None:
-        chat_id, approvals = self._conversation.id, self._conversation.connection.approvals
+        chat_id = self._chat.id
+        approvals = self._chat.connection.approvals
         # Noted first, because the agent's next request can overtake the reply to this one.
         approved = (*ask.tools, *ask.approved_by(reply)) if reply.yes else ()
         approvals.add(chat_id, approved)
@@ -160,8 +166,10 @@ class Decisions:
 
     async def _apply_rules(self, asking: Asking) -> None:
         """What they leave open goes to a person."""
-        ask, policy = asking.ask, self.policy
-        chat_id, approvals = self._conversation.id, self._conversation.connection.approvals
+        ask = asking.ask
+        policy = self.policy
+        chat_id = self._chat.id
+        approvals = self._chat.connection.approvals
         approved_before = bool(ask.approved_on) or approvals.covers(chat_id, ask)
         if asking.stage != "open":
             return
@@ -180,7 +188,8 @@ class Decisions:
                 await self._decide_unattended(asking)
 
     async def _consult(self, asking: Asking, decider: Callable[[TurnIO, str], None]) -> None:
-        ask, failure = asking.ask, Future[str]()
+        ask = asking.ask
+        failure = Future[str]()
 
         def decide() -> None:
             try:

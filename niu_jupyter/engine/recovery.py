@@ -10,20 +10,22 @@ from ..core.turn import effects
 from ..core.turn.events import Ended, Found, MessageId, Notice, Sent, Started, Steps
 from ..core.turn.history import Message
 from ..core.turn.request import RETRY_MARK, Request
-from .connection import Conversation
+from .shared_chat import SharedChat
 from .source import TurnIO
 
-FIRST_DELAY, LONGEST_DELAY = 0.25, 8.0
+FIRST_DELAY = 0.25
+LONGEST_DELAY = 8.0
 
 StoredPair = tuple[Message | None, Message | None]  # a prompt and its answer
 
 
-async def find_by_key(conversation: Conversation, key: str, io: TurnIO) -> StoredPair | None:
+async def find_by_key(chat: SharedChat, key: str, io: TurnIO) -> StoredPair | None:
     """The first prompt with this key, if there was one, and the answer that now stands for it."""
-    tries = _tries(await conversation.history(), key)
+    tries = _tries(await chat.history(), key)
     if not tries:
         return None
-    prompt, answer = tries[0][0], tries[-1][1]
+    prompt = tries[0][0]
+    answer = tries[-1][1]
     steps = [step for _, each in tries if each for step in each.steps]
     last_key = next((row.key for row in tries[-1] if row and row.key), key)
     io.emit(Found(last_key, effects.of_steps(steps)))
@@ -32,14 +34,12 @@ async def find_by_key(conversation: Conversation, key: str, io: TurnIO) -> Store
     return prompt, answer
 
 
-async def take_over(
-    conversation: Conversation, stored: StoredPair, request: Request, io: TurnIO
-) -> Ended:
+async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: TurnIO) -> Ended:
     """The source that gives an earlier turn in place of sending a new one."""
     prompt, answer = stored
     io.emit(Sent())
     ended = answer.ended if answer else None
-    ended = ended or await follow(conversation, "This key's turn has not finished.", request, io)
+    ended = ended or await follow(chat, "This key's turn has not finished.", request, io)
     # A server that anonymises stores other words than were sent.
     if prompt and not ended.anonymization and prompt.content.strip() != request.prompt.strip():
         io.emit(Sent(False))
@@ -52,16 +52,19 @@ async def take_over(
     return ended
 
 
-async def follow(conversation: Conversation, cause: str, request: Request, io: TurnIO) -> Ended:
+async def follow(chat: SharedChat, cause: str, request: Request, io: TurnIO) -> Ended:
     """The source that reads the history until the turn is finished there, or the time is up."""
-    patience = conversation.connection.profile.recovery_timeout
-    deadline, delay, reads, trouble = time.monotonic() + patience, FIRST_DELAY, 0, ""
+    patience = chat.connection.profile.recovery_timeout
+    deadline = time.monotonic() + patience
+    delay = FIRST_DELAY
+    reads = 0
+    trouble = ""
     while True:
         reads += 1
         io.emit(Notice("progress", _looking(io), {"cause": cause, "reads": reads}))
         io.milestone.clear()
         try:
-            if ended := await look(conversation, io):
+            if ended := await look(chat, io):
                 io.emit(Notice("recovered", "recovered", {"cause": cause}))
                 return replace(ended, status="cancelled") if io.stopping else ended
             trouble = ""
@@ -97,9 +100,9 @@ def _looking(io: TurnIO) -> str:
     return "looking_blocked" if unseen else "looking_cut_off"
 
 
-async def look(conversation: Conversation, io: TurnIO) -> Ended | None:
+async def look(chat: SharedChat, io: TurnIO) -> Ended | None:
     """Read the history once. None while the turn has not ended there."""
-    rows = await conversation.history()
+    rows = await chat.history()
     if io.state.message_id is None:
         answer = _by_key(rows, io.state.sought_key)[1]
         if answer and answer.id is not None:

@@ -4,17 +4,15 @@ The repair is a turn of its own to the server and to a journal. To the user both
 """
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol
 
 from ..core.errors import Misfit, ServiceError, described
 from ..core.text import one_line
 from ..core.turn import effects, usage
-from ..core.turn.events import Delta, Ended, Notice, Opened, Recorded, Steps
-from ..core.turn.request import Request
-from . import delivery
-from .decisions import Policy
+from ..core.turn.events import Delta, Ended, Notice, Recorded, Steps
+from ..core.turn.record import TurnRecord
 from .run import Run
 from .throttle import Throttle
 
@@ -28,9 +26,20 @@ class Shape(Protocol):
         """Raises Misfit if the answer does not fit."""
 
 
+def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
+    """Read a recorded answer. False if it does not fit, which `Checking` then has to deal with."""
+    if shape and record.state.status == "completed":
+        try:
+            record.value = shape.read(record.state.text)
+        except (Exception, SystemExit):
+            return False
+    return True
+
+
 @dataclass(frozen=True)
 class Checking:
     shape: Shape
+    plan_repair: Callable[[Run, str], Run]
     throttle: Throttle | None = None
 
     async def __call__(self, run: Run, ended: Ended) -> Ended:
@@ -45,7 +54,7 @@ class Checking:
     async def _read(self, run: Run, answer: str) -> None:
         try:
             # A validator is the user's code, and may block.
-            run.value = await asyncio.to_thread(self.shape.read, answer)
+            run.record.value = await asyncio.to_thread(self.shape.read, answer)
         except Misfit:
             raise
         except (Exception, SystemExit) as bug:
@@ -53,16 +62,17 @@ class Checking:
             raise ServiceError("schema_error", said, "Fix its validator.") from None
 
     async def _repair(self, run: Run, first: Ended, problems: str) -> Ended:
-        repair = _plan(run, self.shape.repairing(problems))
+        repair = self.plan_repair(run, self.shape.repairing(problems))
         if repair.is_new and self.throttle and self.throttle.halted:
             return _misfit(first, problems, "The brake held back its repair.")
         run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))
         await run.follow_with(repair)
-        state, ended = repair.state, _take_in(run, first, repair)
+        state = repair.state
+        ended = _take_in(run, first, repair)
         if state.status == "cancelled":
             return replace(ended, status="cancelled")
         if state.error:
-            is_safe = not state.sent or effects.safe_to_retry(state)
+            is_safe = effects.safe_to_retry(state)
             return _misfit(ended, problems, f"Its repair failed. {state.error}", is_safe)
         try:
             await self._read(run, state.text)
@@ -74,23 +84,8 @@ class Checking:
         return ended
 
 
-def _plan(run: Run, prompt: str) -> Run:
-    """With no rule that approves, and never in a mode that lets the server act unasked."""
-    first, key = run.request, f"{run.state.sought_key}:repair"
-    may_be_stored = first.chosen_key or run.state.opened.original
-    request = Request(
-        prompt, None, first.metadata, first.stream, key if may_be_stored else None, key
-    )
-    if recording := run.recording and run.recording.follow_up(request):
-        request = recording.request
-    opened = Opened(request, run.state.opened.features, journaled=bool(recording))
-    return Run(
-        run.conversation, opened, Policy(), partial(delivery.live, run.conversation), recording
-    )
-
-
 def _take_in(run: Run, first: Ended, repair: Run) -> Ended:
-    """One end for both: the steps and tokens of the two, and the later answer if it is whole."""
+    """Merge a repair into its turn: both turns' steps and tokens, and the later answer if whole."""
     state = repair.state
     if state.sent and state.recorded_at is None:
         run.emit(Recorded(""))

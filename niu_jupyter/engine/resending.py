@@ -20,7 +20,8 @@ async def resending(
     io: TurnIO, call: Callable[[], Awaitable[T]], throttle: Throttle | None = None
 ) -> T:
     """Repeat a call only while the server has certainly not acted on it."""
-    refusals, throttled = iter(REFUSED_DELAYS), 0
+    refusals = iter(REFUSED_DELAYS)
+    throttled = 0
     while True:
         try:
             return await call()

@@ -7,6 +7,7 @@ from typing import Protocol
 from ..backends.base import Sink
 from ..core.errors import ServiceError
 from ..core.turn.events import Ended, Event
+from ..core.turn.record import TurnRecord
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 from ..core.turn.steps import ToolCall
@@ -36,6 +37,9 @@ class Recording(Protocol):
 
     request: Request  # with its first key, where the turn is not new
     is_new: bool
+
+    def play(self, record: TurnRecord) -> TurnRecord | None:
+        """Complete the record from the file. None if that takes a run, as for a new turn."""
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         """The turn's source. It calls `live` only where the server has to be asked."""

@@ -10,7 +10,8 @@ from ..core.errors import ServiceError
 
 class Throttle:
     def __init__(self, most: int) -> None:
-        self.most, self.limit = most, float(most)
+        self.most = most
+        self.limit = float(most)
         self.halted: ServiceError | None = None  # why nothing more may be sent
         self._running: set[object] = set()
         self._refused: set[object] = set()

@@ -5,13 +5,14 @@ from collections.abc import Callable
 from typing import Protocol
 from weakref import WeakSet
 
+from ..core.turn.record import TurnRecord
 from ..engine.batch import Batch, Job
 from ..engine.run import Run
 from ..view import notices
 
 # Cells choose their front ends one by one, but a job that one of them shows is shown for all.
 with_cards: WeakSet[Run] = WeakSet()  # a person can decide its asks on the page
-with_output: WeakSet[Job] = WeakSet()  # its notices have been shown
+with_output: WeakSet[TurnRecord | Batch] = WeakSet()  # its notices have been shown
 
 
 class Frontend(Protocol):
@@ -41,10 +42,19 @@ class Frontend(Protocol):
     def close(self, job: Job) -> None:
         """The wait is over."""
 
+    def show_ended(self, record: TurnRecord, whole: bool) -> None:
+        """For a turn that needs no wait. `whole` gives it an output of its own."""
 
-def warn_once(job: Job) -> None:
-    """A job with no output of its own must still say that its server is unconfirmed."""
-    warning = job.warning if isinstance(job, Batch) else job.state.notices.get("unconfirmed")
-    if warning and job not in with_output:
-        with_output.add(job)
+
+def subject_of(job: Job) -> TurnRecord | Batch:
+    return job if isinstance(job, Batch) else job.record
+
+
+def warn_once(subject: TurnRecord | Batch) -> None:
+    """A turn or batch with no output of its own must still say that its server is unconfirmed."""
+    warning = (
+        subject.warning if isinstance(subject, Batch) else subject.state.notices.get("unconfirmed")
+    )
+    if warning and subject not in with_output:
         print(notices.worded(warning), file=sys.stderr)
+    with_output.add(subject)

@@ -27,7 +27,8 @@ def wait(frontend: Frontend, job: Job, timeout: float | None = None) -> None:
 
 
 async def wait_async(frontend: Frontend, job: Job) -> None:
-    changed, running = asyncio.Event(), asyncio.get_running_loop()
+    changed = asyncio.Event()
+    running = asyncio.get_running_loop()
 
     def wake() -> None:
         with suppress(RuntimeError):  # the caller's loop has closed

@@ -51,7 +51,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
 
 def _cut_short(batch: Batch, name: str) -> str:
     advice = f"The batch was cut short. {name}.retry() goes on with it."
-    stopped = [run.state for run in batch.all if run.state.status == "cancelled"]
+    stopped = [each.state for each in batch.records if each.state.status == "cancelled"]
     if midway := sum(not effects.safe_to_retry(state) for state in stopped):
         advice += (
             f" It leaves out {counted(midway, 'row')} stopped midway, which may have had effects:"

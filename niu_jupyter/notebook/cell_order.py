@@ -22,4 +22,5 @@ class CellOrder:
     def note(self, cell: str, execution: str, chat: Chat) -> None:
         if cell not in self._chats:
             self._cells.insert(self._cells.index(self._last[0]) + 1 if self._last else 0, cell)
-        self._chats[cell], self._last = chat, (cell, execution)
+        self._chats[cell] = chat
+        self._last = (cell, execution)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from ..api.chat import conversation_of
+from ..api.handles import behind
 from ..api.turn import Turn
 from ..backends.registry import only_with
 from ..core.answers.code import cell_code_in
@@ -11,8 +11,9 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
-from ..engine import planning
-from ..engine.run import Run
+from ..core.turn.request import Request
+from ..engine.conversation import Conversation, TurnOptions
+from ..frontends import choice
 from ..view import language, wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
@@ -55,31 +56,29 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     if "--key" in flags and "--chat" not in flags:
         notices.append(Notice("key", "key_without_chat"))
     session.check_output(flags)  # before the journal counts this turn as asked
-    chat, journal = session.chat(flags), None
+    chat = session.chat(flags)
+    conversation = behind(chat)
     if not flags.keys() & {"--new", "--chat", "--protocol", "--agent"} and session.has_moved(chat):
         notices.append(Notice("moved", "moved"))
-    if prompt.pictures and "files" not in conversation_of(chat).connection.backend.features:
+    if prompt.pictures and "files" not in conversation.connection.backend.features:
         raise UsageError(
             f"Nothing was sent, because {{{{ {one_line(prompt.pictures[0].name, 60)} }}}} is not "
             f"text. Name the data behind it instead. {only_with('files')}"
         )
-    if "--dry-run" not in flags and session.settings.journal:
-        journal = session.destination(flags).use(
-            "--fresh" in flags, session.plain(flags), "--background" not in flags
-        )
-    run = planning.new_turn(
-        conversation_of(chat),
-        request,
+    how = TurnOptions(
         policy,
-        notices=tuple(notices),
-        magic_flags=_flags_to_go_on(flags),
-        journal=journal,
-        shape=schema,
+        schema,
+        tuple(notices),
+        _flags_to_go_on(flags),
+        fresh="--fresh" in flags,
+        dry_run="--dry-run" in flags,
+        attended=choice.current(session.plain(flags), "--background" not in flags).attended,
     )
-    if "--dry-run" in flags:
-        _show_request(run)
+    attempt = conversation.plan(request, how)
+    if how.dry_run:
+        _show_request(conversation, attempt.record.request)
         return
-    turn = Turn(chat, run)
+    turn = Turn(chat, attempt)
     session.run(turn, flags)
     if "--code" in flags:
         _add_code_cell(session, turn)
@@ -115,9 +114,9 @@ def _flags_to_go_on(flags: Flags) -> str:
     return " ".join(words)
 
 
-def _show_request(run: Run) -> None:
-    connection, request = run.conversation.connection, run.request
-    body = connection.backend.body(run.conversation.id, replace(request, prompt="(below)"))
+def _show_request(conversation: Conversation, request: Request) -> None:
+    connection = conversation.connection
+    body = connection.backend.body(conversation.chat.id, replace(request, prompt="(below)"))
     profile = connection.profile
     server = profile.source if profile.sandbox else profile.base_url
     lines = [f"Nothing was sent. This would go to {server}:", as_text(body)]

@@ -3,17 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ..api.chat import chat_on, conversation_of, take_corrections
-from ..api.options import Destination
-from ..api.turn import Turn, checked_retry, run_of, turn_of
+from ..api.handles import behind
+from ..api.turn import Turn, checked_retry
 from ..core.errors import UsageError, suggest
 from ..core.secrets import quoted
 from ..core.text import printable
-from ..engine import planning
-from ..engine.batch import Job
-from ..engine.run import Run
+from ..engine.batch import Batch, Job
 from ..frontends import ipython
-from ..runtime import loop
 from ..view import conversation
 from . import chat_magic, journal_commands, server_commands
 from .flags import COMMANDS, Flags, parse_command
@@ -36,15 +32,15 @@ def dispatch(session: Session, line: str) -> None:
 
 
 def last(session: Session, flags: Flags, name: str) -> None:
-    job = _unsaved(name) if name.isdecimal() else run_of(session.turn(name))
-    if not name.isdecimal():
-        session.bind(flags, session.turn(name))
-    elif isinstance(job, Run):
-        chat = chat_on(Destination(job.conversation.connection), job.conversation)
-        session.bind(flags, turn_of(job) or Turn(chat, job))
-    elif "--output" in flags:
-        raise UsageError("That is a batch, whose results are in its own variable. Remove -o.")
-    show_again(job, session.plain(flags))
+    job = _unsaved(name) if name.isdecimal() else None
+    if isinstance(job, Batch):
+        if "--output" in flags:
+            raise UsageError("That is a batch, whose results are in its own variable. Remove -o.")
+        show_again(job, job, session.plain(flags))
+        return
+    turn = job.handle if job else session.turn(name)
+    session.bind(flags, turn)
+    show_again(behind(turn).record, behind(turn).run, session.plain(flags))
 
 
 def _unsaved(number: str) -> Job:
@@ -57,7 +53,7 @@ def _unsaved(number: str) -> Job:
 
 def history(session: Session, flags: Flags, _: str) -> None:
     chat = session.existing_chat(flags)
-    messages = conversation_of(chat).read_history()
+    messages = behind(chat).history()
     session.bind(flags, [message.record() for message in messages])
     ipython.show(conversation.history(chat.id or "", messages))
 
@@ -89,7 +85,9 @@ def export(session: Session, flags: Flags, file: str) -> None:
 def replay(session: Session, flags: Flags, name: str) -> None:
     turn = session.turn(name)
     _correct(turn)
-    session.run(Turn(turn.chat, planning.replay_of(run_of(turn))), flags, in_place_of=turn)
+    session.run(
+        Turn(turn.chat, behind(turn.chat).plan_replay(behind(turn))), flags, in_place_of=turn
+    )
 
 
 def retry(session: Session, flags: Flags, name: str) -> None:
@@ -100,12 +98,12 @@ def retry(session: Session, flags: Flags, name: str) -> None:
         print("The turn completed, so there is nothing to retry.")
     else:
         _correct(turn)
-        again = checked_retry(run_of(turn), "--force" in flags)
+        again = checked_retry(behind(turn.chat), behind(turn), "--force" in flags)
         session.run(Turn(turn.chat, again), flags, in_place_of=turn)
 
 
 def _correct(turn: Turn) -> None:
-    if not take_corrections(turn.chat):
+    if not behind(turn.chat).take_corrections():
         print("The settings now name another server. This turn stays with its own, as it was set.")
         print("To ask the other one, run the turn's cell again.")
 
@@ -115,22 +113,23 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
         _cancel_in_chat(session, flags)
         return
     turn = session.turn(name)
-    run = run_of(turn)
-    if not name and run.state.ended and run.conversation.unfinished:
-        run = run.conversation.unfinished[-1]  # one that no variable holds any more
-    if run.state.ended and not run.state.abandoned:
-        print(f"Nothing to cancel: the turn is {run.state.status}. For another, give its variable.")
+    state = behind(turn).record.state
+    if not name and state.ended and (unfinished := behind(turn.chat).chat.unfinished):
+        turn = unfinished[-1].handle or turn  # one that no variable holds any more
+        state = behind(turn).record.state
+    if state.ended and not state.abandoned:
+        print(f"Nothing to cancel: the turn is {state.status}. For another, give its variable.")
         return
-    Turn(turn.chat, run).cancel()
-    print(_ASKED_TO_CANCEL if run.state.abandoned else f"The turn is {run.state.status}.")
+    turn.cancel()
+    print(_ASKED_TO_CANCEL if state.abandoned else f"The turn is {state.status}.")
 
 
 def _cancel_in_chat(session: Session, flags: Flags) -> None:
     """For a turn that this kernel does not know, such as one from before a restart."""
-    chat = conversation_of(session.existing_chat(flags))
-    running = [row for row in chat.read_history() if row.role != "user" and not row.ended]
+    chat = behind(session.existing_chat(flags))
+    running = [row for row in chat.history() if row.role != "user" and not row.ended]
     for row in running:
-        loop.run(chat.cancel(row.id))
+        chat.cancel(row.id)
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
 
 

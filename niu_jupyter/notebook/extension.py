@@ -86,14 +86,16 @@ class Niu(Magics):
 
         dispatch(self.session, line)
 
-    niuchat.__doc__, niu.__doc__ = _CHAT_HELP, _NIU_HELP
+    niuchat.__doc__ = _CHAT_HELP
+    niu.__doc__ = _NIU_HELP
 
 
 def load(shell: Any) -> None:
     if "Niu" in shell.magics_manager.registry:
         return
     magics = Niu(shell)
-    magics.recorder, magics.language_at_load = Recorder(shell), magics.language
+    magics.recorder = Recorder(shell)
+    magics.language_at_load = magics.language
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)

@@ -105,7 +105,8 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
     found: Flags = {}
     position = 0
     while match := _FLAG.match(line, position):
-        name, position = match[1], match.end()
+        name = match[1]
+        position = match.end()
         if name == "--":
             return found, line[position:].strip()
         if name not in known:
@@ -122,7 +123,8 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
         given = _VALUE.match(line, position)
         if not given or _FLAG.match(given[1]) or given[1].endswith(","):
             raise UsageError(f"{name} needs a value, with no space in it: {name} {flag.value}")
-        value, position = re.sub(_VALUE_PART, _unquoted, given[1]), given.end()
+        value = re.sub(_VALUE_PART, _unquoted, given[1])
+        position = given.end()
         found[flag.name] = [*found.get(flag.name, []), value] if flag.repeats else value
     rest = line[position:].strip()
     # A flag after the question would go to the agent as words, and --dry-run would send.
@@ -132,9 +134,11 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
 
 
 def parse_command(name: str, line: str) -> tuple[Flags, str]:
-    command, leading = COMMANDS[name], ""
+    command = COMMANDS[name]
+    leading = ""
     if command.argument != "PROMPT" and not _FLAG.match(line) and (word := _VALUE.match(line)):
-        leading, line = word[1], line[word.end() :]
+        leading = word[1]
+        line = line[word.end() :]
     flags, rest = parse(line, command.flags)
     argument = f"{leading} {rest}".strip()
     if command.argument == "PROMPT" or not argument:

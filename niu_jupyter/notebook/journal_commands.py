@@ -32,7 +32,8 @@ def chats(session: Session, flags: Flags, _: str) -> None:
     found: dict[str, dict[str, str]] = {}
     for turns in session.settings.journal.chats() if session.settings.journal else ():
         first = turns[0]
-        server, prompt = first.server.address, first.question.prompt
+        server = first.server.address
+        prompt = first.question.prompt
         found[first.chat] = {"id": first.chat, "server": server, "prompt": prompt[:200]}
     for connection in open_connections():
         server = "sandbox" if connection.profile.sandbox else connection.profile.base_url
@@ -61,7 +62,8 @@ def _contents(open_one: "Journal") -> list[str]:
     if len(sent) > len(current):
         held.append(f"and {len(sent) - len(current):,} superseded")
     servers = dict.fromkeys(one_line(entry.server.address, 80) for entry in current)
-    path, recorded = open_one.file.path, len(open_one.read_back)
+    path = open_one.file.path
+    recorded = len(open_one.read_back)
     if path.is_relative_to(Path.cwd()):  # the output may be shared
         path = path.relative_to(Path.cwd())
     return [

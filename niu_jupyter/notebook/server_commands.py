@@ -3,16 +3,17 @@
 import getpass
 import json
 
-from ..backends.http import exchanges
+from ..backends import tapes
 from ..backends.registry import BACKENDS
 from ..config import choice, config_file
-from ..config.profile import Profile, checked_address, checked_key
+from ..config.profile import Profile, checked_key
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import visible
 from ..doctor import Doctor
 from ..engine import connection
 from ..frontends.choice import current as current_frontend
+from ..runtime.network import checked_address
 from .flags import Flags
 from .session import Session
 
@@ -28,7 +29,7 @@ def connect(session: Session, flags: Flags, target: str) -> None:
         target = input("The server's address, or a profile: ").strip()
     is_address = "://" in target
     address = target if is_address else choice.settings_of(file, target).get("base_url", "")
-    key = _ask_for_key(checked_address(address, False, True)) if address else None
+    key = _ask_for_key(checked_address(address)) if address else None
     profile = choice.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
     session.settings.profile = ""
     unchecked = "" if profile.sandbox else " Nothing was sent yet; %niu doctor tries it."
@@ -36,7 +37,8 @@ def connect(session: Session, flags: Flags, target: str) -> None:
 
 
 def status(session: Session, flags: Flags, _: str) -> None:
-    profile, turn = session.profile(flags), session.last
+    profile = session.profile(flags)
+    turn = session.last
     is_documented = not BACKENDS[profile.protocol].is_guessed
     is_known = profile.confirmed or profile.sandbox or is_documented
     rows = {
@@ -73,9 +75,9 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
 
 
 def wire(session: Session, flags: Flags, count: str) -> None:
-    if count and not (count.isdecimal() and 0 < int(count[:9]) <= exchanges.KEPT):
-        raise UsageError(f"%niu wire takes a number from 1 to {exchanges.KEPT}.")
-    kept = exchanges.recent.shown()
+    if count and not (count.isdecimal() and 0 < int(count[:9]) <= tapes.KEPT):
+        raise UsageError(f"%niu wire takes a number from 1 to {tapes.KEPT}.")
+    kept = tapes.recent.shown()
     session.bind(flags, last := kept[-int(count or EXCHANGES_SHOWN) :])
     if len(last) < len(kept):
         print(f"The last {len(last)} of {len(kept)}. %niu wire {len(kept)} shows all.\n")

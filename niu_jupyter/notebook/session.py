@@ -5,14 +5,16 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
-from ..api.chat import Chat, chat_on, conversation_of, take_corrections
+from ..api.chat import Chat
+from ..api.handles import behind, handle_on
 from ..api.options import Destination, destination
-from ..api.turn import Turn, run_of
+from ..api.turn import Turn
 from ..config import choice
 from ..config.profile import Profile
 from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
 from ..engine.connection import Connection, close_unused
+from ..engine.conversation import Conversation
 from ..frontends.jupyter import screen
 from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
@@ -24,7 +26,9 @@ Place = tuple[str, ...]  # a profile's name, then its server
 
 class Session:
     def __init__(self, shell: Any, settings: Any, recorder: Recorder) -> None:
-        self.shell, self.settings, self.recorder = shell, settings, recorder
+        self.shell = shell
+        self.settings = settings
+        self.recorder = recorder
         self.last: Turn | None = None
         self._chats: dict[Place, Chat] = {}
         self._orders: defaultdict[Place, CellOrder] = defaultdict(CellOrder)
@@ -43,20 +47,22 @@ class Session:
         if not flags.get("--chat", "?").strip():
             raise UsageError("--chat needs the id of a chat, and this one is empty.")
         target = self.destination(flags)
-        connection, cell = target.connection, screen.current_request()
+        connection = target.connection
+        cell = screen.current_request()
         place = _place(connection)
         if "--new" in flags or "--chat" in flags or place not in self._chats:
-            return chat_on(target, connection.conversation(flags.get("--chat")))
+            return handle_on(Chat, Conversation(target, flags.get("--chat")))
         above = None
         if self.settings.journal and cell and cell.cell_id:
             above = self._orders[place].chat_for(cell.cell_id, cell.id)
-        take_corrections(chat := above or self._chats[place], connection)
+        behind(chat := above or self._chats[place]).take_corrections(target)
         return chat
 
     def has_moved(self, chat: Chat) -> bool:
         """Whether this chat is new only because its profile now names another server."""
-        connection = conversation_of(chat).connection
-        name, *_ = place = _place(connection)
+        connection = behind(chat).connection
+        place = _place(connection)
+        name = connection.profile.name
         if not name or connection.profile.sandbox or place in self._chats:
             return False
         return any(each[0] == name and held.id for each, held in self._chats.items())
@@ -70,7 +76,7 @@ class Session:
         named = flags.keys() & {flag.name for flag in (CHAT, *SERVER)}
         chat = self.last.chat if self.last and not named else self.chat(flags)
         with suppress(ConfigError):  # the settings that it was made with still serve
-            take_corrections(chat)
+            behind(chat).take_corrections()
         if chat.id is None:
             raise UsageError("There is no chat yet. Ask something, or name one with --chat ID.")
         return chat
@@ -105,11 +111,12 @@ class Session:
             names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
-        place, cell = _place(conversation_of(turn.chat).connection), screen.current_request()
+        place = _place(behind(turn.chat).connection)
+        cell = screen.current_request()
         self._chats[place] = turn.chat
         if cell and cell.cell_id:
             self._orders[place].note(cell.cell_id, cell.id, turn.chat)
-        present(run_of(turn), self.plain(flags), "--background" in flags)
+        present(behind(turn), self.plain(flags), "--background" in flags)
 
     def close(self) -> None:
         screen.release()

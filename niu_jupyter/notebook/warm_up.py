@@ -13,6 +13,7 @@ from ..runtime.interrupts import uninterrupted
 PAUSE = 0.02  # in which a cell that is waiting gets its turn
 MODULES = (
     "httpx",
+    "aiohttp",
     "ipywidgets",
     "..engine.conversation",
     "..frontends.jupyter.live.views",

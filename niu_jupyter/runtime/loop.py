@@ -15,13 +15,12 @@ T = TypeVar("T")
 FRAME = 1 / 50  # seconds: streams are read, and then painted, on this beat
 
 
-class Tenant(Protocol):
-    def leave_loop(self) -> object:
-        """Let go of all that belongs to the loop, and return it."""
+class LoopBound(Protocol):
+    def reset_after_fork(self) -> object:
+        """Drop loop-bound state in a forked child. It is returned so that it is not collected."""
 
 
-tenants: WeakSet[Tenant] = WeakSet()
-
+reset_on_fork: WeakSet[LoopBound] = WeakSet()
 _lock = threading.Lock()
 _loop: asyncio.AbstractEventLoop | None = None
 _unfinished: set[object] = set()  # asyncio holds its tasks only weakly
@@ -85,8 +84,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 def _start_afresh() -> None:
     """A forked child inherits the loop, but not its thread."""
     global _lock, _loop
-    _inherited.extend([_loop, *(tenant.leave_loop() for tenant in tenants)])
-    _lock, _loop = threading.Lock(), None
+    _inherited.extend([_loop, *(each.reset_after_fork() for each in reset_on_fork)])
+    _lock = threading.Lock()
+    _loop = None
 
 
 if hasattr(os, "register_at_fork"):  # Windows does not fork

@@ -15,7 +15,7 @@ from .turn import ServedTurn
 HISTORY_PAGE = 20
 
 
-class Route(RequestHandler):
+class Handler(RequestHandler):
     @property
     def service(self) -> Service:
         service: Service = self.settings["service"]
@@ -82,7 +82,7 @@ class Route(RequestHandler):
             pass
 
 
-class History(Route):
+class History(Handler):
     def get(self, chat_id: str) -> None:
         rows = self.chat(chat_id).rows()
         cursor = self.get_query_argument("cursor", "0")
@@ -93,12 +93,12 @@ class History(Route):
         self.finish({"data": rows[int(cursor) : end], "meta": {"next_cursor": following}})
 
 
-class Outbox(Route):
+class Outbox(Handler):
     def get(self) -> None:
         self.finish({"data": self.service.tools.outbox})
 
 
-class Unknown(Route):
+class Unknown(Handler):
     def prepare(self) -> None:
         super().prepare()
         self.refuse(404, "There is no such path.")

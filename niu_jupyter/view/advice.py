@@ -32,6 +32,8 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
 
 
 def _to_finish(state: TurnState) -> list[tuple[str, str]]:
+    if effects.safe_to_retry(state) and state.error and not state.error.retryable:
+        return [("%niu retry", say("asks again once the cause is fixed; nothing has run"))]
     if effects.safe_to_retry(state):
         return [("%niu retry", say("asks again, as a new turn"))]
     error = state.error
@@ -43,8 +45,6 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
             effects=so_far,
         )
         return [("%niu history", shows)]
-    if not effects.may_have_run(state) and not so_far:
-        return [("%niu retry --force", say("asks again once the cause is fixed; nothing has run"))]
     if state.chat_id is None:
         repeats = say(
             "would repeat this turn, which named no chat, "
@@ -78,7 +78,7 @@ def without_commands(state: TurnState) -> str:
     if not next_steps(state):
         return ""
     so_far = _so_far(effects.of_turn(state))
-    if effects.safe_to_retry(state) or not (so_far or effects.may_have_run(state)):
+    if effects.safe_to_retry(state):
         return say("Nothing has run, so it is safe to send this again.")
     return say(
         "This turn may have had effects{effects}. Sending it again could repeat them.",

@@ -15,12 +15,12 @@ FAILURES_LISTED = 5
 
 
 def summary(batch: Batch) -> dict[str, str]:
-    states = [run.state for run in batch.all]
+    states = [each.state for each in batch.records]
     decisions = Counter(wording.decision(made) for state in states for made in state.decisions)
     notes = _failures(batch)
     if batch.not_sent and (halted := batch.throttle.halted):
         notes.append(say("{cause} The rest was not sent: retry() sends it.", cause=halted.message))
-    if cut := [run for run in batch.all if "shortened" in run.state.notices]:
+    if cut := [each for each in batch.records if "shortened" in each.state.notices]:
         notes.append(
             say(
                 "A value was shortened in {count:,} prompt. In {first}: {notice}",
@@ -34,7 +34,7 @@ def summary(batch: Batch) -> dict[str, str]:
         notes.append(
             say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
         )
-    if unsure := sum(run.state.abandoned for run in batch.all):
+    if unsure := sum(each.state.abandoned for each in batch.records):
         notes.append(
             say(
                 "{count:,} turn may still be running on the server.",
@@ -64,13 +64,13 @@ def label(stored: str) -> str:
 
 def _failures(batch: Batch) -> list[str]:
     failed = [
-        (run, error)
-        for run in batch.all
-        if (error := run.state.error) and not effects.never_left(run.state)
+        (each, error)
+        for each in batch.records
+        if (error := each.state.error) and not effects.never_left(each.state)
     ]
     notes = [
-        f"{label(batch.labels[run])} ✗ {failures.in_a_line(error)}"
-        for run, error in failed[:FAILURES_LISTED]
+        f"{label(batch.labels[each])} ✗ {failures.in_a_line(error)}"
+        for each, error in failed[:FAILURES_LISTED]
     ]
     if (more := len(failed) - FAILURES_LISTED) > 0:
         notes.append(
@@ -96,14 +96,14 @@ def standing(batch: Batch) -> str:
 
 
 def _on_sandbox(batch: Batch) -> bool:
-    return batch.all[0].state.sandbox
+    return batch.records[0].state.sandbox
 
 
 def _costs(batch: Batch) -> list[str]:
     facts = []
     if deciding := sum(run.needs_person for run in batch.runs()):
         facts.append(say("{count:,} waiting for you", "{count:,} waiting for you", count=deciding))
-    if queued := len(batch.all) - batch.outcomes.total() - len(batch.runs()):
+    if queued := len(batch.records) - batch.outcomes.total() - len(batch.runs()):
         facts.append(say("{count:,} waiting to start", "{count:,} waiting to start", count=queued))
     if batch.tokens:
         facts.append(wording.tokens(batch.tokens))
@@ -126,7 +126,7 @@ def _counts(batch: Batch) -> list[str]:
             "{count:,} of {total:,} completed",
             "{count:,} of {total:,} completed",
             count=outcomes["completed"],
-            total=len(batch.all),
+            total=len(batch.records),
         )
     ]
     others = (
@@ -135,7 +135,7 @@ def _counts(batch: Batch) -> list[str]:
         (Phrase("{count:,} not sent", "{count:,} not sent"), batch.not_sent),
     )
     counts += [translated(words, count=count) for words, count in others if count]
-    if batch.seconds is not None and not batch.all[0].state.opened.journaled:
+    if batch.seconds is not None and not batch.records[0].state.opened.journaled:
         counts.append(wording.seconds(batch.seconds))
     elif batch.seconds is None and throttle.limit < throttle.most:
         counts.append(say("slowed by the server to {count} at a time", count=int(throttle.limit)))

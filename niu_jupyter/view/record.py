@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ..core.secrets import masked
 from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
-from ..core.turn.replies import NOT_SAVED
+from ..core.turn.replies import NOT_SAVED, without_passwords
 from ..core.turn.state import TurnState
 from . import asked, wording
 from .language import is_english, say, unmistakable
@@ -59,7 +59,9 @@ def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
             outcome = say("Not decided: {subject}", subject=ask.subject_phrase)
             entries.append(_Entry(outcome, ask, _answers(ask, Reply(False))))
         elif made.reply.content is not None or not _shown_elsewhere(ask, in_steps):
-            entries.append(_Entry(_outcome(made), ask, _answers(ask, made.reply)))
+            entries.append(
+                _Entry(_outcome(made), ask, _answers(ask, without_passwords(ask, made.reply)))
+            )
     return entries
 
 

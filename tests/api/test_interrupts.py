@@ -11,10 +11,9 @@ import pytest
 
 from niu_jupyter import Chat, ask_many
 from niu_jupyter.core.turn.request import Request
-from niu_jupyter.engine import planning
 from niu_jupyter.engine.batch import Batch
 from niu_jupyter.engine.brake import Brake
-from niu_jupyter.engine.decisions import Policy
+from niu_jupyter.engine.conversation import TurnOptions
 from niu_jupyter.engine.throttle import Throttle
 from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT, finished, next_action
@@ -181,8 +180,9 @@ def test_a_forked_worker_runs_turns(chat, sandbox):
 @pytest.mark.parametrize("many", [False, True])
 def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
     request = Request("Order 8842: tell them.")
-    runs = [planning.new_turn(chat._conversation, request, Policy()) for _ in range(1 + 2 * many)]
-    job = Batch(dict.fromkeys(runs, ""), Throttle(1), Brake()) if many else runs[0]
+    attempts = [chat._inner.plan(request, TurnOptions()) for _ in range(1 + 2 * many)]
+    runs = [attempt.run for attempt in attempts]
+    job = Batch(dict.fromkeys(attempts, ""), Throttle(1), Brake()) if many else runs[0]
     for word in order.split():
         getattr(job, word)()
     job.finished.result(TIMEOUT)

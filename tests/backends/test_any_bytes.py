@@ -68,8 +68,8 @@ def turn_from(protocol, chunks):
 
     agent = "a" if protocol == "ndjson" else None
     chat = Chat("c1", base_url="http://127.0.0.1:1", protocol=protocol, agent=agent)
-    connection = chat._conversation.connection
-    connection.http.pool = httpx.MockTransport(respond)
+    connection = chat._inner.connection
+    connection.backend.http.transport = httpx.MockTransport(respond)
     connection.profile = replace(connection.profile, recovery_timeout=0, cancel_timeout=0.01)
     return chat.ask("Go", wait=False).wait(30)
 

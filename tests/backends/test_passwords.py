@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel, SecretStr
 
 from niu_jupyter import Chat, ConfigError, ServiceError
-from niu_jupyter.backends.http import exchanges
+from niu_jupyter.backends import tapes
 from tests.support.agui import DONE, call, event, pause, reopened, say
 from tests.support.scripted import KEY, START, action, completed, delta, shown
 from tests.support.waiting import TIMEOUT, finished, next_action
@@ -31,14 +31,14 @@ class Nested(BaseModel):
 
 @pytest.fixture
 def path(tmp_path):
-    exchanges.recent.clear()
+    tapes.recent.clear()
     return tmp_path / "j.niu.jsonl"
 
 
 def assert_nowhere(password, turn, path):
     seen = [shown(turn), shown(turn, "text/html"), repr(list(turn.events(TIMEOUT)))]
     seen += [path.read_text(), pickle.dumps(turn).decode("utf-8", "ignore")]
-    seen += [turn.chat.to_markdown(), *map(str, exchanges.recent.shown())]
+    seen += [turn.chat.to_markdown(), *map(str, tapes.recent.shown())]
     spellings = {password, json.dumps(password)[1:-1], repr(password)[1:-1]}
     # A short one may be part of an id by chance.
     found = (re.search(rf"(?<![0-9a-f.-]){re.escape(s)}", each) for each in seen for s in spellings)

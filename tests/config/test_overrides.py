@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from niu_jupyter import Chat, ConfigError
-from niu_jupyter.backends.http.http_errors import from_transport
+from niu_jupyter.backends.http.failures import from_transport
 from tests.support.scripted import START, USAGE, action, completed, sse
 from tests.support.waiting import finished, next_action, until
 
@@ -141,7 +141,7 @@ def test_a_tls_error_with_no_reason(connect):
     error = httpx.ConnectError("")
     error.__cause__ = ssl.SSLEOFError()
     error.__cause__.reason = None
-    said = from_transport(error, connect()._conversation.connection.profile, proxied=False)
+    said = from_transport(error, connect()._inner.connection.profile, proxied=False)
     assert "during the handshake" in said.message
 
 

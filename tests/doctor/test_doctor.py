@@ -10,7 +10,7 @@ TOOL_PROMPT = "Where is order 8842? Tell the customer."
 
 
 def examine(chat, prompt=""):
-    doctor = Doctor(chat._conversation.connection, prompt)
+    doctor = Doctor(chat._inner.connection, prompt)
     findings = {
         finding.check: f"{finding.outcome} {finding.detail}" for finding in doctor.examine()
     }
@@ -115,7 +115,7 @@ def test_a_refused_decision_is_quoted_and_gets_no_line(server, connect):
     differing.Wordy(server)
     reading = "read = { new_chat_id = 'threadId', id = 'uuid', metadata = 'extra' }"
     chat = connect(*differing.Wordy.by_hand[:2], reading, recovery_timeout=5)
-    doctor = Doctor(chat._conversation.connection, differing.TOOL_PROMPT)
+    doctor = Doctor(chat._inner.connection, differing.TOOL_PROMPT)
     [failed] = [finding for finding in doctor.examine() if finding.outcome == "FAILED"]
     assert (failed.check, doctor.lines) == ("Reject rejects", [])
     assert "approve or deny" in failed.reply
@@ -124,6 +124,6 @@ def test_a_refused_decision_is_quoted_and_gets_no_line(server, connect):
 @pytest.mark.parametrize("reply", [{"chat_id": 1, "thread_id": 2}, {'a"\nb = "': {"chat_id": 1}}])
 def test_a_doubtful_or_hostile_place_gets_no_line(server, connect, reply):
     server.on("POST /chats", lambda request: request.reply(reply))
-    doctor = Doctor(connect()._conversation.connection, "")
+    doctor = Doctor(connect()._inner.connection, "")
     assert next(doctor.examine()).outcome == "FAILED"
     assert doctor.lines == []

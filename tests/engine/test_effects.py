@@ -2,7 +2,7 @@
 
 import pytest
 
-from niu_jupyter import Chat, ServiceError, UsageError
+from niu_jupyter import Chat, ServiceError, UsageError, ask_many
 from niu_jupyter.engine import connection
 from tests.support.scripted import (
     CUT,
@@ -172,7 +172,11 @@ def test_an_http_error_says_whether_it_is_retryable(server, connect, status, ret
     server.on("POST .*/stream", lambda request: request.reply(body, status, retry_after=0))
     turn = connect().ask("Go")
     assert (turn.error.retryable, len(keys(server))) == (retryable, 1)
-    assert ("%niu retry asks again" in shown(turn)) == retryable
+    advice = "asks again, as a new turn" if retryable else "asks again once the cause is fixed"
+    assert f"%niu retry {advice}" in shown(turn)
+    turn.retry()
+    ask_many(["Go"]).retry()  # by the same rule
+    assert len(keys(server)) == 4
 
 
 def test_a_retryable_failure_of_a_replay_says_nothing_of_the_turn(server, connect):

@@ -13,7 +13,7 @@ from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 from tests.support.scripted import KEY, START, Scripted, answer, completed, shown
 
-REAL = Path(__file__).with_name("format-1.niu.jsonl").read_text(encoding="utf-8")
+REAL = (Path(__file__).parents[1] / "released" / "format-1.niu.jsonl").read_text(encoding="utf-8")
 ODD = [None, True, False, 0, -1, 10**400, 1e308, float("nan"), "", "..", "\ud800", [], {}, [[]]]
 ODD += [EVIL, [EVIL], {EVIL: EVIL}, [{EVIL: None}], "0001-01-01T00:00:00+23:00"]
 WORDS = ["running", "waiting", "cancelled", "end", "opened", "delta", "closed", "decided", "image"]

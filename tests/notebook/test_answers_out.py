@@ -24,7 +24,7 @@ def test_a_running_answer_a_prompt_and_a_tool_call(server):
     ]
     chat = Chat("c1", base_url=server.url, api_key=KEY)
     assert [row["status"] for row in chat.history()] == [None, "completed", "running"]
-    for shown in conversation.history("c1", chat._conversation.read_history()).values():
+    for shown in conversation.history("c1", chat._inner.history()).values():
         assert shown.count("not finished") == 1
     document = chat.to_markdown()
     assert "## You\n\n```text\n# a\n__init__\n```\n\n## Agent\n\nDone." in document

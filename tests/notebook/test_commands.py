@@ -89,7 +89,9 @@ def test_ndjson_has_the_same_magic(kernel):
     ("line", "complaint"),
     [
         ("histroy", "Did you mean history?"),
-        ("last now", "Too many words"),
+        ("status now", "Too many words"),
+        ("last 99", "has that number"),
+        ("connect sk-live-a1b2c3d4", "(not repeated: it may be a key)"),
         ("retry x", "holds a turn"),
     ],
 )

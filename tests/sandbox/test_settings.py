@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from niu_jupyter import Chat, UsageError
+from niu_jupyter.runtime import network
 from niu_jupyter.sandbox import Sandbox
 from tests.support.scripted import Scripted
 
@@ -60,7 +61,8 @@ def ask(server, monkeypatch):
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         with Sandbox(model_url=server.url, model="m") as sandbox:
-            sandbox._service.agent._provider._local = False
+            host = sandbox.url
+            monkeypatch.setattr(network, "is_loopback", lambda address: address == host)
             return Chat(base_url=sandbox.url, api_key=sandbox.token).ask("Go")
 
     return ask

@@ -8,7 +8,9 @@ GRACE = 1  # seconds, for a turn that is just ending
 def stop_all():
     """The prompts of the turns that had to be stopped."""
     leaked = []
-    for run in [run for each in list(loop.tenants) for run in getattr(each, "unfinished", ())]:
+    for run in [
+        run for each in list(loop.reset_on_fork) for run in getattr(each, "unfinished", ())
+    ]:
         try:
             run.finished.result(GRACE)
         except TimeoutError:

@@ -223,7 +223,7 @@ def test_a_program_gets_a_forms_errors_in_english(chat):
 
 def test_an_old_english_journal_plays_in_spanish_and_nbval_skips_its_mark(tmp_path, monkeypatch):
     monkeypatch.setenv("NIU_OFFLINE", "1")
-    old = Path(__file__).parents[1] / "client" / "journal" / "format-1.niu.jsonl"
+    old = Path(__file__).parents[1] / "released" / "format-1.niu.jsonl"
     (path := tmp_path / old.name).write_bytes(old.read_bytes())
     chat = Chat(base_url="https://niu.example.com", api_key=KEY, journal=path)
     html = shown(chat.ask("Mail the report", metadata={"row": 1}), "text/html")

@@ -1,27 +1,38 @@
-"""AG-UI's dialect, and the chats that it holds."""
+"""The AG-UI backend, for any source of events, and the chats that it holds."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
+from ...config.profile import Profile
 from ...core.errors import UsageError
+from ...core.jsons import JsonObject
 from ...core.turn.events import Ended, Notice
 from ...core.turn.history import Message
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..base import Backend, Sink
-from ..http.client import Http
 from .thread import Thread, new_id, prompt_message
 
 
 class AgUi(Backend):
     title = "AG-UI"
     features = ("approvals", "tools", "files")
-    is_guessed = False
     untried = "questions, local tools and files"
 
-    def __init__(self, http: Http) -> None:
-        super().__init__(http)
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile)
         self.threads: dict[str, Thread] = {}
+
+    @abstractmethod
+    def run(self, body: JsonObject) -> AbstractAsyncContextManager[AsyncIterator[JsonObject]]:
+        """Start one run, and give its events. Once this is entered, the agent has accepted it."""
+
+    @property
+    def _extras(self) -> JsonObject:
+        """The fields that the profile adds to each run."""
+        return self.profile.wire.body("turn")
 
     def check(self, request: Request) -> None:
         if not request.stream:
@@ -37,13 +48,13 @@ class AgUi(Backend):
         return chat_id
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
-        """With a note in place of what would be long."""
+        """The earlier messages are only counted, and the files are left out."""
         from .runs import run_input
 
         thread = self.threads.get(chat_id or "") or Thread(chat_id or "(new)")
         earlier = [{"earlier messages": len(thread.messages)}] if thread.messages else []
         prompt = {**prompt_message(request), "id": "(new)", "content": request.prompt}
-        body = run_input(self.wire, thread.id, request, [*earlier, prompt], thread.state)
+        body = run_input(self._extras, thread.id, request, [*earlier, prompt], thread.state)
         return {**body, "runId": "(new)"}
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
@@ -53,7 +64,7 @@ class AgUi(Backend):
         if chat_id not in self.threads:
             self.threads[chat_id] = Thread(chat_id)
             sink.emit(Notice("chat", "nothing_held"))
-        return await Runs(self.http, self.threads[chat_id], request, sink).to_the_end()
+        return await Runs(self.run, self._extras, self.threads[chat_id], request, sink).to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
         if chat_id not in self.threads:
@@ -63,8 +74,8 @@ class AgUi(Backend):
             )
         return list(self.threads[chat_id].rows)
 
-    def restore(self, chat_id: str, request: Request, folded: Callable[[], TurnState]) -> None:
-        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, folded())
+    def restore(self, chat_id: str, request: Request, state: TurnState) -> None:
+        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, state)
 
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:

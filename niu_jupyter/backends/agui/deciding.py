@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ...core.errors import ServiceError
+from ...core.jsons import JsonObject
 from ...core.text import as_text
 from ...core.turn.actions import TOOL, Ask, Reply
 from ...core.turn.events import Notice
@@ -16,7 +17,7 @@ from ..payloads import misshapen, text
 from . import interrupts
 from .reader import Reader
 from .steps import StreamedCall
-from .thread import REJECTED, JsonObject
+from .thread import REJECTED
 
 # For a server that goes by its own copy of the call, and would not see ours change.
 EDITED = "The user edited this call. It ran with the input {} instead, and gave:"
@@ -27,12 +28,14 @@ class Settler:
         self.held_back: dict[
             str, StreamedCall
         ] = {}  # calls that cannot have run, as nothing let them
-        self._reader, self._sink = reader, sink
+        self._reader = reader
+        self._sink = sink
         self._ids: Counter[str] = Counter()
 
     async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
         """The next run's resume, which may be empty. None if the turn needs no further run."""
-        reader, toolbox = self._reader, self._sink.toolbox
+        reader = self._reader
+        toolbox = self._sink.toolbox
         paused = [interrupts.read(each, reader.calls, self._ask_id(each["id"])) for each in given]
         waiting = {
             each.call.id: each.call for each in paused if each.call and not each.call.answered

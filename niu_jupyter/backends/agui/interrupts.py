@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from ...core.jsons import JsonObject
 from ...core.turn.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
 from ..payloads import cleaned, mapping, misshapen, text
 from .refusals import refusal_in
 from .steps import StreamedCall
-from .thread import JsonObject, new_id
+from .thread import new_id
 
 _READ = ("id", "reason", "message", "toolCallId", "responseSchema", "subagentRunId", "metadata")
 _ONLY_FIELD = "answer"  # the form for a schema that is no object
@@ -60,7 +61,8 @@ def of_pause(event: JsonObject) -> JsonObject:
 
 
 def read(given: JsonObject, calls: dict[str, StreamedCall], ask_id: str) -> Interrupt:
-    reason, schema = given.get("reason"), mapping(given.get("responseSchema"))
+    reason = given.get("reason")
+    schema = mapping(given.get("responseSchema"))
     call = calls.get(text(given.get("toolCallId")))
     ask = Ask(ask_id, QUESTION, given, message=text(given.get("message")), rest=_rest(given))
     is_wrapped = False
@@ -75,7 +77,8 @@ def read(given: JsonObject, calls: dict[str, StreamedCall], ask_id: str) -> Inte
     elif (
         schema.keys() - {"type", "title", "description"} or schema.get("type", "string") != "string"
     ):
-        ask, is_wrapped = replace(ask, schema=_as_form(schema)), True
+        ask = replace(ask, schema=_as_form(schema))
+        is_wrapped = True
     if call and ask.kind != TOOL:  # the question is about this call, so its card shows it
         about = {"call": call.name, "input": call.shown().input}
         ask = replace(ask, rest={**(ask.rest or {}), **about})
@@ -84,7 +87,8 @@ def read(given: JsonObject, calls: dict[str, StreamedCall], ask_id: str) -> Inte
 
 def _refusal(given: JsonObject) -> JsonObject | None:
     """Never a guess: some servers take "cancelled", or any word they do not know, for yes."""
-    reason, schema = given.get("reason"), mapping(given.get("responseSchema"))
+    reason = given.get("reason")
+    schema = mapping(given.get("responseSchema"))
     is_form = _is_form(schema)
     if no := refusal_in(schema if is_form else _as_form(schema), any_name=not is_form):
         return _resolved(no if is_form else no[_ONLY_FIELD])

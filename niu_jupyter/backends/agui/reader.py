@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core import limits
+from ...core.jsons import JsonObject
 from ...core.turn.events import Event
 from ...core.turn.request import Request
 from ..deltas import TextJoiner
@@ -13,7 +14,7 @@ from ..payloads import cleaned, misshapen, records, text
 from .patches import patched
 from .snapshots import with_our_secrets
 from .steps import StepBoard, StreamedCall, without_keys
-from .thread import JsonObject, Thread, closing, new_id, prompt_message, tool_message
+from .thread import Thread, closing, new_id, prompt_message, tool_message
 
 _TEXT = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
 _THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
@@ -21,14 +22,17 @@ _THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
 
 class Reader:
     def __init__(self, thread: Thread, request: Request, emit: Callable[[Event], None]) -> None:
-        self.earlier, self.state = thread.messages, thread.state
+        self.earlier = thread.messages
+        self.state = thread.state
         self.calls: dict[str, StreamedCall] = {}
         self.server_keeps_history = False  # a snapshot of it has come
         self.pauses: list[JsonObject] = []  # LangGraph's own way to ask
-        self.steps, self._emit = StepBoard(emit), emit
+        self.steps = StepBoard(emit)
+        self._emit = emit
         self._offered = {tool.name for tool in request.tools}
         prompt = prompt_message(request)
-        self._prompt_id, self._messages = prompt["id"], {prompt["id"]: prompt}
+        self._prompt_id = prompt["id"]
+        self._messages = {prompt["id"]: prompt}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # not yet in their message
         self._functions: dict[str, JsonObject] = {}  # each call, as its message holds it
         self._whole: set[str] = set()  # calls whose arguments have all come
@@ -36,8 +40,10 @@ class Reader:
         self._begun: dict[str, str] = {}  # each text message's branch, from its start
         self._activities: dict[str, Any] = {}
         self._latest: dict[tuple[str, str], str] = {}  # what a chunk with no id goes on with
-        self._joiner, self._answer = TextJoiner(), list[str]()
-        self._speaking, self._size = "", 0
+        self._joiner = TextJoiner()
+        self._answer = list[str]()
+        self._speaking = ""
+        self._size = 0
 
     @property
     def text(self) -> str:
@@ -61,7 +67,9 @@ class Reader:
         if call.id not in self._functions:  # a snapshot has left it out
             self._hold_call(call, "")
         self._add(tool_message(call.id, result, is_error=status != "completed"))
-        call.answered, call.result, call.status = True, result, status
+        call.answered = True
+        call.result = result
+        call.status = status
         self.steps.call(call)
 
     def close_calls(self, reasons: dict[str, str]) -> None:
@@ -97,7 +105,8 @@ class Reader:
             self._other(kind, cleaned(event), branch)
 
     def _other(self, kind: str, event: JsonObject, branch: str) -> None:
-        steps, message_id = self.steps, text(event.get("messageId"))
+        steps = self.steps
+        message_id = text(event.get("messageId"))
         match kind:
             case "TEXT_MESSAGE_START":
                 self._begun[self._id(event, "messageId", "text")] = branch
@@ -134,7 +143,8 @@ class Reader:
                 self.pauses.append(event)
 
     def _say(self, message_id: str, words: str, event: JsonObject, branch: str) -> None:
-        role, branch = text(event.get("role")), branch or self._begun.get(message_id, "")
+        role = text(event.get("role"))
+        branch = branch or self._begun.get(message_id, "")
         if not words and role in ("", "assistant"):
             return
         if self._messages.get(message_id, {}).get("role") == "reasoning":
@@ -179,7 +189,8 @@ class Reader:
                 growing.pieces.append(self._delta(kind, event))
 
     def _note_call(self, call_id: str, name: str, branch: str) -> StreamedCall:
-        call = self.calls[call_id] = StreamedCall(call_id, name, branch, name in self._offered)
+        call = StreamedCall(call_id, name, branch, name in self._offered)
+        self.calls[call_id] = call
         return call
 
     def _hold_call(self, call: StreamedCall, parent: str) -> None:
@@ -211,7 +222,8 @@ class Reader:
         self._settle(call, message)
 
     def _settle(self, call: StreamedCall, result: JsonObject) -> None:
-        call.answered, call.result = True, result.get("content")
+        call.answered = True
+        call.result = result.get("content")
         if call.status != "rejected":  # a refusal comes back as a result too
             call.status = "failed" if result.get("error") else "completed"
         self.steps.call(call)
@@ -238,9 +250,11 @@ class Reader:
 
     def _take_snapshot(self, theirs: list[JsonObject]) -> None:
         """The server's version of the history. A node that does not stream answers only here."""
-        own, self.server_keeps_history = self.messages(), True
+        own = self.messages()
+        self.server_keeps_history = True
         theirs = [{**m, "id": text(m.get("id")) or new_id()} for m in theirs if m.get("role")]
-        ids, earlier_ids = [m["id"] for m in theirs], {m.get("id") for m in self.earlier}
+        ids = [m["id"] for m in theirs]
+        earlier_ids = {m.get("id") for m in self.earlier}
         prompts = [
             at for at, m in enumerate(theirs) if m["role"] == "user" and ids[at] not in earlier_ids
         ]
@@ -251,19 +265,22 @@ class Reader:
         else:  # it holds only a part
             fresh = {m["id"]: m for m in theirs if m["id"] not in earlier_ids}
             own = list(({m["id"]: m for m in own} | fresh).values())
-        self._messages, self._prompt_id = {m["id"]: m for m in own}, own[0]["id"]
+        self._messages = {m["id"]: m for m in own}
+        self._prompt_id = own[0]["id"]
         self._find_calls(own)
         said = [m for m in own if m["role"] == "assistant" and not m.get("subagentRunId")]
         answer = "\n\n".join(filter(None, (text(m.get("content")) for m in said)))
         if answer and answer != self.text:
-            self._answer, self._speaking = [answer], said[-1]["id"]
+            self._answer = [answer]
+            self._speaking = said[-1]["id"]
             self._emit(self._joiner.delta(answer, replace=True))
 
     def _find_calls(self, messages: list[JsonObject]) -> None:
         self._functions = {}
         for message in messages:
             for held in records(message.get("toolCalls")):
-                function, call_id = held.get("function"), text(held.get("id"))
+                function = held.get("function")
+                call_id = text(held.get("id"))
                 if isinstance(function, dict):
                     self._functions[call_id] = held
                     self._take_call(call_id, function, text(message.get("subagentRunId")))
@@ -273,7 +290,8 @@ class Reader:
 
     def _take_call(self, call_id: str, function: JsonObject, branch: str) -> None:
         """The snapshot's version is what the server would run, so it is what a card must show."""
-        name, pieces = text(function.get("name")), [text(function.get("arguments"))]
+        name = text(function.get("name"))
+        pieces = [text(function.get("arguments"))]
         call = self.calls.get(call_id)
         if call and call_id in self._past:
             call.again = StreamedCall(call_id, name, branch, False, pieces)
@@ -281,7 +299,9 @@ class Reader:
         if not call:
             call = self._note_call(call_id, name, branch)
             self._whole.add(call_id)
-        call.name, call.is_local, call.pieces = name, name in self._offered, pieces
+        call.name = name
+        call.is_local = name in self._offered
+        call.pieces = pieces
         self.steps.call(call)
 
     def _message(self, message_id: str, role: str, branch: str) -> JsonObject:

@@ -1,32 +1,28 @@
 """One turn as its runs: each is posted once, whatever becomes of it."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import asdict, replace
 from typing import Any
 
-from httpx_sse import EventSource
-
-from ...config.wire import Wire
 from ...core import limits
 from ...core.errors import ServiceError
+from ...core.jsons import JsonObject
 from ...core.text import one_line
 from ...core.turn import usage
 from ...core.turn.events import Ended, Held, Notice, Started
 from ...core.turn.request import Request
 from .. import payloads
-from ..base import EVENTS_PER_SLICE, Sink
-from ..http import http_errors
-from ..http.client import Http, chunks_of, content_type, finish_reading
-from ..http.event_stream import EVENT_STREAM, EventText
+from ..base import Sink, ended_early
 from ..payloads import mapping, records, text
 from . import interrupts
 from .deciding import Settler
 from .reader import Reader
-from .thread import NOT_RUN, REJECTED, JsonObject, Thread, new_id
+from .thread import NOT_RUN, REJECTED, Thread, new_id
 
+StartRun = Callable[[JsonObject], AbstractAsyncContextManager[AsyncIterator[JsonObject]]]
 _COUNTS = {
     "inputTokens": "prompt_tokens",
     "outputTokens": "completion_tokens",
@@ -37,9 +33,8 @@ _COUNTS = {
 
 
 def run_input(
-    wire: Wire, thread_id: str, request: Request, messages: list[JsonObject], state: Any
+    extras: JsonObject, thread_id: str, request: Request, messages: list[JsonObject], state: Any
 ) -> JsonObject:
-    extras = wire.body("turn")
     return {
         "context": [],
         "forwardedProps": {},
@@ -54,13 +49,21 @@ def run_input(
 
 
 class Runs:
-    def __init__(self, http: Http, thread: Thread, request: Request, sink: Sink) -> None:
-        self._http, self._thread, self._request, self._sink = http, thread, request, sink
+    def __init__(
+        self, start: StartRun, extras: JsonObject, thread: Thread, request: Request, sink: Sink
+    ) -> None:
+        self._start = start
+        self._extras = extras
+        self._thread = thread
+        self._request = request
+        self._sink = sink
         self._reader = Reader(thread, request, sink.emit)
         if thread.state is None:  # the server's patches apply to the state that it was sent
-            self._reader.state = http.profile.wire.body("turn").get("state", {})
+            self._reader.state = extras.get("state", {})
         self._deciding = Settler(self._reader, sink)
-        self._id, self._heard, self._used = new_id(), False, list[JsonObject]()
+        self._id = new_id()
+        self._heard = False
+        self._used = list[JsonObject]()
 
     async def to_the_end(self) -> Ended:
         try:
@@ -91,7 +94,8 @@ class Runs:
         raise limits.too_large("The turn", limits.RUNS, "runs")
 
     def _interrupts(self, outcome: JsonObject) -> list[JsonObject]:
-        pauses, self._reader.pauses = self._reader.pauses, []
+        pauses = self._reader.pauses
+        self._reader.pauses = []
         if outcome.get("type", "success") == "success":
             return list(map(interrupts.of_pause, pauses))
         listed = records(outcome.get("interrupts"))
@@ -107,27 +111,18 @@ class Runs:
     async def _run(self, resume: list[JsonObject]) -> JsonObject:
         reader = self._reader
         messages = [*reader.earlier, *reader.messages()]
-        body = run_input(
-            self._http.profile.wire, self._thread.id, self._request, messages, reader.state
-        )
+        body = run_input(self._extras, self._thread.id, self._request, messages, reader.state)
         body = {name: each for name, each in body.items() if name != "resume"}
-        held_back, self._deciding.held_back = self._deciding.held_back, {}
+        held_back = self._deciding.held_back
+        self._deciding.held_back = {}
         answered = False
         try:
-            async with self._http.open(
-                "turn",
-                body={**body, "resume": resume} if resume else body,
-                headers={"Accept": EVENT_STREAM},
-            ) as response:
+            async with self._start({**body, "resume": resume} if resume else body) as events:
                 answered = True
-                if (kind := content_type(response)) != EVENT_STREAM:
-                    raise http_errors.not_the_api(kind, "turn")
                 if not self._heard:
                     self._heard = True
                     self._sink.emit(Started(message_id=self._id))
-                last = await self._read(chunks := chunks_of(response))
-                await finish_reading(chunks)
-                return last
+                return await self._read(events)
         except ServiceError as error:
             if not (answered or error.may_have_landed):
                 self._deciding.held_back = held_back
@@ -135,29 +130,27 @@ class Runs:
         finally:
             reader.end_run()
 
-    async def _read(self, chunks: AsyncIterator[bytes]) -> JsonObject:
-        stream, count = EventText(chunks), 0
-        async with aclosing(EventSource(stream).aiter_sse()) as events:
-            async for each in events:
-                stream.count_event(each.data)
-                event = mapping(payloads.parse(each.data, "An event")) if each.data else {}
-                if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
-                    last: JsonObject = payloads.cleaned(event)
-                    self._used += records(last.get("usage"))
-                    return last
-                self._reader.take(kind, event)
-                if (count := count + 1) % EVENTS_PER_SLICE == 0:
-                    await asyncio.sleep(0)
-        raise http_errors.ended_early()
+    async def _read(self, events: AsyncIterator[JsonObject]) -> JsonObject:
+        """Return the run's last event."""
+        async for event in events:
+            if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
+                last: JsonObject = payloads.cleaned(event)
+                self._used += records(last.get("usage"))
+                return last
+            self._reader.take(kind, event)
+        raise ended_early()
 
     def _close(self, ended: Ended) -> Ended:
         """However the turn ends, its chat is left ready for the next prompt."""
-        reader, thread, reasons = self._reader, self._thread, {}
+        reader = self._reader
+        thread = self._thread
+        reasons = {}
         for call in reader.calls.values():
             if call.status == "rejected":
                 reasons[call.id] = REJECTED
             elif call.id in self._deciding.held_back and not call.answered:
-                call.status, reasons[call.id] = "skipped", NOT_RUN
+                call.status = "skipped"
+                reasons[call.id] = NOT_RUN
             if not call.answered:
                 reader.steps.call(call)
         unanswered = [
@@ -172,7 +165,8 @@ class Runs:
             thread.leave_behind()
         reader.close_calls(reasons)
         own = reader.messages()
-        thread.messages, thread.state = [*reader.earlier, *own], reader.state
+        thread.messages = [*reader.earlier, *own]
+        thread.state = reader.state
         ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
         thread.add_rows(self._request, ended, tuple(map(reader.steps.of, reader.calls.values())))
         self._sink.emit(Held(own, reader.state))

@@ -1,7 +1,7 @@
 """Keeps what a server's snapshot of the history leaves out, but needs back."""
 
+from ...core.jsons import JsonObject
 from ..payloads import records, text
-from .thread import JsonObject
 
 
 def with_our_secrets(theirs: list[JsonObject], ours: list[JsonObject]) -> list[JsonObject]:
@@ -13,7 +13,8 @@ def with_our_secrets(theirs: list[JsonObject], ours: list[JsonObject]) -> list[J
         if message.get("role") == "reasoning":
             thoughts += [message] if "encryptedValue" in message and not keeps_reasoning else []
         else:
-            before[text(message.get("id"))], thoughts = thoughts, []
+            before[text(message.get("id"))] = thoughts
+            thoughts = []
     sealed = {
         text(each.get("id")): each["encryptedValue"]
         for each in _sealable(ours)

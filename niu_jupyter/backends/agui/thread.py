@@ -5,14 +5,13 @@ from typing import Any
 from uuid import uuid4
 
 from ...core import moments
+from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
 from ...core.turn.history import Message
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
 from ..payloads import mapping, records, text
-
-JsonObject = dict[str, Any]
 
 REJECTED = "The user rejected this call, so it was not run."
 NOT_RUN = "This call was not run."
@@ -47,7 +46,8 @@ class Thread:
         if request.key in self.keys:
             return
         held = state.held
-        written, prompt = records(held.messages) if held else [], prompt_message(request)
+        written = records(held.messages) if held else []
+        prompt = prompt_message(request)
         if written and written[0].get("role") == "user":  # the cell says what was asked
             prompt["id"] = text(written.pop(0).get("id")) or prompt["id"]
         if all(message.get("id") != prompt["id"] for message in self.messages):

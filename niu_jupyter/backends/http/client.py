@@ -10,15 +10,15 @@ from typing import Any
 
 import httpx
 
-from ...config.profile import Profile, is_loopback
+from ...config.profile import Profile
 from ...core import limits
 from ...core.errors import ConfigError, ServiceError
 from ...runtime import offline
-from ...runtime.network import proxy_for
+from ...runtime.network import is_loopback, proxy_for, tls_for
 from .. import payloads
-from . import http_errors
-from .exchanges import Tape
-from .pool import StackedPool
+from . import failures
+from .exchanges import HttpTape
+from .transport import Transport
 
 _parsed_url = lru_cache(maxsize=16)(httpx.URL)  # a batch makes every chat at one address
 _USUAL_HEADERS = (
@@ -33,22 +33,23 @@ _USUAL_HEADERS = (
 class Http:
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
-        self.sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
+        self.is_sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
         self._cookies = httpx.Cookies()  # a load balancer may keep a turn on one machine by them
         self._local = is_loopback(profile.base_url)
-        self._proxy = None if self._local else proxy_for(profile.base_url)
+        self._proxy = proxy_for(profile.base_url)
         try:
-            self.pool: httpx.AsyncBaseTransport = StackedPool(_tls(profile), self._proxy)
-        except (ImportError, ValueError, httpx.InvalidURL):
+            self.transport: httpx.AsyncBaseTransport = Transport(
+                _tls(profile, self._proxy), self._proxy
+            )
+        except ValueError:
             raise ConfigError(
                 "The proxy in HTTPS_PROXY, HTTP_PROXY or ALL_PROXY cannot be used. It must start "
-                "with http://, https:// or socks5://, and SOCKS needs: pip install 'httpx[socks]'. "
-                "Or list the server in NO_PROXY."
+                "with http://, https:// or socks5://. Or list the server in NO_PROXY."
             ) from None
 
     async def close(self) -> None:
         """It can still be used afterwards, and then connects again."""
-        await self.pool.aclose()
+        await self.transport.aclose()
 
     @asynccontextmanager
     async def open(
@@ -77,15 +78,15 @@ class Http:
             cookies=self._cookies,
             extensions={"timeout": timeout.as_dict()},
         )
-        tape = Tape(call, request, profile)
+        tape = HttpTape(call, request, profile)
         try:
             async with aclosing(await self._send(request)) as response:
                 tape.answered(response)
                 response.extensions["tape"] = tape
-                self.sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
+                self.is_sandbox |= self._local and response.headers.get("server") == "niu-sandbox"
                 if not response.is_success:
                     said = await self._error_body(response)
-                    raise http_errors.from_status(response, said, call, profile)
+                    raise failures.from_status(response, said, call, profile)
                 try:
                     yield response
                 except ServiceError:
@@ -97,7 +98,7 @@ class Http:
             tape.error = f"{error.code}: {error.message}"
             raise
         except (httpx.HTTPError, OSError) as error:
-            failure = http_errors.from_transport(error, profile, proxied=bool(self._proxy))
+            failure = failures.from_transport(error, profile, proxied=bool(self._proxy))
             tape.error = f"{failure.code}: {failure.message}"
         finally:
             tape.close()
@@ -105,8 +106,8 @@ class Http:
         raise failure
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        """With no httpx client, whose redirects and logins we never want, and pay for each time."""
-        response = await self.pool.handle_async_request(request)
+        """An httpx client would add redirects and logins, which we never want, and costs CPU."""
+        response = await self.transport.handle_async_request(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -134,7 +135,7 @@ class Http:
         """A call whose reply says nothing but that it worked."""
         async with self.open(call, **request) as response:
             if "html" in content_type(response) and await self._error_body(response):
-                raise http_errors.not_the_api("html", call)
+                raise failures.not_the_api("html", call)
 
     async def read_json(self, response: httpx.Response, call: str) -> Any:
         async with asyncio.timeout(self.profile.reply_timeout):
@@ -143,7 +144,7 @@ class Http:
             raise limits.too_large("The reply", limits.EVENT_BYTES, "bytes")
         text = body.decode("utf-8-sig", "replace")
         if text.lstrip().startswith("<"):
-            raise http_errors.not_the_api("html", call)
+            raise failures.not_the_api("html", call)
         return payloads.cleaned(payloads.parse(text, "The reply"))
 
     async def _error_body(self, response: httpx.Response) -> bytes:
@@ -153,7 +154,8 @@ class Http:
         return b""
 
     def _headers(self, own: Mapping[str, str], has_body: bool) -> dict[str, str]:
-        wire, key = self.profile.wire, self.profile.key
+        wire = self.profile.wire
+        key = self.profile.key
         given = [*_USUAL_HEADERS, *[("Content-Type", "application/json")] * has_body]
         given += [*own.items(), *wire.extra_headers.items()]
         if key:
@@ -165,18 +167,13 @@ def content_type(response: httpx.Response) -> str:
     return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
 
 
-def chunks_of(response: httpx.Response) -> AsyncIterator[bytes]:
-    """A stream has a chunk for each delta, so a layer that would only pass them on is left out."""
-    if "content-encoding" in response.headers or not isinstance(
-        response.stream, httpx.AsyncByteStream
-    ):
-        return _Taped(response, response.aiter_bytes())
-    return _Taped(response, aiter(response.stream))
+class Chunks(AsyncIterator[bytes]):
+    """The body as it arrives, which is also taped. The transport has decompressed it."""
 
-
-class _Taped(AsyncIterator[bytes]):
-    def __init__(self, response: httpx.Response, chunks: AsyncIterator[bytes]) -> None:
-        self._chunks, self._keep = chunks, response.extensions.pop("tape").reply.add
+    def __init__(self, response: httpx.Response) -> None:
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        self._chunks = aiter(response.stream)
+        self._keep = response.extensions.pop("tape").reply.add
 
     async def __anext__(self) -> bytes:
         self._keep(chunk := await anext(self._chunks))
@@ -201,20 +198,16 @@ async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
 async def _read(response: httpx.Response, limit: int) -> bytes:
     """The body, or as much as shows that it is past the limit."""
     body = bytearray()
-    async for chunk in _Taped(response, response.aiter_bytes()):
+    async for chunk in Chunks(response):
         body += chunk
         if len(body) > limit:
             break
     return bytes(body)
 
 
-def _tls(profile: Profile) -> ssl.SSLContext:
-    if profile.base_url.startswith("http:"):
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so no certificates are loaded
+def _tls(profile: Profile, proxy: str | None) -> ssl.SSLContext:
     try:
-        if profile.ca_bundle:
-            return ssl.create_default_context(cafile=profile.ca_bundle)
-        return httpx.create_ssl_context()
+        return tls_for(profile.base_url, proxy, ca_bundle=profile.ca_bundle)
     except OSError as error:
         name = profile.ca_bundle or "in SSL_CERT_FILE"
         raise ConfigError(

@@ -1,16 +1,31 @@
-"""Bounds the reading of server-sent events."""
+"""Reads server-sent events, within the size limit."""
 
+import asyncio
 import codecs
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing
 
 import httpx
+from httpx_sse import EventSource, ServerSentEvent
 
 from ...core import limits
+from ..base import EVENTS_PER_SLICE
 
 EVENT_STREAM = "text/event-stream"
 
 
-class EventText(httpx.Response):
+async def server_events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[ServerSentEvent, None]:
+    text = _EventText(chunks)
+    count = 0
+    async with aclosing(EventSource(text).aiter_sse()) as events:
+        async for event in events:
+            text.count_event(event.data)
+            yield event
+            if (count := count + 1) % EVENTS_PER_SLICE == 0:
+                await asyncio.sleep(0)
+
+
+class _EventText(httpx.Response):
     """What httpx-sse reads from. Left alone, it would buffer one event with no bound."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
@@ -19,7 +34,8 @@ class EventText(httpx.Response):
         self._chunks = chunks
 
     async def aiter_text(self, chunk_size: int | None = None) -> AsyncIterator[str]:
-        decode, after_cr = codecs.getincrementaldecoder("utf-8-sig")("replace").decode, False
+        decode = codecs.getincrementaldecoder("utf-8-sig")("replace").decode
+        after_cr = False
         async for chunk in self._chunks:
             if self.unread > limits.EVENT_BYTES:
                 raise limits.too_large("One event", limits.EVENT_BYTES, "bytes")

@@ -69,7 +69,8 @@ class Field:
 
 
 def fields_of(schema: Mapping[str, Any] | None) -> list[Field]:
-    reader, validator = SchemaReader(schema), Validator(schema)
+    reader = SchemaReader(schema)
+    validator = Validator(schema)
     try:
         form = SchemaReader(schema).merged(schema)
     except TooComplex:
@@ -84,7 +85,8 @@ def fields_of(schema: Mapping[str, Any] | None) -> list[Field]:
 
 def _field(reader: SchemaReader, name: str, spec: Any, required: bool) -> Field:
     try:
-        whole, shapes = reader.merged(spec), reader.shapes(spec)
+        whole = reader.merged(spec)
+        shapes = reader.shapes(spec)
         kind, options = _kind(reader, shapes)
     except TooComplex:
         own = spec if isinstance(spec, dict) else {}
@@ -114,9 +116,11 @@ def _options(reader: SchemaReader, shapes: list[Spec]) -> Options:
     """Return (label, value) for each allowed value, or () if they are not a fixed list."""
     found: dict[str, tuple[str, Any]] = {}
     for shape in shapes:
-        values, names = listed(shape, "enum"), listed(shape, "enumNames")
+        values = listed(shape, "enum")
+        names = listed(shape, "enumNames")
         if "const" in shape and not values:
-            values, names = [shape["const"]], [shape.get("title", shape["const"])]
+            values = [shape["const"]]
+            names = [shape.get("title", shape["const"])]
         if not values:
             return ()
         reader.spend(len(values) // 10)

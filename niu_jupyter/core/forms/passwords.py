@@ -14,7 +14,8 @@ def has_passwords(schema: Any) -> bool:
 
 def take_out(schema: Any, value: Any, stand_in: str) -> tuple[Any, list[Any]]:
     """Return a copy of the value with each password replaced by `stand_in`, and the passwords."""
-    reader, found = SchemaReader(schema), []
+    reader = SchemaReader(schema)
+    found = []
 
     def copy(specs: list[Any], part: Any) -> Any:
         try:

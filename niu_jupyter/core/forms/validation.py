@@ -69,7 +69,9 @@ class FieldProblem(ValueError):
     """A sentence about a field, which gets the field's name last."""
 
     def __init__(self, sentence: Phrase, places: tuple[str, ...] = (), /, **values: Any) -> None:
-        self._sentence, self._places, self._values = sentence, places, values
+        self._sentence = sentence
+        self._places = places
+        self._values = values
 
     def inside(self, place: str) -> "FieldProblem":
         return FieldProblem(self._sentence, (place, *self._places), **self._values)
@@ -86,7 +88,8 @@ class Validator:
     """One allowance of work, for any number of values. What is past it is left to the server."""
 
     def __init__(self, root: Any) -> None:
-        self._schema, self._matcher = SchemaReader(root), Matcher()
+        self._schema = SchemaReader(root)
+        self._matcher = Matcher()
 
     def problem(self, value: Any, spec: Any) -> FieldProblem | None:
         try:
@@ -214,7 +217,8 @@ def _number(number: float, spec: Spec) -> None:
 
 def _count(amount: int, spec: Spec, keyword: str) -> None:
     too_few, too_many = _COUNTS[keyword]
-    least, most = spec.get(f"min{keyword}"), spec.get(f"max{keyword}")
+    least = spec.get(f"min{keyword}")
+    most = spec.get(f"max{keyword}")
     if isinstance(least, int | float) and amount < least:
         raise FieldProblem(too_few, count=least)
     if isinstance(most, int | float) and amount > most:

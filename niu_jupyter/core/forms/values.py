@@ -99,7 +99,8 @@ def _number(typed: str, whole: bool) -> float:
 
 
 def _option(field: Field, answer: Any) -> Any:
-    typed, options = as_text(answer).strip(), field.options
+    typed = as_text(answer).strip()
+    options = field.options
     by_label = [value for label, value in options if label == typed]
     by_value = [value for _, value in options if same(value, answer)]
     loosely = [

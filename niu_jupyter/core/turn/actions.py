@@ -8,7 +8,10 @@ from ..phrases import Joined, Phrase
 from .pickles import opens_older_pickles
 from .steps import ToolCall
 
-TOOL, PLAN, QUESTION, AUTH = "tool_approval", "plan_approval", "elicitation", "auth_required"
+TOOL = "tool_approval"
+PLAN = "plan_approval"
+QUESTION = "elicitation"
+AUTH = "auth_required"
 CONFIRM = "yes_or_no"
 
 # For each kind, the words for yes and no: on the button, and afterwards.
@@ -25,7 +28,8 @@ NO = {
     CONFIRM: (Phrase("Decline"), Phrase("declined the request")),
     AUTH: (Phrase("Cancel"), Phrase("cancelled connecting {connector}")),
 }
-A_TOOL, A_CONNECTOR = Phrase("a tool"), Phrase("a connector")
+A_TOOL = Phrase("a tool")
+A_CONNECTOR = Phrase("a connector")
 SUBJECTS = {
     PLAN: Phrase("the plan"),
     QUESTION: Phrase("the question"),
@@ -40,7 +44,8 @@ _RULES = {
     "on_action_failed": Phrase("the callback failed"),
     "nobody": Phrase("unattended"),
 }
-_EDITED, _UNCONFIRMED = Phrase("edited"), Phrase("the server did not confirm it")
+_EDITED = Phrase("edited")
+_UNCONFIRMED = Phrase("the server did not confirm it")
 
 
 @dataclass(frozen=True, slots=True)

@@ -44,7 +44,8 @@ def _is_default(field: Field[Any], value: Any) -> bool:
 
 @cache
 def _decoder(hint: Any) -> Decoder:
-    origin, inner = get_origin(hint), get_args(hint)
+    origin = get_origin(hint)
+    inner = get_args(hint)
     if hint is Any:
         return lambda value: value
     if hint is ServiceError or is_dataclass(hint):
@@ -54,10 +55,12 @@ def _decoder(hint: Any) -> Decoder:
     if origin is Literal:
         return lambda value: _checked(value, isinstance(value, str) and value in inner)
     if origin in (tuple, list):
-        item, items = _decoder(inner[0]), _decoder(list)
+        item = _decoder(inner[0])
+        items = _decoder(list)
         return lambda value: origin(map(item, items(value)))
     if origin is not None:  # a mapping
-        item, entries = _decoder(inner[1]), _decoder(dict)
+        item = _decoder(inner[1])
+        entries = _decoder(dict)
         return lambda value: {name: item(each) for name, each in entries(value).items()}
     kinds = (int, float) if hint is float else (hint,)
     return lambda value: _checked(value, type(value) in kinds)

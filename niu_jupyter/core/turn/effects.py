@@ -51,9 +51,10 @@ def may_have_run(state: TurnState) -> bool:
 
 
 def safe_to_retry(state: TurnState) -> bool:
-    if of_turn(state):
+    """The one rule for whether a turn may be asked again unforced: it can repeat no effect."""
+    if of_turn(state) or (state.error and state.error.code == "key_reused"):
         return False
-    return state.error.retryable if state.error else not may_have_run(state)
+    return not may_have_run(state) or bool(state.error and state.error.retryable)
 
 
 def never_left(state: TurnState) -> bool:

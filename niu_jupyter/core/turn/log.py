@@ -31,7 +31,8 @@ class Log:
     def read_from(self, position: int) -> Iterator[tuple[int, Event]]:
         """Each event from there on, with the position that follows it."""
         while position < len(self._events):
-            event, position = self._events[position], position + 1
+            event = self._events[position]
+            position = position + 1
             if event is not None:
                 yield position, event
 

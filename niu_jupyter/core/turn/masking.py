@@ -118,15 +118,15 @@ class Masking:
         self._passwords = passwords
         self._state = state
         self._held_back = ""  # the end of the text so far, where that may begin a password
-
-    def __call__(self, event: Event) -> tuple[Event, ...]:
-        if isinstance(event, events.Opened) and event.request.tools:
+        if tools := state.opened.request.tools:
             from ..forms.passwords import has_passwords
 
-            self._passwords.expected |= has_passwords([t.parameters for t in event.request.tools])
-        if isinstance(event, events.Decided) and isinstance(event.reply.content, dict):
-            ask = self._state.askings[event.key].ask
-            schema = self._parameters(ask.tools[0]) if ask.editable else ask.schema
+            passwords.expected |= has_passwords([tool.parameters for tool in tools])
+
+    def __call__(self, event: Event) -> tuple[Event, ...]:
+        if isinstance(event, events.Decided) and (asking := self._state.askings.get(event.key)):
+            ask = asking.ask
+            schema = self._parameters(ask.tools[0]) if ask.editable and ask.tools else ask.schema
             content = self._passwords.take_out(schema, event.reply.content, NOT_SAVED)
             event = replace(event, reply=replace(event.reply, content=content))
         return tuple(self._masked(event)) if self._passwords else (event,)
@@ -154,7 +154,8 @@ class Masking:
             case events.Image():
                 yield replace(event, url=passwords.in_text(event.url))
             case events.Ended():
-                rest, self._held_back = self._held_back, ""
+                rest = self._held_back
+                self._held_back = ""
                 if rest:
                     yield events.Delta(without_pieces(rest, passwords.spellings))
                 yield passwords.in_end(event)

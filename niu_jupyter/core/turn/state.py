@@ -120,12 +120,14 @@ class TurnState:
             case events.Steps():
                 self._merge(event)
             case Opened():
-                self.opened, self.earlier_effects = event, dict(event.earlier_effects)
+                self.opened = event
+                self.earlier_effects = dict(event.earlier_effects)
                 self.notices = {notice.topic: notice for notice in event.notices}
             case events.Recorded():
                 self.recorded_at = event.at or None
             case events.Placed():
-                self.chat_id, self.sandbox = event.chat_id or self.chat_id, event.sandbox
+                self.chat_id = event.chat_id or self.chat_id
+                self.sandbox = event.sandbox
             case events.Sent():
                 self.sent = event.may_have_arrived
             case events.Found():
@@ -174,7 +176,9 @@ class TurnState:
 
     def _ask(self, ask: Ask) -> None:
         self._withdraw_sign_ins()
-        self.askings[ask.key] = self.unsettled[ask.key] = asking = Asking(ask)
+        asking = Asking(ask)
+        self.askings[ask.key] = asking
+        self.unsettled[ask.key] = asking
         self.status = "waiting"
         if self.closed:
             self._withdraw(asking)
@@ -188,14 +192,17 @@ class TurnState:
                 asking.for_person = True
             case events.Decided(_, reply), "open" if asking.ask.kind in (YES if reply.yes else NO):
                 asking.sent_before = asking.reply is not None
-                asking.reply, asking.error, asking.stage = reply, None, "sending"
+                asking.reply = reply
+                asking.error = None
+                asking.stage = "sending"
             case events.Delivered(_, None), "sending":
                 self._settle(asking, "decided")
             case events.Delivered(_, ServiceError() as error), "sending":
                 refused = error.status == 409 or not error.may_have_landed
                 if refused and not asking.sent_before:
                     asking.reply = None
-                asking.error, asking.stage = error, "open"
+                asking.error = error
+                asking.stage = "open"
                 if asking.withdrawn:
                     self._settle(asking, "retired")
 
@@ -224,10 +231,13 @@ class TurnState:
         self.status = "waiting" if self.unsettled else "running"
 
     def _end(self, event: events.Ended) -> None:
-        text, steps, original = event.text, event.steps, self.opened.original
+        text = event.text
+        steps = event.steps
+        original = self.opened.original
         if original and event.status != "completed" and not (text or self.length):
             # A replay that brings nothing must not lose what there was.
-            text, steps = original.text, steps or original.steps
+            text = original.text
+            steps = steps or original.steps
         # A turn that was cut short keeps what the user saw, even if the server stored none of it.
         if text or (text is not None and event.status == "completed"):
             self._write(text, replace=True)
@@ -240,8 +250,12 @@ class TurnState:
             self._settle(asking, "retired")
         self.decisions = [made for each in self.askings.values() if (made := each.decision)]
         self.notices.pop("progress", None)
-        self.sources, self.usage, self.metadata = event.sources, event.usage, event.metadata
-        self.anonymization, self.synthetic_ids = event.anonymization, event.synthetic_ids
-        self.seconds, self.ended_by_server = event.seconds, event.by_server
+        self.sources = event.sources
+        self.usage = event.usage
+        self.metadata = event.metadata
+        self.anonymization = event.anonymization
+        self.synthetic_ids = event.synthetic_ids
+        self.seconds = event.seconds
+        self.ended_by_server = event.by_server
         self.error = event.error and event.error.with_request_id(self.request_id)
         self.status = event.status

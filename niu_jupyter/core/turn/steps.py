@@ -121,12 +121,14 @@ class StepTree:
 
     def _update(self, index: int, step: Step) -> bool:
         """Whether that changed the row."""
-        calls, before = self._calls[index], self._heads[index]
+        calls = self._calls[index]
+        before = self._heads[index]
         self._heads[index] = _merged(before, step)
         changed = self._heads[index] != before
         for at, call in enumerate(step.tool_calls):
             known = calls.get(call.id or at)
-            calls[call.id or at] = merged = _merged_call(known or call, call)
+            merged = _merged_call(known or call, call)
+            calls[call.id or at] = merged
             changed = changed or merged != known
         return changed
 

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from ...core.phrases import Phrase
+from ...core.turn.record import TurnRecord
 from ...engine.batch import Batch, Job
 from ...engine.run import Run
 from ...runtime.interrupts import uninterrupted
 from ...view import parts, progress, saved
 from ...view.language import translated
 from .. import ipython
-from ..frontend import warn_once, with_cards, with_output
+from ..frontend import subject_of, warn_once, with_cards, with_output
 from . import screen
 from .kernel import Tap
 
@@ -26,13 +27,15 @@ class Jupyter:
 
     def __init__(self, tap: Tap | None, holds_page: bool = False) -> None:
         """With no tap there is nobody to click. A wait that holds the page back hides all cards."""
-        self._tap, self._holds_page, self._opened = tap, holds_page, False
+        self._tap = tap
+        self._holds_page = holds_page
+        self._opened = False
         self.attended = tap is not None
         self.longest_pause = POLL if tap and tap.must_poll else HEARTBEAT
 
     def open(self, job: Job) -> None:
         self._opened = True
-        with_output.add(job)
+        with_output.add(subject_of(job))
         if self.attended:
             _show_live(job, whole=True)
 
@@ -66,27 +69,34 @@ class Jupyter:
 
     def close(self, job: Job) -> None:
         # A test runner ignores updates, so it gets only the finished output.
-        if self._opened and not self.attended:
-            ipython.show(
-                progress.summary(job) if isinstance(job, Batch) else saved.bundle(job.state)
-            )
-        elif isinstance(job, Run) and job not in with_output and _had_cards(job):
-            ipython.show(saved.decisions(job.state))  # as the cell showed when it was live
-            with_cards.add(job)
-        if self._holds_page and _lacked_a_person(job):
-            said = translated(_BEFORE_THE_PAGE)
-            ipython.show(saved.page(parts.notice(said), said))
+        whole = self._opened and not self.attended
+        if isinstance(job, Run):
+            self.show_ended(job.record, whole)
+            return
+        if whole:
+            ipython.show(progress.summary(job))
+        self._explain_lack_of_a_person(job.records)
         warn_once(job)
 
+    def show_ended(self, record: TurnRecord, whole: bool) -> None:
+        if whole:
+            with_output.add(record)
+            ipython.show(saved.bundle(record.state))
+        elif (
+            record not in with_output and record.state.recorded_at and _decided_by("click", record)
+        ):
+            ipython.show(saved.decisions(record.state))  # as the cell showed when it was live
+        self._explain_lack_of_a_person([record])
+        warn_once(record)
 
-def _lacked_a_person(job: Job) -> bool:
-    runs = job.all if isinstance(job, Batch) else [job]
-    return any(made.reply.by == "nobody" for run in runs for made in run.state.decisions)
+    def _explain_lack_of_a_person(self, records: list[TurnRecord]) -> None:
+        if self._holds_page and any(_decided_by("nobody", record) for record in records):
+            said = translated(_BEFORE_THE_PAGE)
+            ipython.show(saved.page(parts.notice(said), said))
 
 
-def _had_cards(run: Run) -> bool:
-    clicked = any(made.reply.by == "click" for made in run.state.decisions)
-    return clicked and run.state.recorded_at is not None and run not in with_cards
+def _decided_by(decider: str, record: TurnRecord) -> bool:
+    return any(made.reply.by == decider for made in record.state.decisions)
 
 
 def _show_live(job: Job, whole: bool) -> None:
@@ -95,7 +105,7 @@ def _show_live(job: Job, whole: bool) -> None:
         from .live.views import LiveDecisions, LiveTurn
 
     if isinstance(job, Batch):
-        with_cards.update(job.all)
+        with_cards.update(job.to_run)
         screen.show_live(LiveBatch(job))
     else:
         view = LiveTurn(job, _waiting_ahead(job)) if whole else LiveDecisions(job)
@@ -106,5 +116,5 @@ def _show_live(job: Job, whole: bool) -> None:
 def _waiting_ahead(run: Run) -> list[Run]:
     """Their cards show in this turn's output too, since nothing else says what it waits for."""
     in_sight = [view.job for view in screen.views_in_this_cell()]
-    earlier = list(run.conversation.unfinished)
+    earlier = list(run.chat.unfinished)
     return [each for each in earlier if each in with_cards and each not in in_sight]

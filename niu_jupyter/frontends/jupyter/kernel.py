@@ -100,7 +100,8 @@ class Cells:
         self._lock = threading.Lock()
         self._queued: list[CellRequest] = []
         self.last_queued_at = 0.0
-        self.last = self.running = current_request(self._kernel)
+        self.running = current_request(self._kernel)
+        self.last = self.running
         self._events.register("pre_run_cell", self._began)
         self._events.register("post_run_cell", self._ended)
 
@@ -147,11 +148,14 @@ class Tap:
         on_request: Callable[[CellRequest], None],
         on_cell_end: Callable[[], None],
     ) -> None:
-        self._kernel, self._ours = shell.kernel, ours
+        self._kernel = shell.kernel
+        self._ours = ours
         self.cells = Cells(shell, on_cell_end)
         self.page = ""  # the one that was last loaded, or last ran a cell
         self.page_that_clicked = ""
-        self._run_soon, self._on_reload, self._on_request = run_soon, on_reload, on_request
+        self._run_soon = run_soon
+        self._on_reload = on_reload
+        self._on_request = on_request
         self._context = copy_context()  # ipykernel 7.0 cannot send a widget's message without one
         self._control_comms: set[str] = set()
         self._latest: dict[str | None, CellRequest] = {}  # for each cell, in order of arrival
@@ -184,7 +188,8 @@ class Tap:
     def _receive(self, frames: Any) -> Any:
         message = self._peek(frames)
         if message and message["msg_type"] == "execute_request":
-            content, request = message["content"], CellRequest.of(message)
+            content = message["content"]
+            request = CellRequest.of(message)
             by_a_person = content.get("allow_stdin") and content.get("store_history")
             if request and by_a_person:
                 self._latest.pop(request.cell_id, None)

@@ -41,7 +41,8 @@ class Reloads:
 
     def catch_up(self, request: CellRequest) -> bool:
         """Show the missed turns in this cell. False if there was nothing to show."""
-        missed, self._missed = self._missed, []
+        missed = self._missed
+        self._missed = []
         # A page that has clicked on one of our widgets has the box, and with it these turns.
         if not missed or self._tap.page_that_clicked == request.page:
             return False
@@ -65,7 +66,8 @@ class Reloads:
 
     def _add(self, view: "Live") -> None:
         if self._box:
-            view.reloaded = view.keeps_widgets = True
+            view.reloaded = True
+            view.keeps_widgets = True
             self._box.add(view.root)
 
     def _paint(self) -> None:

@@ -21,7 +21,8 @@ _PLACEHOLDER = Phrase(
 class Showing:
     def __init__(self, shell: Any, view: "Live", last_cell: CellRequest | None) -> None:
         self.view = view
-        self._kernel, self._publisher = shell.kernel, shell.display_pub
+        self._kernel = shell.kernel
+        self._publisher = shell.display_pub
         self._bundle = {**kernel.widget_view(view.root), "text/plain": translated(_PLACEHOLDER)}
         self._lock = threading.Lock()
         self._ended = False
@@ -89,10 +90,12 @@ class Showing:
 class ShowingInApp:
     """Under Voilà no cell runs twice, a reload starts another kernel, and no output is updated."""
 
-    home, unseen = None, False
+    home = None
+    unseen = False
 
     def __init__(self, shell: Any, view: "Live", in_a_cell: bool) -> None:
-        self.view, view.keeps_widgets = view, True
+        self.view = view
+        view.keeps_widgets = True
         if in_a_cell or kernel.output_is_captured(shell.kernel):
             shell.display_pub.publish(kernel.widget_view(view.root))
         else:

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 
 from ...core.errors import undrawable
+from ...core.turn.record import TurnRecord
 from ...engine.batch import Batch, Job, label_of
 from ...engine.run import Run
 from ...view import progress
 from ...view.language import say
 from .. import ipython
-from ..frontend import warn_once, with_cards, with_output
+from ..frontend import subject_of, warn_once, with_cards, with_output
 from .questions import ask_person
 from .transcript import Transcript
 
@@ -17,14 +18,16 @@ class Terminal:
     longest_pause = 0.5
 
     def __init__(self, attended: bool) -> None:
-        self.attended, self.follows_text = attended, False
+        self.attended = attended
+        self.follows_text = False
         self._transcript: Transcript | None = None
 
     def open(self, job: Job) -> None:
         if isinstance(job, Run):
-            self._transcript, self.follows_text = Transcript(job.state), True
+            self._transcript = Transcript(job.state)
+            self.follows_text = True
         if isinstance(job, Run) or ipython.shell():  # a script's batch prints nothing
-            with_output.add(job)
+            with_output.add(subject_of(job))
 
     def attend(self, job: Job, wake: Callable[[], None]) -> bool:
         if self._transcript:
@@ -43,7 +46,13 @@ class Terminal:
             self._transcript.finish()
         elif isinstance(job, Batch) and ipython.shell():
             ipython.show(progress.summary(job))
-        warn_once(job)
+        warn_once(subject_of(job))
+
+    def show_ended(self, record: TurnRecord, whole: bool) -> None:
+        if whole:
+            with_output.add(record)
+            Transcript(record.state).finish()
+        warn_once(record)
 
     def _put_questions(self, run: Run, label: str) -> None:
         if not self.attended:

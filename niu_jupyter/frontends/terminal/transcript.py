@@ -11,8 +11,10 @@ class Transcript:
 
     def __init__(self, state: TurnState) -> None:
         self._state = state
-        self._fragments, self._written = state.fragments, 0
-        self._changes = self._images = 0
+        self._fragments = state.fragments
+        self._written = 0
+        self._changes = 0
+        self._images = 0
         self._said: set[object] = set()
         self._mid_line = False
 
@@ -48,7 +50,9 @@ class Transcript:
                 self.end_line()
                 self._write(say("[The answer was rewritten.]") + "\n")
                 shown = ""
-            text, self._fragments, self._written = text[len(shown) :], fragments, 0
+            text = text[len(shown) :]
+            self._fragments = fragments
+            self._written = 0
         self._written += len(fresh)
         self._write(printable(text.replace("\r", "")))
 

@@ -26,7 +26,8 @@ def _is_secret(field: forms.Field) -> bool:
 
 
 def _field(field: forms.Field, read_line: Callable[[str], str]) -> forms.Typed:
-    remarks, read = hints(field), typed_answers.reader(field)
+    remarks = hints(field)
+    read = typed_answers.reader(field)
     if field.default_text:
         remarks.append(say("default {default}", default=typed_answers.shown_default(field)))
         if not forms.check([field], {field.name: ""})[1]:

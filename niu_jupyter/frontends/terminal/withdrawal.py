@@ -17,7 +17,8 @@ class Withdrawn(BaseException):
 
 def input_while_open(prompt: str, run: Run, asking: Asking) -> str:
     # Only a signal gets a thread out of input(). This one is ignored if it comes late.
-    wake, main = getattr(signal, "SIGURG", None), threading.main_thread()
+    wake = getattr(signal, "SIGURG", None)
+    main = threading.main_thread()
     if wake is None or threading.current_thread() is not main:
         return input(prompt)
 

@@ -4,8 +4,9 @@ import threading
 from pathlib import Path
 
 from ...core.errors import ConfigError
+from ...core.turn.identity import SANDBOX
 from ...engine.source import TurnIO
-from ..store.entries import SANDBOX, Entries, Entry
+from ..store.entries import Entries, Entry
 from ..store.file import JournalFile
 from .matching import Pass
 
@@ -14,7 +15,8 @@ class Journal:
     """Whoever reads or changes the entries or the pass holds the lock."""
 
     def __init__(self, path: Path) -> None:
-        self.file, self.lock = JournalFile(path), threading.RLock()
+        self.file = JournalFile(path)
+        self.lock = threading.RLock()
         self.this_pass = Pass()
         self.running: dict[str, TurnIO] = {}  # by entry, in this process
         self.asked_fresh: set[str] = set()

@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-from ..store.entries import Entries, Entry, RequestKey, Server
+from ...core.turn.identity import AgentIdentity
+from ..store.entries import Entries, Entry, RequestKey
 
 # Past this many entries with one question, the first good match is taken in place of the best.
 MOST_COMPARED = 64
@@ -36,17 +37,19 @@ class Pass:
         self._cells: dict[str, tuple[CellRun, dict[int, Chain]]] = {}  # where each cell's turns are
         self._asked: defaultdict[RequestKey, dict[str, Entry]] = defaultdict(dict)
         self._being_replaced: set[str] = set()
-        self._free: defaultdict[tuple[Server, RequestKey], dict[str, Entry]] = defaultdict(dict)
-        self._by_place: defaultdict[tuple[Server, RequestKey, str, int], list[Entry]]
+        self._free: defaultdict[tuple[AgentIdentity, RequestKey], dict[str, Entry]] = defaultdict(
+            dict
+        )
+        self._by_place: defaultdict[tuple[AgentIdentity, RequestKey, str, int], list[Entry]]
         self._by_place = defaultdict(list)
         self._entries: Entries | None = None
         self._known = 0
 
-    def chain(self, conversation: object) -> Chain:
-        return self._chains.setdefault(conversation, [])
+    def chain(self, chat: object) -> Chain:
+        return self._chains.setdefault(chat, [])
 
-    def knows(self, conversation: object) -> bool:
-        return conversation in self._chains
+    def knows(self, chat: object) -> bool:
+        return chat in self._chains
 
     def standing_for(self, question: RequestKey) -> Collection[Entry]:
         return self._asked[question].values()
@@ -63,9 +66,10 @@ class Pass:
             while len(chain) > first:
                 self._release(chain.pop()[0])
 
-    def release_passing(self, execution: object) -> None:
+    def release_batch_entries(self, execution: object) -> None:
         """Their chats keep them, since whoever holds such a chat can still go on in it."""
-        earlier, self._execution = self._execution, execution
+        earlier = self._execution
+        self._execution = execution
         while self.passing and earlier != execution:
             for entry, _ in self.passing.pop():
                 self._release(entry)
@@ -87,7 +91,7 @@ class Pass:
     def find(
         self,
         entries: Entries,
-        servers: Iterable[Server],
+        servers: Iterable[AgentIdentity],
         question: RequestKey,
         chain: Chain,
         cell: CellRun | None,
@@ -95,7 +99,8 @@ class Pass:
     ) -> Entry | None:
         """Its own cell's first; then the one that stood in this place, the closest, the newest."""
         self._catch_up(entries)
-        above, nth = chain[-1][0].id if chain else "", len(self._asked[question])
+        above = chain[-1][0].id if chain else ""
+        nth = len(self._asked[question])
         keys = [(server, question) for server in servers if self._free.get((server, question))]
 
         def usable(entry: Entry) -> bool:
@@ -123,7 +128,8 @@ class Pass:
 
     def _catch_up(self, entries: Entries) -> None:
         if entries is not self._entries:
-            self._entries, self._known = entries, 0
+            self._entries = entries
+            self._known = 0
             self._free.clear()
             self._by_place.clear()
         for entry in entries.in_order[self._known :]:

@@ -1,34 +1,30 @@
 """One turn under a journal: whether it is recorded, cut off or new, and what follows from that."""
 
 import asyncio
-import hashlib
-import json
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 from uuid import uuid4
 
-from ...config.profile import Profile
-from ...config.wire import DECISION_CALLS
-from ...core.errors import ConfigError, ServiceError
+from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.moments import now
 from ...core.turn import effects
 from ...core.turn.events import Ended, Event
+from ...core.turn.identity import SANDBOX, AgentIdentity
+from ...core.turn.record import TurnRecord
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import ToolCall
-from ...engine.connection import Conversation
 from ...engine.decisions import Policy
+from ...engine.shared_chat import SharedChat
 from ...engine.source import Source, TurnIO
 from ...runtime import offline
-from ..store.entries import SANDBOX, Entries, Entry, RequestKey, Server
+from ..store.entries import Entries, Entry, RequestKey
 from . import sources
 from .journal import Journal
 from .matching import CellRun
 from .writer import EntryWriter
-
-_ONLY_FOLLOW_A_TURN = (*DECISION_CALLS, "cancel", "history")
 
 
 @dataclass(frozen=True)
@@ -45,29 +41,57 @@ class Use:
     )
     passing: bool = False  # it stands only until the next batch
 
-    def __call__(
-        self, conversation: Conversation, request: Request, policy: Policy
-    ) -> "EntryRecording":
+    def __call__(self, chat: SharedChat, request: Request, policy: Policy) -> "EntryRecording":
         with self.journal.lock:
-            return _plan(self, conversation, request, policy)
+            return _plan(self, chat, request, policy)
 
     def for_a_batch(self, execution: object) -> "Use":
         """With no cell id to tell that it is run again, each execution is a run of its own."""
         if self.cell:
             return self
         with self.journal.lock:
-            self.journal.this_pass.release_passing(execution)
+            self.journal.this_pass.release_batch_entries(execution)
         return replace(self, passing=True)
 
 
 class EntryRecording:
     def __init__(
-        self, use: Use, conversation: Conversation, request: Request, entry: Entry, is_new: bool
+        self, use: Use, chat: SharedChat, request: Request, entry: Entry, is_new: bool
     ) -> None:
         self.request = request
-        self._use, self._journal, self._conversation = use, use.journal, conversation
-        self._entry, self.is_new = entry, is_new
+        self._use = use
+        self._journal = use.journal
+        self._chat = chat
+        self._entry = entry
+        self.is_new = is_new
         self._writer: EntryWriter | None = None
+
+    def play(self, record: TurnRecord) -> TurnRecord | None:
+        if self.is_new or not self._entry.ended or self._entry.id in self._journal.running:
+            return None
+        try:
+            for event in sources.as_played(self._read()[1], self._entry.at):
+                record.add(event)
+        except NiuError:  # a run then fails with it, as a turn should
+            return None
+        if record.state.steps.overflowed:
+            return None
+        self._go_on_from(self._entry, record.state)
+        return record
+
+    def _read(self) -> tuple[Entry, list[Event]]:
+        with self._journal.lock:
+            entries = self._journal.read()
+            entry = entries.by_id.get(self._entry.id, self._entry)
+            return entry, entries.events(entry)
+
+    def _go_on_from(self, entry: Entry, state: TurnState) -> None:
+        """Leave the chat as this turn left it."""
+        self._chat.move_to(entry.chat)
+        self._restore_sandbox_chat()
+        self._chat.connection.backend.restore(entry.chat, self.request, state)
+        if entry.ended:
+            self._journal.read_back.add(entry.id)
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         try:
@@ -105,7 +129,7 @@ class EntryRecording:
 
     def follow_up(self, request: Request) -> "EntryRecording":
         use = replace(self._use, fresh=False, attended=False, follows=True)
-        return use(self._conversation, request, Policy())
+        return use(self._chat, request, Policy())
 
     def approved_on(self, calls: Iterable[ToolCall]) -> str:
         """When one of the calls was approved in this chat, or in a turn whose place this takes."""
@@ -117,54 +141,49 @@ class EntryRecording:
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "EntryRecording":
         never_read = not self.is_new and not state.sent and state.recorded_at is None
         if never_read or (is_replay and state.status == "completed"):
-            return EntryRecording(
-                self._use, self._conversation, self.request, self._entry, is_new=False
-            )
+            return EntryRecording(self._use, self._chat, self.request, self._entry, is_new=False)
         with self._journal.lock:
             old = self._entry
-            server = _server_of(self._conversation.connection.profile)  # it may be corrected
+            server = self._chat.connection.backend.identity  # it may be corrected
             new = Entry(_new_id(), now(), server, old.question, request.key, old.profile)
-            new.cell, new.above, new.nth = old.cell, old.above, old.nth
+            new.cell = old.cell
+            new.above = old.above
+            new.nth = old.nth
             was_written = old.id in self._journal.read().by_id
             new.replaces = old.id if was_written else old.replaces
             new.had_callback = old.had_callback
-            self._journal.this_pass.swap(
-                old, new, self._journal.this_pass.chain(self._conversation)
-            )
-        return EntryRecording(self._use, self._conversation, request, new, is_new=True)
+            self._journal.this_pass.swap(old, new, self._journal.this_pass.chain(self._chat))
+        return EntryRecording(self._use, self._chat, request, new, is_new=True)
 
     def _record(self, writer: EntryWriter, io: TurnIO) -> None:
-        self._writer, self._journal.running[self._entry.id] = writer, io
+        self._writer = writer
+        self._journal.running[self._entry.id] = io
 
     async def _from_the_file(self, request: Request, io: TurnIO) -> Ended:
         while other := self._journal.running.get(self._entry.id):
             await self._wait_for(other)
-        with self._journal.lock:
-            entries = self._journal.read()
-            entry = entries.by_id.get(self._entry.id, self._entry)
-            log = entries.events(entry)
-        self._conversation.move_to(entry.chat)
-        self._restore_sandbox_chat()
-        self._conversation.connection.backend.restore(
-            entry.chat, request, lambda: sources.fold(log)
-        )
+        entry, log = self._read()
+        self._go_on_from(entry, sources.fold(log))
         if entry.ended:
-            self._journal.read_back.add(entry.id)
-            return await sources.recorded(log, entry.at, request, io)
+            *progress, last = sources.as_played(log, entry.at)
+            for event in progress:
+                io.emit(event)
+            assert isinstance(last, Ended)
+            return last
         self._require_server()
         sources.restore_place(log, io)
         try:
-            ended = await sources.look_up(self._conversation, io)
+            ended = await sources.look_up(self._chat, io)
         except ServiceError:
-            sources.restore_asks(log, self._conversation, io, False, self._use.attended)
+            sources.restore_asks(log, self._chat, io, False, self._use.attended)
             raise
-        sources.restore_asks(log, self._conversation, io, ended is None, self._use.attended)
+        sources.restore_asks(log, self._chat, io, ended is None, self._use.attended)
         self._record(EntryWriter(self._journal, entry, is_new=False), io)
-        return await sources.follow(self._conversation, ended, request, io)
+        return await sources.follow(self._chat, ended, request, io)
 
     async def _wait_for(self, other: Any) -> None:
         """Its cell was run again while the turn still runs. Its cards count as ahead of ours."""
-        queue = self._conversation.unfinished
+        queue = self._chat.unfinished
         queue.insert(0, other)
         try:
             await asyncio.shield(asyncio.wrap_future(other.finished))
@@ -179,7 +198,8 @@ class EntryRecording:
 
     def _restore_sandbox_chat(self) -> None:
         """The built-in sandbox went with the last kernel, and its chats with it."""
-        sandbox, chat_id = self._conversation.connection.sandbox, self._conversation.id
+        sandbox = self._chat.connection.sandbox
+        chat_id = self._chat.id
         if not sandbox or not chat_id:
             return
         from ...sandbox.server import service_of
@@ -195,71 +215,75 @@ class EntryRecording:
             service_of(sandbox).restore(chat_id, said)
 
     def _repeats(self, earlier: Entry, entries: Entries) -> bool:
-        own, standing = self._entry, self._journal.this_pass.standing
+        own = self._entry
+        standing = self._journal.this_pass.standing
         if earlier.server._replace(variant="") != own.server._replace(variant=""):
             return False
-        if earlier.id in (own.id, own.replaces) or earlier.chat == self._conversation.id:
+        if earlier.id in (own.id, own.replaces) or earlier.chat == self._chat.id:
             return True
         if earlier.id in standing:
             return False
         # With no cell ids, any turn that has left the notebook may be the one that was edited.
         if earlier.question == own.question or not (earlier.cell and own.cell):
             return True
-        cells = {own.cell, *(e.cell for e, _ in self._journal.this_pass.chain(self._conversation))}
+        cells = {own.cell, *(e.cell for e, _ in self._journal.this_pass.chain(self._chat))}
         return any(e.cell in cells for e in entries.chats[earlier.server, earlier.chat])
 
 
-def _plan(use: Use, conversation: Conversation, request: Request, policy: Policy) -> EntryRecording:
-    journal, profile = use.journal, conversation.connection.profile
-    entries, question, server = journal.read(), RequestKey.of(request), _server_of(profile)
+def _plan(use: Use, chat: SharedChat, request: Request, policy: Policy) -> EntryRecording:
+    journal = use.journal
+    profile = chat.connection.profile
+    entries = journal.read()
+    question = RequestKey.of(request)
+    server = chat.connection.backend.identity
     if not journal.has_real_server:
         use = replace(use, no_server="")
-    if conversation.id and not journal.this_pass.knows(conversation):
-        conversation.pinned = True  # it holds turns that no entry knows of
+    if chat.id and not journal.this_pass.knows(chat):
+        chat.pinned = True  # it holds turns that no entry knows of
     if not use.follows:
         journal.this_pass.enter(use.cell)
-    chain = journal.this_pass.chain(conversation)
+    chain = journal.this_pass.chain(chat)
     if use.passing and not use.follows:
         journal.this_pass.passing.append(chain)
-    match = _match(use, conversation, question, entries)
+    match = _match(use, chat, question, entries)
     can_ask = not (use.no_server or offline.reason())
     if match and not use.fresh and not (can_ask and _is_asked_again(match, use, policy)):
         journal.this_pass.stand(match, chain, use.cell)
         chosen = request.chosen_key if request.chosen_key == match.key else None
         request = replace(request, chosen_key=chosen, random_key=match.key)
-        return EntryRecording(use, conversation, request, match, is_new=False)
+        return EntryRecording(use, chat, request, match, is_new=False)
     if use.fresh and not match and not use.cell:
         match = _asked_earlier(journal, server, question)
     entry = Entry(_new_id(), now(), server, question, request.key, profile.name)
-    entry.cell, entry.above = use.cell.id if use.cell else "", chain[-1][0].id if chain else ""
+    entry.cell = use.cell.id if use.cell else ""
+    entry.above = chain[-1][0].id if chain else ""
     entry.nth = match.nth if match else len(journal.this_pass.standing_for(question))
-    entry.replaces, entry.had_callback = match.id if match else "", bool(policy.on_action)
+    entry.replaces = match.id if match else ""
+    entry.had_callback = bool(policy.on_action)
     if use.fresh:
         journal.asked_fresh.add(entry.id)
     journal.this_pass.stand(entry, chain, use.cell)
-    return EntryRecording(use, conversation, request, entry, is_new=True)
+    return EntryRecording(use, chat, request, entry, is_new=True)
 
 
-def _match(
-    use: Use, conversation: Conversation, question: RequestKey, entries: Entries
-) -> Entry | None:
-    profile, this_pass = conversation.connection.profile, use.journal.this_pass
-    servers, name = [_server_of(profile)], ""
+def _match(use: Use, chat: SharedChat, question: RequestKey, entries: Entries) -> Entry | None:
+    profile = chat.connection.profile
+    this_pass = use.journal.this_pass
+    servers = [chat.connection.backend.identity]
+    name = ""
     if use.no_server:
         agent, name = ("", "") if profile.sandbox else (profile.agent, profile.name)
         real = (server for server in entries.servers if server.address != SANDBOX)
         servers = [server for server in real if agent in ("", server.agent)]
 
     def accepts(entry: Entry) -> bool:
-        in_its_chat = not conversation.pinned or entry.chat == conversation.id
+        in_its_chat = not chat.pinned or entry.chat == chat.id
         return in_its_chat and name in ("", entry.profile)
 
-    return this_pass.find(
-        entries, servers, question, this_pass.chain(conversation), use.cell, accepts
-    )
+    return this_pass.find(entries, servers, question, this_pass.chain(chat), use.cell, accepts)
 
 
-def _asked_earlier(journal: Journal, server: Server, question: RequestKey) -> Entry | None:
+def _asked_earlier(journal: Journal, server: AgentIdentity, question: RequestKey) -> Entry | None:
     """With no cell to run again, fresh=True means the same call from earlier in this pass."""
     same = journal.this_pass.standing_for(question)
     taken = journal.asked_fresh
@@ -281,19 +305,6 @@ def _is_asked_again(entry: Entry, use: Use, policy: Policy) -> bool:
         for made in state.decisions
         if made.reply.by == "nobody"
     )
-
-
-def _server_of(profile: Profile) -> Server:
-    if profile.sandbox:
-        library = profile.sandbox.library
-        variant = " ".join(filter(None, [profile.sandbox.model, library.name if library else ""]))
-        return Server(SANDBOX, profile.protocol, profile.agent, variant)
-    wire = profile.wire
-    own = {call: fields for call, fields in wire.bodies.items() if call not in _ONLY_FOLLOW_A_TURN}
-    extras = [wire.extra_body, own] if own else wire.extra_body
-    digest = hashlib.sha256(json.dumps(extras, sort_keys=True).encode()).hexdigest()
-    variant = digest[:12] if extras else ""
-    return Server(profile.base_url, profile.protocol, profile.agent, variant)
 
 
 def _new_id() -> str:

@@ -9,7 +9,7 @@ from ...core.turn.replies import NOT_SAVED
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...engine import recovery
-from ...engine.connection import Conversation
+from ...engine.shared_chat import SharedChat
 from ...engine.source import TurnIO
 
 _LOST = "This turn had not ended when its kernel was lost."
@@ -23,14 +23,13 @@ def fold(log: list[Event]) -> TurnState:
     return state
 
 
-async def recorded(log: list[Event], at: str, request: Request, io: TurnIO) -> Ended:
-    io.emit(events.Recorded(at))
+def as_played(log: list[Event], at: str) -> list[Event]:
+    """Return the events of an entry that has ended, as a turn takes them. The last is its end."""
+    played: list[Event] = [events.Recorded(at)]
     for event in _harmless(log):
         if isinstance(event, Ended):
-            if event.text:
-                io.emit(events.Delta(event.text))
-            return event
-        io.emit(event)
+            return [*played, *([events.Delta(event.text)] if event.text else []), event]
+        played.append(event)
     raise AssertionError("a recorded turn has an end")
 
 
@@ -40,12 +39,12 @@ def restore_place(log: list[Event], io: TurnIO) -> None:
             io.emit(event)
 
 
-async def look_up(conversation: Conversation, io: TurnIO) -> Ended | None:
+async def look_up(chat: SharedChat, io: TurnIO) -> Ended | None:
     """The end of a turn that was cut off, or None if it still runs. Nothing is sent again."""
-    if "lookup" not in conversation.connection.backend.features:
+    if "lookup" not in chat.connection.backend.features:
         raise interrupted("Its protocol cannot tell how it ended.")
     try:
-        ended = await recovery.look(conversation, io)
+        ended = await recovery.look(chat, io)
     except ServiceError as error:
         raise interrupted(f"Its chat's history cannot be read. {error.message}") from None
     if ended is None and io.state.message_id is None:
@@ -54,14 +53,15 @@ async def look_up(conversation: Conversation, io: TurnIO) -> Ended | None:
 
 
 def restore_asks(
-    log: list[Event], conversation: Conversation, io: TurnIO, still_runs: bool, attended: bool
+    log: list[Event], chat: SharedChat, io: TurnIO, still_runs: bool, attended: bool
 ) -> None:
     """A card that waited is shown again. What a file says is for a person alone to approve."""
-    left, backend = fold(log).unsettled if still_runs else {}, conversation.connection.backend
+    left = fold(log).unsettled if still_runs else {}
+    backend = chat.connection.backend
     for event in _harmless(log):
         if isinstance(event, events.Asked) and event.ask.key in left:
             ask = replace(event.ask, person_only=True)
-            io.ask(ask, backend.post_for(conversation.id or "", io.state.message_id, ask))
+            io.ask(ask, backend.post_for(chat.id or "", io.state.message_id, ask))
         elif isinstance(event, events.Asked | events.Decided | events.Delivered):
             io.emit(event)
     for key, asking in left.items():
@@ -72,13 +72,11 @@ def restore_asks(
             io.emit(events.Closed())
 
 
-async def follow(
-    conversation: Conversation, ended: Ended | None, request: Request, io: TurnIO
-) -> Ended:
+async def follow(chat: SharedChat, ended: Ended | None, request: Request, io: TurnIO) -> Ended:
     if ended:
         io.emit(events.Notice("recovered", "recovered", {"cause": _LOST}))
-    ended = ended or await recovery.follow(conversation, _LOST, request, io)
-    backend = conversation.connection.backend
+    ended = ended or await recovery.follow(chat, _LOST, request, io)
+    backend = chat.connection.backend
     return replace(ended, metadata=backend.users_metadata(ended.metadata, request, request.key))
 
 

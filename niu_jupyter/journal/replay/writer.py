@@ -7,20 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 from ...core.errors import ConfigError, NiuError, ServiceError
+from ...core.jsons import JsonObject
 from ...core.turn import codec, events
 from ...core.turn.events import Event
 from ...core.turn.state import TurnState
 from ..store.entries import Entry
-from ..store.file import JsonObject
 from .journal import Journal
 
 
 class EntryWriter:
     def __init__(self, journal: Journal, entry: Entry, is_new: bool) -> None:
-        self._journal, self._entry, self._is_new = journal, entry, is_new
+        self._journal = journal
+        self._entry = entry
+        self._is_new = is_new
         self._unwritten: list[Event] = []
         self._fields: dict[str, Any] = {}
-        self._sent, self._chat = not is_new, entry.chat
+        self._sent = not is_new
+        self._chat = entry.chat
         self._written: list[JsonObject] = [json.loads(text) for _, text in entry.lines]
 
     def begin(self) -> None:
@@ -88,7 +91,9 @@ class EntryWriter:
         encoded = list(map(codec.encode, self._unwritten))
         record = {"turn": self._entry.id, **place, **self._fields, "events": encoded}
         self._journal.file.append(record, durably)
-        self._unwritten, self._fields, self._chat = [], {}, state.chat_id or ""
+        self._unwritten = []
+        self._fields = {}
+        self._chat = state.chat_id or ""
         self._written.append(record)
         if state.ended:  # or else a later edit of the file could pass for this appending
             with suppress(ConfigError):

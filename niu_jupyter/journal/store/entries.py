@@ -14,22 +14,13 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ...core.errors import ConfigError
+from ...core.jsons import JsonObject
 from ...core.secrets import scrubbed
 from ...core.turn import codec
 from ...core.turn.events import Ended, Event, Steps
+from ...core.turn.identity import AgentIdentity
 from ...core.turn.request import Request
-from .file import JournalFile, JsonObject
-
-SANDBOX = "sandbox"
-
-
-class Server(NamedTuple):
-    """Only ever compared with the user's own settings. Nothing is sent to this address."""
-
-    address: str
-    protocol: str
-    agent: str
-    variant: str  # what else chooses who answers: a sandbox's model, or a digest of extra_body
+from .file import JournalFile
 
 
 class RequestKey(NamedTuple):
@@ -51,7 +42,8 @@ class RequestKey(NamedTuple):
         if request.tools or request.files:
             written = json.dumps([*map(astuple, request.tools), *map(astuple, request.files)])
             extras = hashlib.sha256(written.encode()).hexdigest()[:24]
-        mode, key = request.permission_mode or "manual", scrubbed(request.chosen_key or "")
+        mode = request.permission_mode or "manual"
+        key = scrubbed(request.chosen_key or "")
         return cls(request.prompt, mode, metadata, request.stream, key, extras)
 
 
@@ -59,7 +51,7 @@ class RequestKey(NamedTuple):
 class Entry:
     id: str
     at: str
-    server: Server
+    server: AgentIdentity
     question: RequestKey
     key: str
     profile: str = ""
@@ -97,8 +89,8 @@ class Entries:
         self._file = file
         self.by_id: dict[str, Entry] = {}
         self.in_order: list[Entry] = []
-        self.servers: dict[Server, None] = {}
-        self.chats: defaultdict[tuple[Server, str], list[Entry]] = defaultdict(list)
+        self.servers: dict[AgentIdentity, None] = {}
+        self.chats: defaultdict[tuple[AgentIdentity, str], list[Entry]] = defaultdict(list)
         self.approvals: defaultdict[str, list[tuple[Entry, str]]] = defaultdict(list)  # by call
         self._followers: defaultdict[str, list[Entry]] = defaultdict(list)
         self._successors: defaultdict[str, list[Entry]] = defaultdict(list)
@@ -129,7 +121,8 @@ class Entries:
 
     def after(self, entry_id: str) -> Iterator[Entry]:
         """The entries whose chat already held that one when they were recorded, closest first."""
-        seen, generation = {entry_id}, [entry_id]
+        seen = {entry_id}
+        generation = [entry_id]
         while generation:
             followers = [f for each in generation for f in self._followers.get(each, ())]
             generation = []
@@ -142,8 +135,9 @@ class Entries:
     def _begin(self, record: JsonObject) -> None:
         if record["turn"] in self.by_id:
             return
-        request, given = record["request"], record["server"]
-        server = Server(*[_typed(given, name, "") for name in Server._fields])
+        request = record["request"]
+        given = record["server"]
+        server = AgentIdentity(*[_typed(given, name, "") for name in AgentIdentity._fields])
         question = RequestKey(
             *[
                 _typed(request, name, True if name == "stream" else "")

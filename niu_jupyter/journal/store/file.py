@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import portalocker
 
 from ...core import limits
 from ...core.errors import ConfigError, ServiceError
+from ...core.jsons import JsonObject
 from ...core.secrets import scrubbed
 
 FORMAT = 1
@@ -23,13 +24,12 @@ _HALF_CHARACTER = re.compile(rb"\\u[dD]")
 _SEAL = 256  # bytes before the read position, by which a file that was replaced gives itself away
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
-JsonObject = dict[str, Any]
-
 
 class JournalFile:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._position = self._line = 0
+        self._position = 0
+        self._line = 0
         self._seal = b""
         self._seen: tuple[int, ...] = ()
 
@@ -40,7 +40,10 @@ class JournalFile:
         return ConfigError(f"The journal {self.path} cannot be read: {error.strerror}.")
 
     def rewind(self) -> None:
-        self._position, self._line, self._seal, self._seen = 0, 0, b"", ()
+        self._position = 0
+        self._line = 0
+        self._seal = b""
+        self._seen = ()
 
     def look(self) -> tuple[bool, bool]:
         """Whether the file has changed, and whether by more than appending, as git changes it."""
@@ -57,7 +60,8 @@ class JournalFile:
             if self._seen:  # appending keeps the inode, and makes the file longer
                 replaced |= about.st_ino != self._seen[0] or about.st_size <= self._seen[1]
         except FileNotFoundError:
-            seen, replaced = (), bool(self._seen)
+            seen = ()
+            replaced = bool(self._seen)
         except OSError as error:
             raise self.unreadable(error) from None
         if replaced:
@@ -83,7 +87,8 @@ class JournalFile:
                     raise self.damaged(torn, "It is cut short. Restore it, or remove it.")
                 yield number, record, text
                 if line.endswith(b"\n"):  # or else it is read again, once it is whole
-                    self._position, self._line = file.tell(), number
+                    self._position = file.tell()
+                    self._line = number
                 torn = 0
             file.seek(max(0, self._position - _SEAL))
             self._seal = file.read(min(_SEAL, self._position))
@@ -104,7 +109,8 @@ class JournalFile:
             raise self._unwritable(f"cannot be written: {cause}.") from None
 
     def _write(self, file: BinaryIO, record: JsonObject) -> None:
-        size, last_line = file.seek(0, os.SEEK_END), _last_line(file)
+        size = file.seek(0, os.SEEK_END)
+        last_line = _last_line(file)
         if last_line.strip() and not _is_json(last_line):
             record = {**record, _AFTER_TORN: True}
         text = json.dumps({"niu": FORMAT, **record}, ensure_ascii=False, separators=(",", ":"))
@@ -170,7 +176,8 @@ def _is_at_the_end(error: Exception) -> bool:
 
 def _last_line(file: BinaryIO) -> bytes:
     """The last one that is not blank, with whatever follows it."""
-    size, reach = file.seek(0, os.SEEK_END), 4096
+    size = file.seek(0, os.SEEK_END)
+    reach = 4096
     while True:
         file.seek(max(0, size - reach))
         tail = file.read()

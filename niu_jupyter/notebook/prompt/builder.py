@@ -17,7 +17,9 @@ _NAME_A_VALUE = ("--each", "--schema")  # these take an object, so are not expan
 
 class Prompt:
     def __init__(self, variables: Mapping[str, Any], recorder: Recorder, budget: int) -> None:
-        self._variables, self._recorder, self._writer = variables, recorder, ValueWriter(budget)
+        self._variables = variables
+        self._recorder = recorder
+        self._writer = ValueWriter(budget)
         self.pictures: list[Attachment] = []
 
     @property

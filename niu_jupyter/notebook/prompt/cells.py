@@ -47,9 +47,11 @@ class Recorder:
 
     def _began(self, _: object) -> None:
         self._stop_listening()
-        self._output, self._room = [], LONGEST_OUTPUT
+        self._output = []
+        self._room = LONGEST_OUTPUT
         self._earlier_error = _last_error()
-        write, format = sys.stdout.write, self._shell.display_formatter.format
+        write = sys.stdout.write
+        format = self._shell.display_formatter.format
 
         def write_and_note(text: str) -> int:
             written = write(text)
@@ -85,7 +87,8 @@ class Recorder:
 
     def _ended(self, outcome: Any) -> None:
         self._stop_listening()
-        output, self._output = "".join(self._output), []
+        output = "".join(self._output)
+        self._output = []
         source = outcome.info.raw_cell if outcome and outcome.info else ""
         if not source.strip() or self._is_hidden():
             return

@@ -4,11 +4,11 @@ import json
 from typing import Any
 from uuid import uuid4
 
-from ..routes import Route
+from ..routes import Handler
 from ..turn import ServedTurn
 
 
-class AgentMessages(Route):
+class AgentMessages(Handler):
     _turn: ServedTurn | None = None
     _speaking = False
 
@@ -18,7 +18,8 @@ class AgentMessages(Route):
         streams = self.field("stream", bool, True)
         chat = self.chat(chat_id) if chat_id else self.service.new_chat()
         about = {"id": chat.id, "agent": agent}
-        self._turn = turn = self.service.start(chat, prompt, pictures=streams)
+        turn = self.service.start(chat, prompt, pictures=streams)
+        self._turn = turn
         if streams:
             self.set_header("Content-Type", "application/x-ndjson")
             self.write("" if chat_id else _line("chat", chat=about))

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from ..chats import StoredChat
-from ..routes import History, Route
+from ..routes import Handler, History
 from ..turn import ServedTurn
 
 PING_AFTER = 15.0
@@ -20,13 +20,13 @@ _KINDS = {
 }
 
 
-class NewChat(Route):
+class NewChat(Handler):
     def post(self) -> None:
         self.set_status(201)
         self.finish({"id": self.service.new_chat().id})
 
 
-class TurnRoute(Route):
+class TurnRoute(Handler):
     def begin(self, chat: StoredChat, streams: bool) -> ServedTurn | None:
         """Start and return a turn. For a repeated idempotency key, send the stored result.
 
@@ -66,7 +66,7 @@ class Messages(TurnRoute, History):
             self.finish(turn.failure.body() if turn.failure else turn.row())
 
 
-class Cancel(Route):
+class Cancel(Handler):
     def post(self, chat_id: str) -> None:
         turns = self.chat(chat_id).turns
         wanted = self.field("message_id", int, None)
@@ -78,7 +78,7 @@ class Cancel(Route):
         self.finish({})
 
 
-class Decide(Route):
+class Decide(Handler):
     def post(self, chat_id: str, name: str) -> None:
         action_id = self.field("action_id", str)
         known = (turn.actions.get(action_id) for turn in self.chat(chat_id).turns)

@@ -1,6 +1,5 @@
 """Talks to an OpenAI-compatible server. Nothing but a TurnFailure comes out of a failure."""
 
-import ipaddress
 import json
 import os
 import re
@@ -11,10 +10,11 @@ from urllib.parse import urlsplit
 
 import httpx
 
-from ..failure import SettingError, TurnFailure
+from ...core.errors import ConfigError
+from ...runtime.network import checked_address, proxy_for, require_encryption, tls_for
+from ..failure import SettingError, TurnFailure, UnavailableError
 from .completion import Completion, error_in
 from .events import events
-from .network import proxy_for, tls_for
 
 TIMEOUT = httpx.Timeout(300, connect=10)  # a local model may have to load first
 LONGEST_ERROR_BODY = 64_000
@@ -41,8 +41,16 @@ class Provider:
     def __init__(self, url: str, model: str, key: str, allow_http: bool) -> None:
         self.model = model
         self._key = key.strip()
-        self._url, self._host, self._local = _checked(url, self._key, allow_http)
-        self._tls = tls_for(self._url)
+        self._url = _checked(url, self._key, allow_http)
+        self._host = urlsplit(self._url).netloc
+        try:
+            self._tls = tls_for(self._url)
+        except OSError as error:
+            raise UnavailableError(
+                f"SSL_CERT_FILE names {os.environ.get('SSL_CERT_FILE')}, which cannot be used. "
+                "Set it to a PEM file of certificates, or unset it.",
+                error.errno,
+            ) from None
         given = [os.environ.get(f"NIU_SANDBOX_MODEL_{name}", "").strip() for name in ("URL", "KEY")]
         self._settings = _IN_THE_ENVIRONMENT if given == [url, self._key] else _ELSEWHERE
 
@@ -60,7 +68,7 @@ class Provider:
         headers |= {"Authorization": f"Bearer {self._key}"} if self._key else {}
         completion = Completion(say, think)
         done = False
-        proxy = None if self._local else proxy_for(self._url)
+        proxy = proxy_for(self._url)
         try:
             async with (
                 self._client(proxy) as http,
@@ -131,28 +139,19 @@ class Provider:
         return f"{self.model} at {self._host}: {problem[:500].rstrip('.')}. {fix}".strip()
 
 
-def _checked(url: str, key: str, allow_http: bool) -> tuple[str, str, bool]:
-    """The endpoint, its host, and whether that is this machine. A wrong address is not quoted."""
+def _checked(url: str, key: str, allow_http: bool) -> str:
+    """Return the endpoint. A wrong address is not quoted."""
     try:
-        parts = urlsplit(url.strip())
-        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-        httpx.URL(url.strip())
-    except (ValueError, httpx.InvalidURL):
-        valid = False
-    if not valid or "@" in parts.netloc or parts.query or parts.fragment:
+        httpx.URL(base := checked_address(url))
+    except (ConfigError, httpx.InvalidURL):
         raise SettingError(
             "The model's address (model_url) must look like http://localhost:11434/v1."
-        )
-    try:
-        local = ipaddress.ip_address(parts.hostname or "").is_loopback
-    except ValueError:
-        local = parts.hostname == "localhost"
+        ) from None
     if not re.fullmatch(r"[!-~]*", key):
         raise SettingError("The model_key holds a space or an odd character. Copy it again.")
-    if key and parts.scheme == "http" and not (local or allow_http):
-        raise SettingError(
-            f"The model's key would travel to {parts.hostname} unencrypted. Use https, or set "
-            "allow_http = true in a profile."
-        )
-    base = parts.geturl().rstrip("/").removesuffix("/chat/completions")
-    return f"{base}/chat/completions", parts.netloc, local
+    try:
+        if key and not allow_http:
+            require_encryption(base, "The model's key")
+    except ConfigError as error:
+        raise SettingError(str(error)) from None
+    return f"{base.removesuffix('/chat/completions')}/chat/completions"

@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from niu_jupyter import ServiceError
-from niu_jupyter.backends.http import exchanges
+from niu_jupyter.backends import tapes
 from tests.support.scripted import KEY, START, action, completed, delta, sse
 from tests.support.waiting import finished, next_action, until
 
@@ -94,7 +94,7 @@ def test_memory_is_bounded(server, connect):
     assert len(body) < 2100
     assert body.startswith("event: message.start")
     assert "The end" in body
-    assert len(exchanges.recent[-1].reply._data) <= 3 * exchanges.END_BYTES
-    for _ in range(exchanges.KEPT):
+    assert len(tapes.recent[-1].reply._data) <= 3 * tapes.END_BYTES
+    for _ in range(tapes.KEPT):
         chat.history()
-    assert len(exchanges.recent) == exchanges.KEPT
+    assert len(tapes.recent) == tapes.KEPT

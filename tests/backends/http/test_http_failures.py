@@ -1,6 +1,5 @@
 import socket
 import ssl
-import sys
 import traceback
 from itertools import takewhile
 
@@ -96,7 +95,7 @@ def test_a_key_that_the_server_quotes_is_shown_nowhere(server, connect):
     with pytest.raises(ServiceError) as caught:
         chat.history()
     trace = traceback.TracebackException.from_exception(caught.value)
-    profile = chat._conversation.connection.profile
+    profile = chat._inner.connection.profile
     everything = [shown(turn), shown(turn, "text/html"), list(turn), chat, profile, *trace.format()]
     assert KEY not in repr(everything)
     assert turn.text == "It is [key hidden]"
@@ -124,13 +123,11 @@ def test_no_proxy_takes_ranges(monkeypatch, host, direct):
 @pytest.mark.parametrize(
     ("variable", "value", "fix"),
     [
-        ("https_proxy", "socks5://127.0.0.1:1", "httpx[socks]"),
         ("all_proxy", "socks://127.0.0.1:1", "socks5://"),
         ("SSL_CERT_FILE", "missing.pem", "SSL_CERT_FILE"),
     ],
 )
 def test_an_unusable_network_setting_says_what_to_change(monkeypatch, variable, value, fix):
-    monkeypatch.setitem(sys.modules, "socksio", None)
     for name in ("no_proxy", "https_proxy"):
         monkeypatch.setenv(name, "")
     monkeypatch.setenv(variable, value)

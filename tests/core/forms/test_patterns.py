@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from niu_jupyter.core.forms.patterns import Matcher
 
 ATOMS = st.sampled_from(["a", "b", ".", r"\d", r"\W", "[^a]", "[a-b1]", r"[^\sb]", "^", "$"])
-GROUPS = ["(?:{}{})", "({}|{})", "({})*{}", "({})+?{}", "({}){{2,3}}{}", "(?={}){}", "(?!{}){}"]
+GROUPS = ["(?:{}{})", "({}|{})", "({})*{}", "({})+?{}", "({}){{2,3}}{}"]
 PATTERNS = st.recursive(
     ATOMS, lambda inner: st.builds(str.format, st.sampled_from(GROUPS), inner, inner), max_leaves=6
 )
@@ -26,7 +26,7 @@ def test_a_pattern_that_would_freeze_re_gets_its_answer(pattern):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["(", r"\p{L}", "(?i)B", r"(a)\1b", "[[:alpha:]]", "((){99999}){99999}b", "(" * 2000],
+    ["(", "(?=b)", r"\<b", r"(a)\1b", "[[:digit:]]", "[a&&b]", "(b{9999}){9999}", "(" * 2000],
 )
 def test_what_cannot_be_tried_rules_out_nothing(pattern):
     assert not Matcher().rules_out(pattern, "aa")

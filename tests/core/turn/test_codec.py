@@ -76,8 +76,8 @@ def test_folding_the_decoded_encoding_of_any_log_gives_the_same_state(deciding, 
 def test_a_real_turns_state_is_the_fold_of_its_log(chat, prompt):
     turn = chat.ask(prompt, allow="gmail_send")
     for each in (turn, turn.replay()):
-        assert folded(stored(each._run.log)) == each._state
-    assert folded(list(turn._run.log)[:-1]) != turn._state
+        assert folded(stored(each._record.log)) == each._state
+    assert folded(list(turn._record.log)[:-1]) != turn._state
 
 
 @pytest.mark.parametrize(

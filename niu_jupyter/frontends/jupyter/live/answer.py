@@ -12,7 +12,9 @@ class LiveAnswer:
         self.box = self._column.box
         self._slots: list[Widget] = []
         self._fragments: list[str] | None = None
-        self._stream, self._read, self._tail = Streaming(), 0, 0
+        self._stream = Streaming()
+        self._read = 0
+        self._tail = 0
         self._show(0, "")  # ready before the first delta
 
     @property
@@ -22,7 +24,10 @@ class LiveAnswer:
     def paint(self, fragments: list[str]) -> None:
         rewritten = fragments is not self._fragments
         if rewritten:
-            self._fragments, self._stream, self._read, self._tail = fragments, Streaming(), 0, 0
+            self._fragments = fragments
+            self._stream = Streaming()
+            self._read = 0
+            self._tail = 0
         elif self._read == len(fragments):
             return
         withdrawn, finished, tail = self._stream.feed("".join(fragments[self._read :]))

@@ -41,11 +41,17 @@ class Card:
         self.widgets = widgets
         self.settled_at: float | None = None
         self.folded = False
-        self._held, self._missed = held, False
-        self._run, self._asking, self._repaint, self._problem = run, asking, repaint, ""
+        self._held = held
+        self._missed = False
+        self._run = run
+        self._asking = asking
+        self._repaint = repaint
+        self._problem = ""
         self._choice: bool | None = None  # clicked, and not yet sent
-        self._clicks_wait, self._clicked_at = False, 0.0
-        ask, self._form = asking.ask, Form(widgets)
+        self._clicks_wait = False
+        self._clicked_at = 0.0
+        ask = asking.ask
+        self._form = Form(widgets)
         self._fields = forms.fields_of(ask.schema)
         self._refusal_seen: object = None
         for field in self._fields:
@@ -66,7 +72,8 @@ class Card:
         }
         if not ask.answerable:
             self._buttons[False] = widgets.button(say("Stop"), self._stop, disabled=held)
-        self._status, self._outcome = widgets.html(), widgets.html()
+        self._status = widgets.html()
+        self._outcome = widgets.html()
         self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
         row = (*self._buttons.values(), *self._edit, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
@@ -83,7 +90,9 @@ class Card:
         put(self.box, "_dom_classes", (*_CARD, "niu-away"))
 
     def paint(self, clicks_wait: bool, held: bool) -> None:
-        asking, self._clicks_wait, self._held = self._asking, clicks_wait, held
+        asking = self._asking
+        self._clicks_wait = clicks_wait
+        self._held = held
         locked = asking.stage != "open" or asking.reply is not None
         for button in self._edit:
             put(button, "disabled", locked or held or self.has_inputs)
@@ -139,7 +148,8 @@ class Card:
     def _click(self, yes: bool) -> None:
         if self._asking.stage != "open" or not self._takes_click():
             return
-        first, self._choice = self._choice is None, yes
+        first = self._choice is None
+        self._choice = yes
         if self._clicks_wait:  # so a change of mind may be right behind this one
             self._clicked_at = time.monotonic()
         if first:
@@ -150,8 +160,10 @@ class Card:
         if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
             loop.get().call_later(wait, self._decide)
             return
-        asking, yes = self._asking, self._choice is True
-        self._choice, self._problem = None, ""
+        asking = self._asking
+        yes = self._choice is True
+        self._choice = None
+        self._problem = ""
         try:
             same = asking.reply if asking.reply and asking.reply.yes == yes else None
             self._run.decisions.send(asking.ask.key, replace(same or self._reply(yes), by="click"))
@@ -163,7 +175,8 @@ class Card:
             self._form.focus(next(wrong, None))
 
     def _reply(self, yes: bool) -> Reply:
-        asking, values = self._asking, self._form.values()
+        asking = self._asking
+        values = self._form.values()
         if asking.ask.kind == QUESTION and yes:
             return replies.answer(
                 asking.ask, values["text"] if asking.ask.takes_free_text else values

@@ -40,7 +40,8 @@ class Clock:
 
     def charge(self, size: int = 0) -> None:
         """Count one message to the browser."""
-        now, cost = time.monotonic(), max(1 / MESSAGES_A_SECOND, size / BYTES_A_SECOND)
+        now = time.monotonic()
+        cost = max(1 / MESSAGES_A_SECOND, size / BYTES_A_SECOND)
         self._paid_until = min(max(self._paid_until, now - SAVED_UP) + cost, now + LONGEST_FRAME)
         self._painted = True
 
@@ -52,8 +53,11 @@ class Clock:
             )
 
     def _frame(self) -> None:
-        began, next_frame, self._painted = time.monotonic(), loop.next_frame(), False
-        tasks, self._dirty = list(self._dirty.items()), {}
+        began = time.monotonic()
+        next_frame = loop.next_frame()
+        self._painted = False
+        tasks = list(self._dirty.items())
+        self._dirty = {}
         tasks += [self._chores.popleft() for _ in range(min(CHORES_A_FRAME, len(self._chores)))]
         try:
             for task, context in tasks:

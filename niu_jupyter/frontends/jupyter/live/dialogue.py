@@ -5,6 +5,7 @@ from contextvars import copy_context
 
 from ....core.errors import NiuError
 from ....core.turn import effects
+from ....core.turn.record import TurnRecord
 from ....engine.run import Run
 from ....runtime import loop
 from ....view import parts, saved
@@ -24,15 +25,21 @@ class _TurnInBox(LiveTurn):
 class Dialogue:
     """One turn runs at a time. After it is built, it is touched only on the background loop."""
 
-    def __init__(self, plan: Callable[[str], Run], clicks_can_wait: bool) -> None:
-        self._plan, self._clicks_can_wait = plan, clicks_can_wait
+    def __init__(
+        self, plan: Callable[[str], tuple[TurnRecord, Run | None]], clicks_can_wait: bool
+    ) -> None:
+        self._plan = plan
+        self._clicks_can_wait = clicks_can_wait
         self._context = copy_context()
         self._view: LiveTurn | None = None
-        self._busy = self._closed = False
-        self._widgets = widgets = Widgets()
+        self._busy = False
+        self._closed = False
+        widgets = Widgets()
+        self._widgets = widgets
         self._turns = widgets.make("Box", "niu-stack")
         # The live turn has a box to itself: a page draws anew all that follows a dropped child.
-        self._live, self._problem = widgets.make("Box", "niu-stack"), widgets.html()
+        self._live = widgets.make("Box", "niu-stack")
+        self._problem = widgets.html()
         self._text = widgets.make(
             "Text", "niu-typed", placeholder=say("Your message"), continuous_update=False
         )
@@ -63,29 +70,34 @@ class Dialogue:
         try:
             if prompt := self._text.value.strip():
                 put(self._problem, "value", "")
-                self._start(self._plan(prompt))
+                self._start(*self._plan(prompt))
         except NiuError as error:
             put(self._problem, "value", tag("div", "niu-error", literal(str(error))))
         finally:
             self._set_busy(self._view is not None)
 
-    def _start(self, run: Run) -> None:
-        self._view = view = _TurnInBox(run, list(run.conversation.unfinished))
-        view.clicks_can_wait, view.in_background = self._clicks_can_wait, True
-        self._append(parts.prompt(run.request.prompt))
-        put(self._live, "children", (view.root,))
+    def _start(self, record: TurnRecord, run: Run | None) -> None:
+        self._append(parts.prompt(record.request.prompt))
         put(self._text, "value", "")
-        view.follow(lambda bundle: self._finish(run, bundle))
+        if not run:
+            self._finish(record, saved.bundle(record.state, commands=False))
+            return
+        view = _TurnInBox(run, list(run.chat.unfinished))
+        view.clicks_can_wait = self._clicks_can_wait
+        view.in_background = True
+        self._view = view
+        put(self._live, "children", (view.root,))
+        view.follow(lambda bundle: self._finish(record, bundle))
         run.start()
 
-    def _finish(self, run: Run, bundle: Bundle) -> None:
+    def _finish(self, record: TurnRecord, bundle: Bundle) -> None:
         self._view = None
         if self._closed:
             return
         self._append(bundle["text/html"], maths=True)
         put(self._live, "children", ())
-        if run.state.error and effects.safe_to_retry(run.state) and not self._text.value:
-            put(self._text, "value", run.request.prompt)
+        if record.state.error and effects.safe_to_retry(record.state) and not self._text.value:
+            put(self._text, "value", record.request.prompt)
         self._set_busy(False)
 
     def _append(self, html: str, maths: bool = False) -> None:
@@ -96,7 +108,8 @@ class Dialogue:
         put(self._send, "disabled", busy)
 
     def _close(self) -> None:
-        self._closed = self._busy = True
+        self._closed = True
+        self._busy = True
         put(self._live, "children", ())
         self._widgets.close()
         if self._view:

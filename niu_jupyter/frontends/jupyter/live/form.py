@@ -49,7 +49,8 @@ class Form:
 
     def add(self, field: Field) -> None:
         label = f"{field.label} *" if field.required else field.label
-        ticked, earlier_inputs = True, len(self.inputs)
+        ticked = True
+        earlier_inputs = len(self.inputs)
         if field.kind == "boolean" and field.default is not None:
             box = self._input("Checkbox", field.label, value=field.default, indent=False)
             self._readers[field.name] = lambda: box.value
@@ -82,7 +83,8 @@ class Form:
 
     def _add_typed(self, field: Field, label: str) -> None:
         # The default is sent unless it is changed, so nothing in it may be hidden.
-        shown, read = visible(typed_answers.shown_default(field)), typed_answers.reader(field)
+        shown = visible(typed_answers.shown_default(field))
+        read = typed_answers.reader(field)
         if field.options:
             # Older front ends paste suggestions into the page as HTML. The hint lists these too.
             suggestions = [

@@ -6,7 +6,7 @@ front end marks the widgets as disconnected.
 
 import shlex
 
-from ....engine.batch import Job
+from ....engine.batch import Job, records_of
 from ....engine.run import Run
 from ....view.language import say
 from ....view.markup import literal, tag
@@ -27,14 +27,15 @@ def notice(job: Job | None, has_magics: bool = False) -> str:
 
 
 def _what_to_do(job: Job, has_magics: bool) -> str:
-    if (job if isinstance(job, Run) else job.all[0]).state.opened.journaled:
+    if records_of(job)[0].state.opened.journaled:
         return say(
             "Then run the cells again. "
             "The journal finds what had been sent, and sends none of it twice."
         )
     if not isinstance(job, Run):
         return say("Running the cell again asks every prompt again, also those that had finished.")
-    profile, chat_id = job.conversation.connection.profile, job.state.chat_id
+    profile = job.chat.connection.profile
+    chat_id = job.state.chat_id
     if profile.sandbox:
         return say("Then run this cell again.")
     if not chat_id:

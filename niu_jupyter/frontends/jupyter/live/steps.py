@@ -28,14 +28,13 @@ class LiveSteps:
 
     def paint(self, tree: StepTree, turn_ended: bool) -> None:
         changed = set(range(len(tree.rows)) if turn_ended else tree.changes[self._read :])
-        self._read, known = len(tree.changes), len(self._rows)
+        self._read = len(tree.changes)
+        known = len(self._rows)
         if not changed:
             return
         if not known:
-            switch, self._count = (
-                self._widgets.html(_TREE_SWITCH.format(escape(say("Steps"))), "niu-switch"),
-                self._widgets.html(),
-            )
+            switch = self._widgets.html(_TREE_SWITCH.format(escape(say("Steps"))), "niu-switch")
+            self._count = self._widgets.html()
             self._column = Column(self._widgets, "niu-flow", "niu-tree")
             put(self.box, "children", (switch, self._count, self._column.box))
         put(self._count, "value", tag("div", "niu-count", wording.steps(len(tree.rows))))
@@ -48,7 +47,8 @@ class LiveSteps:
         self._add(tree, range(known, len(tree.rows)), turn_ended)
 
     def _add(self, tree: StepTree, fresh: range, turn_ended: bool) -> None:
-        flood, alone = fresh[:-FLOOD], fresh[-FLOOD:]
+        flood = fresh[:-FLOOD]
+        alone = fresh[-FLOOD:]
         for start in range(0, len(flood), Column.GROUP):
             shared = flood[start : start + Column.GROUP]
             widget = self._widgets.html(_whole(tree, shared, turn_ended))

@@ -10,7 +10,7 @@ from functools import partial
 from ....core.errors import described
 from ....core.phrases import Phrase
 from ....core.text import one_line, visible
-from ....engine.batch import Job
+from ....engine.batch import Job, records_of
 from ....engine.run import Run
 from ....runtime import loop
 from ....runtime.interrupts import Finish
@@ -52,13 +52,17 @@ class Live(ABC):
         self.has_magics = False  # so advice may name them
         self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
         self.finished: Future[None] = Finish()
-        self._from_earlier = self._is_run_again = self._failed_to_paint = False
+        self._from_earlier = False
+        self._is_run_again = False
+        self._failed_to_paint = False
         self._carried: tuple[Widget, ...] = ()
         self._reminders: dict[bool, Widget] = {}
         self._only_text = False  # is all that has changed since the last frame
         self._context = copy_context()
-        self._widgets = widgets = Widgets()
-        self._sheet, self._banner = widgets.html(LIVE), widgets.html()
+        widgets = Widgets()
+        self._widgets = widgets
+        self._sheet = widgets.html(LIVE)
+        self._banner = widgets.html()
         self._stop = widgets.button(
             say("Stop"), job.stop, "niu-stop", tooltip=say("Cancel on the server")
         )
@@ -131,7 +135,8 @@ class Live(ABC):
     def _frame(self) -> None:
         if self.job.finished.done():
             return
-        only_text, self._only_text = self._only_text, True
+        only_text = self._only_text
+        self._only_text = True
         self._cards.clicks_wait = self.clicks_can_wait and self.in_background
         self._paint_cards()
         try:
@@ -151,7 +156,7 @@ class Live(ABC):
         said = [_BROUGHT_BACK] if self._from_earlier else []
         if self._is_run_again:
             said.append(
-                _MAY_ASK_AGAIN if _first_run(self.job).state.opened.journaled else _ASKS_AGAIN
+                _MAY_ASK_AGAIN if records_of(self.job)[0].state.opened.journaled else _ASKS_AGAIN
             )
         is_away = self._from_earlier or self.is_homeless
         notice = parts.notice(" ".join(map(translated, said)))
@@ -186,16 +191,15 @@ class Live(ABC):
         return parts.notice(" ".join(said))
 
 
-def _first_run(job: Job) -> Run:
-    return job if isinstance(job, Run) else job.all[0]
-
-
 def _title(job: Job) -> str:
-    prompt = one_line(_first_run(job).request.prompt, 120)
+    prompt = one_line(records_of(job)[0].request.prompt, 120)
     if isinstance(job, Run):
         return prompt
     return say(
-        "{prompt} ({count:,} turn)", "{prompt} ({count:,} turns)", prompt=prompt, count=len(job.all)
+        "{prompt} ({count:,} turn)",
+        "{prompt} ({count:,} turns)",
+        prompt=prompt,
+        count=len(job.records),
     )
 
 
@@ -211,7 +215,8 @@ def _as_earlier(run: Run) -> str:
 
 class LiveTurn(Live):
     def __init__(self, run: Run, ahead: list[Run]) -> None:
-        self._run, self._ahead = run, ahead
+        self._run = run
+        self._ahead = ahead
         self._pictures = 0
         super().__init__(run)
         for earlier in self._ahead:
@@ -219,7 +224,8 @@ class LiveTurn(Live):
 
     def _build(self) -> tuple[Widget, ...]:
         widgets = self._widgets
-        self._steps, self._answer = LiveSteps(widgets), LiveAnswer(widgets)
+        self._steps = LiveSteps(widgets)
+        self._answer = LiveAnswer(widgets)
         self._images = Column(widgets, "niu-flow")
         self._closing = widgets.html(parts.closing(self._run.state))
         below = (self._images.box, self._cards.box, self._closing)

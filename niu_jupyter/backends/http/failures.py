@@ -16,8 +16,6 @@ from ...core.secrets import MASK, masked
 from ...core.text import one_line
 from .. import payloads
 
-BROKEN_OFF = ("connection_lost", "silence")  # the turn itself may be going on
-
 _KEY_FIX = "Check the key (%niu connect), and headers.auth in the profile."
 _STATUSES = {
     401: ("unauthorized", "The server did not accept the key", _KEY_FIX),
@@ -46,7 +44,8 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     code, cause, fix = _STATUSES.get(status, general)
     if status in (401, 403) and not profile.key:
         where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
-        cause, fix = "The server wants a key, and none was sent", f"{where}, or run %niu connect."
+        cause = "The server wants a key, and none was sent"
+        fix = f"{where}, or run %niu connect."
     if status == 422 and call in _KEYED_CALLS:
         fix = (
             "Check the profile's send table and bodies.{call}; "
@@ -56,7 +55,8 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         fix = f"{fix} {profile.unused_agent}"
     if status == 404 and profile.sandbox:
         fix = "The sandbox forgets its chats when the kernel restarts. Start one with --new."
-    said, reply = body.decode("utf-8-sig", "replace"), {}
+    said = body.decode("utf-8-sig", "replace")
+    reply = {}
     if len(body) > limits.ERROR_BODY_BYTES:
         said = f"(a body past the limit of {limits.ERROR_BODY_BYTES:,} bytes)"
     elif said.lstrip().startswith("<"):
@@ -102,35 +102,37 @@ def not_the_api(content_type: str, call: str) -> ServiceError:
     )
 
 
-def ended_early() -> ServiceError:
-    return ServiceError("connection_lost", "The stream ended before the turn did.")
-
-
 def from_transport(error: Exception, profile: Profile, proxied: bool) -> ServiceError:
-    host, causes = profile.host, list(_causes(error))
+    host = profile.host
+    causes = list(_causes(error))
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
         if isinstance(error, httpx.TimeoutException | TimeoutError):
             fix = "If it is only slow, raise idle_timeout or reply_timeout in the profile."
             return ServiceError("silence", "The server went silent.", fix)
         return ServiceError("connection_lost", "The connection was cut.")
 
-    tls = next((cause for cause in causes if isinstance(cause, ssl.SSLError)), None)
+    tls = next((cause for cause in reversed(causes) if isinstance(cause, ssl.SSLError)), None)
     if tls:
         reason = getattr(tls, "verify_message", None) or getattr(tls, "reason", None)
         reason = reason or "it closed the connection during the handshake"
-        code, cause = "tls_error", f"No secure connection to {host} ({reason})."
+        code = "tls_error"
+        cause = f"No secure connection to {host} ({reason})."
         fix = "Check http against https. For a company's own CA, set ca_bundle in the profile."
     elif proxied:
-        code, cause = "proxy_error", f"The proxy did not connect us to {host}."
+        code = "proxy_error"
+        cause = f"The proxy did not connect us to {host}."
         fix = "Check HTTPS_PROXY and HTTP_PROXY, or list the host in NO_PROXY."
     elif any(isinstance(cause, socket.gaierror) for cause in causes):
-        code, cause = "dns_error", f"The name {host} was not found."
+        code = "dns_error"
+        cause = f"The name {host} was not found."
         fix = "Check the address's spelling, and your network or VPN."
     elif isinstance(error, httpx.ConnectTimeout):
-        code, cause = "connect_timeout", f"{host} did not answer."
+        code = "connect_timeout"
+        cause = f"{host} did not answer."
         fix = "Check your network or VPN, or raise connect_timeout in the profile."
     else:
-        code, cause = "connection_refused", f"Nothing accepts connections at {host}."
+        code = "connection_refused"
+        cause = f"Nothing accepts connections at {host}."
         fix = "Check the address and port, and that the server is running."
     return ServiceError(code, cause, fix).before_any_effect()
 

@@ -1,0 +1,14 @@
+"""Who answers a turn."""
+
+from typing import NamedTuple
+
+SANDBOX = "sandbox"  # stands for the built-in sandbox's address, which changes with each kernel
+
+
+class AgentIdentity(NamedTuple):
+    """A journal only compares it with the user's own settings. Nothing is sent to its address."""
+
+    address: str
+    protocol: str
+    agent: str
+    variant: str  # what else chooses who answers: a sandbox's model, or a digest of extra_body

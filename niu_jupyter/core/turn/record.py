@@ -1,0 +1,51 @@
+"""A turn as it is kept: its log, and the state that the log adds up to."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from ..secrets import scrubbed
+from .events import Decided, Delta, Ended, Event, Found, Opened
+from .log import Log
+from .request import Request
+from .state import TurnState
+
+
+class TurnRecord:
+    """It is the same for a live turn, one from a journal and one from a pickle."""
+
+    def __init__(self, events: Iterable[Event] = (), value: Any = None) -> None:
+        self.state = TurnState()
+        self.log = Log()
+        self.value = value  # the answer as an object, where a schema was given
+        for event in events:
+            self.add(event)
+
+    @property
+    def request(self) -> Request:
+        return self.state.opened.request
+
+    def add(self, event: Event) -> None:
+        self.state.apply(event)
+        self.log.append(event)
+
+    def storable(self) -> list[Event]:
+        """Return the log with the text in one piece, and no key in what the user gave."""
+        log: list[Event] = []
+        for event in self.log:
+            if isinstance(event, Decided):
+                log.append(replace(event, reply=_scrubbed(event.reply, "content", "feedback")))
+            elif isinstance(event, Opened):
+                request = _scrubbed(event.request, "metadata", "chosen_key", "random_key")
+                log.append(replace(_scrubbed(event, "magic_flags"), request=request))
+            elif isinstance(event, Found):
+                log.append(_scrubbed(event, "key"))
+            elif isinstance(event, Ended):
+                log += [Delta(self.state.text), event]
+            elif not isinstance(event, Delta):
+                log.append(event)
+        return log
+
+
+def _scrubbed(holder: Any, *names: str) -> Any:
+    return replace(holder, **{name: scrubbed(getattr(holder, name)) for name in names})

@@ -1,0 +1,41 @@
+"""Refuses a request that its backend cannot carry, before anything is sent."""
+
+from ..backends.base import Backend
+from ..backends.registry import only_with
+from ..core import limits
+from ..core.errors import UsageError
+from ..core.turn.events import Feature
+from ..core.turn.request import Request
+from .decisions import Policy
+
+_FEATURE_WORDS = {"approvals": "approvals", "keys": "idempotency key", "metadata": "metadata"}
+
+
+def check(backend: Backend, request: Request, policy: Policy) -> None:
+    if not isinstance(request.prompt, str) or not request.prompt.strip():
+        raise UsageError("The prompt is empty, or not text. Write what to ask.")
+    needs: tuple[tuple[object, str, Feature], ...] = (
+        (policy.allow, "--allow", "approvals"),
+        (policy.allow_unattended, "--allow-unattended", "approvals"),
+        (policy.on_action, "on_action", "approvals"),
+        (request.permission_mode, "--permission-mode", "approvals"),
+        (request.chosen_key, "--key", "keys"),
+        (request.metadata, "--meta", "metadata"),
+    )
+    for used, option, feature in needs:
+        if used and feature not in backend.features:
+            lack = f"{backend.title} has no {_FEATURE_WORDS[feature]}"
+            raise UsageError(f"{lack}, so {option} cannot work. Remove it.")
+    for given, feature in ((request.tools, "tools"), (request.files, "files")):
+        if given and feature not in backend.features:
+            raise UsageError(f"{backend.title} takes no {feature}. {only_with(feature)}")
+    if sum(each.size for each in request.files) > limits.ATTACHED_BYTES:
+        raise UsageError(
+            f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."
+        )
+    backend.check(request)
+    if not request.stream and policy != Policy():
+        raise UsageError(
+            "Without streaming no approval is asked, so none can be given. "
+            "Remove --no-stream, or the rule that approves."
+        )

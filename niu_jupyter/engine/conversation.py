@@ -1,0 +1,210 @@
+"""The one way to start a turn: a new one, its replay, its retry or its repair."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ..backends.tapes import Tapes
+from ..core.errors import UsageError
+from ..core.secrets import masked
+from ..core.text import join_surrogates
+from ..core.turn import effects
+from ..core.turn.events import MessageId, Notice, Opened, Original, Placed
+from ..core.turn.history import Message
+from ..core.turn.record import TurnRecord
+from ..core.turn.request import Request
+from ..runtime import loop
+from . import delivery
+from .checks import check
+from .connection import Connection
+from .decisions import Policy
+from .repair import Checking, Shape, takes_its_value
+from .run import Run
+from .shared_chat import SharedChat
+from .source import Recording, Source
+from .throttle import Throttle
+
+
+@dataclass(frozen=True)
+class TurnOptions:
+    """All that a turn is asked with, beside its request."""
+
+    policy: Policy = field(default_factory=Policy)
+    shape: Shape | None = None
+    notices: tuple[Notice, ...] = ()
+    magic_flags: str | None = None
+    throttle: Throttle | None = None
+    tapes: Tapes | None = None  # where several turns share them
+    # The rest matters only to a journal.
+    fresh: bool = False
+    dry_run: bool = False
+    attended: bool = False  # a person is there to decide
+    from_a_widget: bool = False  # so it belongs to no cell
+    batch: object = None  # the same for all batches that are asked together
+
+
+@dataclass(frozen=True)
+class Route:
+    """Where a conversation's turns go. This one has no journal, and its settings never change."""
+
+    connection: Connection
+
+    def corrected(self) -> "Route":
+        """Return what the same choice gives now, after any change to a key or a profile."""
+        return self
+
+    def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Attempt:
+    """One try at a turn. Only a turn that has yet to be played or asked has a run."""
+
+    record: TurnRecord
+    run: Run | None = None
+    options: TurnOptions = field(default_factory=TurnOptions)
+    recording: Recording | None = None
+    replay_of: "Attempt | None" = None
+
+    @property
+    def last_sent(self) -> TurnRecord:
+        """A replay that never left says nothing about the turn's effects, so its original does."""
+        return (
+            self.record if self.record.state.sent or not self.replay_of else self.replay_of.record
+        )
+
+    def require_ended(self, verb: str) -> None:
+        if not (state := self.record.state).ended:
+            raise UsageError(f"A turn that is still {state.status} cannot be {verb}. Wait first.")
+
+
+class Conversation:
+    """It plans turns, and sends nothing. A planned turn begins when its run is started."""
+
+    def __init__(self, route: Route, chat_id: str | None = None) -> None:
+        self.route = route
+        self.chat = SharedChat.join(route.connection, chat_id)
+        route.connection.holders.add(self)
+
+    @property
+    def connection(self) -> Connection:
+        return self.chat.connection
+
+    def take_corrections(self, route: Route | None = None) -> bool:
+        """Return False if the settings now name another server, to which this does not move."""
+        route = route or self.route.corrected()
+        if not self.chat.reconnect(route.connection):
+            return False
+        self.route = route
+        route.connection.holders.add(self)
+        return True
+
+    def plan(self, request: Request, options: TurnOptions) -> Attempt:
+        backend = self.connection.backend
+        check(backend, request, options.policy)
+        prompt = options.shape.asking(request.prompt) if options.shape else request.prompt
+        request = replace(request, prompt=masked(join_surrogates(prompt)))
+        recording = None if options.dry_run else self.route.recording(self.chat, request, options)
+        opened = Opened(
+            recording.request if recording else request,
+            backend.features,
+            options.notices,
+            options.magic_flags,
+            journaled=bool(recording),
+        )
+        if recording and not self.chat.unfinished:
+            played = recording.play(self._new_record(opened))
+            if played and takes_its_value(played, options.shape):
+                return Attempt(played, None, options, recording)
+        return self._attempt(opened, options, recording)
+
+    def plan_replay(self, attempt: Attempt) -> Attempt:
+        attempt.require_ended("replayed")
+        backend = self.connection.backend
+        if "keys" not in backend.features:
+            raise UsageError(
+                f"{backend.title} has no idempotency key, so no replay. Use the history."
+            )
+        first = attempt.replay_of or attempt
+        state = first.record.state
+        known = Original(
+            state.sent, state.message_id, state.found_key, state.text, (*state.steps.rows,)
+        )
+        record = attempt.record
+        opened = replace(_next_try(record, record.request), original=known)
+        recording = attempt.recording and attempt.recording.next_try(
+            record.request, record.state, is_replay=True
+        )
+        # No rule approves anything here: a server that ignored the key would repeat the effect.
+        options = replace(attempt.options, policy=Policy(), throttle=None)
+        source = partial(delivery.replay, self.chat)
+        return replace(self._attempt(opened, options, recording, source), replay_of=first)
+
+    def plan_retry(
+        self, attempt: Attempt, forced: bool, throttle: Throttle | None = None
+    ) -> Attempt:
+        """The caller has checked `effects.safe_to_retry`, unless it is forced."""
+        state = attempt.last_sent.state
+        request = attempt.record.request
+        if state.error and state.error.code == "key_reused":
+            request = replace(request, chosen_key=None)  # the key stays with its own prompt
+        # A chosen key that was never sent is kept, so that it still prevents a second turn.
+        if state.sent or forced or not request.chosen_key:
+            request = request.with_new_key()
+        recording = attempt.recording and attempt.recording.next_try(
+            request, attempt.record.state, is_replay=False
+        )
+        opened = _next_try(attempt.record, recording.request if recording else request)
+        options = replace((attempt.replay_of or attempt).options, throttle=throttle)
+        return self._attempt(opened, options, recording)
+
+    def history(self) -> list[Message]:
+        return loop.run(self.chat.history())
+
+    def cancel(self, message_id: MessageId | None) -> None:
+        """Ask the server to stop a turn that no run of this process follows."""
+        loop.run(self.chat.cancel(message_id))
+
+    def _new_record(self, opened: Opened) -> TurnRecord:
+        return TurnRecord([opened, Placed(self.chat.id, self.connection.backend.is_sandbox)])
+
+    def _attempt(
+        self,
+        opened: Opened,
+        options: TurnOptions,
+        recording: Recording | None,
+        source: Source | None = None,
+    ) -> Attempt:
+        record = self._new_record(opened)
+        source = source or partial(delivery.live, self.chat, throttle=options.throttle)
+        shape = options.shape
+        review = Checking(shape, self._plan_repair, options.throttle) if shape else None
+        run = Run(record, self.chat, source, options.policy, recording, review, options.tapes)
+        return Attempt(record, run, options, recording)
+
+    def _plan_repair(self, run: Run, prompt: str) -> Run:
+        """With no rule that approves, and never in a mode that lets the server act unasked."""
+        first = run.request
+        key = f"{run.state.sought_key}:repair"
+        may_be_stored = first.chosen_key or run.state.opened.original
+        request = Request(
+            prompt, None, first.metadata, first.stream, key if may_be_stored else None, key
+        )
+        if recording := run.recording and run.recording.follow_up(request):
+            request = recording.request
+        opened = Opened(request, run.state.opened.features, journaled=bool(recording))
+        source = partial(delivery.live, self.chat)
+        return Run(
+            self._new_record(opened), self.chat, source, Policy(), recording, None, run.tapes
+        )
+
+
+def _next_try(record: TurnRecord, request: Request) -> Opened:
+    opened = record.state.opened
+    return replace(
+        opened,
+        request=request,
+        notices=tuple(notice for notice in opened.notices if notice.topic == "shortened"),
+        earlier_effects=effects.of_turn(record.state),
+        original=None,
+    )

@@ -1,0 +1,82 @@
+"""What all conversations in one chat have in common: its id, its queue and its passwords."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from ..backends import tapes
+from ..backends.base import Sink
+from ..core.turn.events import MessageId, Notice
+from ..core.turn.history import Message
+from ..core.turn.masking import Passwords
+from ..runtime import loop
+from .connection import Connection
+
+
+class SharedChat:
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.id: str | None = None
+        self.pinned = False  # the user chose this chat, so no journal may put another in its place
+        self.passwords = Passwords()
+        self.unfinished: list[Any] = []  # its runs, in order
+        self._queue = asyncio.Lock()
+        loop.reset_on_fork.add(self)
+
+    @classmethod
+    def join(cls, connection: Connection, chat_id: str | None) -> "SharedChat":
+        chat: SharedChat = connection.chats.get(chat_id or "") or cls(connection)
+        chat.identify(chat_id)
+        chat.pinned = chat.pinned or bool(chat_id)
+        return chat
+
+    @asynccontextmanager
+    async def after_earlier_turns(self, turn: Sink) -> AsyncIterator[None]:
+        if has_to_wait := self._queue.locked():
+            turn.emit(Notice("progress", "queued"))
+        async with self._queue:
+            if has_to_wait:
+                turn.emit(Notice("progress"))
+            yield
+
+    def reset_after_fork(self) -> object:
+        inherited = self.unfinished
+        self.unfinished = []
+        self._queue = asyncio.Lock()
+        return inherited
+
+    def identify(self, chat_id: str | None) -> None:
+        """Take the id that the server has given, unless there is one already."""
+        if chat_id and not self.id:
+            self.id = chat_id
+            self.connection.chats[chat_id] = self
+
+    def reconnect(self, connection: Connection) -> bool:
+        """Go on with corrected settings. False, with no change, if they name another server."""
+        old = self.connection
+        if connection.profile.server != old.profile.server:
+            return False
+        if self.id and connection is not old:
+            connection.approvals.take_over(self.id, old.approvals)
+            connection.backend.take_over(self.id, old.backend)
+            connection.chats.setdefault(self.id, self)
+        self.connection = connection
+        return True
+
+    def move_to(self, chat_id: str) -> None:
+        """Go on in the chat of a recorded turn."""
+        if chat_id and chat_id != self.id:
+            if self.id and self.connection.chats.get(self.id) is self:
+                del self.connection.chats[self.id]
+            self.id = None
+            self.identify(chat_id)
+
+    async def history(self) -> list[Message]:
+        if tapes.current.get(None) is None:
+            tapes.current.set(tapes.Tapes(self.passwords))
+        rows = await self.connection.backend.history(self.id) if self.id else []
+        return list(map(self.passwords.in_message, rows)) if self.passwords else rows
+
+    async def cancel(self, message_id: MessageId | None) -> None:
+        await self.connection.backend.cancel(self.id or "", message_id)
