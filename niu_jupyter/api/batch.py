@@ -127,7 +127,7 @@ class BatchSpec:
     def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
         """Nothing is sent until the batch starts."""
         language.check()
-        attended = choice.current(self.plain).attended
+        attended = choice.is_attended(self.plain)
         throttle = Throttle(min(self.concurrency, len(self.row_prompts)))
         how = TurnOptions(self.policy, self.schema, throttle=throttle, fresh=self.fresh)
         how = replace(how, attended=attended, batch=_execution(attended))

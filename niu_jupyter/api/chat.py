@@ -96,7 +96,7 @@ class Chat(Handle[Conversation]):
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
         fresh = arguments.switch("fresh", fresh)
-        how = TurnOptions(policy, shape, fresh=fresh, attended=choice.current(waits=wait).attended)
+        how = TurnOptions(policy, shape, fresh=fresh, attended=choice.is_attended(waits=wait))
         return started(self, self._inner.plan(request, how), wait)
 
     def history(self) -> list[dict[str, Any]]:
@@ -131,6 +131,8 @@ def equipped(
 ) -> tuple[Request, Policy]:
     toolbox = arguments.tools(tools)
     attached = (*request.files, *arguments.files(files))
+    if not (toolbox or attached):
+        return request, policy
     offered = toolbox.offered if toolbox else ()
     return replace(request, tools=offered, files=attached), replace(policy, toolbox=toolbox)
 

@@ -55,18 +55,7 @@ def destination(
     agent: object = None,
     journal: object = None,
 ) -> Destination:
-    choose = partial(_chosen, profile, base_url, key, protocol, agent, journal)
-    return replace(choose(), choose_again=choose)
-
-
-def _chosen(
-    profile: object,
-    base_url: object,
-    key: Secret | None,
-    protocol: object,
-    agent: object,
-    journal: object,
-) -> Destination:
+    again = partial(destination, profile, base_url, key, protocol, agent, journal)
     name = arguments.text("profile", profile)
     address = arguments.text("base_url", base_url)
     name = name or (None if address or key else ipython.configured_profile())
@@ -87,5 +76,5 @@ def _chosen(
     else:
         why = _NO_SERVER if chosen.by_default else ""
         if not (why and in_force and in_force.has_real_server):
-            return Destination(connect(chosen), own, why)
-    return Destination(connect(choice.absent(name, why, protocol, agent)), own, why)
+            return Destination(connect(chosen), own, why, again)
+    return Destination(connect(choice.absent(name, why, protocol, agent)), own, why, again)

@@ -213,7 +213,8 @@ class Turn(Handle[Attempt]):
         """
         seconds = arguments.timeout(timeout)
         if not self._run:
-            choice.current().show_ended(self._record, whole=False)
+            if self._state.decisions:  # which are all that such a turn would show
+                choice.current().show_ended(self._record, whole=False)
             return self
         try:
             frontend = choice.current()

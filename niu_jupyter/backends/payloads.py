@@ -10,11 +10,13 @@ from ..core.secrets import masked
 from ..core.text import as_text, join_surrogates
 from ..core.turn.events import MessageId
 
+_DECODER = json.JSONDecoder()
+
 
 def parse(text: str, what: str) -> Any:
     """The JSON as it was sent. Pass it through `cleaned` before keeping any of it."""
     try:
-        return json.loads(text)
+        return _DECODER.decode(text)
     except RecursionError:
         raise _too_deep() from None
     except ValueError:

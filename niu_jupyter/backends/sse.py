@@ -21,7 +21,7 @@ from .http.client import Chunks, content_type, finish_reading
 from .http.event_stream import EVENT_STREAM, server_events
 
 _EVENTS = {
-    f"message.{name}"
+    f"message.{name}": f"A message.{name} event"
     for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
 }
 _RENAMED_IN_ROWS = ("usage", "metadata", "status", "error")
@@ -109,9 +109,9 @@ class Sse(HttpBackend):
         try:
             async with aclosing(server_events(chunks)) as events:
                 async for event in events:
-                    if event.event in _EVENTS:
-                        data = payloads.parse(event.data, f"A {event.event} event")
-                        if ended := self._translate(stream, event.event, data, sink):
+                    if (name := event.event) in _EVENTS:
+                        data = payloads.parse(event.data, _EVENTS[name])
+                        if ended := self._translate(stream, name, data, sink):
                             return ended
         finally:
             if rest := stream.joiner.rest():

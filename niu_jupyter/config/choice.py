@@ -6,6 +6,7 @@ The key always comes from the same source as the address.
 import os
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -81,15 +82,15 @@ def _choose(
     if base_url:
         if profile:
             raise ConfigError("Give a profile or a base_url, not both.")
-        settings = {"base_url": base_url, **environment, **flags}
-        return build("", "the address given", api_key.value if api_key else None, settings)
+        key = api_key.value if api_key else None
+        return _at_address("the address given", key, base_url=base_url, **environment | flags)
     if api_key:
         raise ConfigError("api_key needs the base_url that it belongs to.")
     if profile:
         return _named(config_file.load(), profile, environment, flags, is_flag=True)
     if env("NIU_BASE_URL"):
-        settings = {"base_url": env("NIU_BASE_URL"), **environment, **flags}
-        return build("", "NIU_BASE_URL", env_key, settings)
+        address = env("NIU_BASE_URL")
+        return _at_address("NIU_BASE_URL", env_key, base_url=address, **environment | flags)
 
     file = config_file.load()
     name = env("NIU_PROFILE") or file.default
@@ -101,6 +102,11 @@ def _choose(
         )
     chosen = _named(file, name or SANDBOX, environment, flags, is_flag=False)
     return replace(chosen, by_default=not name)
+
+
+@lru_cache(maxsize=8)  # a loop may make a Chat for each of its rows
+def _at_address(source: str, key: str | None, **settings: str) -> Profile:
+    return build("", source, key, settings)
 
 
 def absent(name: str | None, why: str, protocol: str | None, agent: str | None) -> Profile:

@@ -103,7 +103,8 @@ class Conversation:
         backend = self.connection.backend
         check(backend, request, options.policy)
         prompt = options.shape.asking(request.prompt) if options.shape else request.prompt
-        request = replace(request, prompt=masked(join_surrogates(prompt)))
+        if (prompt := masked(join_surrogates(prompt))) != request.prompt:
+            request = replace(request, prompt=prompt)
         recording = None if options.dry_run else self.route.recording(self.chat, request, options)
         opened = Opened(
             recording.request if recording else request,

@@ -108,7 +108,12 @@ class Run:
         return queue[: queue.index(self) + 1] if self in queue else []
 
     def emit(self, event: Event) -> None:
-        for each in () if self.state.ended else self._masking(event):
+        if self.state.ended:
+            return
+        if not self.chat.passwords.matter and isinstance(event, Delta):  # by far the most common
+            self._take(event)
+            return
+        for each in self._masking(event):
             self._take(each)
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:

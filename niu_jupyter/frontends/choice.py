@@ -18,9 +18,14 @@ def current(plain: bool = False, waits: bool = True) -> Frontend:
         holds_page = waits and screen.cell_is_running()
         return Jupyter(None if holds_page else screen.tap(), holds_page)
     attended = screen.has_person()
-    if plain or (attended and not screen.tap()):
-        return Terminal(attended)
-    return Jupyter(screen.tap())
+    tap = screen.tap()
+    return Terminal(attended) if plain or (attended and not tap) else Jupyter(tap)
+
+
+def is_attended(plain: bool = False, waits: bool = True) -> bool:
+    if ipython.kernel() and not voila.serves_this_kernel():  # without setting up a front end
+        return screen.has_person()
+    return current(plain, waits).attended
 
 
 def show_while_it_runs(run: Run) -> bool:

@@ -55,6 +55,7 @@ def warn_once(subject: TurnRecord | Batch) -> None:
     warning = (
         subject.warning if isinstance(subject, Batch) else subject.state.notices.get("unconfirmed")
     )
-    if warning and subject not in with_output:
+    sent_nothing = isinstance(subject, TurnRecord) and subject.state.recorded_at
+    if warning and not sent_nothing and subject not in with_output:
         print(notices.worded(warning), file=sys.stderr)
     with_output.add(subject)

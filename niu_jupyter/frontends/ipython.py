@@ -7,7 +7,9 @@ from typing import Any
 
 
 def shell() -> Any:
-    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    module = sys.modules.get("IPython.core.interactiveshell")
+    kind = getattr(module, "InteractiveShell", None)
+    return kind.instance() if kind and kind.initialized() else None
 
 
 def kernel() -> Any:
@@ -60,4 +62,5 @@ def is_shutting_down() -> bool:
 
 
 def _magics() -> Any:
-    return shell().magics_manager.registry.get("Niu") if shell() else None
+    running = shell()
+    return running.magics_manager.registry.get("Niu") if running else None

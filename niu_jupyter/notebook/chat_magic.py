@@ -72,7 +72,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         _flags_to_go_on(flags),
         fresh="--fresh" in flags,
         dry_run="--dry-run" in flags,
-        attended=choice.current(session.plain(flags), "--background" not in flags).attended,
+        attended=choice.is_attended(session.plain(flags), "--background" not in flags),
     )
     attempt = conversation.plan(request, how)
     if how.dry_run:

@@ -29,12 +29,12 @@ class Passwords:
     """Those of one chat. It is true from the moment that the chat may hold one."""
 
     def __init__(self) -> None:
-        self.expected = False
+        self.matter = False
         self.spellings: list[str] = []  # longest first, as one may hold another
         self._whole: set[str] = set()
 
     def __bool__(self) -> bool:
-        return self.expected or bool(self._whole)
+        return self.matter
 
     def take_out(self, schema: Any, value: Any, stand_in: str = MASK) -> Any:
         """The value without its passwords, which are known from now on."""
@@ -48,6 +48,7 @@ class Passwords:
     def add(self, password: str) -> None:
         if password in ("", MASK, NOT_SAVED) or password in self._whole:
             return
+        self.matter = True
         self._whole.add(password)
         quoted = {json.dumps(password), json.dumps(password, ensure_ascii=False), repr(password)}
         if len(password) >= SHORTEST_IN_TEXT:
@@ -121,7 +122,7 @@ class Masking:
         if tools := state.opened.request.tools:
             from ..forms.passwords import has_passwords
 
-            passwords.expected |= has_passwords([tool.parameters for tool in tools])
+            passwords.matter |= has_passwords([tool.parameters for tool in tools])
 
     def __call__(self, event: Event) -> tuple[Event, ...]:
         if isinstance(event, events.Decided) and (asking := self._state.askings.get(event.key)):

@@ -112,7 +112,7 @@ class StepTree:
 
     def _add(self, step: Step) -> int:
         index = len(self._rows)
-        self._heads.append(replace(step, tool_calls=()))
+        self._heads.append(replace(step, tool_calls=()) if step.tool_calls else step)
         self._calls.append({call.id or at: call for at, call in enumerate(step.tool_calls)})
         self._rows.append(step)
         self.changes.append(index)

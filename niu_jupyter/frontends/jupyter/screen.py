@@ -97,8 +97,8 @@ def views_of(job: object) -> list["Live"]:
 
 
 def current_request() -> kernel.CellRequest | None:
-    has_parent = hasattr(ipython.kernel(), "get_parent")
-    return kernel.current_request(ipython.kernel()) if has_parent else None
+    running = ipython.kernel()
+    return kernel.current_request(running) if hasattr(running, "get_parent") else None
 
 
 def views_in_this_cell() -> list["Live"]:

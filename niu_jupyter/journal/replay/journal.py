@@ -1,9 +1,11 @@
 """One open journal: its file, what that holds, and what this process has used of it."""
 
+import os
 import threading
 from pathlib import Path
 
 from ...core.errors import ConfigError
+from ...core.turn.events import Event
 from ...core.turn.identity import SANDBOX
 from ...engine.source import TurnIO
 from ..store.entries import Entries, Entry
@@ -41,6 +43,9 @@ class Journal:
                 raise
             return self._entries
 
+    def events_of(self, entry: Entry) -> list[Event]:
+        return self._entries.events(entry)
+
     @property
     def has_real_server(self) -> bool:
         with self.lock:
@@ -55,10 +60,15 @@ class Journal:
 
 
 _open: dict[Path, Journal] = {}
+_as_given: dict[tuple[str, str], Journal] = {}  # resolving a path costs as much as playing a turn
 
 
 def open_journal(path: Path) -> Journal:
     """All who name one file share its pass. The file is made when the first turn is sent."""
+    as_given = os.getcwd(), str(path)  # noqa: PTH109
+    if journal := _as_given.get(as_given):
+        journal.read()
+        return journal
     path = path.expanduser().resolve()
     if not path.parent.is_dir():
         raise ConfigError(f"The journal's folder {path.parent} does not exist. Make it first.")
@@ -66,9 +76,11 @@ def open_journal(path: Path) -> Journal:
         raise ConfigError(f"{path} is not a file. Name one, such as report.niu.jsonl.")
     journal = _open.get(path) or _open.setdefault(path, Journal(path))
     journal.read()
+    _as_given[as_given] = journal
     return journal
 
 
 def forget_journals() -> None:
     """The next use of each starts a new pass, as after a restart."""
     _open.clear()
+    _as_given.clear()

@@ -70,7 +70,8 @@ class EntryRecording:
         if self.is_new or not self._entry.ended or self._entry.id in self._journal.running:
             return None
         try:
-            for event in sources.as_played(self._read()[1], self._entry.at):
+            log = self._journal.events_of(self._entry)
+            for event in sources.as_played(log, self._entry.at):
                 record.add(event)
         except NiuError:  # a run then fails with it, as a turn should
             return None
@@ -236,7 +237,7 @@ def _plan(use: Use, chat: SharedChat, request: Request, policy: Policy) -> Entry
     entries = journal.read()
     question = RequestKey.of(request)
     server = chat.connection.backend.identity
-    if not journal.has_real_server:
+    if use.no_server and not journal.has_real_server:
         use = replace(use, no_server="")
     if chat.id and not journal.this_pass.knows(chat):
         chat.pinned = True  # it holds turns that no entry knows of

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from ...core.errors import ConfigError
 from ...core.jsons import JsonObject
-from ...core.secrets import scrubbed
+from ...core.secrets import masked, scrubbed
 from ...core.turn import codec
 from ...core.turn.events import Ended, Event, Steps
 from ...core.turn.identity import AgentIdentity
@@ -113,7 +113,10 @@ class Entries:
         events: list[Event] = []
         for number, text in entry.lines:
             try:
-                stored = scrubbed(_DECODER.decode(text.decode()).get("events", []))
+                line = text.decode()
+                stored = _DECODER.decode(line).get("events", [])
+                if "\\u" in line or masked(line) != line:
+                    stored = scrubbed(stored)
                 events += map(_with_real_times, map(codec.decode, stored))
             except (ValueError, OverflowError, RecursionError):
                 raise self._unreadable(number) from None
