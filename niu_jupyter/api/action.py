@@ -74,7 +74,7 @@ class Action:
 
     @property
     def by(self) -> str | None:
-        """What decided: click, input, code, allow, allow_unattended, on_action, or nobody."""
+        """One of click, input, code, allow, allow_unattended, read_only, on_action and nobody."""
         return self._asking.reply.by.removesuffix("_failed") if self._asking.reply else None
 
     @property

@@ -55,6 +55,7 @@ def ask_many(
     fresh: bool = False,
     tools: Iterable[Callable[..., Any]] = (),
     files: Any = (),
+    read_only: str | Iterable[str] = (),
 ) -> Results:
     """One turn for each prompt, or for each row, in order, each in a chat of its own.
 
@@ -73,7 +74,7 @@ def ask_many(
     request = Request("", mode, arguments.metadata(metadata))
     job = BatchSpec(
         row_prompts(prompts, rows),
-        *equipped(request, rules(allow, allow_unattended, on_action), tools, files),
+        *equipped(request, rules(allow, allow_unattended, read_only, on_action), tools, files),
         arguments.schema(schema),
         arguments.count("concurrency", concurrency),
         Brake(
@@ -140,6 +141,9 @@ class BatchSpec:
             turns.append(Turn(handle_on(Chat, conversation), attempt))
             labels[attempt] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
         setup = Setup(list(labels.values()), self.concurrency, self.brake, self.plain)
+        for at, attempt in enumerate(labels):
+            if attempt.recording and (earlier := attempt.recording.earlier_usage()):
+                setup.replaced[at] = earlier
         if self.schema:
             setup.schema = self.schema
             setup.layout = self.schema.layout

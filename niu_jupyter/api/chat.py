@@ -67,12 +67,14 @@ class Chat(Handle[Conversation]):
         schema: Any = None,
         tools: Iterable[Callable[..., Any]] = (),
         files: Any = (),
+        read_only: str | Iterable[str] = (),
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
         wait: False returns at once, and the turn goes on in the background.
         allow: tools to approve with no card, by name or as server/name.
         allow_unattended: the same, but only with nobody there.
+        read_only: tools that have no effect. They need no card, and are never a repeat.
         on_action: decides what `allow` does not. Return True, False, or None to ask a person.
         permission_mode: any but "manual" lets the server act without asking.
         key: an idempotency key. If the chat has seen it, the stored answer comes back.
@@ -91,7 +93,7 @@ class Chat(Handle[Conversation]):
             arguments.switch("stream", stream),
             arguments.key(key),
         )
-        policy = rules(allow, allow_unattended, on_action)
+        policy = rules(allow, allow_unattended, read_only, on_action)
         request, policy = equipped(request, policy, tools, files)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
@@ -117,12 +119,15 @@ class Chat(Handle[Conversation]):
         return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
 
 
-def rules(allow: object, allow_unattended: object, on_action: object = None) -> Policy:
+def rules(
+    allow: object, allow_unattended: object, read_only: object, on_action: object = None
+) -> Policy:
     decider = arguments.function("on_action", on_action)
     return Policy(
         arguments.tool_names("allow", allow),
         arguments.tool_names("allow_unattended", allow_unattended),
         partial(_consult, decider) if decider else None,
+        read_only=arguments.tool_names("read_only", read_only),
     )
 
 

@@ -27,7 +27,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
 
         ChatBox(Chat())
 
-    `allow`, `on_action` and `tools` are as for `Chat.ask`, and hold for every turn.
+    `allow`, `read_only`, `on_action` and `tools` are as for `Chat.ask`, and hold for every turn.
     """
 
     _dialogue: Dialogue | None = None
@@ -39,12 +39,15 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         allow: str | Iterable[str] = (),
         on_action: Decider | None = None,
         tools: Iterable[Callable[..., Any]] = (),
+        read_only: str | Iterable[str] = (),
     ) -> None:
         if not isinstance(chat, Chat):
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
         language.check()
         self._chat = chat
-        self._request, self._policy = equipped(Request("?"), rules(allow, (), on_action), tools, ())
+        self._request, self._policy = equipped(
+            Request("?"), rules(allow, (), read_only, on_action), tools, ()
+        )
         check(behind(chat).connection.backend, self._request, self._policy)
         self._turns: list[Turn] = []
         tap = screen.tap()

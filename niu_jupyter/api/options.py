@@ -18,7 +18,8 @@ from ..frontends.jupyter import screen
 from . import arguments
 
 if TYPE_CHECKING:
-    from ..journal.replay.journal import Journal
+    from ..journal.replay.journal import OpenJournal
+    from ..journal.replay.page import CellRun
 
 _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
 
@@ -27,7 +28,7 @@ _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu conne
 class Destination(Route):
     """The route that the user's settings choose, with their journal."""
 
-    journal: "Journal | None" = None  # its own; without one, it takes that of %niu journal
+    journal: "OpenJournal | None" = None  # its own; without one, it takes that of %niu journal
     no_server: str = ""  # why there is none, should a journal hold a real server's turns
     choose_again: Callable[[], "Destination"] | None = field(default=None, repr=False)
 
@@ -38,13 +39,22 @@ class Destination(Route):
     def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
         if not (journal := self.journal or ipython.configured_journal()):
             return None
-        from ..journal.replay.matching import CellRun
-        from ..journal.replay.recording import Use
+        from ..journal.replay.recording import plan_turn
 
-        running = None if how.from_a_widget else screen.current_request()
-        cell = CellRun(str(running.cell_id), running.id) if running and running.cell_id else None
-        use = Use(journal, how.fresh, how.attended, cell, self.no_server)
-        return (use.for_a_batch(how.batch) if how.batch else use)(chat, request, how.policy)
+        cell = None if how.from_a_widget else running_cell()
+        return plan_turn(journal, chat, request, how, cell, self.no_server)
+
+
+def running_cell() -> "CellRun | None":
+    from ..journal.replay.page import CellRun
+
+    if not (request := screen.current_request()):
+        return None
+    if not request.cell_id or not (tap := screen.tap()):
+        # A test runner runs each cell once and in order, which is one burst.
+        burst = request.id if screen.has_person() else request.page
+        return CellRun(str(request.cell_id or ""), request.id, burst)
+    return CellRun(str(request.cell_id), request.id, tap.cells.burst_of(request), tap.has_company)
 
 
 def destination(

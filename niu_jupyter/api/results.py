@@ -134,6 +134,8 @@ class Results(list[Turn]):
         counts = Counter(map(_status, self))
         parts = [f"{counts.pop('completed', 0):,} of {len(self):,} completed"]
         parts += [f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(counts.items())]
+        if recorded := sum(turn.recorded for turn in self):
+            parts.append(f"{recorded:,} recorded")
         if held := sum(not _is_asked_again(turn, False) for turn in self.failed):
             parts.append(f"{held:,} that retry() asks only with force=True")
         if tokens := usage.tokens(self.usage):

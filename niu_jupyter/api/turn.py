@@ -236,7 +236,7 @@ class Turn(Handle[Attempt]):
             self._run.stop()
             self._run.finished.result()
         elif self._state.abandoned:
-            behind(self.chat).cancel(self.message_id)
+            behind(self.chat).cancel(self.chat_id, self.message_id)
 
     def raise_for_status(self) -> "Turn":
         """Raise TurnError unless the turn has completed. Returns the turn, for chaining."""

@@ -53,6 +53,7 @@ class Backend(ABC):
     title: str  # its name in a message
     features: tuple[Feature, ...]
     is_guessed = False  # its requests are not documented, so a server starts unconfirmed
+    holds_history = False  # the client keeps each chat, and sends it with every request
     untried = "anything else"  # what the doctor cannot check
 
     def __init__(self, profile: Profile) -> None:
@@ -95,8 +96,12 @@ class Backend(ABC):
         """What sends the reply, where that needs nothing of the stream that asked."""
         return None
 
-    def restore(self, chat_id: str, request: Request, state: TurnState) -> None:  # noqa: B027
-        """Where the client holds the chat: take in a turn that a journal has kept."""
+    def held_keys(self, chat_id: str) -> list[str]:
+        """With `holds_history`: return the keys of the turns that it holds of this chat."""
+        return []
+
+    def restore(self, chat_id: str, turns: list[tuple[Request, TurnState]]) -> None:  # noqa: B027
+        """With `holds_history`: make these recorded turns the whole of the chat."""
 
     def take_over(self, chat_id: str, earlier: "Backend") -> None:  # noqa: B027
         """Where the client holds the chat: go on with it under corrected settings."""

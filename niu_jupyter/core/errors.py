@@ -7,7 +7,7 @@ from typing import Any, Literal
 from .secrets import masked
 from .text import one_line, printable
 
-NextStep = Literal["retry", "replay", "history", "cancel"]
+NextStep = Literal["retry", "replay", "history", "cancel", "new_chat"]
 
 
 class NiuError(Exception):

@@ -67,6 +67,19 @@ def fields_of(value: Any) -> dict[str, Any] | None:
     return None
 
 
+def in_order(items: set[Any] | frozenset[Any]) -> list[Any]:
+    """Sort a set. Its own order changes with each kernel, and so would a prompt that holds it."""
+    if all(type(item) in (int, float) for item in items):
+        return sorted(items)
+    return sorted(items, key=_sort_key)
+
+
+def _sort_key(item: Any) -> str:
+    if isinstance(item, frozenset | tuple):
+        return repr(list(map(_sort_key, in_order(item) if isinstance(item, frozenset) else item)))
+    return repr(item)
+
+
 def _shown(value: Any) -> str:
     printer = sys.modules.get("IPython.lib.pretty")
     if printer and hasattr(type(value), "_repr_pretty_"):

@@ -13,7 +13,7 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import counted, fenced
 from . import frames
-from .objects import fields_of, text_of
+from .objects import fields_of, in_order, text_of
 
 DEEPEST = 20
 LONGEST_BINARY = 256  # bytes; enough for a hash or a header
@@ -218,12 +218,14 @@ def _literal(value: Any) -> str:
 
 
 def _pairs(value: Any) -> Iterable[tuple[Any, Any]]:
+    if isinstance(value, set | frozenset):
+        value = in_order(value)
     return value.items() if isinstance(value, Mapping) else enumerate(value)
 
 
 def _label(key: Any, taken: set[str]) -> str:
     """Return the key as unique text, adding its type on a clash such as 1 and "1"."""
-    label = str(key)
+    label = str(in_order(key) if isinstance(key, frozenset) else key)
     while label in taken:
         label += f" ({type(key).__name__})"
     taken.add(label)

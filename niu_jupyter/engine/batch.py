@@ -42,6 +42,8 @@ class Batch:
         self._active: dict[Run, None] = {}
         self._begun = False
         for attempt in attempts:
+            if attempt.recording:
+                self.tokens += usage.tokens(usage.summed(attempt.recording.earlier_usage())) or 0
             if not attempt.run:
                 self._count(attempt.record.state)
 

@@ -20,7 +20,7 @@ async def cancel_on_server(chat: SharedChat, io: TurnIO, reading: asyncio.Task[o
                 io.milestone.clear()
                 await io.milestone.wait()
             if not io.state.ended:
-                await chat.cancel(io.state.message_id)
+                await chat.cancel(io.state.chat_id, io.state.message_id)
                 io.milestone.set()
                 # The call is a guess, so only the turn's own end counts as confirmation.
                 await asyncio.wait([reading])

@@ -32,6 +32,13 @@ class Connection:
         self.sandbox = _sandboxes.get(self.profile.sandbox)  # the one inside this process
         self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
         self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
+        self.to_restore: dict[
+            str, Callable[[], None]
+        ] = {}  # recorded chats that are not rebuilt yet
+
+    def restore(self, chat_id: str | None) -> None:
+        if restore := self.to_restore.pop(chat_id or "", None):
+            restore()
 
     @property
     def in_use(self) -> bool:

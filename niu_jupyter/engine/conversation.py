@@ -11,7 +11,7 @@ from ..core.turn import effects
 from ..core.turn.events import MessageId, Notice, Opened, Original, Placed
 from ..core.turn.history import Message
 from ..core.turn.record import TurnRecord
-from ..core.turn.request import Request
+from ..core.turn.request import REPAIR_MARK, Request
 from ..runtime import loop
 from . import delivery
 from .checks import check
@@ -38,6 +38,7 @@ class TurnOptions:
     fresh: bool = False
     dry_run: bool = False
     attended: bool = False  # a person is there to decide
+    follows_the_page: bool = False  # a magic that goes on with the chat of the cell above
     from_a_widget: bool = False  # so it belongs to no cell
     batch: object = None  # the same for all batches that are asked together
 
@@ -105,14 +106,16 @@ class Conversation:
         prompt = options.shape.asking(request.prompt) if options.shape else request.prompt
         if (prompt := masked(join_surrogates(prompt))) != request.prompt:
             request = replace(request, prompt=prompt)
-        recording = None if options.dry_run else self.route.recording(self.chat, request, options)
+        recording = self.route.recording(self.chat, request, options)
         opened = Opened(
             recording.request if recording else request,
             backend.features,
-            options.notices,
+            options.notices + (recording.notices if recording else ()),
             options.magic_flags,
             journaled=bool(recording),
         )
+        if options.dry_run:
+            return Attempt(self._new_record(opened), None, options, recording)
         if recording and not self.chat.unfinished:
             played = recording.play(self._new_record(opened))
             if played and takes_its_value(played, options.shape):
@@ -162,12 +165,13 @@ class Conversation:
     def history(self) -> list[Message]:
         return loop.run(self.chat.history())
 
-    def cancel(self, message_id: MessageId | None) -> None:
+    def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:
         """Ask the server to stop a turn that no run of this process follows."""
-        loop.run(self.chat.cancel(message_id))
+        loop.run(self.chat.cancel(chat_id, message_id))
 
     def _new_record(self, opened: Opened) -> TurnRecord:
-        return TurnRecord([opened, Placed(self.chat.id, self.connection.backend.is_sandbox)])
+        chat_id = None if opened.journaled and not self.chat.pinned else self.chat.id  # it may move
+        return TurnRecord([opened, Placed(chat_id, self.connection.backend.is_sandbox)])
 
     def _attempt(
         self,
@@ -186,7 +190,7 @@ class Conversation:
     def _plan_repair(self, run: Run, prompt: str) -> Run:
         """With no rule that approves, and never in a mode that lets the server act unasked."""
         first = run.request
-        key = f"{run.state.sought_key}:repair"
+        key = run.state.sought_key + REPAIR_MARK
         may_be_stored = first.chosen_key or run.state.opened.original
         request = Request(
             prompt, None, first.metadata, first.stream, key if may_be_stored else None, key

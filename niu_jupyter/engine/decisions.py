@@ -8,7 +8,7 @@ import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..backends.base import Post, Toolbox
@@ -34,6 +34,8 @@ class Policy:
     # The user's function, given the turn and the ask's key. It may decide, and it may block.
     on_action: Callable[[TurnIO, str], None] | None = None
     toolbox: Toolbox | None = None
+    # Tools that have no effect. It is not compared, since it holds even where nothing is asked.
+    read_only: frozenset[str] = field(default=frozenset(), compare=False)
 
 
 class Decisions:
@@ -108,12 +110,16 @@ class Decisions:
     def _approved_on(self, calls: Sequence[ToolCall]) -> str:
         """When one of these calls was approved before, if that makes it a repeat. Or else ""."""
         approvals = self._chat.connection.approvals
+        calls = self._with_effects(calls)
         found = [approvals.on_another_page(self._page, calls)]
         if self._recording and calls:
             # This turn's latest approvals may not have reached the journal yet.
             own = (self._approving[c.digest].reply for c in calls if c.digest in self._approving)
             found += [self._recording.approved_on(calls), *(r.at for r in own if r and r.yes)]
         return max(found)
+
+    def _with_effects(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
+        return [call for call in calls if not call.is_among(self.policy.read_only)]
 
     def _refuse_a_repeat(self, ask: Ask, reply: Reply) -> None:
         """Checked as a reply leaves, since an edit or another approval may have made it one."""
@@ -146,14 +152,14 @@ class Decisions:
         chat_id = self._chat.id
         approvals = self._chat.connection.approvals
         # Noted first, because the agent's next request can overtake the reply to this one.
-        approved = (*ask.tools, *ask.approved_by(reply)) if reply.yes else ()
+        approved = self._with_effects([*ask.tools, *ask.approved_by(reply)] if reply.yes else [])
         approvals.add(chat_id, approved)
         approvals.note_page(self._page, approved, reply.at)
         try:
+            if self._recording and not self._io.stopping:
+                await self._recording.commit(unless_repeated=() if reply.may_repeat else approved)
             if self._io.stopping:
                 raise asyncio.CancelledError
-            if self._recording:
-                self._recording.commit(self._io.state)
             if post := self._posts[ask.key]:
                 await resending(self._io, partial(post, reply))
         except asyncio.CancelledError:
@@ -173,7 +179,9 @@ class Decisions:
         approved_before = bool(ask.approved_on) or approvals.covers(chat_id, ask)
         if asking.stage != "open":
             return
-        if ask.answerable and ask.covered_by(policy.allow):
+        if ask.answerable and ask.covered_by(policy.read_only):
+            await self._send_by_rule(ask, Reply(True, by="read_only"))
+        elif ask.answerable and ask.covered_by(policy.allow | policy.read_only):
             await self._send_by_rule(ask, Reply(True, by="allow"))
         elif ask.answerable and policy.on_action and (ask.approved_on or not ask.person_only):
             await self._consult(asking, policy.on_action)
@@ -213,7 +221,9 @@ class Decisions:
             self._io.stop(ServiceError("unknown_action", said, "Ask in the service's own UI."))
             return
         # With an error, a rule has decided and its POST failed. Nothing is sent again unasked.
-        if not asking.error and ask.covered_by(self.policy.allow_unattended):
+        if not asking.error and ask.covered_by(
+            self.policy.allow_unattended | self.policy.read_only
+        ):
             await self._send_by_rule(ask, Reply(True, by="allow_unattended"))
         if not asking.error and asking.stage == "open":
             ask = asking.ask  # which may have turned out to be a repeat

@@ -67,6 +67,7 @@ async def _prepare_chat(
     """Make the chat, or else look in it for an earlier turn with this key."""
     connection = chat.connection
     stored = None
+    connection.restore(chat.id)
     try:
         if chat.id is None:
             chat.identify(await resending(io, connection.backend.new_chat, throttle))
@@ -107,6 +108,7 @@ async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
         if isinstance(event, Started) and (error := _ignored_key(io, event)):
             io.stop(error)
 
+    await io.before_sending()
     try:
         io.emit(Sent())
         sink = _FirstHeard(io, first_heard)

@@ -37,6 +37,7 @@ async def find_by_key(chat: SharedChat, key: str, io: TurnIO) -> StoredPair | No
 async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: TurnIO) -> Ended:
     """The source that gives an earlier turn in place of sending a new one."""
     prompt, answer = stored
+    await io.before_sending()
     io.emit(Sent())
     ended = answer.ended if answer else None
     ended = ended or await follow(chat, "This key's turn has not finished.", request, io)
@@ -52,10 +53,15 @@ async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: 
     return ended
 
 
-async def follow(chat: SharedChat, cause: str, request: Request, io: TurnIO) -> Ended:
-    """The source that reads the history until the turn is finished there, or the time is up."""
+async def follow(
+    chat: SharedChat, cause: str, request: Request, io: TurnIO, waits: bool = True
+) -> Ended:
+    """The source that reads the history until the turn is finished there, or the time is up.
+
+    Without `waits` it reads once, unless a card is open.
+    """
     patience = chat.connection.profile.recovery_timeout
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + patience * waits
     delay = FIRST_DELAY
     reads = 0
     trouble = ""
@@ -74,9 +80,10 @@ async def follow(chat: SharedChat, cause: str, request: Request, io: TurnIO) -> 
         card_open = io.state.status == "waiting"
         left = deadline - time.monotonic()
         if left <= 0 and not card_open and not io.milestone.is_set():
+            waited = f" after {patience:g} s" if waits or reads > 1 else ""
             raise ServiceError(
                 "turn_lost",
-                f"{cause} No finished answer was in the history after {patience:g} s.{trouble}",
+                f"{cause} No finished answer was in the history{waited}.{trouble}",
                 "The turn may still be running, or waiting for a decision that never reached us.",
                 next_step="cancel",
             )

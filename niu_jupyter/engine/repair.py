@@ -62,7 +62,10 @@ class Checking:
             raise ServiceError("schema_error", said, "Fix its validator.") from None
 
     async def _repair(self, run: Run, first: Ended, problems: str) -> Ended:
-        repair = self.plan_repair(run, self.shape.repairing(problems))
+        try:
+            repair = self.plan_repair(run, self.shape.repairing(problems))
+        except ServiceError as error:
+            return replace(first, status="failed", error=error)
         if repair.is_new and self.throttle and self.throttle.halted:
             return _misfit(first, problems, "The brake held back its repair.")
         run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -119,6 +119,10 @@ class Run:
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         return self.decisions.open(ask, post)
 
+    async def before_sending(self) -> None:
+        if self.recording:
+            await self.recording.before_sending()
+
     async def follow_with(self, other: "Run") -> None:
         """Run another turn while this one holds its place in the queue. Nobody decides for it."""
         self._follower = other
@@ -164,17 +168,20 @@ class Run:
         self._cancelling = self._cancelling or loop.submit(self._cancel())
 
     async def _drive(self) -> None:
+        # It keeps its place in the queue until the journal has its end, which the next turn reads.
+        async with AsyncExitStack() as place:
+            await self._run_to_its_end(place)
+
+    async def _run_to_its_end(self, place: AsyncExitStack) -> None:
         began = time.monotonic()
         self._task = asyncio.current_task()
         tapes.current.set(self.tapes)
         try:
             if self.stopping:
                 raise asyncio.CancelledError
-            if self._skips_the_queue:
-                ended = await self._answer()
-            else:
-                async with self.chat.after_earlier_turns(self):
-                    ended = await self._answer()
+            if not self._skips_the_queue:
+                await place.enter_async_context(self.chat.after_earlier_turns(self))
+            ended = await self._answer()
         except asyncio.CancelledError:
             ended = Ended("cancelled", by_server=False)
             if self.state.sent:
@@ -190,7 +197,7 @@ class Run:
             ended = replace(ended, status="failed", error=self._stops[0])
         if self.state.recorded_at is None:
             ended = replace(ended, seconds=time.monotonic() - began)
-        self._end(ended)
+        await self._end(ended)
 
     async def _answer(self) -> Ended:
         # A kernel that is restarting may still run a queued cell, whose output nobody would see.
@@ -207,13 +214,15 @@ class Run:
             self.recording.end(replace(whole, seconds=time.monotonic() - began), self.state)
         return await self._review(self, ended)
 
-    def _end(self, ended: Ended) -> None:
+    async def _end(self, ended: Ended) -> None:
         try:
             if len(ended.steps) > limits.STEPS:
                 raise limits.too_large("The step tree", limits.STEPS, "steps")
             self.emit(ended)
         except ServiceError as error:  # the terminal event itself is past a limit
             self.emit(Ended("failed", error=error, seconds=ended.seconds))
+        if self.recording:
+            await self.recording.settle()
         self._leave_queue()
         self.watchers.clear()
         self.finished.set_result(None)

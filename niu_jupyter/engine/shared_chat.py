@@ -58,15 +58,16 @@ class SharedChat:
         if connection.profile.server != old.profile.server:
             return False
         if self.id and connection is not old:
+            old.restore(self.id)
             connection.approvals.take_over(self.id, old.approvals)
             connection.backend.take_over(self.id, old.backend)
             connection.chats.setdefault(self.id, self)
         self.connection = connection
         return True
 
-    def move_to(self, chat_id: str) -> None:
-        """Go on in the chat of a recorded turn."""
-        if chat_id and chat_id != self.id:
+    def move_to(self, chat_id: str | None) -> None:
+        """Go on in the chat that a journal has chosen. With None, the next turn makes one."""
+        if chat_id != self.id:
             if self.id and self.connection.chats.get(self.id) is self:
                 del self.connection.chats[self.id]
             self.id = None
@@ -75,8 +76,9 @@ class SharedChat:
     async def history(self) -> list[Message]:
         if tapes.current.get(None) is None:
             tapes.current.set(tapes.Tapes(self.passwords))
+        self.connection.restore(self.id)
         rows = await self.connection.backend.history(self.id) if self.id else []
         return list(map(self.passwords.in_message, rows)) if self.passwords else rows
 
-    async def cancel(self, message_id: MessageId | None) -> None:
-        await self.connection.backend.cancel(self.id or "", message_id)
+    async def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:
+        await self.connection.backend.cancel(chat_id or self.id or "", message_id)

@@ -11,8 +11,7 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
-from ..core.turn.request import Request
-from ..engine.conversation import Conversation, TurnOptions
+from ..engine.conversation import Attempt, Conversation, TurnOptions
 from ..frontends import choice
 from ..view import language, wording
 from . import from_flags
@@ -72,11 +71,12 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         _flags_to_go_on(flags),
         fresh="--fresh" in flags,
         dry_run="--dry-run" in flags,
+        follows_the_page=not flags.keys() & {"--new", "--chat"},
         attended=choice.is_attended(session.plain(flags), "--background" not in flags),
     )
     attempt = conversation.plan(request, how)
     if how.dry_run:
-        _show_request(conversation, attempt.record.request)
+        _show_request(conversation, attempt)
         return
     turn = Turn(chat, attempt)
     session.run(turn, flags)
@@ -107,18 +107,23 @@ def _flags_to_go_on(flags: Flags) -> str:
     for name in ("--schema", *(flag.name for flag in SERVER)):
         if value := flags.get(name):
             words += [name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
-    if "--tools" in flags:
-        words += ["--tools", ",".join(flags["--tools"])]
+    for name in ("--tools", "--read-only"):
+        if name in flags:
+            words += [name, ",".join(flags[name])]
     if "--plain" in flags:
         words.append("--plain")
     return " ".join(words)
 
 
-def _show_request(conversation: Conversation, request: Request) -> None:
+def _show_request(conversation: Conversation, attempt: Attempt) -> None:
+    request = attempt.record.request
+    chat_id, quote = (
+        attempt.recording.preview() if attempt.recording else (conversation.chat.id, "")
+    )
     connection = conversation.connection
-    body = connection.backend.body(conversation.chat.id, replace(request, prompt="(below)"))
+    body = connection.backend.body(chat_id, replace(request, prompt="(below)"))
     profile = connection.profile
     server = profile.source if profile.sandbox else profile.base_url
     lines = [f"Nothing was sent. This would go to {server}:", as_text(body)]
-    lines += [*wording.extras(request), "", request.prompt]
+    lines += [*wording.extras(request), "", quote + request.prompt]
     print(printable(masked("\n".join(lines))))

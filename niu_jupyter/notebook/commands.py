@@ -129,7 +129,7 @@ def _cancel_in_chat(session: Session, flags: Flags) -> None:
     chat = behind(session.existing_chat(flags))
     running = [row for row in chat.history() if row.role != "user" and not row.ended]
     for row in running:
-        chat.cancel(row.id)
+        chat.cancel(None, row.id)
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
 
 

@@ -44,6 +44,7 @@ TURN_FLAGS = (
     Flag("--background", "", "Free the kernel while the output goes on updating."),
     Flag("--allow", "TOOL[,TOOL]", "Approve an action whose tools are all listed.", repeats=True),
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
+    Flag("--read-only", "TOOL[,TOOL]", "These have no effect: no card, no repeat.", repeats=True),
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
     *SERVER,

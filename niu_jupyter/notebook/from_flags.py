@@ -41,8 +41,8 @@ def request_and_policy(
 
 
 def _policy(flags: Flags) -> Policy:
-    allow, unattended = (",".join(flags.get(n, ())) for n in ("--allow", "--allow-unattended"))
-    return rules(allow, unattended)
+    names = ("--allow", "--allow-unattended", "--read-only")
+    return rules(*(",".join(flags.get(name, ())) for name in names))
 
 
 def schema(session: Session, flags: Flags) -> "Schema | None":

@@ -3,14 +3,18 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from ..api.options import running_cell
 from ..core.errors import UsageError
 from ..core.text import counted, one_line, visible
 from ..engine.connection import open_connections
+from ..frontends import ipython
+from ..frontends.jupyter import screen
+from ..view import wording
 from .flags import Flags
 from .session import Session
 
 if TYPE_CHECKING:
-    from ..journal.replay.journal import Journal
+    from ..journal.replay.journal import OpenJournal
 
 CHATS_LISTED = 40
 
@@ -21,7 +25,17 @@ def journal(session: Session, flags: Flags, file: str) -> None:
 
         if "." not in Path(file).name:  # such as "off", or a mistyped command
             raise UsageError("Give the journal's file a suffix: %niu journal report.niu.jsonl")
-        session.settings.journal = open_journal(Path(file))
+        named = open_journal(Path(file))
+        session.settings.journal = named
+        with named.lock:
+            named.page.start_from(running_cell())
+        is_a_test_run = ipython.kernel() and not screen.has_person()
+        if not named.file.path.exists() and not is_a_test_run:
+            print(
+                visible(
+                    f"{wording.VARIES} {file} does not exist yet, so this starts a new journal."
+                )
+            )
     elif session.settings.journal:
         print("\n".join(map(visible, _contents(session.settings.journal))))
     else:
@@ -33,7 +47,7 @@ def chats(session: Session, flags: Flags, _: str) -> None:
     for turns in session.settings.journal.chats() if session.settings.journal else ():
         first = turns[0]
         server = first.server.address
-        prompt = first.question.prompt
+        prompt = first.request.prompt
         found[first.chat] = {"id": first.chat, "server": server, "prompt": prompt[:200]}
     for connection in open_connections():
         server = "sandbox" if connection.profile.sandbox else connection.profile.base_url
@@ -49,12 +63,13 @@ def chats(session: Session, flags: Flags, _: str) -> None:
         print("There is no chat yet.")
 
 
-def _contents(open_one: "Journal") -> list[str]:
+def _contents(open_one: "OpenJournal") -> list[str]:
     with open_one.lock:
         entries = open_one.read()
         sent = [entry for entry in entries.in_order if entry.sent]
         current = list(filter(entries.counts, sent))
-        unused = sum(entry.id not in open_one.this_pass.standing for entry in current)
+        used = {each for visit in open_one.page.visits() for each in visit.used}
+        unused = sum(entry.id not in used for entry in current)
         chat_count = len(open_one.chats())
     held = [f"{counted(len(current), 'turn')} in {counted(chat_count, 'chat')}"]
     if unfinished := sum(not entry.ended for entry in current):

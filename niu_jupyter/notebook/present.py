@@ -28,7 +28,7 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
         frontend.close(run)
     else:
         frontend.show_ended(attempt.record, whole=True)
-    if state.status != "completed" and not background:
+    if state.status != "completed" and not background and "gone_on" not in state.notices:
         error = state.error
         raise TurnError(f"The turn failed ({error.code})." if error else "The turn was stopped.")
     if interrupted:

@@ -1,13 +1,13 @@
 """What the magics remember between cells: the chat on each server, and the last turn."""
 
+import gc
 import keyword
-from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
 from ..api.chat import Chat
 from ..api.handles import behind, handle_on
-from ..api.options import Destination, destination
+from ..api.options import Destination, destination, running_cell
 from ..api.turn import Turn
 from ..config import choice
 from ..config.profile import Profile
@@ -16,7 +16,6 @@ from ..core.secrets import quoted
 from ..engine.connection import Connection, close_unused
 from ..engine.conversation import Conversation
 from ..frontends.jupyter import screen
-from .cell_order import CellOrder
 from .flags import CHAT, SERVER, Flags
 from .present import present
 from .prompt.cells import Recorder
@@ -31,7 +30,6 @@ class Session:
         self.recorder = recorder
         self.last: Turn | None = None
         self._chats: dict[Place, Chat] = {}
-        self._orders: defaultdict[Place, CellOrder] = defaultdict(CellOrder)
 
     def profile(self, flags: Flags) -> Profile:
         return choice.resolve(
@@ -48,15 +46,25 @@ class Session:
             raise UsageError("--chat needs the id of a chat, and this one is empty.")
         target = self.destination(flags)
         connection = target.connection
-        cell = screen.current_request()
         place = _place(connection)
-        if "--new" in flags or "--chat" in flags or place not in self._chats:
+        visit = self._visit()
+        chat: Chat | None = self._chats.get(place)
+        if visit:
+            page = self.settings.journal.page
+            if chat and chat.id and not page.knows(behind(chat).chat):
+                page.earlier_chats[place] = chat
+            chat = page.magic_chat(visit, place)
+        if "--new" in flags or "--chat" in flags or not chat:
             return handle_on(Chat, Conversation(target, flags.get("--chat")))
-        above = None
-        if self.settings.journal and cell and cell.cell_id:
-            above = self._orders[place].chat_for(cell.cell_id, cell.id)
-        behind(chat := above or self._chats[place]).take_corrections(target)
+        behind(chat).take_corrections(target)
         return chat
+
+    def _visit(self) -> Any:
+        """Return the running cell as the journal's page knows it, or None with no journal."""
+        if not (journal := self.settings.journal):
+            return None
+        with journal.lock:
+            return journal.page.enter(running_cell(), journal.entries)
 
     def has_moved(self, chat: Chat) -> bool:
         """Whether this chat is new only because its profile now names another server."""
@@ -112,22 +120,21 @@ class Session:
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
         place = _place(behind(turn.chat).connection)
-        cell = screen.current_request()
         self._chats[place] = turn.chat
-        if cell and cell.cell_id:
-            self._orders[place].note(cell.cell_id, cell.id, turn.chat)
+        if not in_place_of and (visit := self._visit()):
+            visit.magic_chats[place] = turn.chat
         present(behind(turn), self.plain(flags), "--background" in flags)
 
     def close(self) -> None:
         screen.release()
         self.last = None
         self._chats.clear()
-        self._orders.clear()
         if self.settings.journal:
             from ..journal.replay.journal import forget_journals
 
             forget_journals()
         choice.disconnect()
+        gc.collect()  # a turn that nobody holds must not keep its connection open
         close_unused()
 
 

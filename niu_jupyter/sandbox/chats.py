@@ -33,12 +33,14 @@ class Service:
         self.chats[chat.id] = chat
         return chat
 
-    def restore(self, chat_id: str, exchanges: list[tuple[str, str]]) -> None:
-        """Create a chat that already holds these prompts and answers."""
+    def restore(self, chat_id: str, rows: list[dict[str, Any]]) -> None:
+        """Create a chat that already holds these turns."""
         chat = StoredChat(chat_id)
-        for prompt, answer in exchanges:
-            turn = ServedTurn(next(self._message_ids), chat_id, prompt, self.tools, chat.turns)
-            turn.restore(answer, self.agent)
+        for row in rows:
+            turn = ServedTurn(
+                next(self._message_ids), chat_id, row["prompt"], self.tools, chat.turns
+            )
+            turn.restore(row, self.agent)
             chat.turns.append(turn)
         self.chats[chat_id] = chat
 

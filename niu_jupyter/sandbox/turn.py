@@ -39,6 +39,8 @@ class ServedTurn:
         self.id = id
         self.chat_id = chat_id
         self.prompt = prompt
+        self.asked = prompt  # without any quote of an earlier chat
+        self.quoted: list[ServedTurn] = []
         self.tools = tools
         self.metadata = metadata or {}
         self.trusted = trusted
@@ -63,7 +65,9 @@ class ServedTurn:
 
     @property
     def earlier(self) -> Sequence["ServedTurn"]:
-        return self._chat[: self._position]
+        return [
+            each for turn in self._chat[: self._position] for each in (*turn.quoted, turn)
+        ] + self.quoted
 
     @property
     def text(self) -> str:
@@ -74,12 +78,19 @@ class ServedTurn:
         self._task = asyncio.create_task(agent.respond(self))
         self._task.add_done_callback(self._end)
 
-    def restore(self, answer: str, agent: Agent) -> None:
-        """Mark the turn completed with an answer from an earlier sandbox, instead of running it."""
-        self._words = [answer]
-        self.status = "completed"
-        self.usage["model"] = agent.model
-        self.notes = agent.notes_on(self.prompt, answer)
+    def restore(self, row: dict[str, Any], agent: Agent) -> None:
+        """End the turn as it ended in an earlier sandbox, instead of running it."""
+        self._words = [row["content"]]
+        self._steps = row["steps"]
+        self.status = row["status"]
+        self.failure = TurnFailure(*row["error"]) if row.get("error") else None
+        counts = {name: n for name, n in row.get("usage", {}).items() if type(n) is int}
+        # A client is told nothing of a failed turn's tokens, so they are unknown here.
+        self.usage = {**self.usage, **counts, "model": agent.model} if counts else {}
+        self.notes = agent.notes_on(self.prompt, self.text)
+        ran = [call for s in self._steps if s["status"] == "completed" for call in s["tool_calls"]]
+        with_effects = [name for name, tool in self.tools.by_name.items() if tool.has_effect]
+        self.effects = [call["input"] for call in ran if call["name"] in with_effects]
         self.ended.set()
 
     def cancel(self) -> None:
@@ -185,7 +196,7 @@ class ServedTurn:
     def row(self) -> dict[str, Any]:
         row = {**self.prompt_row(), "id": self.id, "role": "assistant", "content": self.text}
         row |= {"status": self.status, "steps": self._steps, "anonymization": None}
-        if self.status != "running":
+        if self.status != "running" and self.usage:
             total = self.usage["prompt_tokens"] + self.usage["completion_tokens"]
             fixed = {"total_tokens": total, "reasoning_tokens": 0, "provider": "SANDBOX"}
             row["usage"] = {**fixed, **self.usage}

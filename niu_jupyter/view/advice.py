@@ -22,8 +22,13 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
     """Commands to run in this order, each with what it does."""
     if not state.ended or state.status == "completed":
         return []
-    if state.error and state.error.code in ("not_recorded", "journal_damaged"):
+    error = state.error
+    if error and (
+        error.code in ("not_recorded", "journal_damaged") or error.next_step == "new_chat"
+    ):
         return []  # their own words have the fix
+    if "gone_on" in state.notices:
+        return []
     if state.opened.journaled and state.sent and not effects.safe_to_retry(state):
         fresh = "fresh=True" if state.opened.magic_flags is None else "--fresh"
         again = say("asks it anew, effects and all; without that, the journal keeps it as it is")

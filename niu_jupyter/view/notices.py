@@ -89,6 +89,33 @@ def _repair_refused(subject: str) -> str:
     )
 
 
+def _follows(prompt: str) -> str:
+    if not prompt:
+        return say("This starts a new chat, since no cell above it has run since %niu journal.")
+    return say("This follows: {prompt}", prompt=prompt)
+
+
+def _recorded_after(prompt: str) -> str:
+    if not prompt:
+        return say("Nothing can be asked here. This answer was given at the start of a chat.")
+    return say(
+        "Nothing can be asked here. This answer was given after other turns than those above, "
+        "the last being: {prompt}",
+        prompt=prompt,
+    )
+
+
+def _quoted(count: int, is_cut: bool) -> str:
+    said = say(
+        "The server's chat has moved on or is gone, so this went to a new one, "
+        "with the {count:,} turn above quoted.",
+        "The server's chat has moved on or is gone, so this went to a new one, "
+        "with the {count:,} turns above quoted.",
+        count=count,
+    )
+    return f"{said} {say('The quote was shortened.')}" if is_cut else said
+
+
 _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "queued": Phrase("Queued behind an earlier turn in this chat."),
     "resending": Phrase("{cause} Trying again in {seconds:.2g} s."),
@@ -142,6 +169,14 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "This question has no answer that is known to mean no, and the agent might take another "
         "for yes. So nothing was sent, and the turn was stopped."
     ),
+    "follows": _follows,
+    "recorded_after": _recorded_after,
+    "quoted": _quoted,
+    "seen_others": Phrase("The agent has also seen other turns of this chat than those above."),
+    "gone_on": Phrase(
+        "A later turn has gone on with this one, so it does not stop the cells below."
+    ),
+    "asked_elsewhere": Phrase("Another process is asking this now. Waiting for its answer…"),
     "callback_failed": Phrase("on_action raised {error}"),
     "nobody_there": _nobody_there,
     "not_again": _not_again,

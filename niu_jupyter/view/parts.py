@@ -90,7 +90,10 @@ def closing(state: TurnState, commands: bool = True) -> str:
 
 
 def recorded(state: TurnState) -> str:
-    return recorded_mark(moments.shown(state.recorded_at)) if state.recorded_at else ""
+    if not state.recorded_at:
+        return ""
+    details = [translated(moments.shown(state.recorded_at)), wording.recorded_rejection(state)]
+    return recorded_mark(" · ".join(filter(None, details)))
 
 
 def recorded_mark(detail: str) -> str:

@@ -46,7 +46,10 @@ def closing(state: TurnState) -> str:
     lines += advice.as_lines(state)
     lines.append(wording.empty_answer(state))
     lines.append(" · ".join(wording.badges(state.sandbox) + wording.footer(state, is_timed(state))))
-    return "\n".join(map(visible, filter(None, [*lines, wording.sources(state)])))
+    lines.append(wording.sources(state))
+    if rejection := wording.recorded_rejection(state):
+        lines.append(f"{wording.VARIES} {rejection}")
+    return "\n".join(map(visible, filter(None, lines)))
 
 
 def ask(request: Ask, about: str = "") -> str:

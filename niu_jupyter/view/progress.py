@@ -50,6 +50,9 @@ def summary(batch: Batch) -> dict[str, str]:
         " · ".join(wording.badges(_on_sandbox(batch)) + _counts(batch)),
         made,
     ]
+    if batch.recorded:
+        said = say("{count:,} was recorded", "{count:,} were recorded", count=batch.recorded)
+        lines.append(f"{wording.VARIES} {said}")
     html += parts.footer(literal(made)) if made else ""
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
 

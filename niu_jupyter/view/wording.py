@@ -16,6 +16,8 @@ from .language import say, translated
 Rows = list[tuple[str, str]]
 
 DECISIONS_LISTED = 12
+# Starts a line that depends on what the journal already held. nbval_plugin.py passes over it.
+VARIES = "↺"
 _TITLES = {
     CONFIRM: Phrase("Go ahead?"),
     PLAN: Phrase("Follow this plan?"),
@@ -128,6 +130,15 @@ def extras(request: Request) -> list[str]:
         for each in request.files
     ]
     return files + [f"Offered: {tool.name}" for tool in request.tools]
+
+
+def recorded_rejection(state: TurnState) -> str:
+    """Return how to be asked again, where a journal has recorded a no."""
+    is_final = any(not made.reply.yes and made.reply.by != "nobody" for made in state.decisions)
+    if not (state.recorded_at and is_final and state.status == "completed"):
+        return ""
+    fresh = "fresh=True" if state.opened.magic_flags is None else "--fresh"
+    return say("The no is recorded too. {fresh} asks again.", fresh=fresh)
 
 
 def empty_answer(state: TurnState) -> str:

@@ -146,3 +146,97 @@ def test_a_saved_notebook_passes_nbval_and_opens_with_no_server(lab, sandbox):
     expect(lab.output(2)).to_contain_text("not_recorded")
     lab.screenshot("journal-missing")
     assert (journal.read_bytes(), len(sandbox.outbox)) == (before, 3)
+
+
+ORDERS = "Where is order 8842?", "Where is order 8841?", "When is it due?"
+
+
+def chat_cells(*prompts, flags=""):
+    return [f"%%niuchat {flags}\n{prompt}" for prompt in prompts]
+
+
+def select(lab, index):
+    lab.page.locator(".jp-Notebook .jp-CodeCell .jp-InputPrompt").nth(index).click()
+
+
+def press(lab, *keys):
+    for key in keys:
+        lab.page.keyboard.press(key)
+
+
+def type_below(lab, index, source):
+    select(lab, index)
+    press(lab, "b", "Enter")
+    lab.page.keyboard.insert_text(source)
+    press(lab, "Control+Enter")
+
+
+def settle(lab):
+    expect(lab.page.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
+
+
+def run_all(lab):
+    settle(lab)
+    lab.run_all()
+
+
+@pytest.mark.parametrize("keys", [("d", "d"), ("Control+Shift+ArrowDown",)], ids=["delete", "move"])
+def test_a_follow_up_is_about_the_cell_that_now_stands_above_it(lab, sandbox, keys):
+    create(lab, sandbox, *chat_cells(*ORDERS))
+    lab.run_all()
+    expect(lab.output(4)).to_contain_text("8841")
+    settle(lab)
+    select(lab, 3)
+    press(lab, *keys)
+    run_all(lab)
+    expect(lab.output(3)).to_contain_text("with the 1 turn above quoted")
+    expect(lab.output(3)).to_contain_text("8842")
+    lab.screenshot("journal-quoted")
+
+
+def test_an_edit_that_was_undone_gets_no_mail(lab, sandbox):
+    create(lab, sandbox, *chat_cells(ORDERS[0]))
+    for keys, order in (
+        ((), "8842"),
+        (("Backspace", "Backspace", "1"), "8841"),
+        (("Control+z",), "8842"),
+    ):
+        lab.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(2).click()
+        press(lab, "Control+End", *keys)
+        run_all(lab)
+        expect(lab.output(2)).to_contain_text(order)
+    settle(lab)
+    type_below(lab, 2, "%%niuchat --allow gmail_send\nPlease notify the customer.")
+    expect(lab.output(3)).to_contain_text("I have written")
+    assert [mail["subject"] for mail in sandbox.outbox] == ["Your order 8842"]
+
+
+def test_a_follow_up_between_two_chats_joins_the_upper_one(lab, sandbox):
+    create(lab, sandbox, *chat_cells(*ORDERS[:2], flags="--new"))
+    lab.run_all()
+    expect(lab.output(3)).to_contain_text("8841")
+    settle(lab)
+    type_below(lab, 2, *chat_cells(ORDERS[2]))
+    expect(lab.output(3)).to_contain_text("8841")
+    run_all(lab)
+    expect(lab.output(3)).to_contain_text("8842")
+    settle(lab)
+    select(lab, 3)
+    press(lab, "Control+Enter")
+    expect(lab.output(3)).to_contain_text("This follows: Where is order 8842?")
+    lab.screenshot("journal-follows")
+
+
+def test_a_copied_cell_needs_a_person_to_mail_again(lab, sandbox):
+    create(lab, sandbox, ORDER.replace("-o answer", "--new --allow gmail_send"))
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("I have written")
+    settle(lab)
+    select(lab, 2)
+    press(lab, "c", "v")
+    run_all(lab)
+    expect(lab.output(3).locator(".niu-card")).to_contain_text(re.compile(r"approved.* 20\d\d"))
+    lab.screenshot("journal-copied")
+    lab.click(lab.button("Reject"))
+    expect(lab.output(3)).to_contain_text("I sent no mail")
+    assert len(sandbox.outbox) == 1

@@ -1,69 +1,96 @@
-"""Any sequence of running, editing, undoing, inserting, deleting and restarting.
+"""The journal's three promises, for any day of editing, on each protocol.
 
-The model shares no code with the journal. It keeps, for each answer, the answers that its chat held
-on the server when it was given.
+The oracle shares no code with the journal. It reads the page, and what the agent says that it saw.
 """
 
+import gc
 import tempfile
-from collections import Counter
 from itertools import count
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
-from niu_jupyter.sandbox import Sandbox
 from tests.support.notebook import Notebook
+from tests.support.scripted import Scripted
+from tests.support.witness import Witness
 
-PROMPTS = st.sampled_from(["Count to 1", "Count to 2", "Order 8842: tell the customer."])
-PLACES = st.integers(0, 3)
+SOURCES = st.tuples(st.sampled_from(["One", "Two", "Send the mail"]), st.booleans())
+PLACES = st.integers(0, 5)
 
 
 class Editing(RuleBasedStateMachine):
-    def __init__(self):
+    """A cell is its id, its prompt, and whether it starts a new chat."""
+
+    def __init__(self, protocol):
         super().__init__()
-        self.sandbox, self.patch = Sandbox(pace=0), pytest.MonkeyPatch()
-        self.patch.setenv("NIU_BASE_URL", self.sandbox.url)
-        self.patch.setenv("NIU_API_KEY", self.sandbox.token)
+        self.server = Scripted().__enter__()
+        self.agent = Witness(self.server)
+        self.patch = pytest.MonkeyPatch()
+        for name, value in self.agent.settings(protocol).items():
+            self.patch.setenv(name, value)
+        self.patch.setattr(
+            gc, "collect", lambda: 0
+        )  # each restart would spend most of its time there
+        self.allow = "" if protocol == "ndjson" else "--allow gmail_send"
         self.folder = tempfile.TemporaryDirectory()
         self.notebook = Notebook(Path(self.folder.name, "j.niu.jsonl"), self.patch)
-        self.cells, self.undone, self.ids = [], [], map(str, count())
-        self.answers = {}  # by message id: the prompt, and what its chat held before it
-        self.chats = {}
-        self.above = []  # (cell, message id), as they stand in this kernel
-        self.mails = Counter()
-        self.last_run = None
+        self.ids = map(str, count())
+        self.cells = []
+        self.undone = []
+        self.paid_for = set()  # each page that has had a Run All
 
     def teardown(self):
         self.notebook.close()
         self.patch.undo()
-        self.sandbox.close()
+        self.server.__exit__()
         self.folder.cleanup()
 
-    @initialize(prompts=st.lists(PROMPTS, min_size=1, max_size=3))
-    def write(self, prompts):
-        self.cells = [(next(self.ids), prompt) for prompt in prompts]
-        self.run_all(restart=False)
+    @initialize(sources=st.lists(SOURCES, min_size=1, max_size=4))
+    def write(self, sources):
+        self.cells = [(next(self.ids), *source) for source in sources]
 
-    def change(self, place, removed, added):
-        self.undone.append(self.cells)
-        place %= len(self.cells) + (not removed)
-        self.cells = [*self.cells[:place], *added(place), *self.cells[place + removed :]]
+    def change(self):
+        self.undone.append(list(self.cells))
+        return self.cells
 
-    @rule(place=PLACES, prompt=PROMPTS)
-    def edit(self, place, prompt):
-        self.change(place, 1, lambda at: [(self.cells[at][0], prompt)])
+    def at(self, place):
+        return place % len(self.cells)
 
-    @rule(place=PLACES, prompt=PROMPTS)
-    def insert(self, place, prompt):
-        self.change(place, 0, lambda _: [(next(self.ids), prompt)])
+    @rule(place=PLACES, source=SOURCES)
+    def edit(self, place, source):
+        self.change()[self.at(place)] = (self.cells[self.at(place)][0], *source)
+
+    @rule(place=PLACES, source=SOURCES)
+    def insert(self, place, source):
+        self.change().insert(place, (next(self.ids), *source))
+
+    @rule(place=PLACES, to=PLACES)
+    def move(self, place, to):
+        self.change().insert(to, self.cells.pop(self.at(place)))
+
+    @rule(place=PLACES, to=PLACES)
+    def copy(self, place, to):
+        self.change().insert(to, (next(self.ids), *self.cells[self.at(place)][1:]))
+
+    @rule(place=PLACES)
+    def split(self, place):
+        """JupyterLab gives the upper half a new id."""
+        self.change()[self.at(place)] = (next(self.ids), *self.cells[self.at(place)][1:])
 
     @precondition(lambda self: len(self.cells) > 1)
     @rule(place=PLACES)
     def delete(self, place):
-        self.change(place, 1, lambda _: [])
+        del self.change()[self.at(place)]
 
     @precondition(lambda self: self.undone)
     @rule()
@@ -73,49 +100,38 @@ class Editing(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.notebook.restart()
-        self.above = []
 
     @rule(place=PLACES)
     def run_one(self, place):
-        self.run(*self.cells[place % len(self.cells)])
-        self.last_run = None
+        cell, prompt, is_new = self.cells[self.at(place)]
+        self.notebook.run(cell, prompt, self.flags(is_new)).raise_for_status()
 
-    @rule(restart=st.booleans())
-    def run_all(self, restart):
-        if restart:
-            self.restart()
-        from_the_top = not self.above
-        turns = [self.run(*cell) for cell in self.cells]
-        this_run = self.cells, [turn.message_id for turn in turns]
-        if from_the_top and self.last_run and self.last_run[0] == self.cells:
-            assert this_run == self.last_run
-        self.last_run = this_run if from_the_top else None
+    @rule(times=st.integers(1, 2))
+    def run_all(self, times):
+        for _ in range(times):
+            requests = len(self.server.requests)
+            cells = {cell: (prompt, self.flags(is_new)) for cell, prompt, is_new in self.cells}
+            turns = self.notebook.run_all(cells)
+            above = ()
+            for cell, prompt, is_new in self.cells:
+                above = () if is_new else above
+                assert self.agent.answers[turns[cell].text] == (prompt, above)
+                above += (turns[cell].text,)
+            if tuple(self.cells) in self.paid_for:
+                assert len(self.server.requests) == requests
+            self.paid_for.add(tuple(self.cells))
 
-    def run(self, cell, prompt):
-        cells = [each for each, _ in self.above]
-        self.above = self.above[: cells.index(cell)] if cell in cells else self.above
-        standing = {message for _, message in self.above}
-        matches = {
-            message
-            for message, (asked, held) in self.answers.items()
-            if asked == prompt and standing <= held and message not in standing
-        }
-        sent = len(self.sandbox.outbox)
-        turn = self.notebook.run(cell, prompt, "--allow gmail_send").raise_for_status()
-        assert turn.recorded == bool(matches)
-        if matches:
-            assert turn.message_id in matches
-        else:
-            held = self.chats.setdefault(turn.chat_id, set())
-            assert standing <= held
-            self.answers[turn.message_id] = prompt, set(held)
-            held.add(turn.message_id)
-        for place in (turn.chat_id, cell):
-            self.mails[place] += len(self.sandbox.outbox) - sent
-            assert self.mails[place] <= 1
-        self.above.append((cell, turn.message_id))
-        return turn
+    @invariant()
+    def no_effect_repeats(self):
+        assert self.agent.mails <= 1
+
+    def flags(self, is_new):
+        return self.allow + " --new" * is_new
 
 
-TestEditing = Editing.TestCase
-TestEditing.settings = settings(max_examples=40, stateful_step_count=14)
+@pytest.mark.parametrize("days", [15, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("protocol", ["sse", "ndjson", "ag-ui"])
+def test_the_three_promises_hold(protocol, days):
+    run_state_machine_as_test(
+        lambda: Editing(protocol), settings=settings(max_examples=days, stateful_step_count=25)
+    )

@@ -8,11 +8,14 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
+import portalocker
 import pytest
 
 from niu_jupyter import Chat, ConfigError, NiuError
 from niu_jupyter.core import limits
-from niu_jupyter.journal.replay.journal import Journal, forget_journals
+from niu_jupyter.journal.replay import writer
+from niu_jupyter.journal.replay.journal import OpenJournal, forget_journals
 from tests.support.scripted import KEY, START, action, completed, delta, line, shown
 from tests.support.waiting import TIMEOUT, finished, next_action
 
@@ -81,13 +84,13 @@ def test_four_processes_append_at_once_and_lose_nothing(server, ask, path):
     )
     env = {**os.environ, "NIU_BASE_URL": server.url, "NIU_API_KEY": KEY}
     command = [sys.executable, "-c", code, path]
-    writers = [subprocess.Popen(command, env=env, stdin=subprocess.PIPE, text=True) for _ in "abcd"]
-    for name, writer in zip("abcd", writers, strict=True):
-        writer.stdin.write("\n".join(prompts(name)))
-    for writer in writers:
-        writer.stdin.close()
-    assert [writer.wait(TIMEOUT) for writer in writers] == [0] * 4
-    assert len(list(map(json.loads, path.read_bytes().splitlines()))) == 80 * 4
+    others = [subprocess.Popen(command, env=env, stdin=subprocess.PIPE, text=True) for _ in "abcd"]
+    for name, other in zip("abcd", others, strict=True):
+        other.stdin.write("\n".join(prompts(name)))
+    for other in others:
+        other.stdin.close()
+    assert [other.wait(TIMEOUT) for other in others] == [0] * 4
+    assert len({json.loads(each)["turn"] for each in path.read_bytes().splitlines()}) == 80
     turns = [ask(prompt, restart=False) for name in "abcd" for prompt in prompts(name)]
     assert all(turn.recorded and turn.text == f"{turn.prompt} ✓" for turn in turns)
 
@@ -96,7 +99,7 @@ def test_a_line_that_is_completed_while_it_is_read_is_no_damage(ask, path):
     ask("One")
     whole = path.read_bytes()
     path.write_bytes(whole[:-20])
-    journal = Journal(path)
+    journal = OpenJournal(path)
     parse = journal.file._parse
 
     def parse_as_the_rest_arrives(text, number):
@@ -141,7 +144,7 @@ def test_a_decision_that_cannot_be_written_is_not_sent(server, ask, path):
     finished(turn).wait(TIMEOUT)
     assert [post.json["approved"] for post in server.posts("approve-tool")] == [False]
     assert [each.approved for each in ask("Mail").actions] == [False]
-    assert not any(Journal(path).read().approvals.values())
+    assert not any(OpenJournal(path).read().approvals.values())
 
 
 def test_a_read_only_folder_sends_nothing(server, ask, read_only):
@@ -172,10 +175,11 @@ def test_a_line_torn_at_any_byte_is_ignored_and_can_be_appended_to(ask, path, ed
     for whole, last in enumerate(lines):
         for cut in range(len(last) - 1):
             path.write_bytes(b"".join(lines[:whole]) + last[:cut] + editor_adds)
-            journal = Journal(path)
+            journal = OpenJournal(path)
             assert sum(1 + len(entry.lines) for entry in journal.read().in_order) == whole
-            journal.file.append(later)
-            for reader in (journal, Journal(path)):
+            with journal.file.locked() as append:
+                append(later)
+            for reader in (journal, OpenJournal(path)):
                 assert sum(1 + len(entry.lines) for entry in reader.read().in_order) == whole + 1
 
 
@@ -191,7 +195,7 @@ def test_a_line_torn_at_any_byte_is_ignored_and_can_be_appended_to(ask, path, ed
         (b'{"niu":1}{"niu":1}', "not one JSON record"),
         (b'{"niu":1,"a":' + b"[" * 100_000, "not one JSON record"),
         (b"[1]", "not a journal's line"),
-        (b'{"niu":1,"turn":"unknown","events":[]}', "not a whole record"),
+        (b'{"niu":1,"events":[]}', "not a whole record"),
         (b'{"niu":2}', "format 2.*Upgrade niu_jupyter"),
     ],
     ids=lambda value: value[:30],
@@ -232,7 +236,7 @@ def test_what_editors_leave_reads_as_clean_and_can_be_appended_to(ask, path, sav
     path.write_bytes(saved(path.read_bytes()))
     assert not ask("Two").recorded
     assert_recorded(ask, "One", "Two")
-    assert len(Journal(path).read().in_order) == 2
+    assert len(OpenJournal(path).read().in_order) == 2
 
 
 @pytest.fixture
@@ -367,3 +371,55 @@ def test_a_recorded_picture_has_the_text_of_the_live_one(server, path):
         chat = Chat(base_url=server.url, api_key=KEY, protocol="ndjson", agent="a", journal=path)
         outputs.append(shown(chat.ask("Draw")))
     assert outputs[0] == outputs[1]
+
+
+def test_a_lock_holds_up_only_its_own_journal_and_not_for_ever(server, ask, path, monkeypatch):
+    ask("One")
+    with path.open("ab") as held:
+        portalocker.lock(held, portalocker.LOCK_EX)
+        waiting = ask("Two", wait=False)
+        assert Chat(base_url=server.url, api_key=KEY).ask("Free").text == "Free ✓"
+        assert ask("One", restart=False).status != "failed"
+    assert finished(waiting).text == "Two ✓"
+    monkeypatch.setattr(writer, "LOCK_SECONDS", 0)
+    with path.open("ab") as held:
+        portalocker.lock(held, portalocker.LOCK_EX)
+        assert "locked by another process" in ask("Three").error.message
+    assert "Three" not in str([post.json for post in server.posts("/stream")])
+
+
+def test_a_line_whose_turn_has_no_first_line_is_passed_over(ask, path):
+    ask("One")
+    ask("Two")
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[1:]))
+    assert_recorded(ask, "Two")
+
+
+def test_an_end_that_met_a_full_disk_is_written_once_there_is_room(server, ask, path):
+    server.streams(START, action(), server.awaits("go-on"), completed("Mail ✓"))
+    server.on("POST .*/approve-tool", lambda request: request.reply({}))
+    next_action(turn := ask("Mail", wait=False)).approve()
+    with room_for(path.stat().st_size):
+        httpx.post(f"{server.url}/go-on")
+        assert finished(turn).text == "Mail ✓"
+    assert_recorded(ask, "Mail")
+
+
+def test_damage_just_before_a_repair_is_named(server, ask, path):
+    def damage():
+        path.write_bytes(path.read_bytes() + b"=======\n")
+
+    server.streams(START, damage, completed("no JSON"))
+    turn = ask("One", schema=list[int])
+    assert (turn.error.code, "conflict marker" in turn.error.message) == ("journal_damaged", True)
+
+
+def test_an_address_with_the_key_in_its_path_matches(server, path):
+    server.on("POST .*/chats", lambda request: request.reply({"id": "c1"}))
+    server.streams(START, completed("Hi"))
+    seen = []
+    for _ in range(2):
+        forget_journals()
+        chat = Chat(base_url=f"{server.url}/{KEY}", api_key=KEY, journal=path)
+        seen.append(chat.ask("Go").recorded)
+    assert (seen, KEY in path.read_text()) == ([False, True], False)

@@ -207,3 +207,28 @@ def test_ndjson_cannot_look_up_so_it_names_fresh(server, connect, notebook, atte
     assert "Sent" in notebook.kernel.run(CELL.replace("-o", "--fresh -o"), attended).text
     assert notebook.sent() == (2, [])
     notebook.is_recorded("Sent")
+
+
+def test_a_lost_turn_is_waited_for_only_once(server, notebook):
+    server.streams(START, delta("Partial"), server.silence)
+    notebook.restart().start(CELL)
+    notebook.kernel.shows("Partial")
+    looks = []
+    for _ in range(2):
+        notebook.restart()
+        server.requests.clear()
+        notebook.kernel.run(CELL, attended=False)
+        looks.append(len(server.requests))
+    assert looks[0] > looks[1]
+
+
+def test_a_killed_batch_on_the_built_in_sandbox_ends_at_once(notebook):
+    cell = "from niu_jupyter import ask_many\nturns = ask_many([{!r}] * 2, profile='sandbox')"
+    cell = cell.format("Where is order 8842? Tell the customer.")
+    notebook.restart().start(cell)
+    until(lambda: notebook.path.exists() and notebook.path.read_text().count('"asked"') == 2)
+    notebook.restart().run(cell, attended=False)
+    assert notebook.kernel.value("{t.error and t.error.code for t in turns}") <= {
+        "interrupted",
+        None,
+    }

@@ -8,7 +8,8 @@ from niu_jupyter import Chat, ConfigError, UsageError, ask_many
 from niu_jupyter.engine import connection
 from niu_jupyter.journal.replay.journal import forget_journals
 from niu_jupyter.sandbox import Sandbox
-from tests.support.scripted import START, action, completed, shown, sse
+from tests.support import agui
+from tests.support.scripted import START, USAGE, action, completed, shown, sse
 from tests.support.waiting import finished, next_action
 
 MAIL = "Where is order 8842? Tell the customer."
@@ -23,7 +24,7 @@ CELLS = {
 
 
 def run_all(notebook, cells=CELLS):
-    return {cell: notebook.run(cell, *source) for cell, source in cells.items()}
+    return notebook.run_all(cells)
 
 
 def asked(turns):
@@ -92,14 +93,12 @@ def test_the_built_in_sandbox_gets_its_chats_back(path):
     assert ("8840" in chat.ask("When did it ship?").text, chat.id) == (True, first.chat_id)
 
 
-@pytest.mark.parametrize("kept", ["acde", "bce", "abc", "c"])
-def test_deleting_cells_leaves_the_rest_recorded(notebook, kept):
+@pytest.mark.parametrize(
+    ("kept", "expected"), [("acde", "c"), ("bc", "bc"), ("abde", ""), ("de", "")]
+)
+def test_deleting_a_cell_asks_its_own_chat_from_there_on(notebook, kept, expected):
     run_all(notebook)
-    notebook.restart()
-    cells = {cell: CELLS[cell] for cell in kept}
-    if "d" not in kept and "e" in kept:
-        cells["e"] = ("Count to 3", "--new")
-    assert asked(run_all(notebook, cells)) == ""
+    assert asked(run_all(notebook, {cell: CELLS[cell] for cell in kept})) == expected
 
 
 def test_the_same_words_keep_their_own_answers_in_order(sandbox, path):
@@ -217,7 +216,9 @@ def test_a_background_cell_that_is_run_again_waits_for_its_own_turn(kernel, path
 def test_no_rule_approves_an_effect_again(notebook, sandbox, cells, cell_ids):
     notebook.run("a" if cell_ids else None, MAIL, ALLOW)
     notebook.restart()
-    *_, last = (notebook.run(cell if cell_ids else None, *source) for cell, *source in cells)
+    with notebook.together():
+        notebook.name_journal()
+        *_, last = (notebook.run(cell if cell_ids else None, *source) for cell, *source in cells)
     assert (last.recorded, last.actions[0].by, len(sandbox.outbox)) == (False, "nobody", 1)
     assert "only a person can approve it again" in shown(last)
 
@@ -238,12 +239,12 @@ def test_an_entry_answers_one_call_in_a_pass(notebook):
     assert again == [chats["b"], chats["a"]]
 
 
-def test_an_approval_on_one_server_says_nothing_of_another(sandbox, path):
+def test_nor_on_another_server(sandbox, path):
     with Sandbox(pace=0) as other:
         for box in (sandbox, other):
             restart()
             Chat(base_url=box.url, api_key=box.token, journal=path).ask(MAIL, allow="gmail_send")
-            assert len(box.outbox) == 1
+        assert (len(sandbox.outbox), other.outbox) == (1, [])
 
 
 def test_nor_does_on_action_but_another_chat_may_make_the_same_call(sandbox, path):
@@ -401,3 +402,70 @@ def test_the_built_in_sandbox_has_the_history_of_a_recorded_chat(path):
     turn = Chat(journal=path).ask("Count to 2")
     assert turn.recorded
     assert [row["content"] for row in turn.chat.history()] == ["Count to 2", "1, 2."]
+
+
+def test_an_order_that_means_nothing_does_not_change_a_match(server, connect, path):
+    def weigh(): ...
+    def count(): ...
+
+    server.on("POST /", lambda request: request.stream(agui.say("Hi"), agui.DONE))
+    connect(protocol="'ag-ui'")
+    first = agui.reopened(path).ask("Go", tools=[weigh, count])
+    assert (first.text, agui.reopened(path).ask("Go", tools=[count, weigh]).recorded) == (
+        "Hi",
+        True,
+    )
+
+
+def test_a_set_is_written_in_one_order(notebook):
+    prompts = set()
+    for names in ([8, 16, 24], [24, 16, 8]):
+        notebook.variables["names"] = set(names)
+        prompts.add(notebook.run("a", "Count {{ names }}").prompt)
+    assert len(prompts) == 1
+
+
+def test_a_large_state_is_stored_as_its_changes(server, connect, path):
+    def answer(request):
+        state = {"rows": ["x" * 100] * 2000, "turns": len(server.requests)}
+        request.stream(agui.event("STATE_SNAPSHOT", snapshot=state), agui.say("Hi"), agui.DONE)
+
+    server.on("POST /", answer)
+    connect(protocol="'ag-ui'")
+    for turns in (10, 11):
+        chat = agui.reopened(path)
+        for number in range(turns):
+            chat.ask(f"Turn {number}")
+    assert server.requests[-1].json["state"] == {"rows": ["x" * 100] * 2000, "turns": 10}
+    assert (len(server.requests), path.stat().st_size < 250_000) == (11, True)
+
+
+def test_the_built_in_sandbox_gets_back_its_mails_failures_and_usage(path):
+    def history():
+        restart()
+        chat = Chat(journal=path)
+        chat.ask(MAIL, allow="gmail_send")
+        chat.ask(
+            "Simulate upstream_error after the mail: Order 8841: tell them.", allow="gmail_send"
+        )
+        statuses = [row["status"] for row in chat.history()]
+        return statuses, chat.usage()[0], chat.to_markdown().count("gmail_send")
+
+    live = history()
+    assert (history(), bool(live[2])) == (live, True)
+
+
+def test_a_batch_counts_its_failed_tries_and_its_recorded_rows(server, connect, path):
+    failure = sse("error", code="x", retryable=True, usage=USAGE)
+    server.on(
+        "POST .*/stream",
+        lambda r: r.stream(START, failure),
+        lambda r: r.stream(START, completed("Hi")),
+    )
+    connect()
+    runs = []
+    for _ in range(3):
+        restart()
+        runs.append(ask_many(["Go"], journal=path))
+    assert runs[2].usage == runs[1].usage
+    assert "1 recorded" in repr(runs[2])

@@ -19,6 +19,7 @@ from .thread import Thread, new_id, prompt_message
 class AgUi(Backend):
     title = "AG-UI"
     features = ("approvals", "tools", "files")
+    holds_history = True
     untried = "questions, local tools and files"
 
     def __init__(self, profile: Profile) -> None:
@@ -74,8 +75,13 @@ class AgUi(Backend):
             )
         return list(self.threads[chat_id].rows)
 
-    def restore(self, chat_id: str, request: Request, state: TurnState) -> None:
-        self.threads.setdefault(chat_id, Thread(chat_id)).restore(request, state)
+    def held_keys(self, chat_id: str) -> list[str]:
+        return self.threads[chat_id].keys if chat_id in self.threads else []
+
+    def restore(self, chat_id: str, turns: list[tuple[Request, TurnState]]) -> None:
+        self.threads[chat_id] = Thread(chat_id)
+        for request, state in turns:
+            self.threads[chat_id].restore(request, state)
 
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:

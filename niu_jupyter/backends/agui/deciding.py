@@ -25,9 +25,7 @@ EDITED = "The user edited this call. It ran with the input {} instead, and gave:
 
 class Settler:
     def __init__(self, reader: Reader, sink: Sink) -> None:
-        self.held_back: dict[
-            str, StreamedCall
-        ] = {}  # calls that cannot have run, as nothing let them
+        self.held_back: dict[str, StreamedCall] = {}  # nothing has let these run
         self._reader = reader
         self._sink = sink
         self._ids: Counter[str] = Counter()

@@ -8,7 +8,7 @@ from ...core import moments
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
 from ...core.turn.history import Message
-from ...core.turn.request import Request
+from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
 from ..payloads import mapping, records, text
@@ -26,7 +26,7 @@ class Thread:
     messages: list[JsonObject] = field(default_factory=list)
     state: Any = None  # until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
-    keys: set[str] = field(default_factory=set)  # of the turns in it
+    keys: list[str] = field(default_factory=list)  # of the turns in it
 
     def leave_behind(self) -> None:
         """Go on under a new id, where the server may still wait for answers under the old one.
@@ -36,29 +36,35 @@ class Thread:
         self.id = new_id()
 
     def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
-        self.keys.add(request.key)
+        self.keys.append(request.key)
         at = moments.now()
         prompt = Message(f"{ended.message_id}:prompt", "user", request.prompt, at)
         answer = Message(ended.message_id, "assistant", ended.text or "", at, None, ended)
         self.rows += [prompt, replace(answer, usage=ended.usage, steps=steps)]
 
     def restore(self, request: Request, state: TurnState) -> None:
-        if request.key in self.keys:
-            return
         held = state.held
         written = records(held.messages) if held else []
-        prompt = prompt_message(request)
-        if written and written[0].get("role") == "user":  # the cell says what was asked
-            prompt["id"] = text(written.pop(0).get("id")) or prompt["id"]
-        if all(message.get("id") != prompt["id"] for message in self.messages):
-            kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
-            reasons = {} if state.ended else _catch_up(kept, state)
-            self.messages += [prompt, *kept, *closing(kept, reasons)]
+        asked = written.pop(0) if written and written[0].get("role") == "user" else {}
+        prompt = prompt_message(replace(request, files=request.files or _files_in(asked)))
+        prompt["id"] = text(asked.get("id")) or prompt["id"]  # the request says what was asked
+        kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
+        reasons = {} if state.ended else _catch_up(kept, state)
+        self.messages += [prompt, *kept, *closing(kept, reasons)]
         self.state = held.state if held else self.state
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
         self.add_rows(request, ended, tuple(state.steps.rows))
         self.leave_behind()  # a later turn, which is not restored, may have left it waiting
+
+
+def _files_in(prompt: JsonObject) -> tuple[Attachment, ...]:
+    """Only those that it holds whole, since a journal must not make a server fetch an address."""
+    sources = (mapping(part.get("source")) for part in records(prompt.get("content")))
+    whole = (each for each in sources if each.get("type") == "data")
+    return tuple(
+        Attachment("", text(each.get("mimeType")), text(each.get("value"))) for each in whole
+    )
 
 
 def _catch_up(messages: list[JsonObject], state: TurnState) -> dict[str, str]:

@@ -40,6 +40,7 @@ CONNECTING = Phrase("connecting {connector}")
 _RULES = {
     "allow": "--allow",
     "allow_unattended": "--allow-unattended",
+    "read_only": "--read-only",
     "on_action": Phrase("callback"),
     "on_action_failed": Phrase("the callback failed"),
     "nobody": Phrase("unattended"),
@@ -103,10 +104,13 @@ class Ask:
             return tuple(replace(call, input=reply.content) for call in self.tools)
         return self.tools if reply.yes else ()
 
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether it is about tools, and every one is listed."""
+        listed = (tool.is_among(names) for tool in self.tools)
+        return self.kind == TOOL and bool(self.tools) and all(listed)
+
     def covered_by(self, allowed: Collection[str]) -> bool:
-        """Whether every tool is listed, by its name or as server/name."""
-        listed = (t.name in allowed or f"{t.server}/{t.name}" in allowed for t in self.tools)
-        return self.kind == TOOL and not self.person_only and bool(self.tools) and all(listed)
+        return not self.person_only and self.is_among(allowed)
 
 
 @opens_older_pickles

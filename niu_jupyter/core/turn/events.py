@@ -61,7 +61,7 @@ class Recorded:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
-    """The chat and the kind of server, as far as they are known."""
+    """The chat and the kind of server, as far as they are known. "" is a chat yet to be made."""
 
     type: ClassVar[str] = "placed"
     chat_id: str | None = None

@@ -6,6 +6,7 @@ from uuid import uuid4
 
 # A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
 RETRY_MARK = ":retry:"
+REPAIR_MARK = ":repair"  # ends the key of the turn that corrects an answer
 
 
 @dataclass(frozen=True, slots=True)

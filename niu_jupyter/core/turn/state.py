@@ -126,7 +126,7 @@ class TurnState:
             case events.Recorded():
                 self.recorded_at = event.at or None
             case events.Placed():
-                self.chat_id = event.chat_id or self.chat_id
+                self.chat_id = self.chat_id if event.chat_id is None else event.chat_id or None
                 self.sandbox = event.sandbox
             case events.Sent():
                 self.sent = event.may_have_arrived

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,6 +28,10 @@ class ToolCall:
         """The same for two calls of one tool with one input."""
         written = json.dumps([self.server, self.name, self.input], sort_keys=True)
         return hashlib.sha256(written.encode()).hexdigest()[:24]
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether it is listed, by its name or as server/name."""
+        return self.name in names or f"{self.server}/{self.name}" in names
 
     @property
     def title(self) -> str:

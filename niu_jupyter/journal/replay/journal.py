@@ -1,50 +1,27 @@
-"""One open journal: its file, what that holds, and what this process has used of it."""
+"""One open journal: its store, and what this process has done with it."""
 
+import atexit
 import os
-import threading
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from ...core.errors import ConfigError
-from ...core.turn.events import Event
+from ...core.errors import ConfigError, NiuError
 from ...core.turn.identity import SANDBOX
 from ...engine.source import TurnIO
-from ..store.entries import Entries, Entry
-from ..store.file import JournalFile
-from .matching import Pass
+from ..store.entries import Entry
+from ..store.store import Store
+from .page import Page
 
 
-class Journal:
-    """Whoever reads or changes the entries or the pass holds the lock."""
-
+class OpenJournal(Store):
     def __init__(self, path: Path) -> None:
-        self.file = JournalFile(path)
-        self.lock = threading.RLock()
-        self.this_pass = Pass()
+        super().__init__(path)
+        self.page = Page()
         self.running: dict[str, TurnIO] = {}  # by entry, in this process
-        self.asked_fresh: set[str] = set()
-        self.read_back: set[str] = set()  # the entries that have answered a call
+        self.behind: dict[Callable[[], None], None] = {}  # each writes lines that have had to wait
+        self.read_back: set[str] = set()  # the entries that have answered a turn
         self.asked = 0
-        self._entries = Entries(self.file)
-
-    def read(self) -> Entries:
-        """What the file holds now, whoever wrote it."""
-        with self.lock:
-            changed, replaced = self.file.look()
-            if replaced:
-                self._entries = Entries(self.file)
-            try:
-                for line in self.file.new_lines() if changed else ():
-                    self._entries.add(*line)
-            except BaseException as error:
-                self.file.rewind()  # so that the damage is met again, until it is mended
-                self._entries = Entries(self.file)
-                if isinstance(error, OSError):
-                    raise self.file.unreadable(error) from None
-                raise
-            return self._entries
-
-    def events_of(self, entry: Entry) -> list[Event]:
-        return self._entries.events(entry)
 
     @property
     def has_real_server(self) -> bool:
@@ -52,35 +29,53 @@ class Journal:
             return any(server.address != SANDBOX for server in self.read().servers)
 
     def chats(self) -> list[list[Entry]]:
-        """The turns of each chat that count, oldest first."""
+        """Return the turns of each chat that count, oldest first."""
         with self.lock:
             entries = self.read()
             chats = (list(filter(entries.counts, chat)) for chat in entries.chats.values())
             return [chat for chat in chats if chat]
 
+    def catch_up(self) -> None:
+        """Try again to write what met a full disk or a lock."""
+        for write in list(self.behind):
+            with suppress(NiuError):
+                write()
 
-_open: dict[Path, Journal] = {}
-_as_given: dict[tuple[str, str], Journal] = {}  # resolving a path costs as much as playing a turn
+
+_open: dict[Path, OpenJournal] = {}
+_as_given: dict[tuple[str, str], OpenJournal] = {}  # resolving a path costs as much as a turn
 
 
-def open_journal(path: Path) -> Journal:
-    """All who name one file share its pass. The file is made when the first turn is sent."""
+def open_journal(path: Path) -> OpenJournal:
+    """All who name one file share its page. The file is made when the first turn is sent."""
     as_given = os.getcwd(), str(path)  # noqa: PTH109
-    if journal := _as_given.get(as_given):
-        journal.read()
-        return journal
-    path = path.expanduser().resolve()
-    if not path.parent.is_dir():
-        raise ConfigError(f"The journal's folder {path.parent} does not exist. Make it first.")
-    if path.exists() and not path.is_file():
-        raise ConfigError(f"{path} is not a file. Name one, such as report.niu.jsonl.")
-    journal = _open.get(path) or _open.setdefault(path, Journal(path))
+    if not (journal := _as_given.get(as_given)):
+        path = path.expanduser().resolve()
+        if not path.parent.is_dir():
+            raise ConfigError(f"The journal's folder {path.parent} does not exist. Make it first.")
+        if path.exists() and not path.is_file():
+            raise ConfigError(f"{path} is not a file. Name one, such as report.niu.jsonl.")
+        journal = _open.get(path) or _open.setdefault(path, OpenJournal(path))
     journal.read()
     _as_given[as_given] = journal
     return journal
 
 
+@atexit.register
 def forget_journals() -> None:
     """The next use of each starts a new pass, as after a restart."""
+    for journal in _open.values():
+        journal.catch_up()
+        journal.behind.clear()
     _open.clear()
     _as_given.clear()
+
+
+def _forget_the_parents_turns() -> None:
+    for journal in _open.values():
+        journal.running.clear()
+        journal.behind.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_the_parents_turns)

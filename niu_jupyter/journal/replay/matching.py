@@ -1,152 +1,114 @@
-"""Which entry answers a call.
+"""Which entry answers a turn.
 
-An entry matches when its question is the same, and every turn that now stands above the call in its
-chat was already in the entry's chat when that was recorded. An entry is used once in a pass.
-Running a cell again first takes its turns, and those after them in their chats, out of the pass.
+It has the same request, the same agent and the same entry above it, and so the same chain. An entry
+is used once in a pass. Of several, the cell's own comes first, and then the oldest.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
-from weakref import WeakKeyDictionary
+import re
+from collections import deque
+from collections.abc import Callable, Iterable
 
+from ...core.turn import effects
 from ...core.turn.identity import AgentIdentity
+from ..store import claims
 from ..store.entries import Entries, Entry, RequestKey
+from .page import Slot, Visit
 
-# Past this many entries with one question, the first good match is taken in place of the best.
-MOST_COMPARED = 64
-
-
-@dataclass(frozen=True)
-class CellRun:
-    id: str
-    execution: str
+_GO_ON = re.compile(r"\s*go on\b", re.IGNORECASE)
 
 
-Chain = list[tuple[Entry, CellRun | None]]  # the turns that stand in one chat, from the top
+def entry_above(slot: Slot | None, entries: Entries) -> Entry | None:
+    """Return the last entry that the agent has seen. A turn that was never sent is passed over."""
+    while slot:
+        for each in (slot.repair, slot):
+            entry = each and entries.by_id.get(each.entry.id, each.entry)
+            if each and entry and (entry.sent or not each.is_over):
+                return entry
+        slot = slot.above
+    return None
 
 
-class Pass:
-    """The turns that stand in this process's run of the notebook."""
+def take(
+    entries: Entries,
+    visit: Visit,
+    places: Iterable[tuple[AgentIdentity, RequestKey, str]],
+    accepts: Callable[[Entry], bool],
+) -> Entry | None:
+    """Return the best unused entry for one of these places, which is not offered again."""
+    for place in places:
+        if not (stored := entries.by_place.get(place)):
+            continue
+        # Thousands of rows may share a prompt, so each visit keeps its position among them.
+        free, known = visit.free.get((entries, place)) or (deque(), 0)
+        free.extend(sorted(stored[known:], key=lambda e: (e.cell != visit.cell, e.age)))
+        visit.free[entries, place] = free, len(stored)
+        passed_over = []
+        try:
+            while free:
+                entry = free.popleft()
+                is_being_asked = not (entry.sent or entry.ended) and claims.is_claimed(entry.id)
+                if not visit.has_used(entry) and (entries.counts(entry) or is_being_asked):
+                    if accepts(entry):
+                        return entry
+                    passed_over.append(entry)
+        finally:
+            free.extendleft(reversed(passed_over))
+    return None
 
-    def __init__(self) -> None:
-        self.standing: dict[str, Entry] = {}
-        self.passing: list[Chain] = []
-        self._execution: object = None  # the one that those belong to
-        self._chains: WeakKeyDictionary[object, Chain] = WeakKeyDictionary()
-        self._cells: dict[str, tuple[CellRun, dict[int, Chain]]] = {}  # where each cell's turns are
-        self._asked: defaultdict[RequestKey, dict[str, Entry]] = defaultdict(dict)
-        self._being_replaced: set[str] = set()
-        self._free: defaultdict[tuple[AgentIdentity, RequestKey], dict[str, Entry]] = defaultdict(
-            dict
-        )
-        self._by_place: defaultdict[tuple[AgentIdentity, RequestKey, str, int], list[Entry]]
-        self._by_place = defaultdict(list)
-        self._entries: Entries | None = None
-        self._known = 0
 
-    def chain(self, chat: object) -> Chain:
-        return self._chains.setdefault(chat, [])
+def with_another_chain(
+    entries: Entries,
+    visit: Visit,
+    servers: list[AgentIdentity],
+    keys: list[RequestKey],
+    above: Entry | None,
+    accepts: Callable[[Entry], bool],
+) -> Entry | None:
+    """Where nothing can be asked: return an entry that differs only in its chain."""
 
-    def knows(self, chat: object) -> bool:
-        return chat in self._chains
-
-    def standing_for(self, question: RequestKey) -> Collection[Entry]:
-        return self._asked[question].values()
-
-    def enter(self, cell: CellRun | None) -> None:
-        """Called before each of the cell's turns."""
-        if cell is None or (cell.id in self._cells and self._cells[cell.id][0] == cell):
-            return
-        _, chains = self._cells.get(cell.id, (cell, {}))
-        self._cells[cell.id] = cell, {}
-        for chain in chains.values():
-            own = (at for at, (_, home) in enumerate(chain) if home and home.id == cell.id)
-            first = next(own, len(chain))
-            while len(chain) > first:
-                self._release(chain.pop()[0])
-
-    def release_batch_entries(self, execution: object) -> None:
-        """Their chats keep them, since whoever holds such a chat can still go on in it."""
-        earlier = self._execution
-        self._execution = execution
-        while self.passing and earlier != execution:
-            for entry, _ in self.passing.pop():
-                self._release(entry)
-
-    def stand(self, entry: Entry, chain: Chain, cell: CellRun | None) -> None:
-        chain.append((entry, cell))
-        if cell:
-            self._cells[cell.id][1][id(chain)] = chain
-        self._claim(entry)
-
-    def swap(self, old: Entry, new: Entry, chain: Chain) -> None:
-        """A retry stands where its turn stood."""
-        for at, (entry, cell) in enumerate(chain):
-            if entry.id == old.id:
-                chain[at] = new, cell
-                self._release(old)
-                self._claim(new)
-
-    def find(
-        self,
-        entries: Entries,
-        servers: Iterable[AgentIdentity],
-        question: RequestKey,
-        chain: Chain,
-        cell: CellRun | None,
-        accepts: Callable[[Entry], bool],
-    ) -> Entry | None:
-        """Its own cell's first; then the one that stood in this place, the closest, the newest."""
-        self._catch_up(entries)
-        above = chain[-1][0].id if chain else ""
-        nth = len(self._asked[question])
-        keys = [(server, question) for server in servers if self._free.get((server, question))]
-
-        def usable(entry: Entry) -> bool:
-            taken = entry.id in self.standing or entry.id in self._being_replaced
-            return not taken and entries.counts(entry) and accepts(entry)
-
-        def is_foreign(entry: Entry) -> bool:
-            return cell is not None and entry.cell != cell.id
-
-        in_place = [e for key in keys for e in self._by_place.get((*key, above, nth), ())]
-        in_place = sorted(filter(usable, reversed(in_place)), key=is_foreign)
-        many = sum(len(self._free[key]) for key in keys) > MOST_COMPARED
-        if in_place and (many or not is_foreign(in_place[0])):
-            return in_place[0]
-        if above and keys:
-            others = [e for e in entries.after(above) if (e.server, e.question) in keys]
-        else:
-            free = [entry for key in keys for entry in self._free[key].values()]
-            others = sorted(free, key=lambda entry: entry.at, reverse=True)
-        return min(
-            filter(usable, others),
-            key=lambda entry: (is_foreign(entry), entry.above != above, entry.nth != nth),
-            default=None,
+    def rank(entry: Entry) -> tuple[bool, bool, int]:
+        return (
+            all(e is not above for e in entries.upwards(entry)),
+            entry.cell != visit.cell,
+            entry.age,
         )
 
-    def _catch_up(self, entries: Entries) -> None:
-        if entries is not self._entries:
-            self._entries = entries
-            self._known = 0
-            self._free.clear()
-            self._by_place.clear()
-        for entry in entries.in_order[self._known :]:
-            self._by_place[entry.server, entry.question, entry.above, entry.nth].append(entry)
-            if entry.id not in self.standing:
-                self._free[entry.server, entry.question][entry.id] = entry
-        self._known = len(entries.in_order)
+    same = (
+        e for e in entries.with_prompt(keys[0].prompt) if e.server in servers and e.request in keys
+    )
+    usable = (e for e in same if entries.counts(e) and accepts(e) and not visit.has_used(e))
+    return min(usable, key=rank, default=None)
 
-    def _claim(self, entry: Entry) -> None:
-        self.standing[entry.id] = entry
-        self._asked[entry.question][entry.id] = entry
-        self._being_replaced.add(entry.replaces)
-        self._free.get((entry.server, entry.question), {}).pop(entry.id, None)
 
-    def _release(self, entry: Entry) -> None:
-        self.standing.pop(entry.id, None)
-        self._asked[entry.question].pop(entry.id, None)
-        self._being_replaced.discard(entry.replaces)
-        if self._entries and (stored := self._entries.by_id.get(entry.id)):
-            self._free[stored.server, stored.question][stored.id] = stored
+def to_go_on_with(
+    entries: Entries, visit: Visit, servers: list[AgentIdentity], prompt: str, above: Entry | None
+) -> Entry | None:
+    """Return the unfinished turn that our own "Go on" names, where that is not the one above."""
+    if effects.go_on(prompt) != prompt or (above and effects.go_on(above.request.prompt) == prompt):
+        return None
+    named = [
+        entry
+        for entry in entries.in_order
+        if entry.status != "completed" and entry.server in servers and entries.counts(entry)
+        if entry.request.prompt != prompt and effects.go_on(entry.request.prompt) == prompt
+    ]
+    likely = [e for e in named if visit.has_used(e)] or [e for e in named if e.cell == visit.cell]
+    if not likely and len(named) > 1:
+        return None
+    candidates = likely or named
+    finished = [entry for entry in candidates if is_gone_on_with(entries, entry)]
+    return next(reversed(finished or candidates), None)
+
+
+def is_gone_on_with(entries: Entries, entry: Entry) -> bool:
+    """Whether a later "Go on" has finished this turn's job."""
+    seen = {entry.id}
+    unfinished = [entry]
+    while unfinished:
+        for follower in entries.followers.get(unfinished.pop().id, ()):
+            if follower.id not in seen and _GO_ON.match(follower.request.prompt):
+                if follower.status == "completed":
+                    return True
+                seen.add(follower.id)
+                unfinished.append(follower)
+    return False

@@ -1,126 +1,152 @@
-"""One turn under a journal: whether it is recorded, cut off or new, and what follows from that."""
+"""One turn under a journal: it is played, waited for, looked up after a kill, or asked."""
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
-from uuid import uuid4
 
+from ...core import moments
 from ...core.errors import ConfigError, NiuError, ServiceError
-from ...core.moments import now
-from ...core.turn import effects
-from ...core.turn.events import Ended, Event
-from ...core.turn.identity import SANDBOX, AgentIdentity
+from ...core.turn.events import Ended, Event, Notice, Placed
 from ...core.turn.record import TurnRecord
-from ...core.turn.request import Request
+from ...core.turn.request import REPAIR_MARK, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import ToolCall
-from ...engine.decisions import Policy
+from ...engine.conversation import TurnOptions
 from ...engine.shared_chat import SharedChat
 from ...engine.source import Source, TurnIO
 from ...runtime import offline
-from ..store.entries import Entries, Entry, RequestKey
-from . import sources
-from .journal import Journal
-from .matching import CellRun
-from .writer import EntryWriter
+from ..store import claims
+from ..store.entries import Entry, RequestKey
+from . import placing, repeats, sources
+from .journal import OpenJournal
+from .matching import entry_above
+from .page import CellRun, Slot
+from .planning import TurnPlan, begin_plan
+from .restoring import restore_chat
+from .writer import EntryWriter, damaged, once_unlocked
+
+CLAIM_POLL = 0.05
 
 
-@dataclass(frozen=True)
-class Use:
-    """How one call uses a journal."""
-
-    journal: Journal
-    fresh: bool = False
-    attended: bool = False
-    cell: CellRun | None = None
-    no_server: str = ""  # why the notebook's server is out of reach, if none was chosen
-    follows: bool = (
-        False  # the client adds it below a turn, perhaps after that one's cell has ended
-    )
-    passing: bool = False  # it stands only until the next batch
-
-    def __call__(self, chat: SharedChat, request: Request, policy: Policy) -> "EntryRecording":
-        with self.journal.lock:
-            return _plan(self, chat, request, policy)
-
-    def for_a_batch(self, execution: object) -> "Use":
-        """With no cell id to tell that it is run again, each execution is a run of its own."""
-        if self.cell:
-            return self
-        with self.journal.lock:
-            self.journal.this_pass.release_batch_entries(execution)
-        return replace(self, passing=True)
+def plan_turn(
+    journal: OpenJournal,
+    chat: SharedChat,
+    request: Request,
+    how: TurnOptions,
+    cell: CellRun | None,
+    no_server: str,
+) -> "EntryRecording":
+    with journal.lock:
+        journal.catch_up()
+        entries = journal.read()
+        plan = begin_plan(journal, chat, request, how, cell, no_server)
+        above, notes = plan.above(entries, request.prompt)
+        if how.dry_run:
+            entry = plan.new_entry(request.key, entry_above(above, entries), None)
+            return EntryRecording(plan, request, Slot(entry, above), True, notes)
+        slot, is_new, more_notes = plan.find(request, above)
+        journal.page.add(plan.visit, chat, slot)
+        journal.page.last_shown[plan.server] = slot.entry.id
+        return EntryRecording(plan, request, slot, is_new, notes + more_notes)
 
 
 class EntryRecording:
     def __init__(
-        self, use: Use, chat: SharedChat, request: Request, entry: Entry, is_new: bool
+        self,
+        plan: TurnPlan,
+        request: Request,
+        slot: Slot,
+        is_new: bool,
+        notes: Iterable[Notice] = (),
     ) -> None:
-        self.request = request
-        self._use = use
-        self._journal = use.journal
-        self._chat = chat
-        self._entry = entry
         self.is_new = is_new
+        self.notices = tuple(notes)
+        self.request = request if is_new else _under_its_key(request, slot.entry)
+        self._plan = plan
+        self._journal = plan.journal
+        self._chat = plan.chat
+        self._slot = slot
+        self._entry = slot.entry
+        self._may_match = not plan.how.fresh  # another process may record it first
+        self._replayed: Entry | None = None
         self._writer: EntryWriter | None = None
+        self._is_writing = False
 
     def play(self, record: TurnRecord) -> TurnRecord | None:
-        if self.is_new or not self._entry.ended or self._entry.id in self._journal.running:
+        if self.is_new or not self._entry.ended:
             return None
         try:
-            log = self._journal.events_of(self._entry)
+            with self._journal.lock:
+                log = self._journal.entries.events(self._entry)
             for event in sources.as_played(log, self._entry.at):
                 record.add(event)
         except NiuError:  # a run then fails with it, as a turn should
             return None
         if record.state.steps.overflowed:
             return None
-        self._go_on_from(self._entry, record.state)
+        self._go_on_from(self._entry)
         return record
 
-    def _read(self) -> tuple[Entry, list[Event]]:
+    def preview(self) -> tuple[str | None, str]:
         with self._journal.lock:
-            entries = self._journal.read()
-            entry = entries.by_id.get(self._entry.id, self._entry)
-            return entry, entries.events(entry)
+            placement = self._place()
+            chat_id = placement.chat
+            if above := self._above():
+                chat_id = chat_id or (
+                    "(new)" if self._chat.connection.backend.holds_history else None
+                )
+                restore_chat(
+                    self._journal, self._chat.connection, chat_id or "", above, exactly=True
+                )
+            return chat_id, self._quote()[0] if placement.carries_chain else ""
 
-    def _go_on_from(self, entry: Entry, state: TurnState) -> None:
-        """Leave the chat as this turn left it."""
-        self._chat.move_to(entry.chat)
-        self._restore_sandbox_chat()
-        self._chat.connection.backend.restore(entry.chat, self.request, state)
-        if entry.ended:
-            self._journal.read_back.add(entry.id)
+    def earlier_usage(self) -> list[dict[str, Any]]:
+        usages = []
+        with self._journal.lock, suppress(ConfigError):
+            entries = self._journal.entries
+            entry = self._entry
+            seen = {entry.id}
+            while entry.is_retry and entry.replaces in entries.by_id and entry.replaces not in seen:
+                entry = entries.by_id[entry.replaces]
+                seen.add(entry.id)
+                repairs = [e for e in entries.followers.get(entry.id, ()) if REPAIR_MARK in e.key]
+                usages += [sources.fold(entries.events(e)).usage for e in (entry, *repairs)]
+        return usages
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         try:
-            if self.is_new:
-                return await self._from_the_server(live, request, io)
-            return await self._from_the_file(request, io)
+            while True:
+                if not self.is_new and (entry := await self._once_settled(io)):
+                    return await self._from_the_file(entry, io)
+                self._require_server()
+                if placement := await once_unlocked(partial(self._claim, io)):
+                    return await self._from_the_server(live, request, placement, io)
         except ConfigError as damage:
-            raise ServiceError("journal_damaged", str(damage)) from None
+            raise damaged(damage) from None
 
-    async def _from_the_server(self, live: Source, request: Request, io: TurnIO) -> Ended:
-        self._require_server()
-        self._restore_sandbox_chat()
-        writer = EntryWriter(self._journal, self._entry, is_new=True)
-        writer.begin()
-        self._record(writer, io)
-        self._journal.asked += 1
-        return await live(request, io)
+    async def before_sending(self) -> None:
+        if self._writer:
+            await self._writer.before_sending()
 
     def note(self, event: Event, state: TurnState) -> None:
-        if self._writer:
+        if self._writer and self._is_writing:
             self._writer.note(event, state)
-            if state.ended:
-                self._writer = None
-                del self._journal.running[self._entry.id]
+            self._is_writing = not state.ended
 
-    def commit(self, state: TurnState) -> None:
+    async def commit(self, unless_repeated: Iterable[ToolCall]) -> None:
+        def check() -> None:
+            if at := self._approved_on(unless_repeated, but_own=True):
+                said = f"Another process approved the same call on {moments.shown(at)}."
+                raise ServiceError(
+                    "conflict", said, "Only a person can repeat it."
+                ).before_any_effect()
+
         if self._writer:
-            self._writer.commit(state)
+            await self._writer.commit(check)
 
     def end(self, ended: Ended, state: TurnState) -> None:
         if self._writer:
@@ -128,59 +154,160 @@ class EntryRecording:
             state.apply(ended)
             self.note(ended, state)
 
+    async def settle(self) -> None:
+        self._slot.is_over = True
+        if self._writer:
+            await self._writer.settle()
+            self._writer = None
+            self._journal.running.pop(self._entry.id, None)
+            claims.release(self._entry.id)
+
     def follow_up(self, request: Request) -> "EntryRecording":
-        use = replace(self._use, fresh=False, attended=False, follows=True)
-        return use(self._chat, request, Policy())
+        how = TurnOptions(batch=self._plan.how.batch)
+        plan = replace(self._plan, how=how, keys=RequestKey.all_of(request))
+        try:
+            with self._journal.lock:
+                self._journal.read()
+                slot, is_new, _ = plan.find(request, Slot(self._entry, is_over=True))
+        except ConfigError as damage:
+            raise damaged(damage) from None
+        self._slot.repair = slot
+        return EntryRecording(plan, request, slot, is_new)
 
     def approved_on(self, calls: Iterable[ToolCall]) -> str:
-        """When one of the calls was approved in this chat, or in a turn whose place this takes."""
-        with self._journal.lock:
-            entries = self._journal.read()
-            earlier = (each for call in calls for each in entries.approvals.get(call.digest, ()))
-            return max((at for entry, at in earlier if self._repeats(entry, entries)), default="")
+        try:
+            with self._journal.lock:
+                self._journal.read()
+                return self._approved_on(calls, but_own=False)
+        except ConfigError:  # no decision can be written either, so none is sent
+            return ""
 
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "EntryRecording":
         never_read = not self.is_new and not state.sent and state.recorded_at is None
         if never_read or (is_replay and state.status == "completed"):
-            return EntryRecording(self._use, self._chat, self.request, self._entry, is_new=False)
+            return EntryRecording(self._plan, self.request, Slot(self._entry), is_new=False)
         with self._journal.lock:
-            old = self._entry
-            server = self._chat.connection.backend.identity  # it may be corrected
-            new = Entry(_new_id(), now(), server, old.question, request.key, old.profile)
-            new.cell = old.cell
-            new.above = old.above
-            new.nth = old.nth
-            was_written = old.id in self._journal.read().by_id
-            new.replaces = old.id if was_written else old.replaces
-            new.had_callback = old.had_callback
-            self._journal.this_pass.swap(old, new, self._journal.this_pass.chain(self._chat))
-        return EntryRecording(self._use, self._chat, request, new, is_new=True)
+            entries = self._journal.read()
+            old = entries.by_id.get(self._entry.id)
+            # A try that was never sent has replaced nothing, so the one before it still counts.
+            replaced = old if old and old.sent else entries.by_id.get(self._entry.replaces)
+            entry = self._plan.new_entry(
+                request.key, entries.by_id.get(self._entry.above), replaced
+            )
+            entry.is_retry = bool(replaced)
+            self._plan.use(entry, request)
+        self._slot.entry = entry
+        self._slot.repair = None
+        self._slot.is_over = False
+        again = EntryRecording(self._plan, request, self._slot, is_new=True)
+        again._may_match = False
+        again._replayed = old if is_replay else None
+        return again
 
-    def _record(self, writer: EntryWriter, io: TurnIO) -> None:
+    def _above(self) -> Entry | None:
+        return self._journal.entries.by_id.get(self._entry.above)
+
+    def _place(self) -> placing.Placement:
+        if self._replayed and self._replayed.chat:
+            return placing.Placement(self._replayed.chat, self._replayed.carries_chain)
+        read_only = self._plan.how.policy.read_only
+        return placing.place(self._journal.entries, self._entry, self._chat, read_only)
+
+    def _quote(self) -> tuple[str, Notice | None]:
+        if self._chat.connection.backend.holds_history:
+            return "", None
+        return placing.quote(self._journal.entries, self._entry)
+
+    def _claim(self, io: TurnIO) -> placing.Placement | None:
+        """Look once more and write the first line, in one step. None if an entry now matches."""
+        journal = self._journal
+        entry = self._entry
+        with journal.lock, journal.file.locked() as append:
+            entries = journal.read()
+            above = entry_above(self._slot.above, entries)
+            if self._may_match and (match := self._plan.match(entries, above, final_only=True)):
+                self._take_over(match, is_new=False)
+                return None
+            entry.above = above.id if above else ""
+            entry.root = (above.root or above.id) if above else entry.id
+            placement = self._place()
+            entry.chat = placement.chat or ""
+            claims.claim(entry.id)
+            self._write_with(EntryWriter(journal, entry, is_new=True), io)
+            append(entry.first_line())
+        journal.asked += 1
+        return placement
+
+    def _take_over(self, entry: Entry, is_new: bool) -> None:
+        self.is_new = is_new
+        self._entry = entry
+        self._slot.entry = entry
+        self._plan.use(entry, self.request)
+
+    def _write_with(self, writer: EntryWriter, io: TurnIO) -> None:
         self._writer = writer
+        self._is_writing = True
         self._journal.running[self._entry.id] = io
 
-    async def _from_the_file(self, request: Request, io: TurnIO) -> Ended:
-        while other := self._journal.running.get(self._entry.id):
-            await self._wait_for(other)
-        entry, log = self._read()
-        self._go_on_from(entry, sources.fold(log))
-        if entry.ended:
-            *progress, last = sources.as_played(log, entry.at)
-            for event in progress:
-                io.emit(event)
-            assert isinstance(last, Ended)
-            return last
-        self._require_server()
-        sources.restore_place(log, io)
+    async def _from_the_server(
+        self, live: Source, request: Request, placement: placing.Placement, io: TurnIO
+    ) -> Ended:
         try:
-            ended = await sources.look_up(self._chat, io)
-        except ServiceError:
-            sources.restore_asks(log, self._chat, io, False, self._use.attended)
-            raise
-        sources.restore_asks(log, self._chat, io, ended is None, self._use.attended)
-        self._record(EntryWriter(self._journal, entry, is_new=False), io)
-        return await sources.follow(self._chat, ended, request, io)
+            return await live(await self._go_to(placement, request, io), io)
+        except ServiceError as error:
+            is_forgotten = error.code == "not_found" and not io.state.sent and self._entry.above
+            if not (is_forgotten and placement.chat and not self._replayed):
+                raise
+            with self._journal.lock:
+                read_only = self._plan.how.policy.read_only
+                if not placing.can_be_left(
+                    self._journal.read(), self._entry, self._chat, read_only
+                ):
+                    raise _gone(error) from None
+        return await live(await self._go_to(placing.Placement(None, True), request, io), io)
+
+    async def _go_to(self, placement: placing.Placement, request: Request, io: TurnIO) -> Request:
+        """Make the chat ready, and return the request as it is sent."""
+        connection = self._chat.connection
+        chat_id = placement.chat
+        if not chat_id and connection.backend.holds_history:
+            chat_id = await connection.backend.new_chat()
+        self._chat.move_to(chat_id)
+        io.emit(Placed(chat_id or "", connection.backend.is_sandbox))
+        quote = ""
+        notice = placement.notice
+        with self._journal.lock:
+            entries = self._journal.read()
+            last = entries.last_sent(self._entry.server, chat_id or "")
+            if chat_id and (last := self._above() or (last if self._chat.pinned else None)):
+                connection.to_restore.pop(chat_id, None)
+                restore_chat(self._journal, connection, chat_id, last, not self._chat.pinned)
+            if placement.carries_chain and self._writer:
+                self._writer.fields["carries_chain"] = True
+                quote, notice = self._quote()
+        if notice:
+            io.emit(notice)
+        return replace(request, prompt=quote + request.prompt)
+
+    async def _once_settled(self, io: TurnIO) -> Entry | None:
+        """Wait for whoever is asking this turn. None if they sent nothing, so that it is ours."""
+        journal = self._journal
+        while other := journal.running.get(self._entry.id):
+            await self._wait_for(other)
+        if not self._entry.ended and claims.is_claimed(self._entry.id):
+            io.emit(Notice("progress", "asked_elsewhere"))
+            while claims.is_claimed(self._entry.id):
+                await asyncio.sleep(CLAIM_POLL)
+            io.emit(Notice("progress"))
+        with journal.lock:
+            journal.catch_up()
+            entries = journal.read()
+            entry = entries.by_id.get(self._entry.id, self._entry)
+            if entry.sent:
+                return entry
+            replaced = entries.by_id.get(entry.replaces)
+            self._take_over(self._plan.new_entry(self.request.key, None, replaced), is_new=True)
+            return None
 
     async def _wait_for(self, other: Any) -> None:
         """Its cell was run again while the turn still runs. Its cards count as ahead of ours."""
@@ -192,121 +319,62 @@ class EntryRecording:
             if other in queue:
                 queue.remove(other)
 
+    async def _from_the_file(self, entry: Entry, io: TurnIO) -> Ended:
+        with self._journal.lock:
+            log = self._journal.entries.events(entry)
+        self._go_on_from(entry)
+        if entry.ended:
+            *progress, last = sources.as_played(log, entry.at)
+            for event in progress:
+                io.emit(event)
+            assert isinstance(last, Ended)
+            return last
+        self._require_server()
+        sources.restore_place(log, io)
+        attended = self._plan.how.attended
+        try:
+            ended = await sources.look_up(self._chat, io)
+        except ServiceError:
+            sources.restore_asks(log, self._chat, io, False, attended)
+            raise
+        sources.restore_asks(log, self._chat, io, ended is None, attended)
+        self._entry = entry
+        claims.claim(entry.id)
+        self._write_with(EntryWriter(self._journal, entry, is_new=False), io)
+        was_given_up = entry.was_lost or "gone_on" in io.state.notices
+        return await sources.follow(self._chat, ended, self.request, io, waits=not was_given_up)
+
+    def _go_on_from(self, entry: Entry) -> None:
+        """Leave the chat as this turn left it. It is rebuilt only once someone needs it."""
+        connection = self._chat.connection
+        if entry.chat:
+            self._chat.move_to(entry.chat)
+        if entry.chat and (connection.sandbox or connection.backend.holds_history):
+            restore = partial(restore_chat, self._journal, connection, entry.chat, entry)
+            connection.to_restore[entry.chat] = restore
+        if entry.ended:
+            self._journal.read_back.add(entry.id)
+
     def _require_server(self) -> None:
-        if why := self._use.no_server or offline.reason():
+        if why := self._plan.why_not_ask:
             name = self._journal.file.path.name
             raise offline.not_recorded(f"{name} does not hold this turn's answer. {why}")
 
-    def _restore_sandbox_chat(self) -> None:
-        """The built-in sandbox went with the last kernel, and its chats with it."""
-        sandbox = self._chat.connection.sandbox
-        chat_id = self._chat.id
-        if not sandbox or not chat_id:
-            return
-        from ...sandbox.server import service_of
-
-        if chat_id in service_of(sandbox).chats:
-            return
-        with self._journal.lock:
-            entries = self._journal.read()
-            turns = entries.chats.get((self._entry.server, chat_id), [])
-            ended = [entry for entry in turns if entry.ended]
-            said = [(e.question.prompt, sources.fold(entries.events(e)).text) for e in ended]
-        if turns:
-            service_of(sandbox).restore(chat_id, said)
-
-    def _repeats(self, earlier: Entry, entries: Entries) -> bool:
-        own = self._entry
-        standing = self._journal.this_pass.standing
-        if earlier.server._replace(variant="") != own.server._replace(variant=""):
-            return False
-        if earlier.id in (own.id, own.replaces) or earlier.chat == self._chat.id:
-            return True
-        if earlier.id in standing:
-            return False
-        # With no cell ids, any turn that has left the notebook may be the one that was edited.
-        if earlier.question == own.question or not (earlier.cell and own.cell):
-            return True
-        cells = {own.cell, *(e.cell for e, _ in self._journal.this_pass.chain(self._chat))}
-        return any(e.cell in cells for e in entries.chats[earlier.server, earlier.chat])
+    def _approved_on(self, calls: Iterable[ToolCall], but_own: bool) -> str:
+        plan = self._plan
+        entries = self._journal.entries
+        return repeats.approved_on(entries, self._entry, plan.visit, plan.execution, calls, but_own)
 
 
-def _plan(use: Use, chat: SharedChat, request: Request, policy: Policy) -> EntryRecording:
-    journal = use.journal
-    profile = chat.connection.profile
-    entries = journal.read()
-    question = RequestKey.of(request)
-    server = chat.connection.backend.identity
-    if use.no_server and not journal.has_real_server:
-        use = replace(use, no_server="")
-    if chat.id and not journal.this_pass.knows(chat):
-        chat.pinned = True  # it holds turns that no entry knows of
-    if not use.follows:
-        journal.this_pass.enter(use.cell)
-    chain = journal.this_pass.chain(chat)
-    if use.passing and not use.follows:
-        journal.this_pass.passing.append(chain)
-    match = _match(use, chat, question, entries)
-    can_ask = not (use.no_server or offline.reason())
-    if match and not use.fresh and not (can_ask and _is_asked_again(match, use, policy)):
-        journal.this_pass.stand(match, chain, use.cell)
-        chosen = request.chosen_key if request.chosen_key == match.key else None
-        request = replace(request, chosen_key=chosen, random_key=match.key)
-        return EntryRecording(use, chat, request, match, is_new=False)
-    if use.fresh and not match and not use.cell:
-        match = _asked_earlier(journal, server, question)
-    entry = Entry(_new_id(), now(), server, question, request.key, profile.name)
-    entry.cell = use.cell.id if use.cell else ""
-    entry.above = chain[-1][0].id if chain else ""
-    entry.nth = match.nth if match else len(journal.this_pass.standing_for(question))
-    entry.replaces = match.id if match else ""
-    entry.had_callback = bool(policy.on_action)
-    if use.fresh:
-        journal.asked_fresh.add(entry.id)
-    journal.this_pass.stand(entry, chain, use.cell)
-    return EntryRecording(use, chat, request, entry, is_new=True)
+def _under_its_key(request: Request, entry: Entry) -> Request:
+    chosen = request.chosen_key if request.chosen_key == entry.key else None
+    return replace(request, chosen_key=chosen, random_key=entry.key)
 
 
-def _match(use: Use, chat: SharedChat, question: RequestKey, entries: Entries) -> Entry | None:
-    profile = chat.connection.profile
-    this_pass = use.journal.this_pass
-    servers = [chat.connection.backend.identity]
-    name = ""
-    if use.no_server:
-        agent, name = ("", "") if profile.sandbox else (profile.agent, profile.name)
-        real = (server for server in entries.servers if server.address != SANDBOX)
-        servers = [server for server in real if agent in ("", server.agent)]
-
-    def accepts(entry: Entry) -> bool:
-        in_its_chat = not chat.pinned or entry.chat == chat.id
-        return in_its_chat and name in ("", entry.profile)
-
-    return this_pass.find(entries, servers, question, this_pass.chain(chat), use.cell, accepts)
-
-
-def _asked_earlier(journal: Journal, server: AgentIdentity, question: RequestKey) -> Entry | None:
-    """With no cell to run again, fresh=True means the same call from earlier in this pass."""
-    same = journal.this_pass.standing_for(question)
-    taken = journal.asked_fresh
-    return next((e for e in same if e.server == server and e.id not in taken), None)
-
-
-def _is_asked_again(entry: Entry, use: Use, policy: Policy) -> bool:
-    """Whether its end is not final: it did nothing, or only lacked someone to decide."""
-    if not entry.ended or not entry.may_be_open:
-        return False
-    state = sources.fold(use.journal.read().events(entry))
-    if state.status != "completed" and "no_way_to_decline" not in state.notices:
-        return effects.safe_to_retry(state)
-    allowed = policy.allow | policy.allow_unattended
-    new_callback = bool(policy.on_action) and not entry.had_callback
-    return any(
-        use.attended
-        or (not made.ask.person_only and (new_callback or made.ask.covered_by(allowed)))
-        for made in state.decisions
-        if made.reply.by == "nobody"
+def _gone(error: ServiceError) -> ServiceError:
+    advice = (
+        "The server seems to have forgotten this chat. It is not quoted into a new one, since it "
+        "was named or has run a tool unasked. Start one with --new, or with a new Chat."
     )
-
-
-def _new_id() -> str:
-    return uuid4().hex[:16]
+    parts: dict[str, Any] = error.parts() | {"advice": advice, "next_step": "new_chat"}
+    return ServiceError(**parts)

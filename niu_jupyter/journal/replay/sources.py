@@ -41,6 +41,8 @@ def restore_place(log: list[Event], io: TurnIO) -> None:
 
 async def look_up(chat: SharedChat, io: TurnIO) -> Ended | None:
     """The end of a turn that was cut off, or None if it still runs. Nothing is sent again."""
+    if chat.connection.sandbox:
+        raise interrupted("The built-in sandbox ended with that kernel.")
     if "lookup" not in chat.connection.backend.features:
         raise interrupted("Its protocol cannot tell how it ended.")
     try:
@@ -72,10 +74,12 @@ def restore_asks(
             io.emit(events.Closed())
 
 
-async def follow(chat: SharedChat, ended: Ended | None, request: Request, io: TurnIO) -> Ended:
+async def follow(
+    chat: SharedChat, ended: Ended | None, request: Request, io: TurnIO, waits: bool
+) -> Ended:
     if ended:
         io.emit(events.Notice("recovered", "recovered", {"cause": _LOST}))
-    ended = ended or await recovery.follow(chat, _LOST, request, io)
+    ended = ended or await recovery.follow(chat, _LOST, request, io, waits)
     backend = chat.connection.backend
     return replace(ended, metadata=backend.users_metadata(ended.metadata, request, request.key))
 

@@ -1,113 +1,189 @@
-"""Writes one turn's lines: each intent before it is acted on, and the result once."""
+"""Writes one turn's lines: each intent before it is acted on, and the result once.
 
+Nothing here waits for the file's lock on the loop. An intent awaits it. Any other line that cannot
+be written at once is kept, and tried again.
+"""
+
+import asyncio
 import json
 import logging
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.jsons import JsonObject
+from ...core.secrets import scrubbed
 from ...core.turn import codec, events
 from ...core.turn.events import Event
 from ...core.turn.state import TurnState
+from ...runtime import loop
+from ..store import states
 from ..store.entries import Entry
-from .journal import Journal
+from ..store.file import Locked
+from .journal import OpenJournal
+
+T = TypeVar("T")
+LOCK_SECONDS = 10
+LOCK_POLL = 0.005
+RETRY_SECONDS = 1
+
+
+async def once_unlocked(work: Callable[[], T]) -> T:
+    """Do work that takes the file's lock. Raise Locked if another process keeps it too long."""
+    deadline = time.monotonic() + LOCK_SECONDS
+    while True:
+        try:
+            return work()
+        except Locked:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(LOCK_POLL)
 
 
 class EntryWriter:
-    def __init__(self, journal: Journal, entry: Entry, is_new: bool) -> None:
+    def __init__(self, journal: OpenJournal, entry: Entry, is_new: bool) -> None:
+        self.fields: dict[str, Any] = {}  # for the next line
         self._journal = journal
         self._entry = entry
         self._is_new = is_new
         self._unwritten: list[Event] = []
-        self._fields: dict[str, Any] = {}
-        self._sent = not is_new
-        self._chat = entry.chat
+        self._chat = "" if is_new else entry.chat  # as last written
+        self._chat_now = ""
+        self._has_ended = False
         self._written: list[JsonObject] = [json.loads(text) for _, text in entry.lines]
 
-    def begin(self) -> None:
-        self._journal.file.append(self._entry.first_line())
-
     def note(self, event: Event, state: TurnState) -> None:
-        """Called once the state has taken the event. Only the intent to send can raise."""
-        match event:
-            case events.Sent(True) if not self._sent:
-                self._unwritten.append(event)
-                self._flush(state)
-                self._sent = True
-            case events.Held():  # written with the ask that follows, so that a kill cannot lose it
-                self._unwritten = [e for e in self._unwritten if not isinstance(e, events.Held)]
-                self._unwritten.append(event)
-            case events.Placed() | events.Found():
-                self._unwritten.append(event)
-            case events.Decided(key, reply):
-                ask = state.askings[key].ask
-                self._unwritten.append(event)
-                if reply.yes and ask.tools:
-                    self._fields["approves"] = {
-                        call.digest: reply.at for call in (*ask.tools, *ask.approved_by(reply))
-                    }
-            case events.Delivered(key):
-                self._take_back(state, key)
-                self._try_to_write(state, event)
-            case events.Started() | events.Asked():
-                self._try_to_write(state, event)
-            case events.Ended() if self._sent and (self._is_new or event.by_server):
-                self._try_to_write(state, *_result(event, state))
+        """Called once the state has taken the event. It never raises."""
+        with self._journal.lock:
+            self._chat_now = state.chat_id or ""
+            self._entry.chat = self._chat_now or self._entry.chat
+            match event:
+                case events.Held():  # written with the next ask, so that a kill cannot lose it
+                    self._unwritten = [e for e in self._unwritten if not isinstance(e, events.Held)]
+                    self._unwritten.append(event)
+                case events.Placed() | events.Found():
+                    self._unwritten.append(event)
+                case events.Decided(key, reply):
+                    self._unwritten.append(event)
+                    ask = state.askings[key].ask
+                    if reply.yes and reply.by != "read_only":
+                        calls = (*ask.tools, *ask.approved_by(reply))
+                        self._add_to("approves", {call.digest: reply.at for call in calls})
+                case events.Delivered(key):
+                    self._take_back(state, key)
+                    self._write_soon(event)
+                case events.Started() | events.Asked():
+                    self._write_soon(event)
+                case events.Ended() if self._entry.sent:
+                    self._end(event, state)
 
-    def commit(self, state: TurnState) -> None:
-        """A decision survives even the loss of the machine."""
-        self._flush(state, durably=True)
+    async def before_sending(self) -> None:
+        if not self._entry.sent:
+            await once_unlocked(lambda: self._write(events.Sent()))
+            self._entry.sent = True
+
+    async def commit(self, check: Callable[[], None]) -> None:
+        """A decision survives even the loss of the machine. `check` runs under the file's lock."""
+        await once_unlocked(lambda: self._write(check=check))
+        await asyncio.to_thread(self._journal.file.sync)
+
+    async def settle(self) -> None:
+        """Wait until the end is written, unless that takes more than a lock."""
+        try:
+            if self._write_late in self._journal.behind:
+                await once_unlocked(self._write_late)
+        except NiuError as error:
+            said = "A turn's end is not recorded yet. It will be, once that is possible. %s"
+            logging.getLogger("niu_jupyter").warning(said, error)
+
+    def _end(self, ended: events.Ended, state: TurnState) -> None:
+        self._has_ended = True
+        if self._is_new or ended.by_server:
+            self._entry.sent = state.sent
+            self._write_soon(*_result(ended, state))
+        elif state.error and state.error.code == "turn_lost" and not self._entry.was_lost:
+            self.fields["lost"] = True
+            self._write_soon()
+
+    def _add_to(self, field: str, calls: dict[str, str]) -> None:
+        if calls:
+            self.fields[field] = self.fields.get(field, {}) | calls
 
     def _take_back(self, state: TurnState, key: str) -> None:
         """An approval that certainly did not arrive is none."""
         asking = state.askings[key]
         if asking.error and asking.reply is None and not asking.ask.approved_on:
-            self._fields.pop("approves", None)
-            self._fields["takes_back"] = dict.fromkeys((c.digest for c in asking.ask.tools), "")
+            self._add_to("takes_back", {call.digest: "" for call in asking.ask.tools})
 
-    def _try_to_write(self, state: TurnState, *more: Event) -> None:
+    def _write_soon(self, *more: Event) -> None:
         self._unwritten += more
         try:
-            self._flush(state)
-        except NiuError as error:
-            if state.ended:
-                logging.getLogger("niu_jupyter").warning("A turn's end is not recorded. %s", error)
+            self._write()
+        except NiuError:
+            if self._write_late not in self._journal.behind:
+                self._journal.behind[self._write_late] = None
+                loop.submit(self._keep_trying())
 
-    def _flush(self, state: TurnState, durably: bool = False) -> None:
-        if not self._unwritten:
-            return
-        place = {"chat": state.chat_id} if state.chat_id and not self._chat else {}
-        try:
-            with self._journal.lock:
-                self._restore_lost_lines()
-                chats = self._journal.read().chats if place else {}
-                if earlier := chats.get((self._entry.server, state.chat_id or "")):
-                    place["after"] = earlier[-1].id
-        except ConfigError as damage:
-            if not state.ended:  # a result is paid for, so it is kept even behind damage
-                raise ServiceError("journal_damaged", str(damage)).before_any_effect() from None
-        encoded = list(map(codec.encode, self._unwritten))
-        record = {"turn": self._entry.id, **place, **self._fields, "events": encoded}
-        self._journal.file.append(record, durably)
-        self._unwritten = []
-        self._fields = {}
-        self._chat = state.chat_id or ""
-        self._written.append(record)
-        if state.ended:  # or else a later edit of the file could pass for this appending
-            with suppress(ConfigError):
-                self._journal.read()
+    def _write_late(self) -> None:
+        self._write()
 
-    def _restore_lost_lines(self) -> None:
+    async def _keep_trying(self) -> None:
+        while self._write_late in self._journal.behind:
+            await asyncio.sleep(RETRY_SECONDS)
+            if self._write_late in self._journal.behind:
+                with suppress(NiuError):
+                    self._write()
+
+    def _write(self, *intent: Event, check: Callable[[], None] = lambda: None) -> None:
+        journal = self._journal
+        with journal.lock:
+            if intent or self._unwritten or self.fields:
+                with journal.file.locked() as append:
+                    try:
+                        self._restore_lost_lines(append)
+                        check()
+                    except ConfigError as damage:
+                        if not self._has_ended:  # a result is paid for, so it is kept even so
+                            raise damaged(damage).before_any_effect() from None
+                    place = (
+                        {"chat": self._chat_now} if self._chat_now not in ("", self._chat) else {}
+                    )
+                    encoded = list(map(self._encoded, [*self._unwritten, *intent]))
+                    record = {"turn": self._entry.id, **place, **self.fields, "events": encoded}
+                    append(record)
+                self._unwritten = []
+                self.fields = {}
+                self._chat = self._chat_now or self._chat
+                self._written.append(record)
+                if self._has_ended:  # or else a later edit of the file could pass for this line
+                    with suppress(ConfigError):
+                        journal.read()
+            journal.behind.pop(self._write_late, None)
+
+    def _encoded(self, event: Event) -> JsonObject:
+        encoded = codec.encode(event)
+        entries = self._journal.entries
+        above = entries.by_id.get(self._entry.above)
+        if isinstance(event, events.Held) and event.state and above and above.ended:
+            with suppress(ValueError, LookupError):
+                return states.as_change(scrubbed(encoded), entries.state_after(above.id))
+        return encoded
+
+    def _restore_lost_lines(self, append: Callable[[JsonObject], None]) -> None:
         """git may have replaced the file since the turn began. Its next line needs the others."""
         known = self._journal.read().by_id.get(self._entry.id)
         if known is None:
-            self.begin()
-        elif known.ended:
-            return
-        for record in self._written[len(known.lines) if known else 0 :]:
-            self._journal.file.append(record)
+            append(self._entry.first_line())
+        if not (known and known.ended):
+            for record in self._written[len(known.lines) if known else 0 :]:
+                append(record)
+
+
+def damaged(damage: ConfigError) -> ServiceError:
+    return ServiceError("journal_damaged", str(damage))
 
 
 def _result(ended: events.Ended, state: TurnState) -> list[Event]:

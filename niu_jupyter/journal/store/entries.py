@@ -20,6 +20,7 @@ from ...core.turn import codec
 from ...core.turn.events import Ended, Event, Steps
 from ...core.turn.identity import AgentIdentity
 from ...core.turn.request import Request
+from . import states
 from .file import JournalFile
 
 
@@ -34,17 +35,23 @@ class RequestKey(NamedTuple):
     extras: str = ""  # a digest of its tools and files
 
     @classmethod
-    def of(cls, request: Request) -> "RequestKey":
-        metadata = (
-            json.dumps(scrubbed(request.metadata), sort_keys=True) if request.metadata else ""
-        )
-        extras = ""
-        if request.tools or request.files:
-            written = json.dumps([*map(astuple, request.tools), *map(astuple, request.files)])
-            extras = hashlib.sha256(written.encode()).hexdigest()[:24]
+    def all_of(cls, request: Request) -> list["RequestKey"]:
+        """Return the key to store, then any that an earlier release stored for this request."""
+        metadata = ""
+        if request.metadata:
+            metadata = json.dumps(scrubbed(request.metadata), sort_keys=True)
         mode = request.permission_mode or "manual"
-        key = scrubbed(request.chosen_key or "")
-        return cls(request.prompt, mode, metadata, request.stream, key, extras)
+        plain = cls(
+            request.prompt, mode, metadata, request.stream, masked(request.chosen_key or "")
+        )
+        if not (request.tools or request.files):
+            return [plain]
+        tools = list(map(astuple, request.tools))
+        files = list(map(astuple, request.files))
+        in_any_order = json.dumps([*sorted(tools, key=lambda t: t[0]), *files], sort_keys=True)
+        as_given = json.dumps([*tools, *files])
+        digests = (hashlib.sha256(each.encode()).hexdigest() for each in (in_any_order, as_given))
+        return [plain._replace(extras=digest[:24]) for digest in digests]
 
 
 @dataclass(slots=True, eq=False)
@@ -52,23 +59,33 @@ class Entry:
     id: str
     at: str
     server: AgentIdentity
-    question: RequestKey
+    request: RequestKey
     key: str
     profile: str = ""
     cell: str = ""
-    above: str = ""  # the entry that stood above it in the notebook
-    nth: int = 0  # how many turns with the same question came before it in its pass
+    above: str = ""  # the entry that stood above it in its chat
     replaces: str = ""
+    is_retry: bool = False  # what it replaces had failed, and was not only asked afresh
     had_callback: bool = False
+    # The rest comes from its later lines, or from the lines before it.
     chat: str = ""
+    carries_chain: bool = False  # it began a new chat, and took its chain there
+    saw_only_chain: bool = True  # its chat held no other turns
+    root: str = ""  # the first entry of its chain
+    age: int = 0  # its place in the file, or that of the entry which it replaces
     sent: bool = False
-    ended: bool = False
-    may_be_open: bool = False  # it did not complete, or something was refused for want of a person
+    status: str = ""  # until it has ended
+    lacked_a_person: bool = False
+    was_lost: bool = False  # a search of the history has given up on it
     lines: list[tuple[int, bytes]] = field(default_factory=list)
 
+    @property
+    def ended(self) -> bool:
+        return bool(self.status)
+
     def first_line(self) -> JsonObject:
-        own = {name: getattr(self, name) for name in _OPTIONAL}
-        request = {name: value for name, value in self.question._asdict().items() if value != ""}
+        own = {name: getattr(self, name) for name in (*_OPTIONAL, "chat")}
+        request = {name: value for name, value in self.request._asdict().items() if value != ""}
         server = {name: value for name, value in self.server._asdict().items() if value}
         head = {"turn": self.id, "at": self.at, "request": request, "key": self.key}
         return {**head, "server": server, **{name: value for name, value in own.items() if value}}
@@ -78,8 +95,8 @@ _OPTIONAL = {
     "profile": "",
     "cell": "",
     "above": "",
-    "nth": 0,
     "replaces": "",
+    "is_retry": False,
     "had_callback": False,
 }
 
@@ -91,17 +108,25 @@ class Entries:
         self.in_order: list[Entry] = []
         self.servers: dict[AgentIdentity, None] = {}
         self.chats: defaultdict[tuple[AgentIdentity, str], list[Entry]] = defaultdict(list)
-        self.approvals: defaultdict[str, list[tuple[Entry, str]]] = defaultdict(list)  # by call
-        self._followers: defaultdict[str, list[Entry]] = defaultdict(list)
+        # For each call's digest: who approved it, and when. None stands for an entry that is gone.
+        self.approvals: defaultdict[str, list[tuple[Entry | None, str]]] = defaultdict(list)
+        self.followers: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.by_place: defaultdict[tuple[AgentIdentity, RequestKey, str], list[Entry]]
+        self.by_place = defaultdict(list)
+        self.newest_of_cell: dict[str, Entry] = {}
+        self._by_prompt: dict[str, list[Entry]] = {}
         self._successors: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._last_state: tuple[Entry | None, Any] = None, None
 
     def add(self, number: int, record: JsonObject, text: bytes) -> None:
         """A line that comes twice, as after a merge, counts once."""
         try:
             if "request" in record:
                 self._begin(record)
-            else:
-                self._go_on(self.by_id[record["turn"]], number, record, text)
+            elif entry := self.by_id.get(record["turn"]):
+                self._go_on(entry, number, record, text)
+            else:  # the file was deleted or replaced during that turn
+                self._note_approvals(None, record)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._unreadable(number) from None
 
@@ -109,84 +134,132 @@ class Entries:
         """Whether it may have reached its server, and nothing has taken its place."""
         return entry.sent and not any(each.sent for each in self._successors.get(entry.id, ()))
 
+    def upwards(self, entry: Entry | None) -> Iterator[Entry]:
+        """Yield the entry and then its chain, nearest first."""
+        seen = set()
+        while entry and entry.id not in seen:
+            seen.add(entry.id)
+            yield entry
+            entry = self.by_id.get(entry.above)
+
+    def with_prompt(self, prompt: str) -> list[Entry]:
+        return self._by_prompt.get(prompt, [])
+
+    def last_sent(self, server: AgentIdentity, chat: str) -> Entry | None:
+        return next((e for e in reversed(self.chats.get((server, chat), ())) if e.sent), None)
+
     def events(self, entry: Entry) -> list[Event]:
         events: list[Event] = []
         for number, text in entry.lines:
             try:
-                line = text.decode()
-                stored = _DECODER.decode(line).get("events", [])
-                if "\\u" in line or masked(line) != line:
-                    stored = scrubbed(stored)
-                events += map(_with_real_times, map(codec.decode, stored))
-            except (ValueError, OverflowError, RecursionError):
+                for stored in _stored_events(text):
+                    if stored["event"] == states.CHANGE:
+                        state = states.patched(self.state_after(entry.above), [stored["patch"]])
+                        stored = {**stored, "event": "held", "state": state}
+                    events.append(_with_real_times(codec.decode(stored)))
+            except (ValueError, LookupError, OverflowError, RecursionError):
                 raise self._unreadable(number) from None
         return events
 
-    def after(self, entry_id: str) -> Iterator[Entry]:
-        """The entries whose chat already held that one when they were recorded, closest first."""
-        seen = {entry_id}
-        generation = [entry_id]
-        while generation:
-            followers = [f for each in generation for f in self._followers.get(each, ())]
-            generation = []
-            for follower in followers:
-                if follower.id not in seen:
-                    seen.add(follower.id)
-                    generation.append(follower.id)
-                    yield follower
+    def state_after(self, entry_id: str) -> Any:
+        """Return the agent's state as that entry left it. Raise ValueError if it is not stored."""
+        patches: list[Any] = []
+        known, state = self._last_state
+        for entry in self.upwards(self.by_id.get(entry_id)):
+            if entry is not known:
+                stored = (each for _, text in entry.lines for each in _stored_events(text))
+                *_, held = {}, *(e for e in stored if e["event"] in ("held", states.CHANGE))
+                if "patch" in held:
+                    patches.append(held["patch"])
+                    continue
+                state = held.get("state")
+            state = states.patched(state, patches[::-1])
+            self._last_state = self.by_id[entry_id], state
+            return state
+        raise ValueError
 
     def _begin(self, record: JsonObject) -> None:
         if record["turn"] in self.by_id:
             return
-        request = record["request"]
-        given = record["server"]
-        server = AgentIdentity(*[_typed(given, name, "") for name in AgentIdentity._fields])
-        question = RequestKey(
-            *[
-                _typed(request, name, True if name == "stream" else "")
-                for name in RequestKey._fields
-            ]
+        given = record["request"]
+        server = AgentIdentity(*[_typed(record["server"], n, "") for n in AgentIdentity._fields])
+        request = RequestKey(
+            *[_typed(given, name, True if name == "stream" else "") for name in RequestKey._fields]
         )
         datetime.fromisoformat(record["at"])
         optional = {name: _typed(record, name, default) for name, default in _OPTIONAL.items()}
         key = _typed(record, "key", "")
-        entry = Entry(_typed(record, "turn", ""), record["at"], server, question, key, **optional)
+        entry = Entry(_typed(record, "turn", ""), record["at"], server, request, key, **optional)
+        above = self.by_id.get(entry.above)
+        replaced = self.by_id.get(entry.replaces)
+        entry.root = above.root if above else entry.above or entry.id
+        entry.age = replaced.age if replaced else len(self.in_order)
         self.by_id[entry.id] = entry
         self.in_order.append(entry)
         self.servers[server] = None
+        self.by_place[server, request, entry.above].append(entry)
+        self._by_prompt.setdefault(request.prompt, []).append(entry)
         if entry.above:
-            self._followers[entry.above].append(entry)
+            self.followers[entry.above].append(entry)
         if entry.replaces:
             self._successors[entry.replaces].append(entry)
+        self._put_in_chat(entry, record)
 
     def _go_on(self, entry: Entry, number: int, record: JsonObject, text: bytes) -> None:
-        if entry.lines and (text == entry.lines[-1][1] or entry.ended):
+        if entry.ended or any(text == known for _, known in entry.lines[-3:]):
             return
         entry.lines.append((number, text))
-        if (chat := _typed(record, "chat", "")) and not entry.chat:
-            entry.chat = chat
-            self.chats[entry.server, chat].append(entry)
-        if (previous := _typed(record, "after", "")) and previous != entry.above:
-            self._followers[previous].append(entry)
-        for call, at in _typed(record, "approves", {}).items():
-            datetime.fromisoformat(at)
-            self.approvals[call].append((entry, at))
+        entry.was_lost |= _typed(record, "lost", False)
+        self._put_in_chat(entry, record)
+        self._note_approvals(entry, record)
         for call in _typed(record, "takes_back", {}):
             self.approvals[call] = [each for each in self.approvals[call] if each[0] is not entry]
         for event in _typed(record, "events", []):
             if event["event"] == "sent":
                 entry.sent = _typed(event, "may_have_arrived", True)
+                self.newest_of_cell[entry.cell] = entry
             elif event["event"] == "end":
                 if event["status"] not in ("completed", "cancelled", "failed"):
                     raise ValueError
-                entry.ended = True
-                entry.may_be_open |= event["status"] != "completed"
+                entry.status = event["status"]
             elif event["event"] == "decided":
-                entry.may_be_open |= event["reply"].get("by") == "nobody"
+                entry.lacked_a_person |= event["reply"].get("by") == "nobody"
+
+    def _note_approvals(self, entry: Entry | None, record: JsonObject) -> None:
+        for call, at in _typed(record, "approves", {}).items():
+            datetime.fromisoformat(at)
+            self.approvals[call].append((entry, at))
+
+    def _put_in_chat(self, entry: Entry, record: JsonObject) -> None:
+        entry.carries_chain |= _typed(record, "carries_chain", False)
+        if (chat := _typed(record, "chat", "")) in ("", entry.chat):
+            return
+        if entry.chat:  # its server had forgotten that one
+            self.chats[entry.server, entry.chat].remove(entry)
+        before = self.last_sent(entry.server, chat)
+        if before is None:
+            entry.saw_only_chain = entry.carries_chain or not entry.above
+        else:
+            is_expected = before.id == entry.above or is_failed_try(before, entry)
+            entry.saw_only_chain = is_expected and before.saw_only_chain
+        entry.chat = chat
+        self.chats[entry.server, chat].append(entry)
 
     def _unreadable(self, number: int) -> ConfigError:
         problem = "It is not a whole record of a turn. Restore it, or remove that turn's lines."
         return self._file.damaged(number, problem)
+
+
+def is_failed_try(earlier: Entry, entry: Entry) -> bool:
+    """Whether it is an earlier try at the same turn, which gave no answer."""
+    is_same = (earlier.above, earlier.request) == (entry.above, entry.request)
+    return is_same and bool(entry.replaces) and earlier.status != "completed"
+
+
+def _stored_events(text: bytes) -> list[JsonObject]:
+    line = text.decode()
+    stored = _DECODER.decode(line).get("events", [])
+    return list(scrubbed(stored) if "\\u" in line or masked(line) != line else stored)
 
 
 def _with_real_times(event: Event) -> Event:

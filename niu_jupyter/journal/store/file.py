@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -23,6 +24,10 @@ _LAST_TOKEN = re.compile(r"[\w.+\\-]*")
 _HALF_CHARACTER = re.compile(rb"\\u[dD]")
 _SEAL = 256  # bytes before the read position, by which a file that was replaced gives itself away
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
+
+
+class Locked(ServiceError):
+    """Another process holds the file's lock."""
 
 
 class JournalFile:
@@ -93,20 +98,41 @@ class JournalFile:
             file.seek(max(0, self._position - _SEAL))
             self._seal = file.read(min(_SEAL, self._position))
 
-    def append(self, record: JsonObject, durably: bool = False) -> None:
-        """Raises ServiceError unless the whole line has reached the file."""
+    @contextmanager
+    def locked(self) -> Iterator[Callable[[JsonObject], None]]:
+        """Give the function that appends a line, while no other process can. It never waits.
+
+        Raises Locked if another process has the lock, and ServiceError if a line cannot be written.
+        """
         try:
-            with self.path.open("a+b", buffering=0) as file:
-                portalocker.lock(file, portalocker.LOCK_EX)
-                try:
-                    self._write(file, scrubbed(record))
-                finally:
-                    portalocker.unlock(file)
-                if durably:
-                    os.fsync(file.fileno())
+            with ExitStack() as stack:
+                file = stack.enter_context(self.path.open("a+b", buffering=0))
+                # A lock on Windows shuts readers out too, so there it is on a file of its own.
+                beside = self.path.with_name(f"{self.path.name}.lock")
+                lock = stack.enter_context(beside.open("ab")) if os.name == "nt" else file
+                portalocker.lock(lock, portalocker.LOCK_EX | portalocker.LOCK_NB)
+                stack.callback(portalocker.unlock, lock)
+                if not self.path.exists() or not os.path.samestat(
+                    os.fstat(file.fileno()), self.path.stat()
+                ):
+                    raise portalocker.AlreadyLocked  # it was replaced just now, so try again
+                yield lambda record: self._write(file, scrubbed(record))
+        except portalocker.AlreadyLocked:
+            said = f"The journal {self.path} is locked by another process."
+            raise Locked(
+                "journal_unwritable", said, "End that process, or wait for it."
+            ).before_any_effect() from None
         except (OSError, portalocker.LockException) as error:
             cause = getattr(error, "strerror", None) or "it cannot be locked"
             raise self._unwritable(f"cannot be written: {cause}.") from None
+
+    def sync(self) -> None:
+        """Block until all that was appended is on the disk."""
+        try:
+            with self.path.open("ab") as file:
+                os.fsync(file.fileno())
+        except OSError as error:
+            raise self._unwritable(f"cannot be written: {error.strerror}.") from None
 
     def _write(self, file: BinaryIO, record: JsonObject) -> None:
         size = file.seek(0, os.SEEK_END)

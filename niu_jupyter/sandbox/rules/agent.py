@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..turn import ServedTurn
-from . import data_skills, faults, support_skills
+from . import data_skills, faults, quotes, support_skills
 from .speaker import Skill, Speaker
 
 ABILITIES = """\
@@ -42,23 +42,27 @@ class RuleAgent:
     async def respond(self, turn: ServedTurn) -> None:
         speaker = Speaker(turn, self._pace)
         turn.usage["prompt_tokens"] = len(turn.prompt.split())
-        if fault := faults.REQUEST.match(turn.prompt):
+        rows, turn.asked = quotes.split(turn.prompt)
+        for row in rows:
+            turn.quoted.append(ServedTurn(0, turn.chat_id, row["prompt"], turn.tools, ()))
+            turn.quoted[-1].restore(row, self)
+        if fault := faults.REQUEST.match(turn.asked):
             await faults.simulate(speaker, fault, _answer)
-        elif request := _GO_ON.match(turn.prompt):
+        elif request := _GO_ON.match(turn.asked):
             await _go_on(speaker, request[1] or "")
         else:
-            await _answer(speaker, turn.prompt)
+            await _answer(speaker, turn.asked)
 
 
 async def _go_on(speaker: Speaker, quoted: str) -> None:
     """Redo the latest request that begins with the quoted words, skipping mails already sent."""
     earlier = speaker.turn.earlier
-    requests = [past.prompt for past in earlier if not _GO_ON.match(past.prompt)]
+    requests = [past.asked for past in earlier if not _GO_ON.match(past.asked)]
     meant = [prompt for prompt in requests if _letters(prompt).startswith(_letters(quoted))]
     if not meant:
         await speaker.say("This chat has no such request to go on with.")
         return
-    first = next(at for at, past in enumerate(earlier) if past.prompt == meant[-1])
+    first = next(at for at, past in enumerate(earlier) if past.asked == meant[-1])
     speaker.already_sent = [mail for past in earlier[first:] for mail in past.effects]
     await _answer(speaker, faults.job(meant[-1]))
 

@@ -42,7 +42,7 @@ async def simulate(speaker: Speaker, request: re.Match[str], answer: Skill) -> N
             raise TurnFailure(fault, "Simulated, as you asked.", outage)
 
     # Fail only the first time a chat sees this prompt, so that a retry succeeds.
-    if any(earlier.prompt == turn.prompt for earlier in turn.earlier):
+    if any(earlier.asked == turn.asked for earlier in turn.earlier):
         await answer(speaker, prompt)
     elif fault in _MIDWAY and request[2]:
         speaker.after_mail = strike

@@ -1,0 +1,45 @@
+"""Whether an approval that the journal holds makes the same call in this turn a repeat."""
+
+from collections.abc import Iterable
+
+from ...core.turn.steps import ToolCall
+from ..store.entries import Entries, Entry
+from .page import Visit
+
+
+def approved_on(
+    entries: Entries,
+    own: Entry,
+    visit: Visit,
+    execution: str,
+    calls: Iterable[ToolCall],
+    but_own: bool,
+) -> str:
+    """Return when one of the calls was last approved in a related turn, or ""."""
+    earlier = (each for call in calls for each in entries.approvals.get(call.digest, ()))
+    others = (
+        (entry, at) for entry, at in earlier if not (but_own and entry and entry.id == own.id)
+    )
+    related = (at for entry, at in others if _is_related(entries, entry, own, visit, execution))
+    return max(related, default="")
+
+
+def _is_related(
+    entries: Entries, earlier: Entry | None, own: Entry, visit: Visit, execution: str
+) -> bool:
+    if earlier is None or earlier.id == own.replaces or earlier.root == own.root:
+        return True
+    if earlier.server == own.server:
+        if earlier.chat == own.chat:
+            return True
+        if visit.used.get(earlier.id) == execution:  # another row, or another chat of this cell
+            return False
+    if earlier.request.prompt.split() == own.request.prompt.split():
+        return True
+    if visit.has_used(earlier):  # it still stands on the page, as a job of its own
+        return False
+    # With no cell ids, any turn that has left the notebook may be the one that was edited.
+    if not (earlier.cell and own.cell):
+        return True
+    its_chat = [*entries.upwards(earlier), *entries.chats.get((earlier.server, earlier.chat), ())]
+    return not {e.cell for e in entries.upwards(own)}.isdisjoint(e.cell for e in its_chat)

@@ -1,0 +1,49 @@
+"""Stores an agent's state as what has changed since the entry above."""
+
+import json
+from typing import Any
+
+from ...core.jsons import JsonObject
+
+CHANGE = "held_change"  # takes the place of a "held" event
+SMALL = 2_000  # characters; a state under this size is stored whole
+_OPERATIONS = (
+    "add",
+    "remove",
+    "replace",
+    "move",
+)  # with "copy", a short line could fill the memory
+
+
+def as_change(held: JsonObject, before: Any) -> JsonObject:
+    """Return the encoded event with a patch for its state, if that is exact and shorter."""
+    whole = json.dumps(held.get("state"))
+    if len(whole) < SMALL or before is None:
+        return held
+    import jsonpatch
+
+    try:
+        patch = jsonpatch.make_patch(before, held["state"]).patch
+        # To jsonpatch, 1 and true are the same, and so are any two orders of an object's names.
+        if len(json.dumps(patch)) >= len(whole) or json.dumps(patched(before, [patch])) != whole:
+            return held
+    except (ValueError, TypeError):
+        return held
+    return {"event": CHANGE, "messages": held.get("messages", []), "patch": patch}
+
+
+def patched(state: Any, patches: list[Any]) -> Any:
+    """Return a changed copy. Raise ValueError for a patch that does not apply."""
+    if not any(patches):
+        return state
+    import jsonpatch
+
+    state = json.loads(json.dumps(state))
+    try:
+        for patch in patches:
+            if any(each["op"] not in _OPERATIONS for each in patch):
+                raise ValueError
+            state = jsonpatch.apply_patch(state, json.loads(json.dumps(patch)), in_place=True)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
+        raise ValueError from None
+    return state

@@ -1,0 +1,77 @@
+"""An agent, on all three protocols, that notes all that it had seen when it gave each answer.
+
+Its answers are A0, A1 and so on. A prompt with "mail" in it makes it ask to send one.
+"""
+
+import re
+from collections import defaultdict
+from itertools import count
+
+from tests.support import agui
+from tests.support.scripted import KEY, action, completed, line, sse
+
+
+class Witness:
+    def __init__(self, server):
+        self.answers = {}  # for each: its prompt, and the answers seen before it
+        self.mails = 0
+        self.chats = defaultdict(list)
+        self._server = server
+        self._chat_ids = (f"c{n}" for n in count())
+        server.on("POST /chats", lambda request: request.reply({"id": self._new_chat()}))
+        server.on("POST .*/stream", self._sse)
+        server.on("POST /agents/.*", self._ndjson)
+        server.on("POST /agui", self._agui)
+
+    def settings(self, protocol):
+        url = self._server.url + "/agui" * (protocol == "ag-ui")
+        more = {"NIU_AGENT": "a"} if protocol == "ndjson" else {}
+        return {"NIU_BASE_URL": url, "NIU_API_KEY": KEY, "NIU_PROTOCOL": protocol, **more}
+
+    def _new_chat(self):
+        self.chats[chat := next(self._chat_ids)] = []
+        return chat
+
+    def _answer(self, seen, message):
+        """Add the answers that the message quotes to `seen`, and then the new one."""
+        seen += re.findall(r"^> Agent: (A\d+)", message, re.MULTILINE)
+        answer = f"A{len(self.answers)}"
+        self.answers[answer] = message.splitlines()[-1], tuple(seen)
+        seen.append(answer)
+        return answer
+
+    def _sse(self, request):
+        chat = request.path.split("/")[2]
+        if chat not in self.chats:
+            return request.reply({"message": "no such chat"}, 404)
+        answer = self._answer(self.chats[chat], request.json["content"])
+        script = [sse("start", chat_id=chat, message_id=answer)]
+        if "mail" in self.answers[answer][0]:
+            decided = len(self._server.posts("approve-tool")) + 1
+
+            def count_mail():
+                self.mails += self._server.posts("approve-tool")[-1].json["approved"]
+
+            script += [action(), self._server.awaits("approve-tool", decided), count_mail]
+        return request.stream(*script, completed(answer, id=answer, chat_id=chat))
+
+    def _ndjson(self, request):
+        chat = request.json.get("chat_id") or self._new_chat()
+        if chat not in self.chats:
+            return request.reply({"message": "no such chat"}, 404)
+        answer = self._answer(self.chats[chat], request.json["content"])
+        script = line("chat", chat={"id": chat}), line("delta", text=answer), line("done")
+        return request.stream(*script, content_type="application/x-ndjson")
+
+    def _agui(self, request):
+        messages = request.json["messages"]
+        prompt = next(each["content"] for each in reversed(messages) if each["role"] == "user")
+        call = f"call{len(self._server.requests)}"
+        if resume := request.json.get("resume"):
+            self.mails += bool((resume[0].get("payload") or {}).get("approved"))
+        elif "mail" in prompt:
+            asks = agui.pause({**agui.APPROVAL, "toolCallId": call})
+            return request.stream(agui.call("gmail_send", call, to="a"), asks)
+        seen = [m["content"] for m in messages if m["role"] == "assistant" and m.get("content")]
+        answer = self._answer(seen, prompt)
+        return request.stream(agui.say(answer, answer), agui.DONE)
