@@ -12,8 +12,8 @@ UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --reinstall-packa
 # With this set, each of the hundreds of kernels would compile the package anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: lab test test-all test-slow test-kernels test-binder test-newest constraints lint \
-	tutorials catalogue benchmark
+.PHONY: lab test test-all test-slow test-kernels test-binder test-frameworks test-newest \
+	constraints lint tutorials catalogue benchmark
 
 # JupyterLab saves by itself, so it gets copies: the originals are tests. The copies have no
 # output, which after a reload would pass for something that had happened here.
@@ -65,6 +65,14 @@ test-binder: $(VENV)/test
 	$(UV_INSTALL) --python .venv-binder $(TESTED_VERSIONS) -r binder/requirements.txt \
 		hypothesis nbval pytest-timeout pytest-xdist
 	.venv-binder/bin/pytest --nbval $(SIDE_BY_SIDE) notebooks
+
+# Each agent framework's real server. This rewrites tests/frameworks/recorded, which `test` plays.
+test-frameworks: $(VENV)/test
+	for file in tests/frameworks/requirements/*.txt; do \
+		folder=.venv-frameworks/$$(basename $$file .txt); \
+		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $$folder && \
+		$(BIN)/uv pip install --quiet --python $$folder -r $$file fastapi uvicorn || exit; done
+	NIU_FRAMEWORKS=$(CURDIR)/.venv-frameworks $(BIN)/pytest tests/frameworks $(ARGS)
 
 # The same tests on the newest release of everything, in an environment of their own.
 test-newest:

@@ -52,9 +52,14 @@ class Results(list[Turn]):
 
     @property
     def usage(self) -> dict[str, Any]:
-        """The server's counts, such as `total_tokens`, summed with repairs and retries."""
+        """The server's counts, such as `total_tokens`, summed with repairs and retries.
+
+        `total_tokens` is None if the server reported none.
+        """
         earlier = (each for tries in self._setup.replaced.values() for each in tries)
-        return {"total_tokens": 0, **usage.summed([*earlier, *(turn.usage for turn in self)])}
+        was_sent = any(behind(turn).record.state.sent for turn in self)
+        counts = usage.summed([*earlier, *(turn.usage for turn in self)])
+        return {"total_tokens": None if was_sent else 0, **counts}
 
     def to_frame(self, library: str | None = None) -> Any:
         """A column for each field of the schema, then `niu_status`, `niu_error` and `niu_tokens`.

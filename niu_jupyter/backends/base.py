@@ -5,7 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from ..config.profile import Profile
 from ..config.wire import DECISION_CALLS
@@ -17,6 +17,7 @@ from ..core.turn.identity import SANDBOX, AgentIdentity
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 
+T = TypeVar("T")
 Post = Callable[[Reply], Awaitable[None]]
 
 # Reading pauses this often, so that a click or a repaint gets its turn during a burst.
@@ -45,6 +46,9 @@ class Sink(Protocol):
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         """Have it decided. Give `post` where a reply travels beside the stream, or else await."""
+
+    def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        """Make a later request of the turn, and again while the server certainly has not acted."""
 
 
 class Backend(ABC):
@@ -100,8 +104,14 @@ class Backend(ABC):
         """With `holds_history`: return the keys of the turns that it holds of this chat."""
         return []
 
-    def restore(self, chat_id: str, turns: list[tuple[Request, TurnState]]) -> None:  # noqa: B027
-        """With `holds_history`: make these recorded turns the whole of the chat."""
+    def restore(
+        self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
+    ) -> None:
+        """With `holds_history`: make these recorded turns the whole of the chat.
+
+        `newest` is the last turn that the server was sent in this chat, which may be a failed try.
+        """
+        raise NotImplementedError
 
     def take_over(self, chat_id: str, earlier: "Backend") -> None:  # noqa: B027
         """Where the client holds the chat: go on with it under corrected settings."""

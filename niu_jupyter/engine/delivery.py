@@ -126,6 +126,7 @@ class _FirstHeard:
         self._report = report
         self._heard = False
         self.toolbox = io.toolbox
+        self.resending = io.resending
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)

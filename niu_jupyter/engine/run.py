@@ -20,6 +20,7 @@ from ..runtime import host, loop
 from ..runtime.interrupts import Finish
 from .cancelling import cancel_on_server
 from .decisions import Decisions, Policy
+from .resending import T, resending
 from .shared_chat import SharedChat
 from .source import Recording, Source
 from .watchers import Watchers
@@ -115,6 +116,9 @@ class Run:
             return
         for each in self._masking(event):
             self._take(each)
+
+    def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
+        return resending(self, call)
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         return self.decisions.open(ask, post)

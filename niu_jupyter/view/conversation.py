@@ -64,6 +64,7 @@ def usage(records: list[dict[str, Any]]) -> str:
     width = max(len("model"), *map(len, by_model))
     lines = [f"{'model':{width}}  turns      prompt  completion       total"]
     for model, turns in groups:
-        sums = (sum(t[n] for t in turns if isinstance(t.get(n), int)) for n in _COUNTS)
-        lines.append(f"{model:{width}}  {len(turns):5}" + "".join(f"{n:12,}" for n in sums))
+        counts = ([t[n] for t in turns if isinstance(t.get(n), int)] for n in _COUNTS)
+        sums = (f"{sum(known):,}" if known else "unknown" for known in counts)
+        lines.append(f"{model:{width}}  {len(turns):5}" + "".join(f"{n:>12}" for n in sums))
     return "\n".join(lines)

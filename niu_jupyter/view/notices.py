@@ -146,6 +146,11 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "nothing_held": Phrase(
         "This kernel holds no history of this chat, so the agent was sent none."
     ),
+    "new_thread": Phrase(
+        "This went to a new thread on the server, with the whole chat. A server that goes by its "
+        "own copy of a chat, as Agno does, will have forgotten the earlier turns."
+    ),
+    "patch_skipped": Phrase("A change to the agent's state did not apply, and was left out."),
     "not_offered": Phrase(
         "No result came for {names}, which you did not offer. It was not run here."
     ),

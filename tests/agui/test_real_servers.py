@@ -105,3 +105,9 @@ def test_a_plot_and_a_file_arrive(chat_on, tmp_path):
     (file := tmp_path / "Report.PDF").write_bytes(b"%PDF-1.4")
     turn = chat_on("pydantic").ask("Look", files=[Figure().subplots(), file])
     assert turn.text == "I see image/png, application/pdf"
+
+
+def test_an_edit_that_the_server_refuses_gets_no_tick(chat_on, sent):
+    prompt = 'call [["mail", {"to": "a"}]]'
+    turn = chat_on("pydantic").ask(prompt, on_action=lambda action: action.approve(input={"x": 1}))
+    assert (turn.tool_calls[0].ran, sent) == (None, [])

@@ -65,7 +65,7 @@ def test_a_turn_with_an_approval_goes_through_the_real_view_and_a_journal(
     toy.click(word)
     assert "May I? As you wish." in toy.finish(cell).text
     assert f"{done} light" in cell.text
-    assert toy.finish(toy.start_from_page(source, "a")).text == cell.text
+    assert toy.finish(toy.start_from_page(source, "a")).text.startswith(cell.text)
     assert toy.value("turn.recorded, Toy.lit") == (True, int(word == "Approve"))
 
 

@@ -1,7 +1,8 @@
-"""A real Pydantic AI server, from JupyterLab."""
+"""AG-UI servers, from JupyterLab."""
 
 from playwright.sync_api import expect
 
+from tests.support.agui import DONE, pause, say
 from tests.support.real_agents import serving
 
 
@@ -31,3 +32,20 @@ def test_one_call_is_approved_and_another_is_edited_first(lab):
         expect(lab.output(2).locator(".niu-record")).to_contain_text("bo")
         lab.screenshot("ag-ui-done")
         assert sorted(sent) == ["ana", "dd"]
+
+
+def test_a_few_choices_are_buttons_beside_the_draft(lab, server):
+    asked = {"id": "i", "reason": "crewai:human_feedback", "message": "Send it?"}
+    asked["responseSchema"] = {"type": "string", "enum": ["approved", "rejected", "shorter"]}
+    asked["metadata"] = {"crewai": {"flowId": "f", "output": "Dear Ann,\nyour desk has shipped."}}
+    server.on("POST /", lambda r: r.stream(pause(asked)), lambda r: r.stream(say("Done"), DONE))
+    lab.create(
+        f"import os; os.environ.update(NIU_BASE_URL='{server.url}', NIU_PROTOCOL='ag-ui')",
+        "%%niuchat\nWrite to Ann",
+    )
+    lab.run_all()
+    expect(lab.output(2).locator(".niu-card")).to_contain_text("your desk has shipped")
+    lab.screenshot("ag-ui-choices")
+    lab.click(lab.button("shorter"))
+    expect(lab.output(2)).to_contain_text("Done")
+    assert server.requests[1].json["resume"][0]["payload"] == "shorter"

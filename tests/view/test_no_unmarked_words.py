@@ -145,6 +145,9 @@ def test_the_live_steps(widgets):
 def test_a_notice(code):
     names = ["cause", "reads", "seconds", "names", "protocol", "error", "problems", "event", "kind"]
     arguments = {
+        "follows": {"prompt": THEIRS},
+        "recorded_after": {"prompt": THEIRS},
+        "quoted": {"count": 2, "is_cut": True},
         "not_again": {"subject": THEIRS, "at": "?"},
         "repair_refused": {"subject": ", ".join(ask.subject for ask in ASKS)},
         "shortened": {"kept": {THEIRS: THEIRS}},

@@ -20,6 +20,7 @@ class AgUi(Backend):
     title = "AG-UI"
     features = ("approvals", "tools", "files")
     holds_history = True
+    may_keep_history = True  # some servers go by their own copy, and not by what is sent
     untried = "questions, local tools and files"
 
     def __init__(self, profile: Profile) -> None:
@@ -65,6 +66,8 @@ class AgUi(Backend):
         if chat_id not in self.threads:
             self.threads[chat_id] = Thread(chat_id)
             sink.emit(Notice("chat", "nothing_held"))
+        if self.threads[chat_id].has_moved and self.may_keep_history:
+            sink.emit(Notice("chat", "new_thread"))
         return await Runs(self.run, self._extras, self.threads[chat_id], request, sink).to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
@@ -78,10 +81,15 @@ class AgUi(Backend):
     def held_keys(self, chat_id: str) -> list[str]:
         return self.threads[chat_id].keys if chat_id in self.threads else []
 
-    def restore(self, chat_id: str, turns: list[tuple[Request, TurnState]]) -> None:
-        self.threads[chat_id] = Thread(chat_id)
+    def restore(
+        self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
+    ) -> None:
+        thread = Thread(newest.held.thread if newest and newest.held else "")
+        if not thread.id:
+            thread.leave_behind()
         for request, state in turns:
-            self.threads[chat_id].restore(request, state)
+            thread.restore(request, state)
+        self.threads[chat_id] = thread
 
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:

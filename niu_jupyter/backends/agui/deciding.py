@@ -1,9 +1,12 @@
 """What happens between two runs: each interrupt and each local call is decided."""
 
 import asyncio
+import json
 import threading
 from collections import Counter
+from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -14,7 +17,7 @@ from ...core.turn.actions import TOOL, Ask, Reply
 from ...core.turn.events import Notice
 from ..base import Sink, Toolbox
 from ..payloads import misshapen, text
-from . import interrupts
+from . import frameworks, interrupts
 from .reader import Reader
 from .steps import StreamedCall
 from .thread import REJECTED
@@ -25,54 +28,86 @@ EDITED = "The user edited this call. It ran with the input {} instead, and gave:
 
 class Settler:
     def __init__(self, reader: Reader, sink: Sink) -> None:
-        self.held_back: dict[str, StreamedCall] = {}  # nothing has let these run
+        self.held_back: list[StreamedCall] = []  # nothing has let these run
+        self.expires: datetime | None = None
+        self.is_owed = False  # the server waits for an answer, as far as we know
         self._reader = reader
+        self._calls = reader.calls
         self._sink = sink
         self._ids: Counter[str] = Counter()
 
     async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
         """The next run's resume, which may be empty. None if the turn needs no further run."""
-        reader = self._reader
         toolbox = self._sink.toolbox
-        paused = [interrupts.read(each, reader.calls, self._ask_id(each["id"])) for each in given]
-        waiting = {
-            each.call.id: each.call for each in paused if each.call and not each.call.answered
-        }
-        local = [
-            call
-            for call in reader.calls.values()
-            if call.is_local
-            and not (call.answered or call.id in waiting or call.status == "rejected")
-        ]
-        _require_unchanged([each.call for each in paused if each.call])
-        _require_unchanged([call for call in reader.calls.values() if call.is_local])
-        if not (paused or local):
+        self.is_owed = bool(given)
+        paused = [interrupts.read(each, self._calls) for each in given] or self._unasked()
+        cards = [card for each in paused for card in each.cards]
+        for card in cards:
+            if card.call and card.call.answered and card.ask.kind == TOOL and not card.call.is_past:
+                self._calls.reopen(card.call)
+        waiting = [card.call for card in cards if card.call and not card.call.answered]
+        local = [call for call in self._calls.open() if call.is_local and call not in waiting]
+        self.is_owed = bool(paused or local)
+        _require_unchanged([card.call for card in cards if card.call] + local)
+        if not self.is_owed:
             return None
         fitting = [call for call in local if toolbox and await self._fits(call, toolbox)]
-        self.held_back = waiting | {call.id: call for call in fitting}
-        self._mark(list(self.held_back.values()), "waiting")
-        asks = [each.ask for each in paused] + [self._local_ask(call) for call in fitting]
-        expires = min((each.expires for each in paused if each.expires), default=None)
-        replies = await self._replies(asks, expires, [e.ask for e in paused if not e.refusal])
-        for call, reply in zip(fitting, replies[len(paused) :], strict=True):
+        self.held_back = waiting + fitting
+        for call in self.held_back:
+            self._calls.mark(call, "waiting")
+        everything = [*cards, *map(_local_card, fitting)]
+        self.expires = min((each.expires for each in paused if each.expires), default=None)
+        replies = await self._replies(everything)
+        for call, reply in zip(fitting, replies[len(cards) :], strict=True):
             if toolbox:
                 await self._run(call, reply, toolbox)
-        _require_in_time(expires)
-        for each, reply in zip(paused, replies, strict=False):
-            if each.call and each.call.id in waiting and each.call.status != "rejected":
-                refused = each.ask.kind == TOOL and not reply.yes
-                each.call.edited = reply.content if each.ask.kind == TOOL else each.call.edited
-                self._mark([each.call], "rejected" if refused else "running")
-        if not paused:  # the next run must not take up a call that nobody was asked about
-            refusals = [call.id for call in reader.calls.values() if call.status == "rejected"]
-            reader.close_calls(dict.fromkeys(refusals, REJECTED))
-        return [each.entry(reply) for each, reply in zip(paused, replies, strict=False)]
+        self.require_in_time()
+        for card, reply in zip(cards, replies, strict=False):
+            if card.call and card.call in waiting and card.call.status != "rejected":
+                is_approval = card.ask.kind == TOOL
+                card.call.edited = reply.content if is_approval else card.call.edited
+                self._calls.mark(
+                    card.call, "running" if reply.yes or not is_approval else "rejected"
+                )
+        return frameworks.as_taken(self._answers(paused, iter(replies)), given)
 
-    async def _replies(
-        self, asks: list[Ask], expires: datetime | None, without_a_no: list[Ask]
-    ) -> list[Reply]:
-        _require_in_time(expires)
-        futures = {asyncio.ensure_future(self._sink.ask(ask)): ask for ask in asks}
+    def require_in_time(self) -> None:
+        if self.expires and self.expires <= datetime.now(UTC):
+            raise _expired()
+
+    def _unasked(self) -> list[interrupts.Interrupt]:
+        """Some servers ask leave for a call only by ending the run on it."""
+        calls = self._calls.open()
+        if any(call.is_local for call in calls):
+            return []  # the server may be holding its own calls back until ours are answered
+        calls = [c for c in calls if c.held and not (c.has_text_after or c.was_asked_about)]
+        asking = [call for call in calls if call.is_hidden] or calls
+        return [interrupts.of_last_call(call, self._calls) for call in asking]
+
+    def _answers(
+        self, paused: list[interrupts.Interrupt], replies: Iterator[Reply]
+    ) -> list[JsonObject]:
+        resume = []
+        for each in paused:
+            own = [next(replies) for _ in each.cards]
+            answer = each.answer(own)
+            for call in filter(None, [each.in_reply_to, *(card.call for card in each.cards)]):
+                call.was_asked_about = True
+            if each.in_reply_to:
+                self._calls.reply_to(each.in_reply_to, json.dumps(answer["payload"]), False)
+            else:
+                resume.append({"interruptId": each.id, **answer})
+        for call in self._calls.open():
+            call.was_asked_about |= call.is_hidden
+        return resume
+
+    async def _replies(self, cards: list[interrupts.Card]) -> list[Reply]:
+        self.require_in_time()
+        expires = self.expires
+        asks = (replace(card.ask, id=self._ask_id(card.ask.id)) for card in cards)
+        futures = dict(
+            zip((asyncio.ensure_future(self._sink.ask(a)) for a in asks), cards, strict=True)
+        )
         undecided = set(futures)
         while undecided:
             patience = (expires - datetime.now(UTC)).total_seconds() if expires else None
@@ -81,56 +116,45 @@ class Settler:
             )
             if not decided:
                 raise _expired()
-            if any(not each.result().yes and futures[each] in without_a_no for each in decided):
+            if any(not (each.result().yes or futures[each].can_refuse) for each in decided):
                 self._sink.emit(Notice("no_way_to_decline", "no_way_to_decline"))
                 raise asyncio.CancelledError  # as Stop at a card does
         return [future.result() for future in futures]
 
     async def _fits(self, call: StreamedCall, toolbox: Toolbox) -> bool:
         if problem := await _in_a_thread(toolbox.problem, call.name, call.arguments):
-            self._reader.answer_call(call, problem, "skipped")
+            self._calls.answer(call, problem, "skipped")
         return not problem
 
     async def _run(self, call: StreamedCall, reply: Reply, toolbox: Toolbox) -> None:
         call.edited = reply.content
         if not reply.yes:
-            self._reader.answer_call(call, REJECTED, "rejected")
+            self._calls.answer(call, REJECTED, "rejected")
         elif reply.content is None or await self._fits(call, toolbox):
-            del self.held_back[call.id]
-            self._mark([call], "running")
+            self.held_back.remove(call)
+            self._calls.mark(call, "running")
             result, failed, cut = await _in_a_thread(toolbox.call, call.name, call.arguments)
             if call.edited is not None and self._reader.server_keeps_history:
                 result = f"{EDITED.format(as_text(call.edited))}\n{result}"
-            self._reader.answer_call(call, result, "failed" if failed else "completed")
+            self._calls.answer(call, result, "failed" if failed else "completed")
             if cut:
                 self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": cut}))
-
-    def _local_ask(self, call: StreamedCall) -> Ask:
-        shown = call.shown()
-        payload = {"name": shown.name, "input": shown.input}
-        return Ask(self._ask_id(call.id), TOOL, payload, (shown,), editable=True)
 
     def _ask_id(self, given: object) -> str:
         """A server may use one id for its next question too."""
         self._ids[name := text(given)] += 1
         return name if self._ids[name] == 1 else f"{name} ({self._ids[name]})"
 
-    def _mark(self, calls: list[StreamedCall], status: str) -> None:
-        for call in calls:
-            call.status = status
-            self._reader.steps.call(call)
+
+def _local_card(call: StreamedCall) -> interrupts.Card:
+    shown = call.shown()
+    payload = {"name": shown.name, "input": shown.input}
+    return interrupts.Card(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
 
 
 def _require_unchanged(calls: list[StreamedCall]) -> None:
     if any(call.has_changed for call in calls):
-        raise misshapen(
-            "The agent", "used one id for two different calls, so the second is refused"
-        )
-
-
-def _require_in_time(expires: datetime | None) -> None:
-    if expires and expires <= datetime.now(UTC):
-        raise _expired()
+        raise misshapen("The agent", "changed a call after it was shown, so it is refused")
 
 
 def _expired() -> ServiceError:

@@ -5,14 +5,15 @@ from copy import deepcopy
 from typing import Any
 
 from ...core import limits
-from ..payloads import cleaned, misshapen, records
+from ..payloads import cleaned, records
 
 
-def patched(document: Any, patch: Any, kind: str) -> Any:
+def patched(document: Any, patch: Any) -> Any:
+    """Return a changed copy. Raise ValueError for a patch that does not apply."""
     import jsonpatch  # on first use, as few agents send one
 
     if not isinstance(patch, list) or patch != records(patch):
-        raise misshapen(f"A {kind} event", "has a patch that is no list of operations")
+        raise ValueError
     document = deepcopy(document)
     try:
         for operation in patch:
@@ -21,5 +22,5 @@ def patched(document: Any, patch: Any, kind: str) -> Any:
             if operation["op"] == "copy" and len(json.dumps(document)) > limits.EVENT_BYTES:
                 raise limits.too_large("The agent's state", limits.EVENT_BYTES, "bytes")
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
-        raise misshapen(f"A {kind} event", "has a patch that does not apply") from None
+        raise ValueError from None
     return cleaned(document)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from ...core import limits
@@ -17,10 +18,10 @@ from ...core.turn.request import Request
 from .. import payloads
 from ..base import Sink, ended_early
 from ..payloads import mapping, records, text
-from . import interrupts
+from . import frameworks
 from .deciding import Settler
 from .reader import Reader
-from .thread import NOT_RUN, REJECTED, Thread, new_id
+from .thread import NOT_RUN, REJECTED, UNKNOWN, Thread, new_id
 
 StartRun = Callable[[JsonObject], AbstractAsyncContextManager[AsyncIterator[JsonObject]]]
 _COUNTS = {
@@ -63,6 +64,7 @@ class Runs:
         self._deciding = Settler(self._reader, sink)
         self._id = new_id()
         self._heard = False
+        self._server_gave_up = False
         self._used = list[JsonObject]()
 
     async def to_the_end(self) -> Ended:
@@ -79,9 +81,11 @@ class Runs:
     async def _all_runs(self) -> Ended:
         resume: list[JsonObject] | None = []
         for earlier_runs in range(limits.RUNS):
-            last = await self._run(resume or [])
+            run = partial(self._run, resume or [])
+            last = await (self._sink.resending(run) if earlier_runs else run())
             outcome = mapping(last.get("outcome"))
             if last["type"] == "RUN_ERROR":
+                self._server_gave_up = True
                 return Ended("failed", error=_failure(last, is_first_run=not earlier_runs))
             if outcome.get("type") == "cancelled":
                 return Ended("cancelled")
@@ -90,14 +94,15 @@ class Runs:
             # The prompt's files would otherwise be stored again at every card.
             self._sink.emit(Held([{**prompt, "content": ""}, *own], self._reader.state))
             if (resume := await self._deciding.settle(paused)) is None:
+                self._reader.show_typed_output()
                 return Ended("completed")
         raise limits.too_large("The turn", limits.RUNS, "runs")
 
     def _interrupts(self, outcome: JsonObject) -> list[JsonObject]:
-        pauses = self._reader.pauses
+        pauses = list(map(frameworks.of_pause, self._reader.pauses))
         self._reader.pauses = []
         if outcome.get("type", "success") == "success":
-            return list(map(interrupts.of_pause, pauses))
+            return pauses
         listed = records(outcome.get("interrupts"))
         if (
             outcome["type"] != "interrupt"
@@ -106,21 +111,29 @@ class Runs:
             or len({text(each["id"]) for each in listed}) < len(listed)
         ):
             raise payloads.misshapen("The run's outcome", "is none that this client can read")
+        # LangGraph may send both forms, and then only its own has the schema.
+        schemas = {text(each["id"]): each.get("responseSchema") for each in pauses}
+        for each in listed:
+            if not each.get("responseSchema") and (schema := schemas.get(text(each["id"]))):
+                each["responseSchema"] = schema
         return listed
 
     async def _run(self, resume: list[JsonObject]) -> JsonObject:
         reader = self._reader
+        self._deciding.require_in_time()
         messages = [*reader.earlier, *reader.messages()]
+        reader.calls.begin_run()
         body = run_input(self._extras, self._thread.id, self._request, messages, reader.state)
         body = {name: each for name, each in body.items() if name != "resume"}
         held_back = self._deciding.held_back
-        self._deciding.held_back = {}
+        self._deciding.held_back = []
         answered = False
         try:
             async with self._start({**body, "resume": resume} if resume else body) as events:
                 answered = True
                 if not self._heard:
                     self._heard = True
+                    self._thread.has_moved = False
                     self._sink.emit(Started(message_id=self._id))
                 return await self._read(events)
         except ServiceError as error:
@@ -137,6 +150,8 @@ class Runs:
                 last: JsonObject = payloads.cleaned(event)
                 self._used += records(last.get("usage"))
                 return last
+            if kind.startswith(("TEXT_MESSAGE", "TOOL_CALL_RESULT")):  # so it has taken the answers
+                self._deciding.is_owed = False
             self._reader.take(kind, event)
         raise ended_early()
 
@@ -144,32 +159,29 @@ class Runs:
         """However the turn ends, its chat is left ready for the next prompt."""
         reader = self._reader
         thread = self._thread
-        reasons = {}
-        for call in reader.calls.values():
-            if call.status == "rejected":
-                reasons[call.id] = REJECTED
-            elif call.id in self._deciding.held_back and not call.answered:
+        unanswered = [call for call in reader.calls if not call.answered]
+        for call in unanswered:
+            if call.status != "rejected" and call in self._deciding.held_back:
                 call.status = "skipped"
-                reasons[call.id] = NOT_RUN
-            if not call.answered:
-                reader.steps.call(call)
-        unanswered = [
-            c.name for c in reader.calls.values() if not c.answered and c.id not in reasons
-        ]
+            reader.steps.call(call)
+            if not (call.result_id or call.is_hidden):  # or the next run could take it up
+                reason = {"rejected": REJECTED, "skipped": NOT_RUN}.get(call.status, UNKNOWN)
+                reader.calls.reply_to(call, reason, is_error=True)
         if ended.status == "completed":
             reader.steps.end_all("completed")
-            if unanswered:
-                self._sink.emit(Notice("tools", "not_offered", {"names": ", ".join(unanswered)}))
+            if names := [call.name for call in reader.calls.open() if not call.was_asked_about]:
+                self._sink.emit(Notice("tools", "not_offered", {"names": ", ".join(names)}))
         else:
             reader.break_off()
-            thread.leave_behind()
-        reader.close_calls(reasons)
+            if self._deciding.is_owed or (unanswered and not self._server_gave_up):
+                thread.leave_behind()
         own = reader.messages()
         thread.messages = [*reader.earlier, *own]
         thread.state = reader.state
         ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
-        thread.add_rows(self._request, ended, tuple(map(reader.steps.of, reader.calls.values())))
-        self._sink.emit(Held(own, reader.state))
+        steps = tuple(reader.steps.of(call) for call in reader.calls if not call.is_hidden)
+        thread.add_rows(self._request, ended, steps)
+        self._sink.emit(Held(own, reader.state, "" if thread.has_moved else thread.id))
         return ended
 
 
@@ -191,8 +203,8 @@ def _usage(entries: list[JsonObject]) -> dict[str, Any]:
     counts = []
     for entry in entries:
         own = {ours: entry[name] for name, ours in _COUNTS.items() if type(entry.get(name)) is int}
-        if own and "total_tokens" not in own:
-            own["total_tokens"] = own.get("prompt_tokens", 0) + own.get("completion_tokens", 0)
+        if {"prompt_tokens", "completion_tokens"} <= own.keys():
+            own.setdefault("total_tokens", own["prompt_tokens"] + own["completion_tokens"])
         counts.append(own)
     models = ", ".join(dict.fromkeys(filter(None, (text(each.get("model")) for each in entries))))
     return usage.summed(counts) | ({"model": models} if models else {})

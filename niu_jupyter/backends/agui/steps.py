@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...core.errors import ServiceError
+from ...core.jsons import JsonObject
 from ...core.secrets import MASK, begun_key
 from ...core.text import as_text
 from ...core.turn.events import Event, Steps
@@ -24,9 +25,10 @@ def without_keys(unfinished: str) -> str:
     return words[:-begun] + MASK if begun else words
 
 
-@dataclass
+@dataclass(eq=False)
 class StreamedCall:
     id: str
+    given_id: str
     name: str
     branch: str
     is_local: bool
@@ -35,15 +37,20 @@ class StreamedCall:
     result: Any = None
     status: str = "running"
     answered: bool = False
-    again: "StreamedCall | None" = None  # as the server announced it once more, under the same id
+    held: JsonObject | None = None  # the call as its message holds it
+    result_id: str = ""  # of the tool message that answers it
+    is_whole: bool = False  # its arguments have all come
+    is_past: bool = False  # it is of an earlier run, so a card may have shown it
+    is_hidden: bool = False  # it only asks about another call
+    has_text_after: bool = False
+    was_asked_about: bool = False
+    has_changed: bool = False  # a snapshot holds another call in its place, which no card has shown
+    again: "StreamedCall | None" = None  # as the server is announcing it once more
+    twins: int = 0  # how often this run has announced the very same call again
 
-    @property
-    def has_changed(self) -> bool:
-        """Whether its id has since been used for a call that no card has shown."""
-        if not self.again:
-            return False
+    def differs_from(self, other: "StreamedCall") -> bool:
         known = (self.arguments, replace(self, edited=None).arguments)
-        return self.again.name != self.name or self.again.arguments not in known
+        return other.name != self.name or other.arguments not in known
 
     @property
     def arguments(self) -> dict[str, Any] | None:
@@ -83,6 +90,12 @@ class StepBoard:
     def branch(self, run_id: str, name: str, parent: str) -> None:
         self._branches[run_id] = self._label(name or "sub-agent", parent)
         self.begin(("agent", run_id), name or "sub-agent", parent)
+        self.mark(("agent", run_id), "running")
+
+    def mark(self, key: object, status: str) -> None:
+        if (each := self._open.get(key)) and each.step.status != status:
+            each.step = replace(each.step, status=status)
+            self._show(each)
 
     def begin(self, key: object, label: str, branch: str) -> None:
         if key not in self._open:
@@ -111,11 +124,14 @@ class StepBoard:
             self._show(each)
 
     def end_all(self, status: str) -> None:
-        for key in list(self._open):
-            self.end(key, status)
+        """A sub-agent that is suspended has not ended."""
+        for key, each in list(self._open.items()):
+            if each.step.status != "waiting":
+                self.end(key, status)
 
     def call(self, call: StreamedCall, with_input: bool = True) -> None:
-        self._emit(Steps((self.of(call, with_input),)))
+        if not call.is_hidden:
+            self._emit(Steps((self.of(call, with_input),)))
 
     def of(self, call: StreamedCall, with_input: bool = True) -> Step:
         shown = call.shown() if with_input else replace(call.shown(), input=None)

@@ -12,6 +12,7 @@ from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
 from ..payloads import mapping, records, text
+from .messages import with_results_in_place
 
 REJECTED = "The user rejected this call, so it was not run."
 NOT_RUN = "This call was not run."
@@ -27,6 +28,7 @@ class Thread:
     state: Any = None  # until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
     keys: list[str] = field(default_factory=list)  # of the turns in it
+    has_moved: bool = False  # the server has yet to hear of its id
 
     def leave_behind(self) -> None:
         """Go on under a new id, where the server may still wait for answers under the old one.
@@ -34,6 +36,7 @@ class Thread:
         Answering would set the agent going again after a stop, or repeat a resume that arrived.
         """
         self.id = new_id()
+        self.has_moved = True
 
     def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
         self.keys.append(request.key)
@@ -50,12 +53,11 @@ class Thread:
         prompt["id"] = text(asked.get("id")) or prompt["id"]  # the request says what was asked
         kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
         reasons = {} if state.ended else _catch_up(kept, state)
-        self.messages += [prompt, *kept, *closing(kept, reasons)]
+        self.messages += with_results_in_place([prompt, *kept, *_closing(kept, reasons)])
         self.state = held.state if held else self.state
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
         self.add_rows(request, ended, tuple(state.steps.rows))
-        self.leave_behind()  # a later turn, which is not restored, may have left it waiting
 
 
 def _files_in(prompt: JsonObject) -> tuple[Attachment, ...]:
@@ -134,7 +136,7 @@ def tool_message(call_id: str, content: str, is_error: bool) -> JsonObject:
     return {"id": new_id(), "role": "tool", "toolCallId": call_id, "content": content, **error}
 
 
-def closing(messages: list[JsonObject], reasons: dict[str, str]) -> list[JsonObject]:
+def _closing(messages: list[JsonObject], reasons: dict[str, str]) -> list[JsonObject]:
     """A result for each call that has none, or the next run could take it up and run it."""
     unanswered: dict[str, None] = {}
     for message in messages:

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..phrases import Phrase
-from .fields import Field, fields_of
+from .fields import Field, few_choices, fields_of
 from .validation import FieldProblem, Validator
 from .values import Grouped, Typed, value_of
 
-__all__ = ["Field", "Grouped", "Typed", "check", "fields_of"]
+__all__ = ["Field", "Grouped", "Typed", "check", "few_choices", "fields_of"]
 
 _EMPTY: dict[str, type] = {"": str, "string": str, "array": list, "object": dict}
 _REQUIRED = Phrase("{field} is required.")

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -141,3 +141,10 @@ def _with_default(field: Field, validator: Validator) -> Field:
     if default is None or validator.problem(default, field.spec):
         return field
     return replace(field, default=default)
+
+
+def few_choices(fields: Sequence[Field]) -> Options:
+    """Return the options of a form that is one required choice among a few short ones, or ()."""
+    options = fields[0].options if len(fields) == 1 and fields[0].kind == "choice" else ()
+    fits = 0 < len(options) <= 5 and all(0 < len(label) <= 20 for label, _ in options)
+    return options if fits and fields[0].required else ()

@@ -113,6 +113,7 @@ class Image:
     trusted: bool  # whether a browser may fetch it with no click
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Held:
     """Where the client holds the chat: this turn's messages so far, and the agent's state."""
@@ -120,6 +121,7 @@ class Held:
     type: ClassVar[str] = "held"
     messages: list[dict[str, Any]] = field(default_factory=list)
     state: Any = None
+    thread: str = ""  # the id that the chat can go on under, unless the server is owed an answer
 
 
 @dataclass(frozen=True, slots=True)

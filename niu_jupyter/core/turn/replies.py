@@ -19,13 +19,16 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
         if not isinstance(content, str) or not content.strip():
             raise UsageError(Phrase("This question needs an answer in words."))
         return Reply(True, content=content)
+    from .. import forms
+
+    fields = forms.fields_of(ask.schema)
+    if isinstance(content, str) and [field.kind for field in fields] == ["choice"]:
+        content = {fields[0].name: content}
     if isinstance(content, str):
         raise UsageError("This question takes a dict with the form's fields, not text.")
     if content is not None and not isinstance(content, Mapping):
         raise UsageError("The answer must be a dict with the form's fields.")
-    from .. import forms
-
-    values, problems = forms.check(forms.fields_of(ask.schema), content or {})
+    values, problems = forms.check(fields, content or {})
     if problems:
         raise UsageError(Joined(" ", problems))
     return Reply(True, content=None if ask.schema is None else values)

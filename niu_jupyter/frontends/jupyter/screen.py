@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...core.phrases import Phrase
+from ...engine.run import Run
 from ...runtime import host, loop
 from ...view.language import translated
 from .. import ipython
@@ -114,6 +115,8 @@ def release() -> None:
         view.job.stop()
     for view in views:
         view.finished.result()
+        if isinstance(view.job, Run):  # its closing widgets must not keep the chat in use
+            view.job.handle = None
     if _tap:
         _tap.remove()
     _tap = None

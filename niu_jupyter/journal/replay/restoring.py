@@ -22,7 +22,8 @@ def restore_chat(
             if last.key not in (keys[-1:] if exactly else keys):
                 chain = list(entries.upwards(entries.by_id.get(last.id)))[::-1]
                 turns = [(_request(journal, each), fold(entries.events(each))) for each in chain]
-                backend.restore(chat_id, turns)
+                newest = entries.last_sent(last.server, chat_id)
+                backend.restore(chat_id, turns, fold(entries.events(newest)) if newest else None)
         elif connection.sandbox:
             from ...sandbox.server import service_of
 

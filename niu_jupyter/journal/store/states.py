@@ -29,7 +29,8 @@ def as_change(held: JsonObject, before: Any) -> JsonObject:
             return held
     except (ValueError, TypeError):
         return held
-    return {"event": CHANGE, "messages": held.get("messages", []), "patch": patch}
+    rest = {name: value for name, value in held.items() if name != "state"}
+    return {**rest, "event": CHANGE, "patch": patch}
 
 
 def patched(state: Any, patches: list[Any]) -> Any:

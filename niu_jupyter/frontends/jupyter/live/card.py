@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from ....core import forms
 from ....core.answers.json_answer import exactly
@@ -54,8 +55,14 @@ class Card:
         self._form = Form(widgets)
         self._fields = forms.fields_of(ask.schema)
         self._refusal_seen: object = None
-        for field in self._fields:
+        self._picked: object = None
+        choices = forms.few_choices(self._fields) if ask.answerable and ask.kind == QUESTION else ()
+        for field in () if choices else self._fields:
             self._form.add(field)
+        self._picks = [
+            widgets.button(visible(label), partial(self._pick, value), disabled=held)
+            for label, value in choices
+        ]
         if ask.takes_free_text:
             self._form.add_text_box("text", say("Your answer"))
         elif ask.kind == PLAN:
@@ -68,16 +75,16 @@ class Card:
                 disabled=held,
             )
             for yes, words in ((True, YES), (False, NO))
-            if ask.answerable and ask.kind in words
+            if ask.answerable and ask.kind in words and not (yes and choices)
         }
         if not ask.answerable:
             self._buttons[False] = widgets.button(say("Stop"), self._stop, disabled=held)
         self._status = widgets.html()
         self._outcome = widgets.html()
         self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
-        row = (*self._buttons.values(), *self._edit, self._outcome)
+        row = (*self._picks, *self._buttons.values(), *self._edit, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
-        body = widgets.html(parts.ask(ask, about))
+        body = widgets.html(parts.ask(ask, about) + (self._label() if choices else ""))
         children = (body, *self._form.children, self._status, self._row)
         self.box = widgets.make("Box", *_CARD, children=children)
 
@@ -98,6 +105,8 @@ class Card:
             put(button, "disabled", locked or held or self.has_inputs)
         for widget in self._form.inputs:
             put(widget, "disabled", locked)
+        for button in self._picks:
+            put(button, "disabled", asking.stage != "open" or held)
         for yes, button in self._buttons.items():
             other_in_doubt = asking.reply is not None and asking.reply.yes != yes
             put(button, "disabled", asking.stage != "open" or other_in_doubt or held)
@@ -145,6 +154,19 @@ class Card:
         if self._takes_click():
             self._run.stop()
 
+    def _label(self) -> str:
+        field = self._fields[0]
+        title = field.label if "title" in field.schema or field.name != "answer" else ""
+        return tag("div", "niu-dim", literal(" · ".join(filter(None, [title, field.description]))))
+
+    def _pick(self, value: object) -> None:
+        if not self._held:
+            self._picked = value
+        self._click(True)
+
+    def _values(self) -> dict[str, Any]:
+        return {self._fields[0].name: self._picked} if self._picks else self._form.values()
+
     def _click(self, yes: bool) -> None:
         if self._asking.stage != "open" or not self._takes_click():
             return
@@ -165,18 +187,22 @@ class Card:
         self._choice = None
         self._problem = ""
         try:
-            same = asking.reply if asking.reply and asking.reply.yes == yes else None
+            same = (
+                asking.reply
+                if asking.reply and asking.reply.yes == yes and not self._picks
+                else None
+            )
             self._run.decisions.send(asking.ask.key, replace(same or self._reply(yes), by="click"))
         except UsageError as error:
             self._problem = failures.refusal(error) if asking.stage == "open" else ""
             self._repaint()
-            values = self._form.values()
+            values = self._values()
             wrong = (f.name for f in self._fields if forms.check([f], {f.name: values[f.name]})[1])
             self._form.focus(next(wrong, None))
 
     def _reply(self, yes: bool) -> Reply:
         asking = self._asking
-        values = self._form.values()
+        values = self._values()
         if asking.ask.kind == QUESTION and yes:
             return replies.answer(
                 asking.ask, values["text"] if asking.ask.takes_free_text else values

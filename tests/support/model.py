@@ -1,0 +1,91 @@
+"""A scripted model behind OpenAI's Chat Completions API. Like that API, it refuses a bad history.
+
+`call [["mail", {"to": "a"}]]` makes those calls, and `say TEXT` is answered with that text.
+`fail 429` gets that status. Results are listed back, and any other prompt gets a count of prompts.
+"""
+
+import json
+import re
+from itertools import count
+
+
+class Model:
+    def __init__(self, server):
+        self.url = f"{server.url}/v1"
+        self.refused = []
+        self._server = server
+        self._ids = count()
+        server.on("POST /v1/chat/completions", self._complete)
+
+    @property
+    def requests(self):
+        return self._server.posts("/v1/")
+
+    def _complete(self, request):
+        messages = [m for m in request.json["messages"] if m["role"] != "user" or _parts(m)]
+        if problem := _problem(messages):
+            self.refused.append(problem)
+            return request.reply({"error": {"message": problem}}, 400)
+        prompts = [part for each in messages if each["role"] == "user" for part in _parts(each)]
+        if failure := re.match(r"fail (\d+) ?(.*)", prompts[-1]):
+            return request.reply({"error": {"message": failure[2] or "Scripted."}}, int(failure[1]))
+        message = self._answer(messages, prompts)
+        finish = "tool_calls" if "tool_calls" in message else "stop"
+        usage = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
+        head = {"id": f"m{next(self._ids)}", "created": 1, "model": request.json["model"]}
+        if not request.json.get("stream"):
+            choice = {"index": 0, "message": message, "finish_reason": finish}
+            return request.reply(
+                {**head, "object": "chat.completion", "choices": [choice], "usage": usage}
+            )
+        chunks = [
+            {"choices": [{"index": 0, "delta": message}]},
+            {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
+            {"choices": [], "usage": usage},
+        ]
+        head["object"] = "chat.completion.chunk"
+        events = (f"data: {json.dumps(head | each)}\n\n".encode() for each in chunks)
+        return request.stream(*events, b"data: [DONE]\n\n")
+
+    def _answer(self, messages, prompts):
+        last_prompt = max(at for at, each in enumerate(messages) if each["role"] == "user")
+        results = [" ".join(_parts(m)) for m in messages[last_prompt:] if m["role"] == "tool"]
+        if results:
+            return {"role": "assistant", "content": "Results: " + "; ".join(results)}
+        if prompts[-1].startswith("call "):
+            wanted, _ = json.JSONDecoder().raw_decode(prompts[-1][5:])
+            calls = [self._call(at, *each) for at, each in enumerate(wanted)]
+            return {"role": "assistant", "content": None, "tool_calls": calls}
+        if feedback := re.search(r"Feedback: (\w+)", prompts[-1]):  # CrewAI asks what was meant
+            return {"role": "assistant", "content": json.dumps({"outcome": feedback[1]})}
+        said = re.match("say (.*)", prompts[-1])
+        return {"role": "assistant", "content": said[1] if said else f"Prompts: {len(prompts)}"}
+
+    def _call(self, index, name, arguments):
+        function = {"name": name, "arguments": json.dumps(arguments)}
+        return {
+            "index": index,
+            "id": f"call_{next(self._ids)}",
+            "type": "function",
+            "function": function,
+        }
+
+
+def _parts(message):
+    content = message["content"]
+    parts = [content] if isinstance(content, str) else [part.get("text") for part in content]
+    return list(filter(None, parts))
+
+
+def _problem(messages):
+    owed = set()
+    for message in messages:
+        if message["role"] == "tool":
+            if message["tool_call_id"] not in owed:
+                return f"The result for {message['tool_call_id']} follows no call."
+            owed.remove(message["tool_call_id"])
+        elif owed:
+            break
+        else:
+            owed = {call["id"] for call in message.get("tool_calls") or ()}
+    return f"No result follows {sorted(owed)}." if owed else ""
