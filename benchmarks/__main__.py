@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 from . import in_browser, in_kernel
 from .journal import journal, resuming
+from .models import model_batch
 from .rig import serving
 
 MEASURES = {
@@ -16,7 +17,7 @@ MEASURES = {
         *(in_kernel.burst, in_kernel.paced, in_kernel.growth),
         *(in_browser.visible, in_browser.clicks),
         *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
-        *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming),
+        *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming, model_batch),
     )
 }
 
@@ -25,7 +26,7 @@ if not MEASURES.keys() >= set(sys.argv[1:]):
 for variable in [name for name in os.environ if name.startswith("NIU_")]:
     del os.environ[variable]
 compileall.compile_dir("niu_jupyter", quiet=1)  # as pip does, which an editable install leaves out
-packages = ("ipykernel", "ipywidgets", "jupyterlab", "httpx", "chatlas")
+packages = ("ipykernel", "ipywidgets", "jupyterlab", "aiohttp", "chatlas")
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()},", end=" ")
 print(", ".join(f"{name} {version(name)}" for name in packages))
 print("\n| Measure | Result |\n|---|---|")

@@ -93,6 +93,7 @@ async def openai_turn(job):
         head = {"id": "1", "object": "chat.completion.chunk", "created": 0, "model": "bench"}
         return f"data: {json.dumps({**head, 'choices': choices, **more})}\n\n"
 
+    await asyncio.sleep(job.get("before", 0))
     yield chunk([{"index": 0, "delta": {"role": "assistant", "content": ""}}])
     for text in deltas(**job):
         yield chunk([{"index": 0, "delta": {"content": text}}])

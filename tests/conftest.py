@@ -7,6 +7,7 @@ from niu_jupyter.journal.replay.journal import forget_journals
 from niu_jupyter.sandbox import Sandbox
 from tests.support import leaks
 from tests.support.kernel import Kernel
+from tests.support.model import Model
 from tests.support.scripted import KEY, Scripted
 
 
@@ -97,3 +98,16 @@ def kernel(shared_kernel, sandbox):
     kernel.until(lambda: not kernel.widgets)  # or the next test could click one that is closing
     kernel.prompts.clear()
     assert kernel.value(f"__import__('runpy').run_path({leaks.__file__!r})['stop_all']()") == []
+
+
+@pytest.fixture
+def model(server, monkeypatch):
+    """Every model library is given the scripted server's address."""
+    scripted = Model(server)
+    monkeypatch.setenv("OPENAI_BASE_URL", scripted.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-openai-0123456789")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-anthropic-0123456789")
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    yield scripted
+    assert not scripted.refused

@@ -1,6 +1,6 @@
 """The public face of one thing that the agent waits for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
 from datetime import datetime
@@ -132,7 +132,7 @@ class Action:
         return f"<Action {self.kind!r} {self._asking.ask.subject!r} {self._asking.stage}>"
 
 
-Decider = Callable[[Action], bool | None]
+Decider = Callable[[Action], bool | Awaitable[bool | None] | None]
 
 
 def obey(action: Action, verdict: object) -> None:

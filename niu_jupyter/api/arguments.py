@@ -3,7 +3,6 @@
 No value is quoted back, because a key may be in the wrong place.
 """
 
-import inspect
 import json
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, cast
 from uuid import UUID
 
+from ..config.local import Local
 from ..core.errors import UsageError
 from ..core.secrets import Secret
 from ..core.text import join_surrogates
@@ -36,6 +36,25 @@ def text(name: str, value: object) -> str | None:
     if value is None or isinstance(value, str):
         return value
     refuse(name, "text", value)
+
+
+def local(model: object, instructions: object, settings: object, deps: object) -> Local:
+    if not isinstance(settings, Mapping | None):
+        refuse("settings", "a dict, such as {'temperature': 0}", settings)
+    name = (text("model", model) or "").strip()
+    return Local(name, text("instructions", instructions) or "", dict(settings or {}), deps=deps)
+
+
+def version(value: object) -> str:
+    return str(value) if type(value) is int else text("agent_version", value) or ""
+
+
+def amount(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool) and float(value) > 0:
+        return float(value)
+    refuse(name, "a number of US dollars, above 0", value)
 
 
 def secret(value: object) -> Secret | None:
@@ -174,9 +193,9 @@ def prompts(value: object) -> list[str]:
 
 
 def function(name: str, value: object) -> Callable[..., Any] | None:
-    if value is None or (callable(value) and not inspect.iscoroutinefunction(value)):
+    if value is None or callable(value):
         return value
-    raise UsageError(f"{name} must be a plain function that takes an Action.")
+    raise UsageError(f"{name} must be a function that takes an Action.")
 
 
 def _listed(value: object) -> list[Any] | None:

@@ -41,6 +41,7 @@ def ask_many(
     concurrency: int = CONCURRENCY,
     max_failures: int | None = None,
     max_tokens: int | None = None,
+    max_cost: float | None = None,
     allow: str | Iterable[str] = (),
     allow_unattended: str | Iterable[str] = (),
     on_action: Decider | None = None,
@@ -50,8 +51,13 @@ def ask_many(
     base_url: str | None = None,
     api_key: str | None = None,
     protocol: str | None = None,
-    agent: str | None = None,
+    agent: Any = None,
     journal: str | Path | None = None,
+    model: str | None = None,
+    instructions: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    deps: Any = None,
+    agent_version: str | None = None,
     fresh: bool = False,
     tools: Iterable[Callable[..., Any]] = (),
     files: Any = (),
@@ -64,8 +70,8 @@ def ask_many(
 
     With `rows`, a frame or dicts, `prompts` is one template whose {{ }} name their columns.
     Failed and stopped turns are in the list too: see its `failed` and `retry`. `concurrency` turns
-    run at once, and fewer after a 429. Past `max_failures` or `max_tokens` nothing more is sent.
-    Then, as after Stop or an interrupt, what there is comes back.
+    run at once, and fewer after a 429. Past `max_failures`, `max_tokens` or `max_cost` (in US
+    dollars) nothing more is sent. Then, as after Stop or an interrupt, what there is comes back.
     The other keywords are those of `Chat` and `Chat.ask`.
     """
     key = arguments.secret(api_key)
@@ -80,10 +86,14 @@ def ask_many(
         Brake(
             arguments.limit("max_failures", max_failures, 0),
             arguments.limit("max_tokens", max_tokens, 1),
+            max_cost=arguments.amount("max_cost", max_cost),
         ),
         arguments.switch("fresh", fresh),
     )
-    destination = options.destination(profile, base_url, key, protocol, agent, journal)
+    local = arguments.local(model, instructions, settings, deps)
+    destination = options.destination(
+        profile, base_url, key, protocol, agent, journal, local, agent_version
+    )
     results, batch = job.plan(destination, prompts if rows is None else rows)
     if results:
         run_to_its_end(batch, plain=False)
@@ -144,9 +154,9 @@ class BatchSpec:
         for at, attempt in enumerate(labels):
             if attempt.recording and (earlier := attempt.recording.earlier_usage()):
                 setup.replaced[at] = earlier
-        if self.schema:
-            setup.schema = self.schema
-            setup.layout = self.schema.layout
+        if schema := self.schema or destination.connection.backend.own_schema:
+            setup.schema = schema
+            setup.layout = schema.layout
         if frames.is_frame(rows):
             setup.library = frames.library_of(rows)
             setup.index = getattr(rows, "index", None)

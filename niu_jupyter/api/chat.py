@@ -1,5 +1,6 @@
 """The public face of one conversation."""
 
+import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from ..core.turn.request import Request
 from ..engine.conversation import Conversation, TurnOptions
 from ..engine.decisions import Policy
 from ..frontends import choice
+from ..runtime import users_loop
 from ..view import language
 from . import arguments, options
 from .action import Action, Decider, obey
@@ -27,6 +29,11 @@ class Chat(Handle[Conversation]):
     the config file, or else what the environment names. With nothing set it is the local sandbox.
     `protocol` and `agent` override the profile's. With a `journal`, a file's path, a turn that is
     recorded there is not asked again.
+
+    With no server: `model` is a name such as "anthropic:MODEL", or any name with the `base_url` of
+    an OpenAI-compatible API. `agent` may be a Pydantic AI Agent or a compiled LangGraph graph.
+    `instructions`, `settings` and `deps` go to each of its runs. A journal asks anew when
+    `agent_version` changes.
     """
 
     def __init__(
@@ -37,13 +44,21 @@ class Chat(Handle[Conversation]):
         base_url: str | None = None,
         api_key: str | None = None,
         protocol: str | None = None,
-        agent: str | None = None,
+        agent: Any = None,
         journal: str | Path | None = None,
+        model: str | None = None,
+        instructions: str | None = None,
+        settings: Mapping[str, Any] | None = None,
+        deps: Any = None,
+        agent_version: str | None = None,
     ) -> None:
         key = arguments.secret(api_key)
         del api_key  # a verbose traceback prints a frame's arguments
         chat_id = arguments.chat_id(id)
-        destination = options.destination(profile, base_url, key, protocol, agent, journal)
+        local = arguments.local(model, instructions, settings, deps)
+        destination = options.destination(
+            profile, base_url, key, protocol, agent, journal, local, agent_version
+        )
         self._inner = Conversation(destination, chat_id)
 
     @property
@@ -116,7 +131,8 @@ class Chat(Handle[Conversation]):
 
     def __repr__(self) -> str:
         profile = self._inner.connection.profile
-        return f"<Chat {self.id!r} on {'the sandbox' if profile.sandbox else profile.host}>"
+        where = "the sandbox" if profile.sandbox else profile.host
+        return f"<Chat {self.id!r} on {profile.local.title if profile.local else where}>"
 
 
 def rules(
@@ -144,4 +160,5 @@ def equipped(
 
 def _consult(decider: Decider, run: Any, key: str) -> None:
     action = Action(run.handle, key, by="on_action")
-    obey(action, decider(action))
+    verdict = decider(action)
+    obey(action, users_loop.run(verdict) if inspect.isawaitable(verdict) else verdict)

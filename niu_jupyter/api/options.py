@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..config import choice
+from ..config.local import Local
 from ..core.errors import ConfigError, is_not_set_up
 from ..core.secrets import Secret
 from ..core.turn.request import Request
@@ -64,13 +65,22 @@ def destination(
     protocol: object = None,
     agent: object = None,
     journal: object = None,
+    local: Local | None = None,
+    agent_version: object = None,
 ) -> Destination:
-    again = partial(destination, profile, base_url, key, protocol, agent, journal)
+    again = partial(
+        destination, profile, base_url, key, protocol, agent, journal, local, agent_version
+    )
+    local = local or Local()
+    if not isinstance(agent, str | None):
+        local = replace(local, agent=agent)
+        agent = None
     name = arguments.text("profile", profile)
     address = arguments.text("base_url", base_url)
-    name = name or (None if address or key else ipython.configured_profile())
+    name = name or (None if address or key or local.names_one else ipython.configured_profile())
     protocol = arguments.text("protocol", protocol)
     agent = arguments.text("agent", agent)
+    version = arguments.version(agent_version)
     own = None
     if path := arguments.path("journal", journal):
         from ..journal.replay.journal import open_journal
@@ -78,7 +88,15 @@ def destination(
         own = open_journal(path)
     in_force = own or ipython.configured_journal()
     try:
-        chosen = choice.resolve(name, base_url=address, api_key=key, protocol=protocol, agent=agent)
+        chosen = choice.resolve(
+            name,
+            base_url=address,
+            api_key=key,
+            protocol=protocol,
+            agent=agent,
+            local=local,
+            agent_version=version,
+        )
     except ConfigError as error:
         if not (is_not_set_up(error) and in_force and in_force.has_real_server):
             raise

@@ -145,6 +145,8 @@ class Results(list[Turn]):
             parts.append(f"{held:,} that retry() asks only with force=True")
         if tokens := usage.tokens(self.usage):
             parts.append(counted(tokens, "token"))
+        if cost := usage.cost(self.usage):
+            parts.append(usage.dollars(cost))
         return f"<Results: {', '.join(parts)}>"
 
 

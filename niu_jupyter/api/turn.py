@@ -1,6 +1,7 @@
 """The public face of one turn."""
 
-from collections.abc import Generator, Iterator
+import asyncio
+from collections.abc import AsyncIterator, Generator, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, fields
@@ -37,7 +38,8 @@ class Turn(Handle[Attempt]):
     """One prompt and the agent's answer to it. Attributes fill in while it runs.
 
     You get one from `Chat.ask`, `ask_many` or `%%niuchat -o NAME`, also when it fails: see `status`
-    and `error`. `str(turn)` is its text, iterating gives its events, and it can be awaited.
+    and `error`. `str(turn)` is its text, `for` or `async for` gives its events, and it can be
+    awaited.
     """
 
     def __init__(self, chat: "Chat | None", attempt: Attempt, is_typed: bool = False) -> None:
@@ -204,6 +206,16 @@ class Turn(Handle[Attempt]):
 
     def __iter__(self) -> Iterator[Any]:
         return self.events()
+
+    async def __aiter__(self) -> AsyncIterator[Any]:
+        following = self.events()
+        try:
+            while (event := await asyncio.to_thread(next, following, None)) is not None:
+                yield event
+        except asyncio.CancelledError:
+            if self._run:
+                self._run.stop()
+            raise
 
     def wait(self, timeout: float | None = None) -> "Turn":
         """Block until the turn ends. Its actions go to the person, or are rejected if none.

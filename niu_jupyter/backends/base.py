@@ -5,7 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..config.profile import Profile
 from ..config.wire import DECISION_CALLS
@@ -16,6 +16,9 @@ from ..core.turn.history import Message
 from ..core.turn.identity import SANDBOX, AgentIdentity
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
+
+if TYPE_CHECKING:
+    from ..data.schema import Schema
 
 T = TypeVar("T")
 Post = Callable[[Reply], Awaitable[None]]
@@ -28,6 +31,8 @@ _ONLY_FOLLOW_A_TURN = (*DECISION_CALLS, "cancel", "history")
 
 class Toolbox(Protocol):
     """The user's functions that a turn offers."""
+
+    toolsets: list[Any]  # Pydantic AI's, which only an agent in this process can call
 
     def problem(self, name: str, arguments: Any) -> str:
         """Why these arguments do not fit, or ""."""
@@ -67,12 +72,16 @@ class Backend(ABC):
     def is_sandbox(self) -> bool:
         return False
 
-    @cached_property
+    @property
     def identity(self) -> AgentIdentity:
+        return self._servers_identity
+
+    @cached_property
+    def _servers_identity(self) -> AgentIdentity:
         profile = self.profile
         if profile.sandbox:
             library = profile.sandbox.library
-            parts = [profile.sandbox.model, library.name if library else ""]
+            parts = [profile.sandbox.model, library.name if library else "", profile.agent_version]
             return AgentIdentity(
                 SANDBOX, profile.protocol, profile.agent, " ".join(filter(None, parts))
             )
@@ -80,9 +89,17 @@ class Backend(ABC):
         own = {call: body for call, body in wire.bodies.items() if call not in _ONLY_FOLLOW_A_TURN}
         extras = [wire.extra_body, own] if own else wire.extra_body
         digest = hashlib.sha256(json.dumps(extras, sort_keys=True).encode()).hexdigest()
-        return AgentIdentity(
-            profile.base_url, profile.protocol, profile.agent, digest[:12] if extras else ""
-        )
+        variant = f"{digest[:12] if extras else ''} {profile.agent_version}".strip()
+        return AgentIdentity(profile.base_url, profile.protocol, profile.agent, variant)
+
+    @property
+    def own_schema(self) -> "Schema | None":
+        """The type that the agent's answers have anyway."""
+        return None
+
+    def takes_shape(self, shape: dict[str, Any]) -> bool:
+        """Whether a request can carry this JSON Schema, so that its prompt need not."""
+        return False
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
         """Return what `send` would send, for a dry run."""
@@ -116,8 +133,10 @@ class Backend(ABC):
     def take_over(self, chat_id: str, earlier: "Backend") -> None:  # noqa: B027
         """Where the client holds the chat: go on with it under corrected settings."""
 
-    def check(self, request: Request) -> None:  # noqa: B027
+    def check(self, request: Request, toolbox: Toolbox | None) -> None:
         """Raise UsageError for a request that only this protocol cannot carry."""
+        if toolbox and toolbox.toolsets:
+            raise UsageError("A toolset needs a model or an agent in the kernel. See %niu use.")
 
     def users_metadata(
         self, returned: dict[str, Any], request: Request, key: str

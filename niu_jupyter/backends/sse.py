@@ -13,7 +13,7 @@ from ..core.turn.events import Ended, MessageId, Notice, Steps
 from ..core.turn.history import Message
 from ..core.turn.request import Request
 from . import payloads, sse_payloads
-from .base import Post, Sink, ended_early
+from .base import Post, Sink, Toolbox, ended_early
 from .deltas import TextJoiner
 from .http import failures
 from .http.backend import HttpBackend
@@ -45,7 +45,8 @@ class Sse(HttpBackend):
     features = ("approvals", "cancel", "keys", "metadata", "lookup")
     untried = "cancel, plans, questions, connectors, paging and the synchronous call"
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, toolbox: Toolbox | None) -> None:
+        super().check(request, toolbox)
         if (spare := self.wire.key_fields[1]) in request.metadata:
             raise UsageError(f"The metadata's name {spare} is this client's. Choose another.")
 

@@ -14,9 +14,11 @@ from ..core.errors import ConfigError, not_set_up, suggest
 from ..core.secrets import Secret, quoted
 from . import config_file
 from .config_file import ConfigFile
-from .profile import Profile, SandboxSetup, build
+from .local import Local
+from .profile import ONLY_FOR_A_MODEL, Profile, SandboxSetup, build
 
 SANDBOX = "sandbox"
+_NOTHING = Local()
 _PLAINLY_A_NAME = re.compile(r"([A-Z]{1,14}\d?_)*(API)?(KEY|TOKEN|SECRET)(_[A-Z]{0,8}\d?)?")
 
 # What %niu connect was told: keys by profile name and address, and the server to use from now on.
@@ -31,14 +33,28 @@ def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str
         address = target.strip().rstrip("/")
         if key:
             _typed_keys["", address] = key
-        key = _typed_keys.get(("", address))
-        if not key and address == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY"):
-            key = Secret(env("NIU_API_KEY"))
-        choice |= {"base_url": target, "api_key": key}
+        choice |= {"base_url": target, "api_key": _key_for(address)}
     else:
         choice["profile"] = target
         if key:
             _typed_keys[target.lower(), settings_of(config_file.load(), target)["base_url"]] = key
+    return _make_default(choice)
+
+
+def use(local: Local, address: str, agent_version: str) -> Profile:
+    """Make a model or an agent the default, in memory only."""
+    at = {"base_url": address, "api_key": _key_for(address.rstrip("/"))} if address else {}
+    return _make_default({"local": local, "agent_version": agent_version, **at})
+
+
+def _key_for(address: str) -> Secret | None:
+    is_the_environments = address == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY")
+    return _typed_keys.get(("", address)) or (
+        Secret(env("NIU_API_KEY")) if is_the_environments else None
+    )
+
+
+def _make_default(choice: dict[str, Any]) -> Profile:
     profile = resolve(**choice)
     _connected.clear()
     _connected.update(choice)
@@ -61,11 +77,33 @@ def resolve(
     api_key: Secret | None = None,
     protocol: str | None = None,
     agent: str | None = None,
+    local: Local = _NOTHING,
+    agent_version: str = "",
 ) -> Profile:
     flags = _present(protocol=protocol, agent=agent)
-    if _connected and not (profile or base_url or api_key):
-        return resolve(**{**_connected, **flags})
-    chosen = _choose(profile, base_url, api_key, flags)
+    if _connected and not (profile or base_url or api_key or local.names_one):
+        local = _connected.get("local", _NOTHING).overridden_by(local)
+        version = _present(agent_version=agent_version)
+        return resolve(**{**_connected, **flags, **version, "local": local})
+    if local.look_up or local.agent is not None:
+        if profile or (base_url and not local.model):
+            raise ConfigError("An agent in the kernel needs no profile or address. Remove it.")
+        chosen = _at_address(
+            "", api_key.value if api_key else None, model="?", base_url=base_url or ""
+        )
+        chosen = replace(chosen, local=_NOTHING)
+    elif local.model and not (profile or base_url or api_key):
+        chosen = _at_address("the name given", None, model=local.model)
+    else:
+        chosen = _choose(profile, base_url, api_key, flags | _present(model=local.model))
+    if chosen.local:
+        if flags:
+            raise ConfigError("A model or an agent in the kernel has no protocol or agent's name.")
+        chosen = replace(chosen, local=chosen.local.overridden_by(local).checked())
+    elif local != _NOTHING:
+        raise ConfigError(ONLY_FOR_A_MODEL)
+    if agent_version:
+        chosen = replace(chosen, agent_version=agent_version)
     is_named = chosen.protocol == "ndjson" or "{agent}" in "".join(chosen.wire.paths.values())
     if agent and not is_named:
         title = chosen.protocol.upper()
@@ -88,6 +126,9 @@ def _choose(
         raise ConfigError("api_key needs the base_url that it belongs to.")
     if profile:
         return _named(config_file.load(), profile, environment, flags, is_flag=True)
+    if model := env("NIU_MODEL"):
+        address = env("NIU_BASE_URL")
+        return _at_address("NIU_MODEL", env_key if address else None, base_url=address, model=model)
     if env("NIU_BASE_URL"):
         address = env("NIU_BASE_URL")
         return _at_address("NIU_BASE_URL", env_key, base_url=address, **environment | flags)
@@ -149,6 +190,10 @@ def _named(
             raise ConfigError(f"It has a base_url, so {min(for_sandbox)} does nothing. Remove one.")
         if settings.get("base_url"):
             return build(name, f"profile {name}", _key_of(name, settings), settings)
+        if settings.get("model"):
+            if "key_env" in settings:
+                raise ConfigError("Remove key_env: this model uses its provider's own variable.")
+            return build(name, f"profile {name}", None, settings)
         if "key_env" in settings or not (name == SANDBOX or for_sandbox):
             raise ConfigError("It has no base_url. Add the server's address.")
         setup = _sandbox_setup(for_sandbox, is_flag, settings.get("allow_http", False))

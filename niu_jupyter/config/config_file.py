@@ -22,6 +22,8 @@ SETTINGS: dict[str, type] = {
     "base_url": str,
     "protocol": str,
     "agent": str,
+    "model": str,
+    "instructions": str,
     "key_env": VariableName,
     "confirmed": bool,
     "allow_http": bool,

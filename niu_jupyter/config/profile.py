@@ -8,9 +8,16 @@ from urllib.parse import urlsplit
 
 from ..core.errors import ConfigError, not_set_up, suggest
 from ..core.secrets import Secret, quoted
+from ..core.turn.identity import KERNEL
 from ..runtime.network import checked_address, require_encryption
+from .local import Local
 from .overrides import wire_from
 from .wire import DEFAULTS, Wire
+
+ONLY_FOR_A_MODEL = (
+    "Instructions, settings and deps are for a model or an agent in the kernel, and a server has "
+    "its own. Name a model, or remove them."
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Profile:
     cancel_timeout: float = 5
     recovery_timeout: float = 120
     sandbox: SandboxSetup | None = None
+    local: Local | None = None  # with one, the address is its model's
+    agent_version: str = ""
     by_default: bool = field(default=False, compare=False)  # nobody chose the sandbox
 
     @property
@@ -50,7 +59,16 @@ class Profile:
     @property
     def server(self) -> tuple[str, str, str]:
         """Two profiles with the same one reach the same chats."""
+        if local := self.local:
+            return self.base_url, KERNEL, local.variable or local.model
         return self.base_url, self.protocol, self.agent
+
+    @property
+    def title(self) -> str:
+        """Where a turn goes, in words."""
+        if self.local:
+            return self.local.title + (f" at {self.base_url}" if self.base_url else "")
+        return self.source if self.sandbox else self.base_url
 
     @property
     def unused_agent(self) -> str:
@@ -74,6 +92,11 @@ class Profile:
 
 def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> Profile:
     settings = {setting: value for setting, value in settings.items() if setting != "key_env"}
+    local = Local(*(settings.pop(each, "") for each in ("model", "instructions")))
+    if local.model:
+        settings |= {"local": local, "protocol": "ag-ui", "agent": ""}
+    elif local.instructions:
+        raise ConfigError(ONLY_FOR_A_MODEL)
     protocol = (given := settings.pop("protocol", "sse")).lower()
     if protocol not in DEFAULTS:
         raise ConfigError(f"Unknown protocol {quoted(given)}. {suggest(protocol, DEFAULTS)}")

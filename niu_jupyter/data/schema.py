@@ -33,7 +33,7 @@ class Schema:
                 wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
             )
             _refuse_functions(self._adapter.core_schema)
-            self._shape = self._adapter.json_schema()
+            self.json_schema = self._adapter.json_schema()
             self.layout = _layout(self._adapter.json_schema(mode="serialization", by_alias=False))
         except (PydanticUserError, TypeError, AttributeError, NameError) as error:
             why = one_line(str(error).partition("\n")[0], 160)
@@ -42,9 +42,9 @@ class Schema:
             raise UsageError(f"The results have a column {taken[0]} of their own. Rename yours.")
         self._instruction = (
             "Answer with one JSON value and nothing else. It must fit this JSON Schema:\n"
-            + fenced(json.dumps(self._shape, ensure_ascii=False), "json")
+            + fenced(json.dumps(self.json_schema, ensure_ascii=False), "json")
         )
-        self._fields = set(_resolved(self._shape, self._shape).get("properties", ()))
+        self._fields = set(_resolved(self.json_schema, self.json_schema).get("properties", ()))
 
     def asking(self, prompt: str) -> str:
         return f"{prompt}\n\n{self._instruction}"

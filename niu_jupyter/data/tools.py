@@ -20,6 +20,7 @@ from .values import ValueWriter
 class Functions:
     def __init__(self, functions: Iterable[Callable[..., Any]], budget: int) -> None:
         self._budget = budget
+        self.toolsets: list[Any] = []
         self._functions: dict[str, tuple[Callable[..., Any], type[BaseModel]]] = {}
         self.offered = tuple(map(self._add, functions))
 

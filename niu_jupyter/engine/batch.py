@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from functools import partial
+from typing import Any
 
 from ..core.turn import effects, usage
 from ..core.turn.events import Notice
@@ -32,6 +33,7 @@ class Batch:
         self.finished = Finish()
         self.recorded = 0
         self.tokens = 0
+        self.cost = 0.0
         self.not_sent = 0
         self._began = 0.0
         self._to_ask = sum(run.is_new for run in self.to_run)
@@ -43,7 +45,7 @@ class Batch:
         self._begun = False
         for attempt in attempts:
             if attempt.recording:
-                self.tokens += usage.tokens(usage.summed(attempt.recording.earlier_usage())) or 0
+                self._add_usage(usage.summed(attempt.recording.earlier_usage()))
             if not attempt.run:
                 self._count(attempt.record.state)
 
@@ -90,10 +92,14 @@ class Batch:
         self.watchers.clear()
         self.finished.set_result(None)
 
+    def _add_usage(self, used: dict[str, Any]) -> None:
+        self.tokens += usage.tokens(used) or 0
+        self.cost += usage.cost(used) or 0
+
     def _count(self, state: TurnState) -> None:
         self.outcomes[state.status] += 1
         self.not_sent += state.status == "failed" and effects.never_left(state)
-        self.tokens += usage.tokens(state.usage) or 0
+        self._add_usage(state.usage)
         self.recorded += state.recorded_at is not None
         self.warning = self.warning or state.notices.get("unconfirmed")
 

@@ -14,6 +14,8 @@ class Brake:
     max_tokens: int | None = None
     failures: int = 0
     tokens: int = 0
+    max_cost: float | None = None
+    cost: float = 0.0
 
     def count(self, state: TurnState) -> ServiceError | None:
         """Given a turn that was asked. The error, if any, is for those that are not to be sent."""
@@ -24,6 +26,12 @@ class Brake:
         self.tokens += tokens or 0
         if self.max_failures is not None and self.failures > self.max_failures:
             return _not_sent(f"more than {counted(self.max_failures, 'failure')} (max_failures)")
+        if self.max_cost is not None:
+            self.cost += (cost := usage.cost(state.usage)) or 0
+            if self.cost >= self.max_cost:
+                return _not_sent(f"spent its ${self.max_cost:g} (max_cost)")
+            if state.status == "completed" and cost is None:
+                return _not_sent("an answer with no known price, so max_cost could not be kept")
         if self.max_tokens is None:
             return None
         if self.tokens >= self.max_tokens:

@@ -33,7 +33,7 @@ def check(backend: Backend, request: Request, policy: Policy) -> None:
         raise UsageError(
             f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."
         )
-    backend.check(request)
+    backend.check(request, policy.toolbox)
     if not request.stream and policy != Policy():
         raise UsageError(
             "Without streaming no approval is asked, so none can be given. "

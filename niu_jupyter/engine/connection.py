@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from weakref import WeakSet, WeakValueDictionary
 
 from ..backends.base import Backend
-from ..backends.registry import BACKENDS
+from ..backends.registry import backend_for
 from ..config.profile import Profile, SandboxSetup
 from ..core.errors import ConfigError
 from ..core.secrets import Secret
@@ -32,9 +32,7 @@ class Connection:
         self.sandbox = _sandboxes.get(self.profile.sandbox)  # the one inside this process
         self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
         self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
-        self.to_restore: dict[
-            str, Callable[[], None]
-        ] = {}  # recorded chats that are not rebuilt yet
+        self.to_restore: dict[str, Callable[[], None]] = {}  # recorded chats, not yet rebuilt
 
     def restore(self, chat_id: str | None) -> None:
         if restore := self.to_restore.pop(chat_id or "", None):
@@ -57,7 +55,7 @@ def connect(profile: Profile) -> Connection:
                 return connection
         reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
         with uninterrupted():
-            connection = Connection(BACKENDS[profile.protocol](reachable))
+            connection = Connection(backend_for(reachable))
             _connections.append((profile, connection))
         return connection
 

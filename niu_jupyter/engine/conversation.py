@@ -101,9 +101,17 @@ class Conversation:
         return True
 
     def plan(self, request: Request, options: TurnOptions) -> Attempt:
+        if (local := self.connection.profile.local) and local.look_up:
+            self.take_corrections()  # its variable may hold another agent by now
         backend = self.connection.backend
         check(backend, request, options.policy)
-        prompt = options.shape.asking(request.prompt) if options.shape else request.prompt
+        prompt = request.prompt
+        if not options.shape:
+            options = replace(options, shape=own) if (own := backend.own_schema) else options
+        elif backend.takes_shape(options.shape.json_schema):
+            request = replace(request, shape=options.shape.json_schema)
+        else:
+            prompt = options.shape.asking(prompt)
         if (prompt := masked(join_surrogates(prompt))) != request.prompt:
             request = replace(request, prompt=prompt)
         recording = self.route.recording(self.chat, request, options)
@@ -195,6 +203,7 @@ class Conversation:
         request = Request(
             prompt, None, first.metadata, first.stream, key if may_be_stored else None, key
         )
+        request = replace(request, shape=first.shape)
         if recording := run.recording and run.recording.follow_up(request):
             request = recording.request
         opened = Opened(request, run.state.opened.features, journaled=bool(recording))

@@ -18,6 +18,8 @@ from .throttle import Throttle
 
 
 class Shape(Protocol):
+    json_schema: dict[str, Any]
+
     def asking(self, prompt: str) -> str: ...
 
     def repairing(self, problems: str) -> str: ...

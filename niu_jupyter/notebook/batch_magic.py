@@ -1,5 +1,8 @@
 """From a %%niuchat --each cell to a batch."""
 
+from contextlib import suppress
+
+from ..api import arguments
 from ..api.batch import CONCURRENCY, BatchSpec, row_prompts
 from ..api.options import Destination
 from ..api.results import run_to_its_end
@@ -31,7 +34,11 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         *from_flags.request_and_policy(session, "", flags),
         from_flags.schema(session, flags),
         _number(flags, "--concurrency", 1) or CONCURRENCY,
-        Brake(_number(flags, "--max-failures", 0), _number(flags, "--max-tokens", 1)),
+        Brake(
+            _number(flags, "--max-failures", 0),
+            _number(flags, "--max-tokens", 1),
+            max_cost=_cost(flags),
+        ),
         "--fresh" in flags,
         session.plain(flags),
     )
@@ -70,13 +77,21 @@ def _number(flags: Flags, name: str, least: int) -> int | None:
     return int(digits)
 
 
+def _cost(flags: Flags) -> float | None:
+    given = flags.get("--max-cost")
+    with suppress(ValueError, TypeError):
+        given = float(given)  # type: ignore[arg-type]
+    return arguments.amount("--max-cost", given)
+
+
 def _show_prompts(job: BatchSpec, destination: Destination) -> None:
-    profile = destination.connection.profile
-    server = profile.source if profile.sandbox else profile.base_url
+    backend = destination.connection.backend
+    server = backend.profile.title
+    is_asked_in_words = job.schema and not backend.takes_shape(job.schema.json_schema)
     blocks = [f"Nothing was sent. {counted(len(job.row_prompts), 'prompt')} would go to {server}."]
     blocks += filter(None, ["\n".join(wording.extras(job.request))])
     for each in job.row_prompts[:PROMPTS_SHOWN]:
-        prompt = job.schema.asking(each.prompt) if job.schema else each.prompt
+        prompt = job.schema.asking(each.prompt) if job.schema and is_asked_in_words else each.prompt
         blocks.append(f"── {each.label}\n{prompt}")
     if (more := len(job.row_prompts) - PROMPTS_SHOWN) > 0:
         blocks.append(f"── and {more:,} more")

@@ -122,8 +122,6 @@ def _show_request(conversation: Conversation, attempt: Attempt) -> None:
     )
     connection = conversation.connection
     body = connection.backend.body(chat_id, replace(request, prompt="(below)"))
-    profile = connection.profile
-    server = profile.source if profile.sandbox else profile.base_url
-    lines = [f"Nothing was sent. This would go to {server}:", as_text(body)]
+    lines = [f"Nothing was sent. This would go to {connection.profile.title}:", as_text(body)]
     lines += [*wording.extras(request), "", quote + request.prompt]
     print(printable(masked("\n".join(lines))))

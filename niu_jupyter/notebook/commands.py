@@ -134,6 +134,7 @@ def _cancel_in_chat(session: Session, flags: Flags) -> None:
 
 
 _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
+    "use": server_commands.use,
     "connect": server_commands.connect,
     "status": server_commands.status,
     "doctor": server_commands.doctor,

@@ -31,7 +31,14 @@ PROTOCOL = Flag("--protocol", "NAME", f"Speak one of: {', '.join(PROTOCOLS)}.")
 AGENT = Flag("--agent", "NAME", "The agent to ask, where the protocol names one.")
 FORCE = Flag("--force", "", "Retry even though the turn may have had effects.")
 OVERWRITE = Flag("--force", "", "Replace the file if it exists.")
-SERVER = (PROFILE, PROTOCOL, AGENT)
+MODEL = Flag("--model", "NAME", "Ask this model, such as anthropic:MODEL, with no server.")
+AGENT_VERSION = Flag("--agent-version", "V", "The journal asks anew when this changes.")
+SERVER = (PROFILE, PROTOCOL, AGENT, MODEL, AGENT_VERSION)
+INSTRUCTIONS = Flag("--instructions", "TEXT", "What the model is told before every prompt.")
+TOOLS = Flag("--tools", "NAME[,NAME]", "Let the agent call these functions of yours.", repeats=True)
+READ_ONLY = Flag(
+    "--read-only", "TOOL[,TOOL]", "These have no effect: no card, no repeat.", repeats=True
+)
 TURN_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
@@ -44,7 +51,7 @@ TURN_FLAGS = (
     Flag("--background", "", "Free the kernel while the output goes on updating."),
     Flag("--allow", "TOOL[,TOOL]", "Approve an action whose tools are all listed.", repeats=True),
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
-    Flag("--read-only", "TOOL[,TOOL]", "These have no effect: no card, no repeat.", repeats=True),
+    READ_ONLY,
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
     *SERVER,
@@ -52,7 +59,7 @@ TURN_FLAGS = (
     Flag("--meta", "K=V", "Send metadata, which comes back in turn.metadata.", repeats=True),
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
     Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
-    Flag("--tools", "NAME[,NAME]", "Let the agent call these functions of yours.", repeats=True),
+    TOOLS,
     Flag("--attach", "FILE", "Send this file with the prompt.", repeats=True),
 )
 BATCH_FLAGS = (
@@ -60,6 +67,7 @@ BATCH_FLAGS = (
     Flag("--concurrency", "N", "With --each, the most turns at once."),
     Flag("--max-failures", "N", "With --each, send no more once more than N have failed."),
     Flag("--max-tokens", "N", "With --each, send no more once N tokens are used."),
+    Flag("--max-cost", "USD", "With --each, send no more once this much is spent."),
 )
 CHAT_FLAGS = (*TURN_FLAGS, *BATCH_FLAGS)
 
@@ -72,6 +80,11 @@ class Command:
 
 
 COMMANDS = {
+    "use": Command(
+        "Send later cells to this model, or to the agent in this variable.",
+        (INSTRUCTIONS, TOOLS, READ_ONLY, AGENT_VERSION),
+        "MODEL|VARIABLE [URL]",
+    ),
     "connect": Command("Ask for a key, and use that server.", (PROTOCOL, AGENT), "PROFILE|URL"),
     "status": Command("Show which server and chat the next cell would use.", SERVER),
     "doctor": Command(
@@ -137,14 +150,16 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
 def parse_command(name: str, line: str) -> tuple[Flags, str]:
     command = COMMANDS[name]
     leading = ""
-    if command.argument != "PROMPT" and not _FLAG.match(line) and (word := _VALUE.match(line)):
-        leading = word[1]
-        line = line[word.end() :]
+    most = 0 if command.argument == "PROMPT" else max(1, len(command.argument.split()))
+    for _ in range(most):
+        if not _FLAG.match(line) and (word := _VALUE.match(line)):
+            leading += f" {word[1]}"
+            line = line[word.end() :]
     flags, rest = parse(line, command.flags)
     argument = f"{leading} {rest}".strip()
     if command.argument == "PROMPT" or not argument:
         return flags, argument
-    if not command.argument or re.search(r"\s", re.sub(_VALUE_PART, "x", argument)):
+    if not command.argument or len(re.sub(_VALUE_PART, "x", argument).split()) > most:
         raise UsageError(f"Too many words. Use: {_synopsis(name)}")
     return flags, re.sub(_VALUE_PART, _unquoted, argument)
 

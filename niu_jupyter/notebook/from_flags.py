@@ -34,10 +34,15 @@ def _request(session: Session, prompt: str, flags: Flags) -> Request:
 def request_and_policy(
     session: Session, prompt: str, flags: Flags, pictures: Iterable[Attachment] = ()
 ) -> tuple[Request, Policy]:
-    names = filter(None, ",".join(flags.get("--tools", ())).split(","))
-    tools = [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
+    flags = session.with_standing(flags)
+    tools = functions(session, flags)
     request = replace(_request(session, prompt, flags), files=tuple(pictures))
     return equipped(request, _policy(flags), tools, flags.get("--attach"))
+
+
+def functions(session: Session, flags: Flags) -> list[Any]:
+    names = dict.fromkeys(filter(None, ",".join(flags.get("--tools", ())).split(",")))
+    return [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
 
 
 def _policy(flags: Flags) -> Policy:

@@ -50,7 +50,7 @@ def chats(session: Session, flags: Flags, _: str) -> None:
         prompt = first.request.prompt
         found[first.chat] = {"id": first.chat, "server": server, "prompt": prompt[:200]}
     for connection in open_connections():
-        server = "sandbox" if connection.profile.sandbox else connection.profile.base_url
+        server = "sandbox" if connection.profile.sandbox else connection.profile.title
         for chat_id, prompt in connection.first_prompts.copy().items():
             found.setdefault(chat_id, {"id": chat_id, "server": server, "prompt": prompt})
     session.bind(flags, rows := list(found.values()))

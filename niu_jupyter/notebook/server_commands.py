@@ -2,18 +2,26 @@
 
 import getpass
 import json
+from dataclasses import replace
+from functools import partial
 
+from ..api.chat import equipped
 from ..backends import tapes
 from ..backends.registry import BACKENDS
 from ..config import choice, config_file
+from ..config.local import Local
 from ..config.profile import Profile, checked_key
 from ..core.errors import UsageError
-from ..core.secrets import Secret
-from ..core.text import visible
+from ..core.secrets import Secret, quoted
+from ..core.text import one_line, visible
+from ..core.turn.request import Request
 from ..doctor import Doctor
 from ..engine import connection
+from ..engine.checks import check
+from ..engine.decisions import Policy
 from ..frontends.choice import current as current_frontend
 from ..runtime.network import checked_address
+from . import from_flags
 from .flags import Flags
 from .session import Session
 
@@ -32,8 +40,38 @@ def connect(session: Session, flags: Flags, target: str) -> None:
     key = _ask_for_key(checked_address(address)) if address else None
     profile = choice.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
     session.settings.profile = ""
+    session.standing = {}
     unchecked = "" if profile.sandbox else " Nothing was sent yet; %niu doctor tries it."
     print(visible(f"Cells now go to {_server(profile)}.{unchecked}"))
+
+
+def use(session: Session, flags: Flags, target: str) -> None:
+    name, _, address = target.partition(" ")
+    if not name or "://" in name or (address and "://" not in address):
+        raise UsageError(
+            "Name a model or a variable, as in: %niu use anthropic:MODEL, "
+            "%niu use qwen3:8b http://localhost:11434/v1 or %niu use my_agent"
+        )
+    local = Local(name, flags.get("--instructions", ""))
+    if name.isidentifier() and not address:
+        local = replace(local, model="", variable=name, look_up=partial(_agent_in, session, name))
+    profile = choice.resolve(local=local, base_url=address or None)
+    # All that can be refused is tried first, so that a mistake leaves the old choice in force.
+    tools = from_flags.functions(session, flags)
+    check(connection.connect(profile).backend, *equipped(Request("?"), Policy(), tools, ()))
+    profile = choice.use(local, address, flags.get("--agent-version", ""))
+    session.settings.profile = ""
+    session.standing = flags
+    print(visible(f"Cells now go to {profile.title}."))
+
+
+def _agent_in(session: Session, name: str) -> object:
+    if (agent := session.shell.user_ns.get(name)) is None:
+        raise UsageError(
+            f"There is no variable {quoted(name)}. Run the cell that makes the agent. "
+            "A model is named as PROVIDER:MODEL, or with its address after it."
+        )
+    return agent
 
 
 def status(session: Session, flags: Flags, _: str) -> None:
@@ -52,11 +90,28 @@ def status(session: Session, flags: Flags, _: str) -> None:
         else "none",
         "config file": config_file.location(),
     }
+    if profile.local:
+        standing = {
+            name[2:]: ", ".join(session.standing.get(name, ()))
+            for name in ("--tools", "--read-only")
+        }
+        own = {
+            "instructions": one_line(profile.local.instructions, 200),
+            **standing,
+            "version": profile.agent_version,
+        }
+        rows = (
+            {"in use": profile.title}
+            | {name: value for name, value in own.items() if value}
+            | {name: rows[name] for name in ("chat", "last turn", "config file")}
+        )
     print("\n".join(visible(f"{name:12} {value}") for name, value in rows.items()))
 
 
 def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
     profile = session.profile(flags)
+    if profile.local:
+        raise UsageError("The doctor checks a server's protocol. To try a model, ask it something.")
     connected = connection.connect(profile)
     if tool_prompt and "approvals" not in connected.backend.features:
         title = connected.backend.title
@@ -101,4 +156,4 @@ def _ask_for_key(address: str) -> Secret | None:
 
 
 def _server(profile: Profile) -> str:
-    return profile.source if profile.sandbox else f"{profile.base_url} ({profile.source})"
+    return profile.source if profile.sandbox else f"{profile.title} ({profile.source})"

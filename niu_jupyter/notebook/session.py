@@ -10,6 +10,7 @@ from ..api.handles import behind, handle_on
 from ..api.options import Destination, destination, running_cell
 from ..api.turn import Turn
 from ..config import choice
+from ..config.local import Local
 from ..config.profile import Profile
 from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
@@ -29,14 +30,27 @@ class Session:
         self.settings = settings
         self.recorder = recorder
         self.last: Turn | None = None
+        self.standing: Flags = {}  # those of %niu use
         self._chats: dict[Place, Chat] = {}
 
     def profile(self, flags: Flags) -> Profile:
         return choice.resolve(
-            flags.get("--profile") or self.settings.profile,
+            flags.get("--profile") or ("" if "--model" in flags else self.settings.profile),
             protocol=flags.get("--protocol"),
             agent=flags.get("--agent"),
+            local=self._local(flags),
+            agent_version=flags.get("--agent-version", ""),
         )
+
+    def _local(self, flags: Flags) -> Local:
+        model = flags.get("--model", "")
+        return Local(model, self.standing.get("--instructions", "") if model else "")
+
+    def with_standing(self, flags: Flags) -> Flags:
+        """Add the tools that %niu use has named, unless the cell goes to a profile of its own."""
+        names = () if "--profile" in flags else ("--tools", "--read-only")
+        both = {name: [*self.standing.get(name, ()), *flags.get(name, ())] for name in names}
+        return flags | {name: values for name, values in both.items() if values}
 
     def chat(self, flags: Flags) -> Chat:
         """The chat that these flags mean. It becomes the current one only when a turn is sent."""
@@ -76,8 +90,11 @@ class Session:
         return any(each[0] == name and held.id for each, held in self._chats.items())
 
     def destination(self, flags: Flags) -> Destination:
-        profile, protocol, agent = (flags.get(flag.name) for flag in SERVER)
-        return destination(profile, protocol=protocol, agent=agent)
+        profile, protocol, agent, _, version = (flags.get(flag.name) for flag in SERVER)
+        local = self._local(flags)
+        return destination(
+            profile, protocol=protocol, agent=agent, local=local, agent_version=version
+        )
 
     def existing_chat(self, flags: Flags) -> Chat:
         """The chat that the flags name, or else the last turn's."""

@@ -135,7 +135,8 @@ def failure(error: ServiceError, next_steps: wording.Rows) -> str:
     if error.request_id:
         lines.append(tag("small", "niu-dim", literal(say("request id {id}", id=error.request_id))))
     details = wording.error_rows(error)
-    outage = fold(say("outage details"), table(details), "niu-outage") if details else ""
+    title = say("traceback") if "traceback" in error.details else say("outage details")
+    outage = fold(title, table(details), "niu-outage") if details else ""
     return tag("div", "niu-error", "<br>".join(lines) + outage)
 
 

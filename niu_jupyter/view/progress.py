@@ -5,7 +5,7 @@ from collections import Counter
 
 from ..core.phrases import Phrase
 from ..core.text import visible
-from ..core.turn import effects
+from ..core.turn import effects, usage
 from ..engine.batch import Batch
 from . import failures, notices, parts, saved, wording
 from .language import say, translated
@@ -110,6 +110,8 @@ def _costs(batch: Batch) -> list[str]:
         facts.append(say("{count:,} waiting to start", "{count:,} waiting to start", count=queued))
     if batch.tokens:
         facts.append(wording.tokens(batch.tokens))
+    if batch.cost:
+        facts.append(usage.dollars(batch.cost))
     if batch.seconds is None and not deciding and (left := batch.seconds_left):
         facts.append(say("about {time} left", time=_roughly(left)))
     return facts

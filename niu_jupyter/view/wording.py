@@ -7,6 +7,7 @@ from ..core import moments
 from ..core.errors import ServiceError
 from ..core.phrases import Phrase
 from ..core.text import as_text, counted, one_line
+from ..core.turn import usage
 from ..core.turn.actions import A_CONNECTOR, AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask, Decision
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
@@ -154,6 +155,7 @@ def footer(state: TurnState, timed: bool = True) -> list[str]:
         "" if state.status == "completed" else standing,
         as_text(state.usage.get("model") or ""),
         tokens(total) if isinstance(total, int) and total else "",
+        usage.dollars(cost) if (cost := usage.cost(state.usage)) else "",
         seconds(state.seconds) if timed and state.seconds is not None else "",
         *decisions(state),
         say("anonymised") if state.anonymization else "",

@@ -49,3 +49,18 @@ def test_a_few_choices_are_buttons_beside_the_draft(lab, server):
     lab.click(lab.button("shorter"))
     expect(lab.output(2)).to_contain_text("Done")
     assert server.requests[1].json["resume"][0]["payload"] == "shorter"
+
+
+def test_a_model_in_one_line_asks_before_a_function_runs(lab, server, model):
+    lab.create(
+        f"import os; os.environ.update(ANTHROPIC_BASE_URL='{server.url}', ANTHROPIC_API_KEY='x')\n"
+        "def mail(to: str):\n    return f'sent to {to}'",
+        "%niu use anthropic:claude-sonnet-4-6 --tools mail",
+        '%%niuchat\ncall [["mail", {"to": "ana"}]]',
+    )
+    lab.run_all()
+    expect(lab.button("Approve")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("Approve"))
+    expect(lab.output(3)).to_contain_text("Results: sent to ana")
+    expect(lab.output(3)).to_contain_text("$0.0")
+    lab.screenshot("model-done")

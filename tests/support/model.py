@@ -1,4 +1,4 @@
-"""A scripted model behind OpenAI's Chat Completions API. Like that API, it refuses a bad history.
+"""A scripted model behind OpenAI's and Anthropic's APIs. The first refuses a bad history.
 
 `call [["mail", {"to": "a"}]]` makes those calls, and `say TEXT` is answered with that text.
 `fail 429` gets that status. Results are listed back, and any other prompt gets a count of prompts.
@@ -15,13 +15,14 @@ class Model:
         self.refused = []
         self._server = server
         self._ids = count()
-        server.on("POST /v1/chat/completions", self._complete)
+        server.on("POST /v1/chat/completions", self.complete)
+        server.on("POST /v1/messages", self._as_anthropic)
 
     @property
     def requests(self):
         return self._server.posts("/v1/")
 
-    def _complete(self, request):
+    def complete(self, request):
         messages = [m for m in request.json["messages"] if m["role"] != "user" or _parts(m)]
         if problem := _problem(messages):
             self.refused.append(problem)
@@ -46,6 +47,41 @@ class Model:
         head["object"] = "chat.completion.chunk"
         events = (f"data: {json.dumps(head | each)}\n\n".encode() for each in chunks)
         return request.stream(*events, b"data: [DONE]\n\n")
+
+    def _as_anthropic(self, request):
+        messages = [
+            {"role": "tool", "content": part["content"]}
+            if part["type"] == "tool_result"
+            else {"role": each["role"], "content": [part]}
+            for each in request.json["messages"]
+            for part in each["content"]
+        ]
+        prompts = [part for each in messages if each["role"] == "user" for part in _parts(each)]
+        answer = self._answer(messages, prompts)
+        block, delta = (
+            {"type": "text", "text": ""},
+            {"type": "text_delta", "text": answer["content"]},
+        )
+        for call in answer.get("tool_calls", ()):
+            block = {
+                "type": "tool_use",
+                "id": call["id"],
+                "name": call["function"]["name"],
+                "input": {},
+            }
+            delta = {"type": "input_json_delta", "partial_json": call["function"]["arguments"]}
+        usage = {"input_tokens": 700, "output_tokens": 500}
+        head = {"id": "m", "type": "message", "role": "assistant", "content": [], "usage": usage}
+        events = {
+            "message_start": {"message": head | {"model": request.json["model"]}},
+            "content_block_start": {"index": 0, "content_block": block},
+            "content_block_delta": {"index": 0, "delta": delta},
+            "content_block_stop": {"index": 0},
+            "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": usage},
+            "message_stop": {},
+        }
+        lines = (f"event: {n}\ndata: {json.dumps({'type': n, **e})}\n\n" for n, e in events.items())
+        request.stream(*map(str.encode, lines))
 
     def _answer(self, messages, prompts):
         last_prompt = max(at for at, each in enumerate(messages) if each["role"] == "user")

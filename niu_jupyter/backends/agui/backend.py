@@ -3,22 +3,23 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Any
 
 from ...config.profile import Profile
 from ...core.errors import UsageError
 from ...core.jsons import JsonObject
-from ...core.turn.events import Ended, Notice
+from ...core.turn.events import Ended, Feature, Notice
 from ...core.turn.history import Message
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ..base import Backend, Sink
+from ..base import Backend, Sink, Toolbox
 from .thread import Thread, new_id, prompt_message
 
 
 class AgUi(Backend):
     title = "AG-UI"
-    features = ("approvals", "tools", "files")
+    features: tuple[Feature, ...] = ("approvals", "tools", "files")
     holds_history = True
     may_keep_history = True  # some servers go by their own copy, and not by what is sent
     untried = "questions, local tools and files"
@@ -28,7 +29,9 @@ class AgUi(Backend):
         self.threads: dict[str, Thread] = {}
 
     @abstractmethod
-    def run(self, body: JsonObject) -> AbstractAsyncContextManager[AsyncIterator[JsonObject]]:
+    def run(
+        self, body: JsonObject, request: Request, toolbox: Toolbox | None
+    ) -> AbstractAsyncContextManager[AsyncIterator[JsonObject]]:
         """Start one run, and give its events. Once this is entered, the agent has accepted it."""
 
     @property
@@ -36,7 +39,8 @@ class AgUi(Backend):
         """The fields that the profile adds to each run."""
         return self.profile.wire.body("turn")
 
-    def check(self, request: Request) -> None:
+    def check(self, request: Request, toolbox: Toolbox | None) -> None:
+        super().check(request, toolbox)
         if not request.stream:
             raise UsageError("AG-UI always streams. Remove --no-stream.")
         if request.permission_mode not in (None, "manual"):
@@ -68,7 +72,8 @@ class AgUi(Backend):
             sink.emit(Notice("chat", "nothing_held"))
         if self.threads[chat_id].has_moved and self.may_keep_history:
             sink.emit(Notice("chat", "new_thread"))
-        return await Runs(self.run, self._extras, self.threads[chat_id], request, sink).to_the_end()
+        start = partial(self.run, request=request, toolbox=sink.toolbox)
+        return await Runs(start, self._extras, self.threads[chat_id], request, sink).to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
         if chat_id not in self.threads:

@@ -30,6 +30,7 @@ class Settler:
     def __init__(self, reader: Reader, sink: Sink) -> None:
         self.held_back: list[StreamedCall] = []  # nothing has let these run
         self.expires: datetime | None = None
+        self.has_answered = False  # an answer may lead to an effect that shows as no tool call
         self.is_owed = False  # the server waits for an answer, as far as we know
         self._reader = reader
         self._calls = reader.calls
@@ -62,6 +63,7 @@ class Settler:
             if toolbox:
                 await self._run(call, reply, toolbox)
         self.require_in_time()
+        self.has_answered |= not all(card.ask.tools for card in cards)
         for card, reply in zip(cards, replies, strict=False):
             if card.call and card.call in waiting and card.call.status != "rejected":
                 is_approval = card.ask.kind == TOOL

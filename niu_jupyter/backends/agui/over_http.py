@@ -5,7 +5,9 @@ from contextlib import aclosing, asynccontextmanager
 
 from ...config.profile import Profile
 from ...core.jsons import JsonObject
+from ...core.turn.request import Request
 from .. import payloads
+from ..base import Toolbox
 from ..http import failures
 from ..http.client import Chunks, Http, content_type, finish_reading
 from ..http.event_stream import EVENT_STREAM, server_events
@@ -18,7 +20,9 @@ class AgUiOverHttp(AgUi):
         self.http = Http(profile)
 
     @asynccontextmanager
-    async def run(self, body: JsonObject) -> AsyncIterator[AsyncIterator[JsonObject]]:
+    async def run(
+        self, body: JsonObject, request: Request, toolbox: Toolbox | None
+    ) -> AsyncIterator[AsyncIterator[JsonObject]]:
         async with self.http.open("turn", body=body, headers={"Accept": EVENT_STREAM}) as response:
             if (kind := content_type(response)) != EVENT_STREAM:
                 raise failures.not_the_api(kind, "turn")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...core import limits
 from ...core.jsons import JsonObject
+from ...core.text import fenced
 from ...core.turn.events import Event, Notice
 from ...core.turn.request import Request
 from ..deltas import TextJoiner
@@ -41,6 +42,7 @@ class Reader:
         self._answer = list[str]()
         self._speaking = ""
         self._size = 0
+        self._typed: JsonObject = {}
 
     @property
     def text(self) -> str:
@@ -54,12 +56,15 @@ class Reader:
     def show_typed_output(self) -> None:
         """An agent may hand over its answer as the input of one last call."""
         outputs = [c for c in self.calls if frameworks.is_the_output(c) and not c.branch]
-        if outputs and not outputs[-1].has_text_after and outputs[-1].status == "completed":
-            self.add_answer(outputs[-1].arguments)
-
-    def add_answer(self, value: Any) -> None:
-        written = json.dumps(value, indent=2, ensure_ascii=False)
-        self._answer.append("\n\n" * bool(self._answer) + f"```json\n{written}\n```")
+        if self._typed:
+            self._answer = []
+        elif outputs and not outputs[-1].has_text_after and outputs[-1].status == "completed":
+            self._typed = {"value": outputs[-1].arguments}
+        else:
+            return
+        value = self._typed.get("value")
+        written = text(self._typed.get("text")) or json.dumps(value, indent=2, ensure_ascii=False)
+        self._answer.append("\n\n" * bool(self._answer) + fenced(written, "json"))
         self._emit(self._joiner.delta(self.text, replace=True))
 
     def break_off(self) -> None:
@@ -128,6 +133,8 @@ class Reader:
                 self.state = self._patched(self.state, event.get("delta"))
             case "MESSAGES_SNAPSHOT":
                 self._take_snapshot(records(event.get("messages")))
+            case "CUSTOM" if event.get("name") == frameworks.TYPED_OUTPUT:
+                self._typed = event
             case "CUSTOM" if event.get("name") == "on_interrupt":
                 self.pauses.append(event)
 

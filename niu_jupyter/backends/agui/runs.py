@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from copy import deepcopy
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -44,7 +44,10 @@ def run_input(
         "runId": new_id(),
         "protocolVersion": "1.0",
         "messages": [message for message in messages if message.get("role") != "activity"],
-        "tools": list(map(asdict, request.tools)),
+        "tools": [
+            {"name": each.name, "description": each.description, "parameters": each.parameters}
+            for each in request.tools
+        ],
         "state": extras.get("state", {}) if state is None else state,
     }
 
@@ -75,7 +78,9 @@ class Runs:
         except ServiceError as error:
             if not self._heard and not error.may_have_landed:
                 raise
-            ended = Ended("failed", error=_with_effects_unknown(error))
+            ended = Ended(
+                "failed", error=_with_effects_unknown(error, not self._deciding.has_answered)
+            )
         return self._close(ended)
 
     async def _all_runs(self) -> Ended:
@@ -86,7 +91,7 @@ class Runs:
             outcome = mapping(last.get("outcome"))
             if last["type"] == "RUN_ERROR":
                 self._server_gave_up = True
-                return Ended("failed", error=_failure(last, is_first_run=not earlier_runs))
+                return Ended("failed", error=_failure(last, not self._deciding.has_answered))
             if outcome.get("type") == "cancelled":
                 return Ended("cancelled")
             paused = self._interrupts(outcome)
@@ -147,7 +152,10 @@ class Runs:
         """Return the run's last event."""
         async for event in events:
             if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
-                last: JsonObject = payloads.cleaned(event)
+                own = event.get("error")  # an agent in this process gives the error itself
+                last: JsonObject = (
+                    event if isinstance(own, ServiceError) else payloads.cleaned(event)
+                )
                 self._used += records(last.get("usage"))
                 return last
             if kind.startswith(("TEXT_MESSAGE", "TOOL_CALL_RESULT")):  # so it has taken the answers
@@ -185,18 +193,20 @@ class Runs:
         return ended
 
 
-def _with_effects_unknown(error: ServiceError) -> ServiceError:
+def _with_effects_unknown(error: ServiceError, is_only_calls: bool) -> ServiceError:
     """A run has been accepted, so nothing may take this for a request that can be sent again."""
-    return ServiceError(
-        **{**error.parts(), "may_have_landed": True, "retryable": False, "next_step": "history"}
-    )
+    retryable = is_only_calls and not error.may_have_landed
+    known: dict[str, Any] = {"may_have_landed": True, "retryable": retryable, "next_step": None}
+    return ServiceError(**error.parts() | known)
 
 
-def _failure(event: JsonObject, is_first_run: bool) -> ServiceError:
-    """An answer may have led to an effect that shows as no tool call."""
+def _failure(event: JsonObject, retryable: bool) -> ServiceError:
+    if isinstance(own := event.get("error"), ServiceError):
+        known: dict[str, Any] = {"retryable": retryable, "next_step": None, "may_have_landed": True}
+        return ServiceError(**own.parts() | known)
     said = one_line(text(event.get("message")), 2000).rstrip(".") or "The agent failed"
     code = one_line(text(event.get("code")), 80) or "run_error"
-    return ServiceError(code, f"{said}.", retryable=is_first_run)
+    return ServiceError(code, f"{said}.", retryable=retryable)
 
 
 def _usage(entries: list[JsonObject]) -> dict[str, Any]:
@@ -205,6 +215,6 @@ def _usage(entries: list[JsonObject]) -> dict[str, Any]:
         own = {ours: entry[name] for name, ours in _COUNTS.items() if type(entry.get(name)) is int}
         if {"prompt_tokens", "completion_tokens"} <= own.keys():
             own.setdefault("total_tokens", own["prompt_tokens"] + own["completion_tokens"])
-        counts.append(own)
+        counts.append(own | ({"cost": entry["cost"]} if type(entry.get("cost")) is float else {}))
     models = ", ".join(dict.fromkeys(filter(None, (text(each.get("model")) for each in entries))))
     return usage.summed(counts) | ({"model": models} if models else {})

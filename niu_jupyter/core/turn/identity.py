@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 SANDBOX = "sandbox"  # stands for the built-in sandbox's address, which changes with each kernel
+KERNEL = "kernel"  # the protocol of an agent in this process, and its address if it has none
 
 
 class AgentIdentity(NamedTuple):

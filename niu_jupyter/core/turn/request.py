@@ -4,18 +4,22 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
+from .pickles import opens_older_pickles
+
 # A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
 RETRY_MARK = ":retry:"
 REPAIR_MARK = ":repair"  # ends the key of the turn that corrects an answer
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Tool:
     """One of the user's functions, as the agent is told of it."""
 
     name: str
     description: str
-    parameters: dict[str, Any]
+    parameters: dict[str, Any]  # empty for a toolset, whose tools only its agent is told of
+    defaults: str = ""  # a digest, for the journal alone
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +33,7 @@ class Attachment:
         return len(self.base64.rstrip("=")) * 3 // 4
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Request:
     prompt: str
@@ -39,6 +44,7 @@ class Request:
     random_key: str = field(default_factory=lambda: str(uuid4()))
     tools: tuple[Tool, ...] = ()
     files: tuple[Attachment, ...] = ()
+    shape: dict[str, Any] | None = None  # the answer's JSON Schema, unless the prompt has it
 
     @property
     def key(self) -> str:

@@ -19,3 +19,13 @@ def summed(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 def tokens(usage: Mapping[str, Any]) -> int | None:
     count = usage.get("total_tokens")
     return count if type(count) is int else None
+
+
+def cost(usage: Mapping[str, Any]) -> float | None:
+    """In US dollars."""
+    amount = usage.get("cost")
+    return amount if type(amount) is float else None
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 else "$" + f"{amount:.6f}".rstrip("0").ljust(4, "0")

@@ -44,14 +44,17 @@ class RequestKey(NamedTuple):
         plain = cls(
             request.prompt, mode, metadata, request.stream, masked(request.chosen_key or "")
         )
-        if not (request.tools or request.files):
+        if not (request.tools or request.files or request.shape):
             return [plain]
-        tools = list(map(astuple, request.tools))
+        tools = [(each.name, each.description, each.parameters) for each in request.tools]
         files = list(map(astuple, request.files))
-        in_any_order = json.dumps([*sorted(tools, key=lambda t: t[0]), *files], sort_keys=True)
-        as_given = json.dumps([*tools, *files])
+        defaults = sorted(each.defaults for each in request.tools if each.defaults)
+        more = [*files, *defaults, *filter(None, [request.shape])]
+        in_any_order = json.dumps([*sorted(tools, key=lambda t: t[0]), *more], sort_keys=True)
+        as_given = json.dumps([*tools, *files, *filter(None, [request.shape])])
         digests = (hashlib.sha256(each.encode()).hexdigest() for each in (in_any_order, as_given))
-        return [plain._replace(extras=digest[:24]) for digest in digests]
+        newest, older = (plain._replace(extras=digest[:24]) for digest in digests)
+        return [newest._replace(extras=f"2{newest.extras}"), older]
 
 
 @dataclass(slots=True, eq=False)

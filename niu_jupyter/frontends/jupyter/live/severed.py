@@ -36,7 +36,7 @@ def _what_to_do(job: Job, has_magics: bool) -> str:
         return say("Running the cell again asks every prompt again, also those that had finished.")
     profile = job.chat.connection.profile
     chat_id = job.state.chat_id
-    if profile.sandbox:
+    if profile.sandbox or profile.local:
         return say("Then run this cell again.")
     if not chat_id:
         return say("The prompt may have reached the server. Running the cell again sends it again.")

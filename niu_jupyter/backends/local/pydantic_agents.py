@@ -1,0 +1,205 @@
+"""Runs a Pydantic AI agent, or a plain model as one, without changing the user's object."""
+
+import json
+import os
+from collections.abc import AsyncGenerator, AsyncIterator
+from copy import copy, deepcopy
+from functools import lru_cache, reduce
+from operator import or_
+from typing import Any
+
+from ag_ui.core import RunAgentInput
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    ExternalToolset,
+    NativeOutput,
+    StructuredDict,
+    ToolDefinition,
+    UserError,
+)
+from pydantic_ai.models import infer_model
+from pydantic_ai.ui.ag_ui import AGUIAdapter
+from pydantic_ai.usage import RunUsage
+from pydantic_core import to_jsonable_python
+
+from ...config.local import Local
+from ...config.profile import Profile
+from ...core.errors import UsageError
+from ...core.jsons import JsonObject
+from ...core.secrets import Secret
+from ...core.turn.request import Request
+from ...data.schema import Schema
+from ..agui.frameworks import TYPED_OUTPUT
+from ..base import Toolbox
+from . import failures
+
+_WRAPPER = "response"  # a model's structured output has to be an object
+
+
+class AgentRunner:
+    def __init__(self, profile: Profile, local: Local) -> None:
+        self._profile = profile
+        self._local = local
+        self._agent = Agent() if local.agent is None else local.agent
+        self._model: tuple[object, Any] | None = None
+
+    def takes_shape(self, shape: JsonObject) -> bool:
+        return not self._has_validators and _structured(json.dumps(shape)) is not None
+
+    def own_schema(self) -> Schema | None:
+        types = _output_types(self._agent.output_type)
+        try:
+            return None if str in types else Schema(reduce(or_, types))
+        except (UsageError, TypeError):  # such as an output function; turn.json() still reads it
+            return None
+
+    async def events(
+        self, body: JsonObject, request: Request, toolbox: Toolbox | None
+    ) -> AsyncGenerator[JsonObject]:
+        local = self._local
+        model = self._built_model() if local.model else None
+        answering = model or self._agent.model
+        Secret(
+            str(getattr(getattr(answering, "client", None), "api_key", ""))
+        )  # masked from now on
+        agent, output_type = self._able_to_pause(request, answering)
+        adapter = AGUIAdapter(agent, RunAgentInput.model_validate({**body, "tools": []}))
+        usage = RunUsage()
+        native = adapter.run_stream_native(
+            output_type=output_type,
+            model=model,
+            instructions=local.instructions or None,
+            model_settings=local.settings or None,  # type: ignore[arg-type]
+            deps=local.deps,
+            toolsets=_toolsets(request, toolbox),
+            usage=usage,
+            infer_name=False,
+        )
+        raised: list[Exception] = []
+        results: list[Any] = []
+        async for event in adapter.transform_stream(_noting(native, raised), results.append):
+            if raised:
+                raise raised[0]
+            given = event.model_dump(mode="json", by_alias=True, exclude_none=True)
+            if given["type"] == "RUN_FINISHED" and results:
+                given["usage"] = [self._usage(usage, results[0])]
+                if typed := _typed(results[0], request):
+                    yield typed
+            yield given
+
+    @property
+    def _has_validators(self) -> bool:
+        return bool(getattr(self._agent, "_output_validators", None))
+
+    def _able_to_pause(self, request: Request, model: Any) -> tuple[Any, Any]:
+        """Return the agent and the output type with which a call can wait for a decision."""
+        if self._has_validators:  # Pydantic AI then takes no output type for one run
+            agent = copy(self._agent)
+            agent._output_schema = copy(agent._output_schema)
+            agent._output_schema.allows_deferred_tools = True
+            return agent, None
+        wanted = self._agent.output_type
+        if request.shape:
+            wanted = _structured(json.dumps(request.shape))
+            if dict(getattr(model, "profile", {})).get("supports_json_schema_output"):
+                wanted = NativeOutput(wanted)
+        return self._agent, [wanted, DeferredToolRequests]
+
+    def _built_model(self) -> Any:
+        """It is built again when a key's variable changes, so that a retry uses the new key."""
+        keys = {name: os.environ[name] for name in os.environ if name.endswith(("_KEY", "_TOKEN"))}
+        if not self._model or self._model[0] != hash(str(keys)):
+            try:
+                self._model = hash(str(keys)), _model_for(self._local.model, self._profile)
+            except (UserError, ImportError, ValueError) as error:
+                raise failures.of_setting(error, self._local.model) from None
+        return self._model[1]
+
+    def _usage(self, usage: RunUsage, result: Any) -> JsonObject:
+        entry: JsonObject = {"model": result.response.model_name}
+        if usage.total_tokens:
+            entry |= {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens}
+        # At another address, a known name says nothing of the price.
+        if usage.cost and not self._profile.base_url:
+            entry["cost"] = float(usage.cost)
+        return entry
+
+
+def _model_for(name: str, profile: Profile) -> Any:
+    model: Any
+    if profile.base_url:
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        # With no key of ours, the provider would send OPENAI_API_KEY to this address.
+        key = profile.key.value if profile.key else "none"
+        provider = OpenAIProvider(base_url=profile.base_url, api_key=key)
+        provider.client.organization = None
+        provider.client.project = None
+        model = OpenAIChatModel(name, provider=provider)
+    else:
+        model = infer_model(name)
+    if hasattr(client := getattr(model, "client", None), "max_retries"):
+        client.max_retries = 0  # type: ignore[union-attr]  # a batch has to see a 429 to slow down
+    return model
+
+
+def _toolsets(request: Request, toolbox: Toolbox | None) -> list[Any]:
+    functions = [
+        ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters)
+        for t in request.tools
+        if t.parameters
+    ]
+    others = [toolset.approval_required() for toolset in toolbox.toolsets] if toolbox else []
+    return [ExternalToolset(functions), *others] if functions else others
+
+
+async def _noting(events: AsyncIterator[Any], raised: list[Exception]) -> AsyncIterator[Any]:
+    """The adapter keeps only an exception's message."""
+    try:
+        async for event in events:
+            yield event
+    except Exception as error:
+        raised.append(error)
+        raise
+
+
+def _typed(result: Any, request: Request) -> JsonObject | None:
+    output = result.output
+    if isinstance(output, str | DeferredToolRequests):
+        return None
+    if request.shape and not _is_object(request.shape):
+        output = output.get(_WRAPPER, output)
+    elif request.shape and not result.response.tool_calls:
+        # The model's own text keeps every digit of a number.
+        return {"type": "CUSTOM", "name": TYPED_OUTPUT, "text": result.response.text}
+    value = to_jsonable_python(output, by_alias=True, fallback=repr)
+    return {"type": "CUSTOM", "name": TYPED_OUTPUT, "value": value}
+
+
+@lru_cache(maxsize=16)
+def _structured(written: str) -> Any:
+    """None for a schema that refers to itself, which then has to go in the prompt."""
+    shape = json.loads(written)
+    if not _is_object(shape):
+        definitions = {"$defs": shape.pop("$defs")} if "$defs" in shape else {}
+        properties = {_WRAPPER: deepcopy(shape)}
+        shape = {"type": "object", "properties": properties, "required": [_WRAPPER], **definitions}
+    try:
+        return StructuredDict(shape)
+    except UserError:
+        return None
+
+
+def _is_object(shape: JsonObject) -> bool:
+    return "properties" in shape
+
+
+def _output_types(spec: Any) -> list[Any]:
+    if isinstance(spec, list | tuple):
+        return [each for part in spec for each in _output_types(part)]
+    if type(spec).__name__ in ("ToolOutput", "NativeOutput", "PromptedOutput"):
+        return _output_types(spec.output if hasattr(spec, "output") else spec.outputs)
+    members = getattr(spec, "__args__", ()) if "Union" in type(spec).__name__ else ()
+    return _output_types(members) if members else [spec] * (spec is not DeferredToolRequests)
