@@ -102,19 +102,36 @@ def schema(value: object) -> "Schema | None":
     return Schema(value)
 
 
-def tools(value: object) -> "Functions | None":
-    functions = [value] if callable(value) else _listed(() if value is None else value)
+def tools(value: object, python: object = False, prompt: str = "") -> "Functions | None":
+    is_one = callable(value) or hasattr(value, "call_tool")
+    functions = [value] if is_one else _listed(() if value is None else value)
     if functions is None:
         refuse("tools", "a list of functions", value)
-    if not functions:
+    names = _names_for(python)
+    if not functions and names is None:
         return None
     with uninterrupted():
         from ..data.tools import Functions
+        from .attachments import of_picture
+        from .python_tool import WithPython
 
+    budget = ipython.value_budget() or DEFAULT_BUDGET
     try:
-        return Functions(functions, ipython.value_budget() or DEFAULT_BUDGET)
+        if names is None:
+            return Functions(functions, budget, of_picture)
+        return WithPython(functions, budget, names, None if names is python else prompt)
     except UsageError as error:
         raise UsageError(f"One of the tools is refused. {error}") from None
+
+
+def _names_for(python: object) -> Mapping[str, Any] | None:
+    if isinstance(python, Mapping) and all(isinstance(name, str) for name in python):
+        return python
+    if not isinstance(python, bool | None):
+        refuse("python", "True, or a dict of variables such as {'sales': df}", python)
+    if python and not ipython.shell():
+        raise UsageError("python=True needs a notebook. Here, name the data: python={'sales': df}")
+    return ipython.shell().user_ns if python else None
 
 
 def files(value: object) -> tuple[Attachment, ...]:

@@ -1,6 +1,6 @@
 """Many prompts at once, each in a chat of its own."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,9 +59,10 @@ def ask_many(
     deps: Any = None,
     agent_version: str | None = None,
     fresh: bool = False,
-    tools: Iterable[Callable[..., Any]] = (),
+    tools: Any = (),
     files: Any = (),
     read_only: str | Iterable[str] = (),
+    python: bool | Mapping[str, Any] = False,
 ) -> Results:
     """One turn for each prompt, or for each row, in order, each in a chat of its own.
 
@@ -77,10 +78,14 @@ def ask_many(
     key = arguments.secret(api_key)
     del api_key  # a verbose traceback prints a frame's arguments
     mode = arguments.text("permission_mode", permission_mode)
-    request = Request("", mode, arguments.metadata(metadata))
+    request = Request(
+        prompts if isinstance(prompts, str) else "", mode, arguments.metadata(metadata)
+    )
     job = BatchSpec(
         row_prompts(prompts, rows),
-        *equipped(request, rules(allow, allow_unattended, read_only, on_action), tools, files),
+        *equipped(
+            request, rules(allow, allow_unattended, read_only, on_action), tools, files, python
+        ),
         arguments.schema(schema),
         arguments.count("concurrency", concurrency),
         Brake(

@@ -1,7 +1,7 @@
 """The public face of one conversation."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -80,9 +80,10 @@ class Chat(Handle[Conversation]):
         stream: bool = True,
         fresh: bool = False,
         schema: Any = None,
-        tools: Iterable[Callable[..., Any]] = (),
+        tools: Any = (),
         files: Any = (),
         read_only: str | Iterable[str] = (),
+        python: bool | Mapping[str, Any] = False,
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
@@ -97,7 +98,8 @@ class Chat(Handle[Conversation]):
         stream: with False the answer comes whole, and no approval can be asked.
         fresh: ask again though the journal holds this turn, and take its place there.
         schema: a type for the answer, such as a pydantic model. The object is `turn.value`.
-        tools: functions that the agent may call. Each call needs a decision, as any tool's does.
+        tools: functions or Pydantic AI toolsets for the agent to call. Each call needs a decision.
+        python: let the agent run approved code on the notebook's variables, or on this dict's.
         files: paths and pictures to send with the prompt.
         """
         language.check()
@@ -109,7 +111,7 @@ class Chat(Handle[Conversation]):
             arguments.key(key),
         )
         policy = rules(allow, allow_unattended, read_only, on_action)
-        request, policy = equipped(request, policy, tools, files)
+        request, policy = equipped(request, policy, tools, files, python)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
         fresh = arguments.switch("fresh", fresh)
@@ -148,9 +150,9 @@ def rules(
 
 
 def equipped(
-    request: Request, policy: Policy, tools: object, files: object
+    request: Request, policy: Policy, tools: object, files: object, python: object = False
 ) -> tuple[Request, Policy]:
-    toolbox = arguments.tools(tools)
+    toolbox = arguments.tools(tools, python, str(request.prompt))
     attached = (*request.files, *arguments.files(files))
     if not (toolbox or attached):
         return request, policy

@@ -1,6 +1,6 @@
 """A chat as a widget, for people who run no cells."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +27,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
 
         ChatBox(Chat())
 
-    `allow`, `read_only`, `on_action` and `tools` are as for `Chat.ask`, and hold for every turn.
+    `allow`, `read_only`, `on_action`, `tools` and `python` are as for `Chat.ask`, for every turn.
     """
 
     _dialogue: Dialogue | None = None
@@ -40,13 +40,14 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         on_action: Decider | None = None,
         tools: Iterable[Callable[..., Any]] = (),
         read_only: str | Iterable[str] = (),
+        python: bool | Mapping[str, Any] = False,
     ) -> None:
         if not isinstance(chat, Chat):
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
         language.check()
         self._chat = chat
         self._request, self._policy = equipped(
-            Request("?"), rules(allow, (), read_only, on_action), tools, ()
+            Request("?"), rules(allow, (), read_only, on_action), tools, (), python
         )
         check(behind(chat).connection.backend, self._request, self._policy)
         self._turns: list[Turn] = []

@@ -14,7 +14,7 @@ from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
 from ..core.turn.history import Message
 from ..core.turn.identity import SANDBOX, AgentIdentity
-from ..core.turn.request import Request
+from ..core.turn.request import Request, ToolResult
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Toolbox(Protocol):
     def problem(self, name: str, arguments: Any) -> str:
         """Why these arguments do not fit, or ""."""
 
-    def call(self, name: str, arguments: Any) -> tuple[str, bool, dict[str, str]]:
-        """Block until it returns. Return the text, whether that is an error, and what was cut."""
+    def call(self, name: str, arguments: Any, names: dict[str, Any]) -> ToolResult:
+        """Block until it returns. `names` holds what the agent's code has made in this chat."""
 
 
 class Sink(Protocol):

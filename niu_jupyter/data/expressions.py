@@ -62,6 +62,7 @@ def expand(
                 raise UsageError("It is not one expression.")
             if any(isinstance(node, ast.Call) for node in ast.walk(tree)):
                 raise UsageError("It holds a call. Assign the result to a variable first.")
+            _refuse_doubt(tree, variables)
             name = ast.unparse(tree) if spans_lines else source
             return show(name, _value(tree, variables, attribute))
         except UsageError as error:
@@ -80,6 +81,17 @@ def _expression(source: str) -> ast.expr | None:
     except SyntaxError:
         return None
     return None if isinstance(tree, ast.Tuple) else tree
+
+
+def _refuse_doubt(node: ast.AST, variables: Mapping[str, Any]) -> None:
+    """A column may be called 2024 or a-b, which Python would read as something else."""
+    typed = ast.unparse(node)
+    names = [name for name in (typed, typed.replace(" ", "")) if name in variables]
+    if names and not isinstance(node, ast.Name):
+        raise UsageError(f'{names[0]} is also a column. For the column, write row["{names[0]}"].')
+    for part in [node.value] if isinstance(node, ast.Subscript) else ast.iter_child_nodes(node):
+        if isinstance(part, ast.expr):
+            _refuse_doubt(part, variables)
 
 
 def _value(node: ast.expr | None, variables: Mapping[str, Any], attribute: Getter) -> Any:

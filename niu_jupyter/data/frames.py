@@ -69,6 +69,8 @@ def describe(frame: Any, budget: int, write_cell: CellWriter) -> tuple[str, str]
     said = "; ".join(kept + shown.notes)
     about = f"a {library_of(frame)} {type(frame).__name__}"
     about += f" of {counted(height, 'row')} and {counted(width, 'column')}."
+    if any(axis := getattr(getattr(frame, "columns", None), "names", ())):
+        about += f" Its columns are the values of: {', '.join(map(str, filter(None, axis)))}."
     if said:
         about += f" Shown: {said}."
     return f"{about} Types: {shown.types}\n{fenced(shown.csv, 'csv')}", said

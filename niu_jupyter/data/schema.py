@@ -1,15 +1,22 @@
 """The shape that an answer must have: how it is asked for, checked, and laid out in columns."""
 
 import json
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
 
 from ..core.answers.code import json_in
+from ..core.answers.json_answer import Rounded
 from ..core.errors import Misfit, TurnError, UsageError, described
 from ..core.text import fenced, one_line
+from .objects import in_order
 
 PROBLEMS_NAMED = 10
 ONLY_COLUMN = "value"  # for a schema that has no fields
@@ -28,6 +35,8 @@ class Schema:
     def __init__(self, wanted: Any) -> None:
         if isinstance(wanted, dict | list | str):
             raise UsageError("schema must be a type, such as a pydantic model or list[str].")
+        if get_origin(wanted) in (Iterable, Iterator, Generator):
+            wanted = list[(*get_args(wanted), Any)[0]]  # type: ignore[misc]
         try:
             self._adapter: TypeAdapter[Any] = (
                 wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
@@ -64,8 +73,12 @@ class Schema:
             found = json_in(answer)
         except TurnError as error:
             raise Misfit(str(error).partition(" Ask for one")[0]) from None
+        if self._is_echoed_in(found):
+            raise Misfit("It repeats the schema. Give a value that fits the schema instead.")
         try:
             value = self._adapter.validate_json(json.dumps(found))
+            if any(isinstance(each, Rounded) for each in _parts(found)):
+                value = self._adapter.validate_json(json.dumps(self._with_all_digits(found, value)))
         except ValidationError as error:
             raise Misfit(problems_of(error)) from None
         # Where every field has a default, any object at all would pass.
@@ -75,13 +88,47 @@ class Schema:
 
     def cells(self, value: Any) -> dict[str, Any]:
         try:
-            plain = _without_enums(self._adapter.dump_python(value, by_alias=False, warnings=False))
+            plain = _as_cell(self._adapter.dump_python(value, by_alias=False, warnings=False))
         except Exception as error:
             raise TurnError(f"The schema cannot write its value. {described(error)}") from None
         return (plain or {}) if self.layout.has_fields else {ONLY_COLUMN: plain}
 
+    def _is_echoed_in(self, found: Any) -> bool:
+        shapes = [self.json_schema, *self.json_schema.get("$defs", {}).values()]
+        titles = [
+            each.get("title")
+            for each in shapes
+            if "properties" not in each.get("properties", ["properties"])
+        ]
+        objects = (
+            each for each in _parts(found) if isinstance(each, dict) and "properties" in each
+        )
+        is_whole = bool(found) and found == self.json_schema
+        return is_whole or any(each.get("title", "") in titles for each in objects)
+
+    def _with_all_digits(self, found: Any, value: Any) -> Any:
+        """pydantic reads a JSON number as a float first, so a long Decimal has to go as text."""
+        plain = self._adapter.dump_python(value, warnings=False)
+        decimals = {float(each) for each in _parts(plain) if isinstance(each, Decimal)}
+
+        def exact(part: Any) -> Any:
+            if isinstance(part, dict):
+                return {name: exact(each) for name, each in part.items()}
+            if isinstance(part, list):
+                return list(map(exact, part))
+            return part.digits if isinstance(part, Rounded) and part in decimals else part
+
+        return exact(found)
+
     def _names_a_field(self, found: dict[str, Any]) -> bool:
         return not found.keys().isdisjoint(self._fields | self.layout.kinds.keys())
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    yield value
+    if isinstance(value, dict | list | tuple | set | frozenset):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from _parts(each)
 
 
 def problems_of(error: ValidationError) -> str:
@@ -98,6 +145,10 @@ def problems_of(error: ValidationError) -> str:
 def _refuse_functions(part: Any) -> None:
     """Reject a schema containing a function, which pydantic would call without approval."""
     if isinstance(part, dict):
+        if part.get("type") == "generator":
+            raise UsageError(
+                "schema holds an Iterable, whose items nothing checks. Make it a list."
+            )
         called = part.get("function") if part.get("type") == "call" else None
         # A named tuple is made by calling its class, which has no effect.
         if callable(called) and not (isinstance(called, type) and issubclass(called, tuple)):
@@ -134,9 +185,15 @@ def _resolved(part: Any, whole: dict[str, Any]) -> dict[str, Any]:
     return part
 
 
-def _without_enums(value: Any) -> Any:
+def _as_cell(value: Any) -> Any:
+    """Turn what neither frame library has a column for into what JSON would hold."""
     if isinstance(value, dict):
-        return {_without_enums(name): _without_enums(each) for name, each in value.items()}
-    if isinstance(value, list):
-        return list(map(_without_enums, value))
-    return value.value if isinstance(value, Enum) else value
+        return {_as_cell(name): _as_cell(each) for name, each in value.items()}
+    if isinstance(value, list | tuple | set | frozenset | deque):
+        return list(map(_as_cell, in_order(value) if isinstance(value, set | frozenset) else value))
+    if isinstance(value, Enum):
+        return _as_cell(value.value)
+    is_native = isinstance(
+        value, str | bytes | int | float | Decimal | date | time | timedelta | None
+    )
+    return value if is_native else to_jsonable_python(value, fallback=str)

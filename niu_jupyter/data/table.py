@@ -1,6 +1,7 @@
 """Makes a frame from columns of Python values, with no value changed on the way."""
 
 from contextlib import suppress
+from datetime import date, datetime, timedelta
 from importlib import import_module
 from typing import Any
 
@@ -24,12 +25,21 @@ def frame(columns: dict[str, TypedColumn], name: str, index: Any) -> Any:
         )
     # Not through narwhals: it gives pandas NumPy integers, which cannot hold missing values.
     made = library.DataFrame(
-        {
-            title: library.Series(values, dtype=_PANDAS[kind] if _holds(kind, values) else object)
-            for title, (kind, values) in columns.items()
-        }
+        {title: _pandas(library, kind, values) for title, (kind, values) in columns.items()}
     )
     return made if index is None else made.set_axis(index)
+
+
+def _pandas(pandas: Any, kind: str, values: list[Any]) -> Any:
+    present = [value for value in values if value is not None]
+    types = set(map(type, present))
+    zones = {each.utcoffset() is None for each in present if isinstance(each, datetime)}
+    dtype: Any = _PANDAS[kind] if _holds(kind, values) else object
+    if types == {timedelta}:
+        dtype = "timedelta64[us]"
+    elif types == {date} or (types == {datetime} and len(zones) == 1):
+        dtype = "datetime64[us, UTC]" if zones == {False} else "datetime64[us]"
+    return pandas.Series(values, dtype=dtype)
 
 
 def _polars(polars: Any, name: str, kind: str, values: list[Any]) -> Any:

@@ -1,28 +1,40 @@
 """The user's functions as an agent's tools: their schemas, their arguments and their results."""
 
-import asyncio
+import hashlib
 import inspect
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
 
 from ..core.errors import UsageError, described
 from ..core.secrets import masked
-from ..core.text import join_surrogates, one_line
-from ..core.turn.request import Tool
+from ..core.text import one_line
+from ..core.turn.request import Attachment, Tool, ToolResult
+from ..runtime import users_loop
+from .functions import defaults_of
 from .schema import problems_of
 from .values import ValueWriter
 
+PictureOf = Callable[[str, Any], Attachment | None]
+_NOT_GIVEN = object()
+
 
 class Functions:
-    def __init__(self, functions: Iterable[Callable[..., Any]], budget: int) -> None:
-        self._budget = budget
+    def __init__(self, tools: Iterable[Any], budget: int, picture_of: PictureOf) -> None:
         self.toolsets: list[Any] = []
-        self._functions: dict[str, tuple[Callable[..., Any], type[BaseModel]]] = {}
-        self.offered = tuple(map(self._add, functions))
+        self._budget = budget
+        self._picture_of = picture_of
+        self._functions: dict[str, tuple[Callable[..., Any], TypeAdapter[Any]]] = {}
+        self.offered = tuple(self._add_toolset(t) if is_toolset(t) else self._add(t) for t in tools)
+
+    def _add_toolset(self, toolset: Any) -> Tool:
+        self.toolsets.append(toolset)
+        name = toolset.id or type(toolset).__name__
+        return Tool(name, " ".join(getattr(toolset, "tools", ())), {})
 
     def _add(self, function: Callable[..., Any]) -> Tool:
         name = getattr(function, "__name__", "")
@@ -33,14 +45,19 @@ class Functions:
         if name in self._functions:
             raise UsageError(f"Two tools are called {name}. Rename one.")
         try:
-            model = _arguments_of(name, function)
-            parameters = model.model_json_schema()
+            arguments: TypeAdapter[Any] = TypeAdapter(_stand_in(function))
+            parameters = dict(sorted({**arguments.json_schema(), "title": name}.items()))
         except (PydanticUserError, NameError, TypeError, ValueError) as error:
             why = one_line(str(error).partition("\n")[0], 160).partition(". Set `arb")[0]
             fix = "Give it named parameters, of types that JSON can carry."
             raise UsageError(f"{name} cannot be a tool: {why.rstrip('.')}. {fix}") from None
-        self._functions[name] = function, model
-        return Tool(name, masked(inspect.getdoc(function) or name), parameters)
+        for each in parameters["properties"].values():
+            each.pop("default", None)  # it may be a key
+        self._functions[name] = function, arguments
+        defaults = defaults_of(function)
+        digest = hashlib.sha256(masked(repr([name, defaults])).encode()).hexdigest()[:16]
+        description = masked(inspect.getdoc(function) or name)
+        return Tool(name, description, parameters, digest if defaults else "")
 
     def problem(self, name: str, arguments: Any) -> str:
         if arguments is None:
@@ -55,39 +72,67 @@ class Functions:
             return described(error)
         return ""
 
-    def call(self, name: str, arguments: Any) -> tuple[str, bool, dict[str, str]]:
-        writer = ValueWriter(self._budget)
+    def call(self, name: str, arguments: Any, names: dict[str, Any]) -> ToolResult:
         try:
             result = self._functions[name][0](**self._checked(name, arguments))
-            result = asyncio.run(result) if inspect.iscoroutine(result) else result
+            result = users_loop.run(result) if inspect.iscoroutine(result) else result
         except BaseException as error:  # even sys.exit() must not leave the turn waiting
-            return _sendable(writer.clip("error", described(error))), True, {}
+            return ToolResult(ValueWriter(self._budget).clip("error", described(error)), True)
+        return self.written(f"{name}()", result)
+
+    def written(self, name: str, value: Any) -> ToolResult:
+        writer = ValueWriter(self._budget)
         try:
-            return _sendable(writer.write(f"{name}()", result)), False, writer.shortened
+            try:
+                return ToolResult(writer.write(name, value), shortened=writer.shortened)
+            except UsageError:
+                if not (picture := self._picture_of(name, value)):
+                    raise
+                return ToolResult("A picture.", pictures=(picture,))
         except Exception as error:
-            return _sendable(f"The call ran, but its result cannot be sent. {error}"), False, {}
+            return ToolResult(f"The call ran, but its result cannot be sent. {error}")
 
     def _checked(self, name: str, arguments: Any) -> dict[str, Any]:
-        model = self._functions[name][1]
-        valid = model.model_validate_json(json.dumps(arguments))
-        fields = model.model_fields
-        return {str(fields[each].alias): getattr(valid, each) for each in valid.model_fields_set}
+        valid = self._functions[name][1].validate_json(json.dumps(arguments))
+        return {parameter: value for parameter, value in valid.items() if value is not _NOT_GIVEN}
 
 
-def _arguments_of(name: str, function: Callable[..., Any]) -> type[BaseModel]:
-    """Build a pydantic model of the parameters. Aliases allow names that pydantic reserves."""
-    fields: dict[str, Any] = {}
-    for at, each in enumerate(inspect.signature(function, eval_str=True).parameters.values()):
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            continue
+def is_toolset(value: object) -> bool:
+    return any(kind.__name__ == "AbstractToolset" for kind in type(value).__mro__)
+
+
+def _stand_in(function: Callable[..., Any]) -> Any:
+    """Return a function with the same parameters, which gives back its arguments and does nothing.
+
+    pydantic checks arguments only by making the call, and the real one has to wait for a decision.
+    """
+
+    def arguments(**given: Any) -> dict[str, Any]:
+        return given
+
+    signature = inspect.signature(function)
+    named = [
+        p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
+    arguments.__annotations__ = {p.name: p.annotation for p in named if p.annotation is not p.empty}
+    inner = inspect.unwrap(function)
+    known = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or inspect)
+    hints = get_type_hints(arguments, known, include_extras=True)
+    arguments.__annotations__ = {name: _with_its_words(hint) for name, hint in hints.items()}
+    parameters = []
+    for each in named:
         if each.kind == each.POSITIONAL_ONLY:
             raise TypeError(f"{each.name} cannot be passed by name")
-        # Keep default values out of the schema: one may be a secret, or not valid JSON.
-        optional: dict[str, Any] = {} if each.default is each.empty else {"default_factory": object}
-        kind = Any if each.annotation is each.empty else each.annotation
-        fields[f"argument_{at}"] = kind, Field(alias=each.name, **optional)
-    return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        default = each.default
+        if default is not each.empty and not isinstance(default, FieldInfo):
+            default = Field(default_factory=lambda: _NOT_GIVEN)  # Python then fills in its own
+        parameters.append(each.replace(kind=each.KEYWORD_ONLY, default=default))
+    vars(arguments)["__signature__"] = inspect.Signature(parameters)
+    return arguments
 
 
-def _sendable(text: str) -> str:
-    return masked(join_surrogates(text))
+def _with_its_words(hint: Any) -> Any:
+    """pydantic ignores the text in Annotated[float, "In grams"]."""
+    notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+    words = " ".join(note for note in notes if isinstance(note, str))
+    return Annotated[hint, Field(description=words)] if words else hint

@@ -20,7 +20,7 @@ from ..core.turn import replies
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Asked, Decided, Delivered, Notice, Referred
 from ..core.turn.state import Asking
-from ..core.turn.steps import ToolCall
+from ..core.turn.steps import LOCAL, ToolCall
 from ..runtime import host, loop
 from .resending import resending
 from .shared_chat import SharedChat
@@ -79,6 +79,7 @@ class Decisions:
         reply = replace(replies.sendable(replace(asking, reply=first), reply), at=moments.now())
         if self._io.stopping:
             raise replies.too_late()
+        self._refuse_a_misfit(asking.ask, reply)
         if reply.yes and not first and not reply.may_repeat:
             self._refuse_a_repeat(asking.ask, reply)
         self._sent[key] = reply
@@ -120,6 +121,16 @@ class Decisions:
 
     def _with_effects(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         return [call for call in calls if not call.is_among(self.policy.read_only)]
+
+    def _refuse_a_misfit(self, ask: Ask, reply: Reply) -> None:
+        toolbox = self.policy.toolbox
+        for call in ask.approved_by(reply) if toolbox and reply.content is not None else ():
+            if (
+                toolbox
+                and call.server == LOCAL
+                and (said := toolbox.problem(call.name, call.input))
+            ):
+                raise UsageError(said)
 
     def _refuse_a_repeat(self, ask: Ask, reply: Reply) -> None:
         """Checked as a reply leaves, since an edit or another approval may have made it one."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from ..engine.batch import Job
 from ..engine.run import Run
+from ..runtime import main_thread
 from ..runtime.interrupts import Wakeup
 from . import ipython
 from .frontend import Frontend
@@ -35,10 +36,11 @@ async def wait_async(frontend: Frontend, job: Job) -> None:
             running.call_soon_threadsafe(changed.set)
 
     try:
-        with _watching(frontend, job, wake):
+        with _watching(frontend, job, wake), main_thread.serving(wake) as do_work:
             while not frontend.attend(job, wake):
                 await changed.wait()
                 changed.clear()
+                do_work()
     except (asyncio.CancelledError, KeyboardInterrupt):
         job.stop()
         raise
@@ -46,12 +48,13 @@ async def wait_async(frontend: Frontend, job: Job) -> None:
 
 def _wait(frontend: Frontend, job: Job, due: float) -> None:
     changed = Wakeup()
-    with _watching(frontend, job, changed.set):
+    with _watching(frontend, job, changed.set), main_thread.serving(changed.set) as do_work:
         while not frontend.attend(job, changed.set):
             if (left := due - time.monotonic()) <= 0:
                 frontend.leave(job)
                 raise TimeoutError("The turn has not ended yet. It goes on; wait again.")
             changed.wait(min(frontend.longest_pause, left))
+            do_work()
 
 
 @contextmanager

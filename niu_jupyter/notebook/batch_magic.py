@@ -31,7 +31,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
     rows = from_flags.value(flags, "--each", session.shell.user_ns)
     job = BatchSpec(
         row_prompts(template, rows),
-        *from_flags.request_and_policy(session, "", flags),
+        *from_flags.request_and_policy(session, template, flags),
         from_flags.schema(session, flags),
         _number(flags, "--concurrency", 1) or CONCURRENCY,
         Brake(

@@ -85,7 +85,8 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
 
 
 def _add_code_cell(session: Session, turn: Turn) -> None:
-    code, left_out = cell_code_in(turn.text)
+    ran = [call.code for call in turn.tool_calls if call.code and call.ran]
+    code, left_out = ("\n\n".join(ran), []) if ran else cell_code_in(turn.text)
     if code:
         # A front end adds one cell for each that it runs, so several answers share it.
         shell = session.shell
@@ -104,14 +105,15 @@ def _add_code_cell(session: Session, turn: Turn) -> None:
 def _flags_to_go_on(flags: Flags) -> str:
     """The same variable, schema and server, but no rule that approves: a repeat needs a person."""
     words = ["-o", flags["--output"]] if "--output" in flags else []
-    for name in ("--schema", *(flag.name for flag in SERVER)):
+    if schema := flags.get("--schema"):
+        words += ["--schema", f"{{{{ {schema} }}}}" if " " in schema else schema]
+    for name in (flag.name for flag in SERVER):
         if value := flags.get(name):
             words += [name, value if re.fullmatch(r"[\w./-]+", value) else f'"{value}"']
     for name in ("--tools", "--read-only"):
         if name in flags:
             words += [name, ",".join(flags[name])]
-    if "--plain" in flags:
-        words.append("--plain")
+    words += [name for name in ("--python", "--plain") if name in flags]
     return " ".join(words)
 
 

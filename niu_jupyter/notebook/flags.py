@@ -47,11 +47,14 @@ TURN_FLAGS = (
     Flag("--raw", "", "Leave {{ }} in the prompt as typed."),
     Flag("--cells", "N", "Add the last N cells that ran, with their results."),
     Flag("--dry-run", "", "Show what would be sent, and send nothing."),
-    Flag("--code", "", "Put the answer's code in a new cell below. It is not run."),
+    Flag(
+        "--code", "", "Put the answer's code, or the code that ran, in a new cell. It is not run."
+    ),
     Flag("--background", "", "Free the kernel while the output goes on updating."),
     Flag("--allow", "TOOL[,TOOL]", "Approve an action whose tools are all listed.", repeats=True),
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
     READ_ONLY,
+    Flag("--on-action", "NAME", "Let this function of yours decide, as on_action does."),
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
     *SERVER,
@@ -60,6 +63,7 @@ TURN_FLAGS = (
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
     Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
     TOOLS,
+    Flag("--python", "", "Let the agent run code on your variables, once you approve it."),
     Flag("--attach", "FILE", "Send this file with the prompt.", repeats=True),
 )
 BATCH_FLAGS = (
@@ -110,6 +114,8 @@ COMMANDS = {
 _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*|[\u2013\u2014][a-z][\w-]*|--(?=\s|$))(=?)")
 # A quote opens only where a value starts, or O'Brien would swallow the flags after it.
 _VALUE_PART = r"""\{\{.*?\}\}|(?<![^\s=,])(?:"[^"]*"|'[^']*')|\S"""
+EXPRESSIONS = ("--each", "--schema")  # these take an object, so their quotes are Python's
+_EXPRESSION_PART = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""")
 _VALUE = re.compile(rf"\s*((?:{_VALUE_PART})+)")
 
 
@@ -135,16 +141,34 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
             found[flag.name] = True
             continue
         given = _VALUE.match(line, position)
-        if not given or _FLAG.match(given[1]) or given[1].endswith(","):
+        is_cut = bool(given and given[1].endswith(",")) and flag.name not in EXPRESSIONS
+        if not given or _FLAG.match(given[1]) or is_cut:
             raise UsageError(f"{name} needs a value, with no space in it: {name} {flag.value}")
-        value = re.sub(_VALUE_PART, _unquoted, given[1])
-        position = given.end()
+        if flag.name in EXPRESSIONS:
+            value, position = _expression(line, given.start(1))
+        else:
+            value = re.sub(_VALUE_PART, _unquoted, given[1])
+            position = given.end()
         found[flag.name] = [*found.get(flag.name, []), value] if flag.repeats else value
     rest = line[position:].strip()
     # A flag after the question would go to the agent as words, and --dry-run would send.
     if late := next((word for word in rest.split() if word.partition("=")[0] in known), None):
         raise UsageError(f"Put {late} before the question, or start the question with -- .")
     return found, rest
+
+
+def _expression(line: str, start: int) -> tuple[str, int]:
+    """Return Python as typed, up to a space outside its brackets and strings, and its end."""
+    depth = 0
+    end = len(line)
+    for part in _EXPRESSION_PART.finditer(line, start):
+        depth += (part[0] in "([{") - (part[0] in ")]}")
+        if part[0].isspace() and depth <= 0:
+            end = part.start()
+            break
+    typed = line[start:end]
+    is_wrapped = len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "\"'"
+    return typed[1:-1] if is_wrapped else typed, end
 
 
 def parse_command(name: str, line: str) -> tuple[Flags, str]:

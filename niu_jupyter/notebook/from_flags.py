@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..api import arguments
 from ..api.chat import equipped, rules
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..data.schema import Schema
 
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, dict, float, int, list, str)}
+_TYPES["Literal"] = Literal
 
 
 def _request(session: Session, prompt: str, flags: Flags) -> Request:
@@ -37,7 +38,9 @@ def request_and_policy(
     flags = session.with_standing(flags)
     tools = functions(session, flags)
     request = replace(_request(session, prompt, flags), files=tuple(pictures))
-    return equipped(request, _policy(flags), tools, flags.get("--attach"))
+    return equipped(
+        request, _policy(session, flags), tools, flags.get("--attach"), "--python" in flags
+    )
 
 
 def functions(session: Session, flags: Flags) -> list[Any]:
@@ -45,9 +48,11 @@ def functions(session: Session, flags: Flags) -> list[Any]:
     return [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
 
 
-def _policy(flags: Flags) -> Policy:
+def _policy(session: Session, flags: Flags) -> Policy:
     names = ("--allow", "--allow-unattended", "--read-only")
-    return rules(*(",".join(flags.get(name, ())) for name in names))
+    allow, allow_unattended, read_only = (",".join(flags.get(name, ())) for name in names)
+    decider = value(flags, "--on-action", session.shell.user_ns) if "--on-action" in flags else None
+    return rules(allow, allow_unattended, read_only, decider)
 
 
 def schema(session: Session, flags: Flags) -> "Schema | None":

@@ -3,18 +3,34 @@
 from html import escape
 from textwrap import indent
 
+from ..core.phrases import Phrase
 from ..core.text import visible
 from ..core.turn.actions import Ask
 from . import wording
+from .language import translated
 from .markdown import renderer
+from .markdown.highlight import effort, highlighted
 from .markup import link, literal, table, tag
+
+_NO_SANDBOX = Phrase("This is no sandbox: the code can do whatever a cell of yours can.")
+
+
+def code(source: str) -> str:
+    """Long lines wrap, so that none of it is out of sight."""
+    shown = visible(source)
+    marked = highlighted(shown, "python" if effort(shown) <= renderer.HIGHLIGHTING_EFFORT else "")
+    wraps = 'style="white-space:pre-wrap;overflow-wrap:anywhere"'
+    return tag("div", "niu-answer", f"<pre {wraps}><code {wraps}>{marked}</code></pre>")
 
 
 def html(ask: Ask, message: str, plan_css: str) -> str:
     shown = ""
     for tool in ask.tools:
         shown += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
-        shown += table(wording.value_rows(tool.input))
+        if tool.code is None:
+            shown += table(wording.value_rows(tool.input))
+        else:
+            shown += code(tool.code) + tag("div", "niu-note", literal(translated(_NO_SANDBOX)))
     if ask.plan:
         shown += tag("div", plan_css, renderer.render(visible(ask.plan), references=False))
     shown += tag("div", "niu-message", literal(message))
@@ -27,6 +43,7 @@ def text(ask: Ask, message: str) -> str:
     lines = []
     for tool in ask.tools:
         lines += [f"  {visible(tool.title)}", values(wording.value_rows(tool.input))]
+        lines += [] if tool.code is None else [f"  {translated(_NO_SANDBOX)}"]
     lines += [indent(visible(said), "  ") for said in (ask.plan, message, ask.url)]
     lines.append(values(wording.value_rows(ask.rest, wording.PAYLOAD)))
     return "\n".join(filter(None, lines))

@@ -5,7 +5,7 @@ from html import escape
 
 from ..core import moments
 from ..core.errors import ServiceError
-from ..core.text import visible
+from ..core.text import as_text, one_line, visible
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
@@ -24,6 +24,9 @@ def step_head(step: Step, turn_ended: bool) -> str:
 
 def tool_call(call: ToolCall) -> str:
     title = f"<code>{escape(visible(call.title))}</code>"
+    if call.code is not None:
+        preview = tag("span", "niu-dim", literal(one_line(call.code, 70)))
+        return fold(f"{title} {preview}", asked.code(call.code))
     return _node(title, call.input, wording.INPUT, say("no input"))
 
 
@@ -156,5 +159,7 @@ def _commands(next_steps: wording.Rows) -> list[str]:
 
 
 def _node(title: str, value: object, name: str, if_empty: str) -> str:
-    preview = tag("span", "niu-dim", literal(wording.preview(value, name)))
+    is_bare_result = name == wording.RESULT and not isinstance(value, dict)
+    said = one_line(as_text(value), 70) if is_bare_result else wording.preview(value, name)
+    preview = tag("span", "niu-dim", literal(said))
     return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or if_empty)

@@ -259,8 +259,13 @@ def test_only_offered_calls_run_and_each_once(agent, sent, stock, ran):
 
 def test_an_edited_input_is_validated(agent, sent, stock, ran):
     chat = agent(call("stock", item="desk") + DONE)
-    chat.ask("Go", tools=[stock], on_action=lambda action: action.approve(input={"item": []}))
-    assert (ran, "do not fit" in results(sent()[1])["c"]) == ([], True)
+    card = next_action(chat.ask("Go", tools=[stock], wait=False))
+    with pytest.raises(UsageError, match="do not fit"):
+        card.approve(input={"item": []})
+    assert (ran, card.open) == ([], True)
+    card.approve(input={"item": "lamp"})
+    card.turn.wait(TIMEOUT)
+    assert ran == ["lamp"]
 
 
 def test_a_stop_during_a_call_runs_no_other(agent, sent, ran):

@@ -88,12 +88,22 @@ def test_the_own_server_tutorial_under_run_all(lab):
     lab.screenshot("doctor-and-wire")
 
 
-def test_the_ag_ui_tutorial_under_run_all(lab):
-    lab.open(NOTEBOOKS / "07-ag-ui.ipynb")
+def test_the_agent_tutorial_under_run_all(lab):
+    lab.open(NOTEBOOKS / "07-your-own-agent.ipynb")
     lab.command("notebook:clear-all-cell-outputs")
-    expect(lab.output(8)).to_be_empty()
+    expect(lab.output(9)).to_be_empty()
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible(timeout=60_000)
     lab.click(lab.button("Approve"))
-    expect(lab.output(8)).to_contain_text("I received image/png", timeout=60_000)
-    expect(lab.output(4)).to_have_text(re.compile(r"\[\('lamp', 10\)\]"))
+    expect(lab.output(3)).to_have_text(re.compile(r"\[\('lamp', 10\)\]"))
+    expect(lab.output(7)).to_contain_text("This is no sandbox", timeout=60_000)
+    lab.click(lab.output(7).get_by_role("button", name="Edit"))
+    lab.click(lab.output(7).locator("textarea"))
+    lab.page.keyboard.press("Control+End")
+    lab.page.keyboard.type(".upper()")
+    lab.screenshot("python-card")
+    lab.click(lab.button("Run edited"))
+    expect(lab.output(7)).to_contain_text("The result: LAMP", timeout=60_000)
+    expect(lab.output(7).locator("img")).to_have_count(1)
+    lab.screenshot("python-done")
+    expect(lab.output(10)).to_contain_text("longer: 1.00 right, 0 asked", timeout=60_000)

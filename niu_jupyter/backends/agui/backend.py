@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,9 @@ from ...core.errors import UsageError
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended, Feature, Notice
 from ...core.turn.history import Message
-from ...core.turn.request import Request
+from ...core.turn.request import Request, Tool
 from ...core.turn.state import TurnState
+from ...core.turn.steps import PYTHON
 from ..base import Backend, Sink, Toolbox
 from .thread import Thread, new_id, prompt_message
 
@@ -72,6 +74,8 @@ class AgUi(Backend):
             sink.emit(Notice("chat", "nothing_held"))
         if self.threads[chat_id].has_moved and self.may_keep_history:
             sink.emit(Notice("chat", "new_thread"))
+        if self.threads[chat_id].has_lost_names and not self.threads[chat_id].names:
+            request = replace(request, tools=tuple(map(_without_earlier_names, request.tools)))
         start = partial(self.run, request=request, toolbox=sink.toolbox)
         return await Runs(start, self._extras, self.threads[chat_id], request, sink).to_the_end()
 
@@ -99,3 +103,8 @@ class AgUi(Backend):
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:
             self.threads[chat_id] = earlier.threads[chat_id]
+
+
+def _without_earlier_names(tool: Tool) -> Tool:
+    gone = "The names that your code made in earlier turns are gone. Make them again."
+    return replace(tool, note=f"{gone}\n\n{tool.note}") if tool.name == PYTHON else tool

@@ -6,14 +6,15 @@ turn, beside the `given_id` that the server knows it by.
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from ...core.jsons import JsonObject
+from ...core.turn.request import Attachment
 from ..payloads import cleaned, misshapen, records, text
 from . import frameworks
 from .messages import Messages
 from .steps import StepBoard, StreamedCall, without_keys
-from .thread import new_id, tool_message
+from .thread import new_id, tool_message, with_files
 
 
 class Calls:
@@ -87,8 +88,11 @@ class Calls:
             elif call.held and not call.is_past:
                 call.held["function"]["arguments"] = without_keys("".join(call.pieces)) or "{}"
 
-    def answer(self, call: StreamedCall, result: str, status: str) -> None:
+    def answer(
+        self, call: StreamedCall, result: str, status: str, pictures: Sequence[Attachment] = ()
+    ) -> None:
         self.reply_to(call, result, is_error=status != "completed")
+        self._messages.by_id[call.result_id]["content"] = with_files(result, pictures)
         call.answered = True
         call.result = result
         self.mark(call, status)

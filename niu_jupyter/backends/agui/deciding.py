@@ -12,22 +12,24 @@ from typing import Any
 
 from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
+from ...core.secrets import scrubbed
 from ...core.text import as_text
 from ...core.turn.actions import TOOL, Ask, Reply
-from ...core.turn.events import Notice
+from ...core.turn.events import Image, Notice
 from ..base import Sink, Toolbox
 from ..payloads import misshapen, text
 from . import frameworks, interrupts
 from .reader import Reader
 from .steps import StreamedCall
-from .thread import REJECTED
+from .thread import REJECTED, Thread
 
 # For a server that goes by its own copy of the call, and would not see ours change.
 EDITED = "The user edited this call. It ran with the input {} instead, and gave:"
 
 
 class Settler:
-    def __init__(self, reader: Reader, sink: Sink) -> None:
+    def __init__(self, reader: Reader, thread: Thread, sink: Sink) -> None:
+        self._thread = thread
         self.held_back: list[StreamedCall] = []  # nothing has let these run
         self.expires: datetime | None = None
         self.has_answered = False  # an answer may lead to an effect that shows as no tool call
@@ -132,15 +134,21 @@ class Settler:
         call.edited = reply.content
         if not reply.yes:
             self._calls.answer(call, REJECTED, "rejected")
-        elif reply.content is None or await self._fits(call, toolbox):
+        else:
             self.held_back.remove(call)
             self._calls.mark(call, "running")
-            result, failed, cut = await _in_a_thread(toolbox.call, call.name, call.arguments)
+            names = self._thread.names
+            result = await _in_a_thread(toolbox.call, call.name, call.arguments, names)
+            said = scrubbed(result.text)
             if call.edited is not None and self._reader.server_keeps_history:
-                result = f"{EDITED.format(as_text(call.edited))}\n{result}"
-            self._calls.answer(call, result, "failed" if failed else "completed")
-            if cut:
-                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": cut}))
+                said = f"{EDITED.format(as_text(call.edited))}\n{said}"
+            self._calls.answer(
+                call, said, "failed" if result.failed else "completed", result.pictures
+            )
+            for each in result.pictures:
+                self._sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
+            if kept := result.shortened:
+                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": kept}))
 
     def _ask_id(self, given: object) -> str:
         """A server may use one id for its next question too."""

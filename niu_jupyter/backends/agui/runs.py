@@ -45,7 +45,11 @@ def run_input(
         "protocolVersion": "1.0",
         "messages": [message for message in messages if message.get("role") != "activity"],
         "tools": [
-            {"name": each.name, "description": each.description, "parameters": each.parameters}
+            {
+                "name": each.name,
+                "description": each.whole_description,
+                "parameters": each.parameters,
+            }
             for each in request.tools
         ],
         "state": extras.get("state", {}) if state is None else state,
@@ -64,7 +68,7 @@ class Runs:
         self._reader = Reader(thread, request, sink.emit)
         if thread.state is None:  # the server's patches apply to the state that it was sent
             self._reader.state = extras.get("state", {})
-        self._deciding = Settler(self._reader, sink)
+        self._deciding = Settler(self._reader, thread, sink)
         self._id = new_id()
         self._heard = False
         self._server_gave_up = False

@@ -11,10 +11,9 @@ from ...core.jsons import JsonObject
 from ...core.secrets import MASK, begun_key
 from ...core.text import as_text
 from ...core.turn.events import Event, Steps
-from ...core.turn.steps import Step, ToolCall
+from ...core.turn.steps import LOCAL, Step, ToolCall
 from .. import payloads
 
-LOCAL = "notebook"
 TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much
 
 

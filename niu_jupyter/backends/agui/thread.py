@@ -1,5 +1,6 @@
 """What the client holds of one chat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
@@ -28,6 +29,8 @@ class Thread:
     state: Any = None  # until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
     keys: list[str] = field(default_factory=list)  # of the turns in it
+    names: dict[str, Any] = field(default_factory=dict, repr=False)  # made by the agent's code
+    has_lost_names: bool = False  # its code ran in turns that are only recorded
     has_moved: bool = False  # the server has yet to hear of its id
 
     def leave_behind(self) -> None:
@@ -58,6 +61,7 @@ class Thread:
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
         self.add_rows(request, ended, tuple(state.steps.rows))
+        self.has_lost_names |= any(c.code for row in state.steps.rows for c in row.tool_calls)
 
 
 def _files_in(prompt: JsonObject) -> tuple[Attachment, ...]:
@@ -96,6 +100,9 @@ def _restored(written: JsonObject) -> JsonObject:
     message |= _texts(written, "name", "encryptedValue", "subagentRunId")
     if role != "assistant" or written.get("content") is not None:
         message["content"] = text(written.get("content"))
+    if role == "tool" and (files := _files_in(written)):
+        words = "".join(text(part.get("text")) for part in records(written["content"]))
+        message["content"] = with_files(words, files)
     if role == "tool":
         message |= {"toolCallId": text(written.get("toolCallId")), **_texts(written, "error")}
     if role == "assistant" and (calls := records(written.get("toolCalls"))):
@@ -119,16 +126,18 @@ def new_id() -> str:
 
 
 def prompt_message(request: Request) -> JsonObject:
-    content: Any = request.prompt
-    if request.files:
-        content = [{"type": "text", "text": request.prompt}]
-    for file in request.files:
+    return {"id": new_id(), "role": "user", "content": with_files(request.prompt, request.files)}
+
+
+def with_files(words: str, files: Sequence[Attachment]) -> Any:
+    parts: list[JsonObject] = [{"type": "text", "text": words}]
+    for file in files:
         kind = file.media_type.partition("/")[0]
         source = {"type": "data", "value": file.base64, "mimeType": file.media_type}
-        content.append(
+        parts.append(
             {"type": kind if kind in ("image", "audio", "video") else "document", "source": source}
         )
-    return {"id": new_id(), "role": "user", "content": content}
+    return parts if files else words
 
 
 def tool_message(call_id: str, content: str, is_error: bool) -> JsonObject:

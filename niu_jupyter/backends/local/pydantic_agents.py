@@ -147,7 +147,9 @@ def _model_for(name: str, profile: Profile) -> Any:
 
 def _toolsets(request: Request, toolbox: Toolbox | None) -> list[Any]:
     functions = [
-        ToolDefinition(name=t.name, description=t.description, parameters_json_schema=t.parameters)
+        ToolDefinition(
+            name=t.name, description=t.whole_description, parameters_json_schema=t.parameters
+        )
         for t in request.tools
         if t.parameters
     ]

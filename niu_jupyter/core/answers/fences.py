@@ -1,7 +1,8 @@
 """Code fences as models write them. The view, `.code` and `.json()` all read them here."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from textwrap import dedent
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock
@@ -23,6 +24,8 @@ class Fence:
 
 def read(text: str) -> tuple[list[Fence], str]:
     """Return the fenced blocks, and the prose after the last of them."""
+    # Without a blank line before it, an indented fence would count as part of a paragraph.
+    text = re.sub(r"(?m)(?<=:\n)(?= {4,}```)", "\n", text) if "\n```" not in f"\n{text}" else text
     lines = re.split(r"\r\n?|\n", text)
     fences = []
     at = 0
@@ -30,6 +33,17 @@ def read(text: str) -> tuple[list[Fence], str]:
         if token.type == "fence" and token.map:
             before = "\n".join([*lines[at : token.map[0]], token.meta["lead"]])
             fences.append(Fence(language(token.info), token.content, token.meta["closed"], before))
+            at = token.map[1]
+        elif (
+            token.type == "code_block"
+            and token.map
+            and _OPENER.match(token.content.split("\n")[0].strip())
+        ):
+            # To Markdown an indented fence is text in a code block, but a model means a fence.
+            indented = read(dedent(token.content))[0]
+            if indented:
+                indented[0] = replace(indented[0], before="\n".join(lines[at : token.map[0]]))
+            fences += indented
             at = token.map[1]
     return fences, "\n".join(lines[at:])
 

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 from ..errors import TurnError
@@ -17,6 +18,16 @@ _MEANT_AS_JSON = re.compile(r'\{\s*"|\[\s*[{"]')
 _STRING_OR_BRACKET = re.compile(r'"(?:\\.|[^"\\\n])*"?|[\[\]{}]')
 _LINE_END = re.compile(r"[ \t.]*(?:\n|\Z)")
 _CITATION = re.compile(r"\[\d+\]")
+
+
+class Rounded(float):
+    """A number with more digits than a float holds. It keeps them for a Decimal."""
+
+    def __init__(self, digits: str) -> None:
+        self.digits = digits
+
+    def __reduce__(self) -> tuple[type, tuple[float]]:
+        return float, (float(self),)
 
 
 def value_in(answer: str) -> Any:
@@ -109,6 +120,8 @@ def exactly(source: str) -> Any:
 def _finite(number: str) -> float:
     if not math.isfinite(float(number)):
         raise ValueError(f"{one_line(number, 20)} is not a finite number")
+    if len(number) > 15 and Decimal(number) != Decimal(repr(float(number))):
+        return Rounded(number)
     return float(number)
 
 

@@ -48,6 +48,17 @@ def edited(ask: Ask, new_input: object) -> Reply:
     )
 
 
+def edited_as_json(ask: Ask, typed: str) -> Reply:
+    from ..answers.json_answer import exactly
+
+    try:
+        return edited(ask, exactly(typed))
+    except ValueError as error:
+        raise UsageError(
+            Phrase("The input is not valid JSON: {error}.").filled(error=str(error))
+        ) from None
+
+
 def sendable(asking: Asking, reply: Reply) -> Reply:
     """A copy of the reply that nobody else can change, if the ask can take it now."""
     reply = replace(

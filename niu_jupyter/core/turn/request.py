@@ -19,7 +19,12 @@ class Tool:
     name: str
     description: str
     parameters: dict[str, Any]  # empty for a toolset, whose tools only its agent is told of
-    defaults: str = ""  # a digest, for the journal alone
+    defaults: str = ""  # a digest of what else its results depend on, for the journal alone
+    note: str = ""  # follows the description, and may change without changing the request
+
+    @property
+    def whole_description(self) -> str:
+        return f"{self.description}\n\n{self.note}" if self.note else self.description
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +36,14 @@ class Attachment:
     @property
     def size(self) -> int:
         return len(self.base64.rstrip("=")) * 3 // 4
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    text: str
+    failed: bool = False
+    shortened: dict[str, str] = field(default_factory=dict)  # for each value, which part is sent
+    pictures: tuple[Attachment, ...] = ()
 
 
 @opens_older_pickles

@@ -9,6 +9,8 @@ from typing import Any
 
 from .. import limits
 
+LOCAL = "notebook"  # stands as the server of the user's own functions
+PYTHON = "python"  # the tool that runs an agent's code
 _UNFINISHED = {"", "running", "pending", "started", "in_progress", "waiting"}
 _REFUSED = {"rejected", "denied", "declined", "skipped"}
 _SUCCEEDED = {"completed", "success", "done", "ok"}
@@ -32,6 +34,13 @@ class ToolCall:
     def is_among(self, names: Collection[str]) -> bool:
         """Whether it is listed, by its name or as server/name."""
         return self.name in names or f"{self.server}/{self.name}" in names
+
+    @property
+    def code(self) -> str | None:
+        """For a call to the python tool: its code, if that is all of its input."""
+        is_python = (self.server, self.name) == (LOCAL, PYTHON) and isinstance(self.input, dict)
+        code = self.input.get("code") if is_python and len(self.input) == 1 else None
+        return code if isinstance(code, str) else None
 
     @property
     def title(self) -> str:

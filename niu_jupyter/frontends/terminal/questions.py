@@ -51,7 +51,13 @@ def _reply(run: Run, asking: Asking) -> Reply:
     if asking.ask.takes_free_text:
         text = input(say("Your answer (empty to decline): "))
         return replies.answer(asking.ask, text) if text.strip() else Reply(False)
-    yes = _agrees(translated(_QUESTIONS[kind]))
+    question = translated(_QUESTIONS[kind])
+    said = (
+        _choice(f"{question} {say('e edits.')}", "e") if asking.ask.editable else _choice(question)
+    )
+    if said == "e":
+        return _edit(asking)
+    yes = said == "yes"
     if kind == QUESTION and yes:
         from ...core import forms
         from . import typed_form
@@ -61,9 +67,22 @@ def _reply(run: Run, asking: Asking) -> Reply:
     return Reply(yes, input(say("Feedback (optional): ")).strip() if kind == PLAN else "")
 
 
+def _edit(asking: Asking) -> Reply:
+    if asking.ask.tools[0].code is None:
+        return replies.edited_as_json(
+            asking.ask, input(say("Input to run instead, as JSON") + ": ")
+        )
+    print(say("Type the code to run instead, and then a line with only a full stop."))
+    return replies.edited(asking.ask, {"code": "\n".join(iter(input, "."))})
+
+
 def _agrees(question: str) -> bool:
+    return _choice(question) == "yes"
+
+
+def _choice(question: str, *more: str) -> str:
     prompt = say("{question} [y/N] ", question=question)
-    words = {"": "no", **wording.yes_and_no()}
+    words = {"": "no", **wording.yes_and_no(), **{each: each for each in more}}
     while (answer := input(prompt).strip().lower()) not in words:
         pass
-    return words[answer] == "yes"
+    return words[answer]

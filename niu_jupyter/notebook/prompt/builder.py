@@ -8,11 +8,9 @@ from ...core.text import fenced
 from ...core.turn.request import Attachment
 from ...data.expressions import expand
 from ...data.values import ValueWriter
-from ..flags import Flags
+from ..flags import EXPRESSIONS, Flags
 from .cells import REMEMBERED, Cell, Recorder
 from .running_turns import attribute, require_whole
-
-_NAME_A_VALUE = ("--each", "--schema")  # these take an object, so are not expanded to text
 
 
 class Prompt:
@@ -87,6 +85,6 @@ def with_values(flags: Flags, variables: Mapping[str, Any]) -> Flags:
         return expand(given, variables, word, attribute) if isinstance(given, str) else given
 
     return {
-        name: given.strip("{} ") if name in _NAME_A_VALUE else filled(given)
+        name: given.strip("{} ") if name in EXPRESSIONS else filled(given)
         for name, given in flags.items()
     }

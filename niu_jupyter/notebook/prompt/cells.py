@@ -126,7 +126,7 @@ def _is_ours(error: BaseException | None) -> bool:
 
 def _traceback(error: BaseException | None) -> tuple[str, str]:
     """Return the formatted stack and the final error message, as separate strings."""
-    if not isinstance(error, Exception):
+    if error is None:
         return "", ""
     ending = "".join(traceback.format_exception_only(error))
     if _is_ours(error):

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 from ....core import forms
-from ....core.answers.json_answer import exactly
 from ....core.errors import UsageError
 from ....core.phrases import Phrase
 from ....core.text import visible
@@ -140,11 +139,14 @@ class Card:
     def _begin_editing(self) -> None:
         if self.has_inputs or self._asking.stage != "open" or not self._takes_click():
             return
-        given = self._asking.ask.tools[0].input
-        written = json.dumps(given, indent=2, ensure_ascii=False)
+        call = self._asking.ask.tools[0]
+        written = json.dumps(call.input, indent=2, ensure_ascii=False)
         if visible(written) != written:  # nothing in the box may be hidden
-            written = json.dumps(given, indent=2)
-        self._form.add_text_box("input", say("Input to run instead, as JSON"), written)
+            written = json.dumps(call.input, indent=2)
+        if call.code is not None and visible(call.code) == call.code:
+            self._form.add_text_box("code", say("Code to run instead"), call.code)
+        else:
+            self._form.add_text_box("input", say("Input to run instead, as JSON"), written)
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
         put(self._buttons[True], "description", say("Run edited"))
@@ -208,9 +210,7 @@ class Card:
                 asking.ask, values["text"] if asking.ask.takes_free_text else values
             )
         if yes and asking.ask.editable and self.has_inputs:
-            try:
-                return replies.edited(asking.ask, exactly(values["input"]))
-            except ValueError as error:
-                problem = say("The input is not valid JSON: {error}.", error=error)
-                raise UsageError(problem) from None
+            if "code" in values:
+                return replies.edited(asking.ask, values)
+            return replies.edited_as_json(asking.ask, values["input"])
         return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")

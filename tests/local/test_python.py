@@ -1,0 +1,138 @@
+"""The tool that runs an agent's code, and toolsets."""
+
+import json
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from fastmcp.client.transports import StdioTransport
+from pydantic_ai.mcp import MCPToolset
+
+from niu_jupyter import Chat, UsageError
+from niu_jupyter.engine import connection
+from niu_jupyter.journal.replay.journal import forget_journals
+from tests.support.scripted import shown
+from tests.support.waiting import until
+
+SALES = pd.DataFrame({"region": ["north", "south"], "total": [731, 269]})
+
+
+def running(code):
+    return f"call {json.dumps([['python', {'code': code}]])}"
+
+
+@pytest.fixture
+def reopen(model, tmp_path):
+    def reopen():
+        connection.close_all()
+        forget_journals()
+        return Chat(model="m", base_url=model.url, journal=tmp_path / "j.niu.jsonl")
+
+    return reopen
+
+
+def ask(chat, code, names=None, **options):
+    options = options or {"allow": "python"}
+    return chat.ask(running(code), python={"sales": SALES} if names is None else names, **options)
+
+
+def told(model):
+    return model.requests[-1].json["tools"][0]["function"]["description"]
+
+
+@pytest.mark.parametrize(
+    ("code", "result", "ran"),
+    [
+        ("print('sum')\nsales.total.sum()", "sum\n1000", True),
+        ("print('a')\n1 / 0", "line 2, in <module>\n    1 / 0", None),
+        ("raise SystemExit(3)", "SystemExit: 3", None),
+        ("def f(:", "SyntaxError", None),
+        ("print('x' * 10**6)", "of 1,000,000 characters", True),
+    ],
+)
+def test_what_goes_back(reopen, model, code, result, ran):
+    (call,) = ask(reopen(), code).raise_for_status().tool_calls
+    assert (result in call.result, call.ran) == (True, ran)
+    assert ("shape (2, 2)" in told(model), "731" in told(model)) == (True, False)
+
+
+def test_with_nobody_there_nothing_runs(reopen):
+    ran = []
+    ask(reopen(), "ran.append(1)", {"ran": ran}, allow="other")
+    assert not ran
+    with pytest.raises(UsageError, match="needs a notebook"):
+        reopen().ask("Hi", python=True)
+
+
+def test_names_belong_to_the_chat_and_a_recorded_turn_runs_no_code(reopen, model, tmp_path):
+    names = {"sales": SALES}
+    code = f"sales = 5\nopen({str(tmp_path / 'ran')!r}, 'a').write('x')"
+    ask(chat := reopen(), code, names)
+    assert (ask(chat, "sales + 1", names).text, "gone" in told(model)) == ("Results: 6", False)
+    assert ask(chat := reopen(), code, names).recorded
+    assert ask(chat, "len(sales)", names).text == "Results: 2"
+    assert ("are gone" in told(model), (tmp_path / "ran").read_text()) == (True, "x")
+    assert names["sales"] is SALES
+
+
+def test_changed_data_is_asked_anew(reopen):
+    changed = SALES.assign(total=[1, 2])
+    turns = [ask(reopen(), "1", {"sales": each}) for each in (SALES, changed, SALES.copy())]
+    assert [turn.recorded for turn in turns] == [False, False, True]
+
+
+def test_a_figure_goes_to_the_agent_and_into_the_output(reopen, model):
+    code = "from matplotlib.figure import Figure\nfig = Figure()\nfig.subplots().plot([1])\nfig"
+    for _ in range(2):
+        turn = ask(chat := reopen(), code)
+        assert shown(turn, "text/html").count('<img src="data:image/png') == 1
+    chat.ask("And?")
+    assert ["data:image/png" in str(each.json) for each in model.requests] == [False, True, True]
+
+
+@pytest.fixture
+def notebook(kernel, model):
+    kernel.run(f"%niu use m {model.url}")
+    yield kernel
+    kernel.run("%niu connect sandbox\n%reload_ext niu_jupyter")
+
+
+def test_in_a_kernel_it_runs_on_the_main_thread(notebook, tmp_path):
+    notebook.run("import sqlite3; db = sqlite3.connect(':memory:')\ndef yes(action): return True")
+    code = "made = db.execute('select 41 + 1').fetchone()\nmade[0]"
+    cell = notebook.run(f"%%niuchat --python --on-action yes --code --raw\n{running(code)}")
+    assert ("Results: 42" in cell.text, notebook.value("'made' in dir()")) == (True, False)
+    endless = f"open({str(tmp_path / 'began')!r}, 'w').close()\nwhile True: pass"
+    cell = notebook.start(f"%%niuchat --python --allow python -o turn\n{running(endless)}")
+    until((tmp_path / "began").exists)
+    notebook.interrupt()
+    notebook.finish(cell)
+    assert notebook.value("turn.status, turn.tool_calls[0].ran") == ("cancelled", None)
+
+
+def test_an_edit_under_plain(notebook):
+    notebook.run("def double(n: int): return 2 * n")
+    cell = notebook.start('%%niuchat --plain --tools double\ncall [["double", {"n": 1}]]')
+    for typed in ("e", '{"n": "x"}', "e", '{"n": 4}'):
+        notebook.type_in(typed)
+    notebook.finish(cell)
+    assert ("do not fit" in cell.printed, "Results: 8" in cell.printed) == (True, True)
+
+
+def test_each_call_to_an_mcp_server_needs_a_decision(model, tmp_path):
+    arguments = [str(Path(__file__).with_name("mcp_server.py")), str(sent := tmp_path / "sent")]
+    shop = MCPToolset(StdioTransport(sys.executable, arguments, log_file=tmp_path / "log"))
+    prompt = 'call [["stock", {}], ["mail", {"to": "ann"}], ["mail", {"to": "bob"}]]'
+    turn = Chat(model="m", base_url=model.url).ask(
+        prompt,
+        tools=shop,
+        read_only="stock",
+        on_action=lambda card: card.tools[0].input["to"] == "bob",
+    )
+    assert [(call.ran, call.action.by) for call in turn.tool_calls] == [
+        (True, "read_only"),
+        (False, "on_action"),
+        (True, "on_action"),
+    ]
+    assert sent.read_text() == "bob\n"
