@@ -7,7 +7,7 @@ import sys
 from importlib.metadata import version
 
 from . import in_browser, in_kernel
-from .journal import journal, resuming
+from .journal import as_data, journal, resuming
 from .models import model_batch
 from .rig import serving
 
@@ -18,6 +18,7 @@ MEASURES = {
         *(in_browser.visible, in_browser.clicks),
         *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
         *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming, model_batch),
+        *(as_data, in_kernel.batch_memory),
     )
 }
 

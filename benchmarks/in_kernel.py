@@ -202,6 +202,18 @@ def leaks():
         yield "After 1,000 more", f"{late[0]}; {grown}"
 
 
+def batch_memory():
+    with warm_kernel() as kernel:
+        job = json.dumps({"size": 8})
+        kernel.measure(
+            f"from niu_jupyter import ask_many\nr = ask_many([{job!r}] * 20_000, concurrency=50)"
+        )
+        yield (
+            "The kernel after a batch of 20,000 short rows",
+            f"{kernel.process.memory_info().rss / 1e6:.0f} MB",
+        )
+
+
 def batch():
     def against_the_server(code):
         server_log()

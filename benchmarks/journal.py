@@ -67,6 +67,16 @@ def resuming():
     yield "1,000 recorded rows, against a server that answers in 20 ms", result
 
 
+def as_data():
+    with tempfile.TemporaryDirectory() as name:
+        path = _repeated(
+            _real_turn(Path(name, "a.niu.jsonl")), Path(name, "b.niu.jsonl"), 10_000, "distinct"
+        )
+        with Metered("import pandas; from niu_jupyter import Journal") as kernel:
+            seconds = kernel.measure(f"assert len(Journal({str(path)!r}).turns()) == 10_000")[2]
+    yield "`Journal.turns()` on 10,000 turns", f"{seconds:.2f} s of CPU"
+
+
 def _real_turn(path):
     job = json.dumps({"size": 1_000, "steps": 2})
     with Metered(SETUP, f"Chat(journal={str(path)!r}).ask({job!r}).raise_for_status();"):

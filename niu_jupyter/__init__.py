@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from .api.batch import ask_many
     from .api.chat import Chat
     from .api.chat_box import ChatBox
+    from .api.journal import Journal
     from .api.turn import Turn
     from .core.errors import ConfigError, NiuError, ServiceError, TurnError, UsageError
 
@@ -17,6 +18,7 @@ __all__ = [
     "Chat",
     "ChatBox",
     "ConfigError",
+    "Journal",
     "NiuError",
     "ServiceError",
     "Turn",
@@ -29,6 +31,7 @@ _MODULES = {
     "Action": "api.action",
     "Chat": "api.chat",
     "ChatBox": "api.chat_box",
+    "Journal": "api.journal",
     "Turn": "api.turn",
     "ask_many": "api.batch",
 }

@@ -11,6 +11,7 @@ from ..core.errors import UsageError
 from ..core.turn import replies
 from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
+from ..engine.checks import CANNOT_DEFER
 from ..runtime import loop
 from . import arguments
 from .handles import behind, detached
@@ -74,7 +75,7 @@ class Action:
 
     @property
     def by(self) -> str | None:
-        """One of click, input, code, allow, allow_unattended, read_only, on_action and nobody."""
+        """As in the docs: click, table, input, code, allow, on_action, nobody and so on."""
         return self._asking.reply.by.removesuffix("_failed") if self._asking.reply else None
 
     @property
@@ -113,6 +114,16 @@ class Action:
         if self.kind != QUESTION:
             raise UsageError(f"submit() is for questions, and this is {self.kind}.")
         self._send(replies.answer(self._asking.ask, answer))
+
+    def defer(self) -> None:
+        """End the turn as `deferred`. Asking the same again brings this back, with no request."""
+        if self._state.status == "deferred":
+            return
+        if not (self._run and self._run.can_defer):
+            raise UsageError(CANNOT_DEFER)
+        if not self.open:
+            raise replies.too_late()
+        self._run.defer()
 
     def _send(self, reply: Reply) -> None:
         if self._state.recorded_at:

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from ..data.tools import Functions
 
 LONGEST_WAIT = 1e9  # seconds; the system's timers take no more
+LARGEST_AMOUNT = 1e12
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
@@ -52,7 +53,7 @@ def version(value: object) -> str:
 def amount(name: str, value: object) -> float | None:
     if value is None:
         return None
-    if isinstance(value, Real) and not isinstance(value, bool) and float(value) > 0:
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 < value < LARGEST_AMOUNT:  # type: ignore[operator]
         return float(value)
     refuse(name, "a number of US dollars, above 0", value)
 

@@ -11,6 +11,7 @@ from ..core import limits
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.turn.request import Attachment
+from ..runtime.paths import typed_path
 
 _TYPES = mimetypes.MimeTypes()  # Python's own table, which is the same on every machine
 _TYPES.add_type("text/markdown", ".md")
@@ -20,7 +21,7 @@ _TYPES.add_type("application/vnd.openxmlformats-officedocument.wordprocessingml.
 
 
 def of_file(given: str | Path) -> Attachment:
-    path = Path(given).expanduser()
+    path = typed_path(given)
     try:
         if path.exists() and not path.is_file():
             raise UsageError(f"Of the files, {masked(str(path))} is not a file. Name one.")

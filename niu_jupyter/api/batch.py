@@ -63,6 +63,7 @@ def ask_many(
     files: Any = (),
     read_only: str | Iterable[str] = (),
     python: bool | Mapping[str, Any] = False,
+    defer: bool = False,
 ) -> Results:
     """One turn for each prompt, or for each row, in order, each in a chat of its own.
 
@@ -84,7 +85,11 @@ def ask_many(
     job = BatchSpec(
         row_prompts(prompts, rows),
         *equipped(
-            request, rules(allow, allow_unattended, read_only, on_action), tools, files, python
+            request,
+            rules(allow, allow_unattended, read_only, on_action, defer),
+            tools,
+            files,
+            python,
         ),
         arguments.schema(schema),
         arguments.count("concurrency", concurrency),

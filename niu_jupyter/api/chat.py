@@ -84,6 +84,7 @@ class Chat(Handle[Conversation]):
         files: Any = (),
         read_only: str | Iterable[str] = (),
         python: bool | Mapping[str, Any] = False,
+        defer: bool = False,
     ) -> Turn:
         """Send a prompt as it is. A turn that fails is returned too: see its `status` and `error`.
 
@@ -100,6 +101,7 @@ class Chat(Handle[Conversation]):
         schema: a type for the answer, such as a pydantic model. The object is `turn.value`.
         tools: functions or Pydantic AI toolsets for the agent to call. Each call needs a decision.
         python: let the agent run approved code on the notebook's variables, or on this dict's.
+        defer: keep a call that no rule decides in the journal, and end the turn as `deferred`.
         files: paths and pictures to send with the prompt.
         """
         language.check()
@@ -110,7 +112,7 @@ class Chat(Handle[Conversation]):
             arguments.switch("stream", stream),
             arguments.key(key),
         )
-        policy = rules(allow, allow_unattended, read_only, on_action)
+        policy = rules(allow, allow_unattended, read_only, on_action, defer)
         request, policy = equipped(request, policy, tools, files, python)
         wait = arguments.switch("wait", wait)
         shape = arguments.schema(schema)
@@ -138,7 +140,11 @@ class Chat(Handle[Conversation]):
 
 
 def rules(
-    allow: object, allow_unattended: object, read_only: object, on_action: object = None
+    allow: object,
+    allow_unattended: object,
+    read_only: object,
+    on_action: object = None,
+    defer: object = False,
 ) -> Policy:
     decider = arguments.function("on_action", on_action)
     return Policy(
@@ -146,6 +152,7 @@ def rules(
         arguments.tool_names("allow_unattended", allow_unattended),
         partial(_consult, decider) if decider else None,
         read_only=arguments.tool_names("read_only", read_only),
+        defer=arguments.switch("defer", defer),
     )
 
 

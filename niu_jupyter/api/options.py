@@ -9,6 +9,7 @@ from ..config import choice
 from ..config.local import Local
 from ..core.errors import ConfigError, is_not_set_up
 from ..core.secrets import Secret
+from ..core.turn.history import Message
 from ..core.turn.request import Request
 from ..engine.connection import connect
 from ..engine.conversation import Route, TurnOptions
@@ -16,6 +17,7 @@ from ..engine.shared_chat import SharedChat
 from ..engine.source import Recording
 from ..frontends import ipython
 from ..frontends.jupyter import screen
+from ..runtime import offline
 from . import arguments
 
 if TYPE_CHECKING:
@@ -44,6 +46,15 @@ class Destination(Route):
 
         cell = None if how.from_a_widget else running_cell()
         return plan_turn(journal, chat, request, how, cell, self.no_server)
+
+    def recorded_history(self, chat: SharedChat) -> list[Message]:
+        journal = self.journal or ipython.configured_journal()
+        has_no_server = bool(self.no_server) and bool(journal and journal.has_real_server)
+        if not (journal and chat.id and (has_no_server or offline.reason())):
+            return []
+        from ..journal.replay.restoring import recorded_history
+
+        return recorded_history(journal, chat.id)
 
 
 def running_cell() -> "CellRun | None":

@@ -1,6 +1,7 @@
 """What a batch gives back: its turns, and what they add up to."""
 
 from collections import Counter
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -10,6 +11,7 @@ from ..core.text import counted
 from ..core.turn import effects, usage
 from ..engine.batch import Batch
 from ..engine.brake import Brake
+from ..engine.repair import lacks_only_its_repair
 from ..engine.throttle import Throttle
 from ..frontends import choice, waiting
 from . import arguments
@@ -69,8 +71,6 @@ class Results(list[Turn]):
         """
         from ..data import table
 
-        if library not in (None, "pandas", "polars"):
-            raise UsageError('library must be "pandas" or "polars".')
         self._require_order()
         setup = self._setup
         if setup.layout:
@@ -85,30 +85,96 @@ class Results(list[Turn]):
         columns["niu_tokens"] = "integer", list(map(self._tokens, range(len(self))))
         return table.frame(columns, library or setup.library, setup.index)
 
-    def retry(self, *, force: bool = False) -> "Results":
+    def calls(self, library: str | None = None) -> Any:
+        """A frame of all tool calls, as `Journal.calls` gives it, with each one's row's index.
+
+        A Polars frame has the row's position in a first column, `row`.
+        """
+        from ..journal import audit
+        from .journal import frame
+
+        self._require_order()
+        states = (behind(turn).record.state for turn in self)
+        rows = [
+            {"row": at, **row}
+            for at, state in enumerate(states)
+            for row in audit.calls_of(state, self[at].prompt, state.recorded_at)
+        ]
+        library = library or self._setup.library
+        if library == "polars":
+            return frame(rows, {"row": "integer", **audit.CALLS}, library)
+        places = [row["row"] for row in rows]
+        index = self._setup.index
+        return frame(rows, audit.CALLS, library, places if index is None else index[places])
+
+    def review(self) -> "Results":
+        """Decide the deferred calls in a table. Their rows then go on, in place."""
+        self._require_order()
+        if places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
+            self._ask_again(places, force=False, is_review=True)
+        else:
+            print("No row is deferred, so there is nothing to review.")
+        return self
+
+    def retry(self, *, force: bool = False, rows: Any = None) -> "Results":
         """Ask the failed rows again where that can repeat no effect, in place. Returns this list.
 
-        The brake counts anew. `force=True` asks all the failed rows, effects and all.
+        The brake counts anew. `force=True` asks all the failed rows, effects and all. `rows` limits
+        it to these labels of a pandas index, or else to these positions.
         """
         force = arguments.switch("force", force)
-        setup = self._setup
         self._require_order()
-        places = [at for at, turn in enumerate(self) if _is_asked_again(turn, force)]
+        chosen = range(len(self)) if rows is None else self._places_of(rows)
+        if places := [at for at in chosen if _is_asked_again(self[at], force)]:
+            self._ask_again(places, force)
+        elif held := sum(self[at].status in ("failed", "cancelled") for at in chosen):
+            print(
+                f"Nothing was asked: {counted(held, 'row')} may have had effects. "
+                "Check calls(), then retry(force=True)."
+            )
+        else:
+            is_deferred = any(self[at].status == "deferred" for at in chosen)
+            print(
+                "Nothing was asked: no row has failed."
+                + " review() decides the deferred ones." * is_deferred
+            )
+        return self
+
+    def _places_of(self, rows: Any) -> list[int]:
+        wanted = list(rows) if isinstance(rows, Iterable) and not isinstance(rows, str) else [rows]
+        labels = list(range(len(self)) if self._setup.index is None else self._setup.index)
+        is_a_mask = any(type(each).__name__ in ("bool", "bool_") for each in wanted)
+        if (
+            is_a_mask
+            or not all(isinstance(each, Hashable) for each in wanted)
+            or not set(wanted) <= set(labels)
+        ):
+            raise UsageError(
+                "rows must be labels of the rows' index, such as frame[mask].index, "
+                "or positions where there is none."
+            )
+        known = set(wanted)
+        return [at for at, label in enumerate(labels) if label in known]
+
+    def _ask_again(self, places: list[int], force: bool, is_review: bool = False) -> None:
+        setup = self._setup
         conversations = {at: behind(self[at].chat) for at in places}
         throttle = Throttle(min(setup.concurrency, len(places)))
         labels = {}
         with suppress(ConfigError):  # the settings that it was made with still serve
-            corrected = conversations[places[0]].route.corrected() if places else None
+            corrected = conversations[places[0]].route.corrected()
             for conversation in conversations.values():
                 conversation.take_corrections(corrected)
         for at, conversation in conversations.items():
-            attempt = conversation.plan_retry(behind(self[at]), force, throttle)
-            setup.replaced.setdefault(at, []).append(self[at].usage)
+            earlier = behind(self[at])
+            attempt = conversation.plan_retry(earlier, force, throttle)
+            if not (is_review or lacks_only_its_repair(earlier.record.state)):
+                setup.replaced.setdefault(at, []).append(self[at].usage)
             self[at] = Turn(self[at].chat, attempt)
             labels[attempt] = setup.labels[at]
-        if places:
-            run_to_its_end(Batch(labels, throttle, replace(setup.brake)), setup.plain)
-        return self
+        batch = Batch(labels, throttle, replace(setup.brake))
+        batch.is_review = is_review
+        run_to_its_end(batch, setup.plain)
 
     def _cells(self) -> list[dict[str, Any]]:
         if not (schema := self._setup.schema):
@@ -141,7 +207,9 @@ class Results(list[Turn]):
         parts += [f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(counts.items())]
         if recorded := sum(turn.recorded for turn in self):
             parts.append(f"{recorded:,} recorded")
-        if held := sum(not _is_asked_again(turn, False) for turn in self.failed):
+        if held := sum(
+            not _is_asked_again(turn, False) for turn in self.failed if turn.status != "deferred"
+        ):
             parts.append(f"{held:,} that retry() asks only with force=True")
         if tokens := usage.tokens(self.usage):
             parts.append(counted(tokens, "token"))
@@ -163,10 +231,11 @@ def run_to_its_end(batch: Batch, plain: bool) -> None:
 
 
 def _status(turn: Turn) -> str:
-    return "not_sent" if effects.never_left(behind(turn).record.state) else turn.status
+    return effects.outcome(behind(turn).record.state)
 
 
 def _is_asked_again(turn: Turn, force: bool) -> bool:
     if turn.status not in ("failed", "cancelled"):
         return False
-    return force or effects.safe_to_retry(behind(turn).last_sent.state)
+    state = behind(turn).last_sent.state
+    return force or lacks_only_its_repair(state) or effects.safe_to_retry(state)

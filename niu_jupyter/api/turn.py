@@ -102,7 +102,7 @@ class Turn(Handle[Attempt]):
 
     @property
     def status(self) -> Status:
-        """One of running, waiting (for a decision), completed, cancelled and failed."""
+        """One of running, waiting (for a decision), completed, cancelled, failed and deferred."""
         return self._state.status
 
     @property
@@ -318,6 +318,6 @@ def started(chat: "Chat", attempt: Attempt, wait: bool) -> Turn:
 def checked_retry(conversation: Conversation, attempt: Attempt, force: bool) -> Attempt:
     attempt.require_ended("retried")
     state = attempt.last_sent.state
-    if not force and not effects.safe_to_retry(state):
+    if not (force or state.status == "deferred" or effects.safe_to_retry(state)):
         raise UsageError(advice.refusal(state))
     return conversation.plan_retry(attempt, force)

@@ -58,7 +58,7 @@ class Lines:
         if kind in _KINDS:
             self._understood = True
         elif self._understood is None:
-            if isinstance(self._get(reply := self._profile.wire.unwrapped(line), "messages"), list):
+            if isinstance(self._messages_in(reply := self._profile.wire.unwrapped(line)), list):
                 return self.whole_reply(cleaned(reply))  # the server did not stream
             self._understood = False
         if kind == "thinking":
@@ -93,7 +93,7 @@ class Lines:
             self._emit(rest)
 
     def whole_reply(self, reply: dict[str, Any]) -> Ended:
-        if not isinstance(self._get(reply, "messages"), list):
+        if not isinstance(self._messages_in(reply), list):
             raise unreadable("The reply holds no messages.", "Check read.messages in the profile.")
         self._join_chat(reply)
         return replace(self._done(reply), synthetic_ids=True)
@@ -179,9 +179,14 @@ class Lines:
         else:
             self._leave_out("image")
 
+    def _messages_in(self, reply: Any) -> Any:
+        """read.messages may have been set for the history alone."""
+        found = self._get(reply, "messages")
+        return reply.get("messages") if found is None and isinstance(reply, dict) else found
+
     def _done(self, line: dict[str, Any]) -> Ended:
         role = self._profile.wire.role
-        messages = self._get(line, "messages")
+        messages = self._messages_in(line)
         streamed = self._joiner.has_text or self._pictured
         if not (isinstance(messages, list) or (messages is None and streamed)):
             raise misshapen("The done line", "has no list of messages", "read.messages")

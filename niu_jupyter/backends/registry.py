@@ -1,5 +1,8 @@
 """Each protocol's backend, by the name that a profile gives it."""
 
+from dataclasses import replace
+
+from ..config.overrides import wire_from
 from ..config.profile import Profile
 from .agui.over_http import AgUiOverHttp
 from .base import Backend
@@ -15,6 +18,18 @@ def backend_for(profile: Profile) -> Backend:
     from .local.backend import InKernel
 
     return InKernel(profile)
+
+
+def under_other_protocols(profile: Profile) -> list[Backend]:
+    """Return the same address and key under each other protocol. NDJSON needs an agent's name."""
+    auth = {name: profile.wire.headers[name] for name in ("auth", "auth_scheme")}
+    backends = []
+    for name, backend in BACKENDS.items():
+        if name != profile.protocol and (name != "ndjson" or profile.agent):
+            wire = wire_from(name, {"headers": dict(auth)})
+            wire = replace(wire, extra_headers=profile.wire.extra_headers)
+            backends.append(backend(replace(profile, protocol=name, wire=wire)))
+    return backends
 
 
 def only_with(feature: str) -> str:

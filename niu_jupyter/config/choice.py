@@ -7,11 +7,11 @@ import os
 import re
 from dataclasses import replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from ..core.errors import ConfigError, not_set_up, suggest
 from ..core.secrets import Secret, quoted
+from ..runtime.paths import typed_path
 from . import config_file
 from .config_file import ConfigFile
 from .local import Local
@@ -21,8 +21,9 @@ SANDBOX = "sandbox"
 _NOTHING = Local()
 _PLAINLY_A_NAME = re.compile(r"([A-Z]{1,14}\d?_)*(API)?(KEY|TOKEN|SECRET)(_[A-Z]{0,8}\d?)?")
 
-# What %niu connect was told: keys by profile name and address, and the server to use from now on.
-_typed_keys: dict[tuple[str, str], Secret] = {}
+# What %niu connect was told: keys by address, keys by profile and address, and the server to use.
+_typed_keys: dict[str, Secret] = {}
+_typed_for: dict[tuple[str, str], Secret] = {}
 _connected: dict[str, Any] = {}
 
 
@@ -32,12 +33,14 @@ def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str
     if "://" in target:
         address = target.strip().rstrip("/")
         if key:
-            _typed_keys["", address] = key
+            _typed_keys[address] = key
         choice |= {"base_url": target, "api_key": _key_for(address)}
     else:
         choice["profile"] = target
         if key:
-            _typed_keys[target.lower(), settings_of(config_file.load(), target)["base_url"]] = key
+            address = settings_of(config_file.load(), target)["base_url"].strip().rstrip("/")
+            _typed_keys[address] = key
+            _typed_for[target.lower(), address] = key
     return _make_default(choice)
 
 
@@ -49,9 +52,7 @@ def use(local: Local, address: str, agent_version: str) -> Profile:
 
 def _key_for(address: str) -> Secret | None:
     is_the_environments = address == env("NIU_BASE_URL").rstrip("/") and env("NIU_API_KEY")
-    return _typed_keys.get(("", address)) or (
-        Secret(env("NIU_API_KEY")) if is_the_environments else None
-    )
+    return _typed_keys.get(address) or (Secret(env("NIU_API_KEY")) if is_the_environments else None)
 
 
 def _make_default(choice: dict[str, Any]) -> Profile:
@@ -63,6 +64,7 @@ def _make_default(choice: dict[str, Any]) -> Profile:
 
 def disconnect() -> None:
     _typed_keys.clear()
+    _typed_for.clear()
     _connected.clear()
 
 
@@ -141,6 +143,9 @@ def _choose(
             "NIU_API_KEY is set but NIU_BASE_URL is not. Set the address that the key belongs "
             "to, or unset the key to use the sandbox."
         )
+    if name and not env("NIU_PROFILE") and name.lower() not in (SANDBOX, *file.profiles):
+        choices = suggest(name, [*file.profiles, SANDBOX])
+        raise not_set_up(f"In {file.path}, default = {quoted(name)} names no profile. {choices}")
     chosen = _named(file, name or SANDBOX, environment, flags, is_flag=False)
     return replace(chosen, by_default=not name)
 
@@ -226,14 +231,17 @@ def _sandbox_setup(own: dict[str, Any], profile_first: bool, allow_http: bool) -
         if variable and not env(variable):
             raise ConfigError("The variable that sandbox_model_key_env names is not set. Set it.")
         key = Secret(env(variable) if variable else "")
-    folder = Path(library).expanduser().absolute() if library else None
+    folder = typed_path(library).absolute() if library else None
     return SandboxSetup(url, model, key, folder, allow_http)
 
 
 def _key_of(name: str, settings: dict[str, Any]) -> str | None:
     address = settings["base_url"]
     variable = settings.get("key_env")
-    if typed := _typed_keys.get((name, address)):
+    place = address.strip().rstrip("/")
+    # Two profiles at one address may be two accounts, so a key that one names for itself wins.
+    shared = None if variable and env(variable) else _typed_keys.get(place)
+    if typed := _typed_for.get((name, place), shared):
         return typed.value
     if not variable:
         return None

@@ -12,6 +12,7 @@ from typing import Any
 from platformdirs import user_config_path
 
 from ..core.errors import ConfigError, suggest
+from ..runtime.paths import typed_path
 
 
 class VariableName(str):
@@ -67,7 +68,7 @@ class ConfigFile:
 
 def location() -> Path:
     named = os.environ.get("NIU_CONFIG", "").strip()
-    return Path(named).expanduser() if named else _usual_location()
+    return typed_path(named) if named else _usual_location()
 
 
 def _usual_location() -> Path:
@@ -132,6 +133,9 @@ def _checked(path: Path, document: dict[str, Any]) -> ConfigFile:
     # TOML is case-sensitive, so merge [Profiles.a] and [profiles.b] as the user intended.
     headings = [n for n, v in document.items() if n.lower() == "profiles" and isinstance(v, dict)]
     tables = [item for heading in headings for item in document.pop(heading).items()]
+    if bare := [n for n, v in document.items() if isinstance(v, dict) and n.lower() != "default"]:
+        example = "work" if bare[0].lower().startswith("prof") else bare[0]
+        raise ConfigError(f"The heading [{bare[0]}] names no profile. Write [profiles.{example}].")
     top = known_names(document, ("default", "profiles"), "the top level")
     if "profiles" in top:
         raise ConfigError("Write each profile under a heading such as [profiles.work].")
@@ -153,7 +157,7 @@ def _typed(name: str, value: Any, kind: type, file: Path) -> Any:
     if kind is float and type(value) in (int, float) and 0 < value < math.inf:
         return float(value)
     if kind is Path and isinstance(value, str):
-        return (file.parent / Path(value).expanduser()).absolute()
+        return (file.parent / typed_path(value)).absolute()
     if kind is list and isinstance(value, list) and all(isinstance(v, str) for v in value):
         return tuple(host.strip().lower() for host in value)
     if kind in (str, VariableName) and isinstance(value, str):

@@ -26,6 +26,10 @@ class Repeat(UsageError):
     """An approval that would repeat an effect, from a rule or from code that did not say so."""
 
 
+class Deferral(Exception):
+    """Raised where a backend waits for a reply that has been put off."""
+
+
 class ConfigError(NiuError):
     """A setting is missing, misspelt or unsafe. `%niu status` shows the ones in force."""
 

@@ -1,6 +1,7 @@
 """The shape that an answer must have: how it is asked for, checked, and laid out in columns."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class Schema:
     def __init__(self, wanted: Any) -> None:
         if isinstance(wanted, dict | list | str):
             raise UsageError("schema must be a type, such as a pydantic model or list[str].")
+        written = wanted.__name__ if isinstance(wanted, type) else repr(wanted)
+        self.name = re.sub(r"(?:[\w<>]+\.)+(?=[A-Za-z_])", "", written)
         if get_origin(wanted) in (Iterable, Iterator, Generator):
             wanted = list[(*get_args(wanted), Any)[0]]  # type: ignore[misc]
         try:

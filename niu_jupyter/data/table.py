@@ -15,6 +15,8 @@ _LARGEST = 2**63
 
 
 def frame(columns: dict[str, TypedColumn], name: str, index: Any) -> Any:
+    if name not in ("pandas", "polars"):
+        raise UsageError('library must be "pandas" or "polars".')
     try:
         library = import_module(name)
     except ImportError:

@@ -1,11 +1,13 @@
 """The doctor's checks, in a chat of its own."""
 
+import time
 from collections.abc import Awaitable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..backends import tapes
+from ..backends.registry import under_other_protocols
 from ..core.errors import ServiceError
 from ..core.text import one_line
 from ..core.turn import effects
@@ -25,6 +27,8 @@ T = TypeVar("T")
 
 QUOTED = 400  # characters of a reply
 READ_BYTES = 100_000  # of each end of one
+AT_ONCE = 0.015  # seconds
+LONG_WAIT = 3
 PROMPT = "This is a connection test. Use no tool. Count to 3."
 MANUAL_ASKS = "manual mode asks"
 REJECT_REJECTS = "Reject rejects"
@@ -46,6 +50,7 @@ class Doctor:
         self._outcomes: dict[str, str] = {}
         self._wire = connection.profile.wire
         self._tapes = tapes.Tapes(end_bytes=READ_BYTES)
+        self._times: list[float] = []  # when the last turn began, and when each of its events came
         self.lines: list[str] = []  # for the profile
 
     def examine(self) -> Iterator[Finding]:
@@ -63,6 +68,9 @@ class Doctor:
             for finding in findings:
                 self._outcomes[finding.check] = finding.outcome
                 yield finding
+            if self._may_be_another_protocol() and (name := self._protocol_that_answers()):
+                self.lines = [f'protocol = "{name}"']
+                yield Finding("protocol", "FAILED", f"This address answers in {name}. Set that.")
         finally:
             self._connection.warned = warned  # the user's own first turn must still say it
         if "approvals" in self._backend.features:
@@ -86,6 +94,20 @@ class Doctor:
         if self._outcomes.get(REJECT_REJECTS) == "ok":
             return "confirmed = true is safe to set in this server's profile."
         return "Do not set confirmed = true yet: the approvals are unchecked."
+
+    def _may_be_another_protocol(self) -> bool:
+        """Only where the first request was turned away, so that nothing has run."""
+        statuses = {tape.status for tape in self._tapes}
+        return bool(statuses) and statuses <= {400, 404, 405, 422} and not self._backend.is_sandbox
+
+    def _protocol_that_answers(self) -> str:
+        for connection in map(Connection, under_other_protocols(self._connection.profile)):
+            attempt = Conversation(Route(connection)).plan(Request(PROMPT), TurnOptions())
+            state = self._finish(attempt).record.state
+            loop.run(connection.backend.close())
+            if state.status == "completed":
+                return connection.profile.protocol
+        return ""
 
     def _with_keys(self) -> Iterator[Finding]:
         try:
@@ -154,13 +176,26 @@ class Doctor:
             return self._turn_failure("streaming", state, state.error, call, reading)
         if state.status != "completed":
             return of_server("streaming", "The turn did not end in time (recovery_timeout).")
+        if self._was_buffered(call):
+            said = "It all came at once, so a proxy seems to buffer it, and no card would come."
+            return Finding("streaming", "SERVER", f"{said} In nginx, set proxy_buffering off.")
         streamed = any(isinstance(event, Delta) for event in attempt.record.log)
         return self._quoting(call, judged("streaming", streamed, "No text streamed.", reading))
+
+    def _was_buffered(self, call: str) -> bool:
+        if len(self._times) < 3:
+            return False
+        began, first, *_, last = self._times
+        replies = [tape.shown().response_headers for tape in self._tapes if tape.call == call]
+        has_a_proxy = any("nginx" in each.get("server", "") or "via" in each for each in replies)
+        return last - first < AT_ONCE and first - began > (AT_ONCE if has_a_proxy else LONG_WAIT)
 
     def _turn_failure(
         self, check: str, state: TurnState, error: ServiceError, call: str, reading: str
     ) -> Finding:
-        if error.code != "bad_reply" and (state.ended_by_server or error.code == "no_answer"):
+        if error.code not in ("bad_reply", "redirect") and (
+            state.ended_by_server or error.code == "no_answer"
+        ):
             return of_server(check, f"{error.code}: {error.message}")
         if error.code == "turn_lost" and state.message_id is None:
             said = "The stream held no event that this client knows."
@@ -265,6 +300,13 @@ class Doctor:
         run = attempt.run
         assert run, "the doctor has no journal"
         run.decisions.leave_unattended()  # which rejects whatever is asked
+        self._times = [time.monotonic()]
+
+        def note_time(_: bool) -> None:
+            if run.state.length or run.state.message_id is not None:
+                self._times.append(time.monotonic())
+
+        run.watchers.add(note_time)
         try:
             run.start()
             with suppress(TimeoutError):

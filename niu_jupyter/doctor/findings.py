@@ -1,7 +1,7 @@
 """What a check has found, and whose fault a failure is."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from ..core.errors import ServiceError
@@ -36,8 +36,15 @@ def of_error(check: str, error: ServiceError, call: str, reading: str) -> Findin
     """`call` is the request that failed, and `reading` the settings by which its reply is read."""
     if error.code in _SERVERS_OWN:
         return of_server(check, f"{error.code}: {error.message}")
+    if error.code in ("redirect", "too_large"):
+        return Finding(check, "FAILED", f"{error.message} {error.advice}")
     if error.status and _HEADER.search(error.message.partition("(")[2]):
-        return failed(check, error.message, "extra_headers or headers.auth")
+        finding = failed(check, error.message, "extra_headers or headers.auth")
+        return (
+            replace(finding, detail=f"{finding.detail} {error.advice}")
+            if error.status == 401
+            else finding
+        )
     if error.status == 401 or (error.status == 403 and "none was sent" in error.message):
         return Finding("auth", "FAILED", f"{error.message} {error.advice}")
     if error.status == 403:

@@ -34,7 +34,7 @@ class Batch:
         self.recorded = 0
         self.tokens = 0
         self.cost = 0.0
-        self.not_sent = 0
+        self.is_review = False
         self._began = 0.0
         self._to_ask = sum(run.is_new for run in self.to_run)
         self._asked = 0
@@ -55,12 +55,19 @@ class Batch:
     def stop(self) -> None:
         self.stopping = True
         for run in self.runs():
-            run.stop()
+            if run.needs_person and run.can_defer:
+                run.defer()
+            else:
+                run.stop()
         loop.call(self.throttle.open_wide)
         loop.call(self._begin)
 
     def runs(self) -> list[Run]:
         return list(self._active)
+
+    @property
+    def not_sent(self) -> int:
+        return self.outcomes["not_sent"]
 
     @property
     def seconds_left(self) -> float | None:
@@ -97,8 +104,7 @@ class Batch:
         self.cost += usage.cost(used) or 0
 
     def _count(self, state: TurnState) -> None:
-        self.outcomes[state.status] += 1
-        self.not_sent += state.status == "failed" and effects.never_left(state)
+        self.outcomes[effects.outcome(state)] += 1
         self._add_usage(state.usage)
         self.recorded += state.recorded_at is not None
         self.warning = self.warning or state.notices.get("unconfirmed")
@@ -114,6 +120,9 @@ class Batch:
 
     def _changed(self, run: Run, only_text: bool) -> None:
         if run.state.askings and not only_text:
+            if run.needs_person and run.chat.connection.backend.holds_history:
+                self.throttle.release(run, False)  # it holds no connection while it waits
+                run.readmit = partial(self.throttle.readmit, run)
             self.watchers.notify(run.state.status != "waiting")  # only a question wakes the cell
 
 

@@ -8,7 +8,17 @@ from ..core.turn.events import Feature
 from ..core.turn.request import Request
 from .decisions import Policy
 
-_FEATURE_WORDS = {"approvals": "approvals", "keys": "idempotency key", "metadata": "metadata"}
+_FEATURE_WORDS = {
+    "approvals": "approvals",
+    "keys": "idempotency key",
+    "metadata": "metadata",
+    "tools": "tools, and so no python",
+    "files": "files",
+}
+CANNOT_DEFER = (
+    "Deferring needs a journal, and an agent that can go on from it: a model, an agent in the "
+    "kernel, a graph with a checkpointer of its own, or an AG-UI server."
+)
 
 
 def check(backend: Backend, request: Request, policy: Policy) -> None:
@@ -28,7 +38,9 @@ def check(backend: Backend, request: Request, policy: Policy) -> None:
             raise UsageError(f"{lack}, so {option} cannot work. Remove it.")
     for given, feature in ((request.tools, "tools"), (request.files, "files")):
         if given and feature not in backend.features:
-            raise UsageError(f"{backend.title} takes no {feature}. {only_with(feature)}")
+            raise UsageError(
+                f"{backend.title} takes no {_FEATURE_WORDS[feature]}. {only_with(feature)}"
+            )
     if sum(each.size for each in request.files) > limits.ATTACHED_BYTES:
         raise UsageError(
             f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."

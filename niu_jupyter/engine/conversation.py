@@ -8,19 +8,19 @@ from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import join_surrogates
 from ..core.turn import effects
-from ..core.turn.events import MessageId, Notice, Opened, Original, Placed
+from ..core.turn.events import Ended, MessageId, Notice, Opened, Original, Placed, Sent
 from ..core.turn.history import Message
 from ..core.turn.record import TurnRecord
 from ..core.turn.request import REPAIR_MARK, Request
 from ..runtime import loop
 from . import delivery
-from .checks import check
+from .checks import CANNOT_DEFER, check
 from .connection import Connection
 from .decisions import Policy
-from .repair import Checking, Shape, takes_its_value
+from .repair import Checking, Shape, lacks_only_its_repair, takes_its_value
 from .run import Run
 from .shared_chat import SharedChat
-from .source import Recording, Source
+from .source import Recording, Source, TurnIO
 from .throttle import Throttle
 
 
@@ -55,6 +55,10 @@ class Route:
 
     def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
         return None
+
+    def recorded_history(self, chat: SharedChat) -> list[Message]:
+        """Where no server can be asked: return what a journal holds of the chat."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,6 +110,7 @@ class Conversation:
         backend = self.connection.backend
         check(backend, request, options.policy)
         prompt = request.prompt
+        schema_name = options.shape.name if options.shape else ""
         if not options.shape:
             options = replace(options, shape=own) if (own := backend.own_schema) else options
         elif backend.takes_shape(options.shape.json_schema):
@@ -115,12 +120,15 @@ class Conversation:
         if (prompt := masked(join_surrogates(prompt))) != request.prompt:
             request = replace(request, prompt=prompt)
         recording = self.route.recording(self.chat, request, options)
+        if options.policy.defer and not (recording and "deferral" in backend.features):
+            raise UsageError(CANNOT_DEFER)
         opened = Opened(
             recording.request if recording else request,
             backend.features,
             options.notices + (recording.notices if recording else ()),
             options.magic_flags,
             journaled=bool(recording),
+            schema=schema_name,
         )
         if options.dry_run:
             return Attempt(self._new_record(opened), None, options, recording)
@@ -158,6 +166,8 @@ class Conversation:
         """The caller has checked `effects.safe_to_retry`, unless it is forced."""
         state = attempt.last_sent.state
         request = attempt.record.request
+        if lacks_only_its_repair(state):
+            return self._plan_repair_alone(attempt, throttle)
         if state.error and state.error.code == "key_reused":
             request = replace(request, chosen_key=None)  # the key stays with its own prompt
         # A chosen key that was never sent is kept, so that it still prevents a second turn.
@@ -167,11 +177,25 @@ class Conversation:
             request, attempt.record.state, is_replay=False
         )
         opened = _next_try(attempt.record, recording.request if recording else request)
+        if state.status == "deferred":  # it goes on, and brings its earlier calls along
+            opened = replace(opened, earlier_effects={})
         options = replace((attempt.replay_of or attempt).options, throttle=throttle)
         return self._attempt(opened, options, recording)
 
+    def _plan_repair_alone(self, attempt: Attempt, throttle: Throttle | None) -> Attempt:
+        """Its first answer is taken as it was, so only the repair is paid for."""
+        state = attempt.record.state
+
+        async def first_answer(_: Request, io: TurnIO) -> Ended:
+            io.emit(Sent())
+            return Ended("completed", state.text, steps=(*state.steps.rows,), usage=state.usage)
+
+        recording = attempt.recording and attempt.recording.once_more()
+        options = replace(attempt.options, throttle=throttle)
+        return self._attempt(state.opened, options, recording, first_answer)
+
     def history(self) -> list[Message]:
-        return loop.run(self.chat.history())
+        return self.route.recorded_history(self.chat) or loop.run(self.chat.history())
 
     def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:
         """Ask the server to stop a turn that no run of this process follows."""

@@ -14,11 +14,11 @@ from functools import partial
 from ..backends.base import Post, Toolbox
 from ..backends.tapes import Tapes, current
 from ..core import moments
-from ..core.errors import Repeat, ServiceError, UsageError, client_error, described
+from ..core.errors import Deferral, Repeat, ServiceError, UsageError, client_error, described
 from ..core.text import one_line
 from ..core.turn import replies
 from ..core.turn.actions import Ask, Reply
-from ..core.turn.events import Asked, Decided, Delivered, Notice, Referred
+from ..core.turn.events import Asked, Closed, Decided, Delivered, Notice, Referred
 from ..core.turn.state import Asking
 from ..core.turn.steps import LOCAL, ToolCall
 from ..runtime import host, loop
@@ -36,6 +36,7 @@ class Policy:
     toolbox: Toolbox | None = None
     # Tools that have no effect. It is not compared, since it holds even where nothing is asked.
     read_only: frozenset[str] = field(default=frozenset(), compare=False)
+    defer: bool = False  # a new ask that no rule decides is kept for later
 
 
 class Decisions:
@@ -76,7 +77,9 @@ class Decisions:
         first = self._sent.get(key, asking.reply) if asking.reply else None
         if first and asking.reply and asking.reply.says_the_same(reply):
             reply = replace(reply, content=first.content, feedback=first.feedback)
-        reply = replace(replies.sendable(replace(asking, reply=first), reply), at=moments.now())
+        reply = replace(
+            replies.sendable(replace(asking, reply=first), reply), at=moments.now(), who=host.user()
+        )
         if self._io.stopping:
             raise replies.too_late()
         self._refuse_a_misfit(asking.ask, reply)
@@ -91,6 +94,13 @@ class Decisions:
     async def decide(self, key: str, reply: Reply) -> ServiceError | None:
         """`send`, in the form that another thread can hand to the loop."""
         return await self.send(key, reply)
+
+    def defer(self) -> None:
+        """One wait is ended, which ends the turn."""
+        waiting = [key for key, each in self._io.state.unsettled.items() if each.stage == "open"]
+        if waiting and not self._io.stopping:
+            self._io.emit(Closed())
+            self._replies[waiting[0]].set_exception(Deferral())
 
     def leave_unattended(self) -> None:
         """From any thread: nobody will come to decide."""
@@ -198,6 +208,11 @@ class Decisions:
             await self._consult(asking, policy.on_action)
         if sending := self._sending.get(ask.key):
             await asyncio.wait([sending])
+        is_for_later = policy.defer and not (
+            ask.was_deferred or ask.covered_by(policy.allow_unattended)
+        )
+        if asking.stage == "open" and is_for_later:
+            self.defer()
         if asking.stage == "open" and not (self.unattended or asking.reply or approved_before):
             await approvals.recall(chat_id, ask)
             approved_before = approvals.covers(chat_id, ask)
@@ -236,6 +251,8 @@ class Decisions:
             self.policy.allow_unattended | self.policy.read_only
         ):
             await self._send_by_rule(ask, Reply(True, by="allow_unattended"))
+        if not asking.error and asking.stage == "open" and (ask.was_deferred or self.policy.defer):
+            self.defer()
         if not asking.error and asking.stage == "open":
             ask = asking.ask  # which may have turned out to be a repeat
             about = {"kind": ask.kind, "subject": ask.subject, "has_tools": bool(ask.tools)}

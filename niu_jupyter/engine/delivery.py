@@ -51,6 +51,11 @@ async def _deliver(
             ended = await recovery.take_over(chat, stored, request, io)
         else:
             ended = await _send_or_recover(chat, request, io, throttle)
+    except ServiceError as error:
+        if error.status == 404 and chat.pinned and not io.state.sent:
+            error.advice = f"{error.advice} %niu chats lists the ids that are known here."
+            error.next_step = "new_chat"  # a retry would go to the same one
+        raise
     finally:
         _place(chat, io)
     metadata = backend.users_metadata(ended.metadata, request, io.state.sought_key)
@@ -127,6 +132,7 @@ class _FirstHeard:
         self._heard = False
         self.toolbox = io.toolbox
         self.resending = io.resending
+        self.going_on = io.going_on
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)

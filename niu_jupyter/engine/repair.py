@@ -13,11 +13,15 @@ from ..core.text import one_line
 from ..core.turn import effects, usage
 from ..core.turn.events import Delta, Ended, Notice, Recorded, Steps
 from ..core.turn.record import TurnRecord
+from ..core.turn.state import TurnState
 from .run import Run
 from .throttle import Throttle
 
+_HELD_BACK = "The brake held back its repair."
+
 
 class Shape(Protocol):
+    name: str
     json_schema: dict[str, Any]
 
     def asking(self, prompt: str) -> str: ...
@@ -26,6 +30,11 @@ class Shape(Protocol):
 
     def read(self, answer: str) -> Any:
         """Raises Misfit if the answer does not fit."""
+
+
+def lacks_only_its_repair(state: TurnState) -> bool:
+    error = state.error
+    return bool(error and error.code == "bad_shape" and error.message.endswith(_HELD_BACK))
 
 
 def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
@@ -69,7 +78,7 @@ class Checking:
         except ServiceError as error:
             return replace(first, status="failed", error=error)
         if repair.is_new and self.throttle and self.throttle.halted:
-            return _misfit(first, problems, "The brake held back its repair.")
+            return _misfit(first, problems, _HELD_BACK)
         run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))
         await run.follow_with(repair)
         state = repair.state

@@ -51,6 +51,7 @@ class Run:
         self.tapes = tapes.Tapes(chat.passwords) if shared_tapes is None else shared_tapes
         self.decisions = Decisions(self, chat, policy, recording, self.tapes)
         self.handle: Any = None  # the public object for this turn, which `on_action` is shown
+        self.readmit: Callable[[], Awaitable[None]] | None = None  # once it has given up its slot
         self.watchers = Watchers()
         self.finished = Finish()
         self.milestone = asyncio.Event()
@@ -83,6 +84,10 @@ class Run:
         return any(asking.needs_person for asking in list(self.state.unsettled.values()))
 
     @property
+    def can_defer(self) -> bool:
+        return self.state.opened.journaled and "deferral" in self.state.opened.features
+
+    @property
     def can_be_left(self) -> bool:
         """Whether it waits at a card that another process could show again from the journal."""
         server_stays = not self.chat.connection.sandbox
@@ -98,6 +103,15 @@ class Run:
         if not self.state.ended and not self._left:
             self._stops.append(error)
             loop.call(self._halt)
+
+    def defer(self) -> None:
+        """From any thread: end a turn that waits at a card, and keep what it asks for later."""
+        if self.can_defer:
+            loop.call(self.decisions.defer)
+
+    async def going_on(self) -> None:
+        if self.readmit:
+            await self.readmit()
 
     def leave(self) -> None:
         """Let the turn go on at its server, though this process is ending."""

@@ -29,6 +29,8 @@ class TurnIO(Sink, Protocol):
     async def before_sending(self) -> None:
         """Raise ServiceError unless a journal, if there is one, knows that it is being sent."""
 
+    def defer(self) -> None: ...
+
     def stop(self, error: ServiceError | None = None) -> None: ...
 
 
@@ -73,5 +75,8 @@ class Recording(Protocol):
 
     def approved_on(self, calls: Iterable[ToolCall]) -> str:
         """Return when one of these effects was approved already, or ""."""
+
+    def once_more(self) -> "Recording":
+        """For reading this turn's entry again."""
 
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "Recording": ...

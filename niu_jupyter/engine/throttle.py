@@ -17,6 +17,7 @@ class Throttle:
         self._refused: set[object] = set()
         self._resume_at = 0.0
         self._changed = asyncio.Event()
+        self._returning = asyncio.Lock()
 
     async def admit(self, turn: object) -> None:
         """Wait for a place. Turns that were refused go before new ones."""
@@ -31,6 +32,11 @@ class Throttle:
                     await self._changed.wait()
         self._refused.discard(turn)
         self._running.add(turn)
+
+    async def readmit(self, turn: object) -> None:
+        """For a turn that released its place. They queue here, or each release would wake all."""
+        async with self._returning:
+            await self.admit(turn)
 
     def slow_down(self, turn: object, pause: float) -> None:
         now = time.monotonic()

@@ -48,6 +48,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         return
     results, batch = job.plan(destination, rows)
     session.bind(flags, results)
+    session.last_batch = results
     if not results:
         print("There are no rows, so nothing was sent.")
         return

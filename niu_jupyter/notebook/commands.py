@@ -1,7 +1,6 @@
 """The commands of %niu that are about chats and turns, and the way to all of them."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from ..api.handles import behind
 from ..api.turn import Turn, checked_retry
@@ -10,6 +9,7 @@ from ..core.secrets import quoted
 from ..core.text import printable
 from ..engine.batch import Batch, Job
 from ..frontends import ipython
+from ..runtime.paths import typed_path
 from ..view import conversation
 from . import chat_magic, journal_commands, server_commands
 from .flags import COMMANDS, Flags, parse_command
@@ -32,6 +32,10 @@ def dispatch(session: Session, line: str) -> None:
 
 
 def last(session: Session, flags: Flags, name: str) -> None:
+    if (results := session.batch(name)) is not None:
+        session.bind(flags, results)
+        print(results)
+        return
     job = _unsaved(name) if name.isdecimal() else None
     if isinstance(job, Batch):
         if "--output" in flags:
@@ -59,7 +63,11 @@ def history(session: Session, flags: Flags, _: str) -> None:
 
 
 def usage(session: Session, flags: Flags, _: str) -> None:
-    records = session.existing_chat(flags).usage()
+    results = None if flags.keys() - {"--output"} else session.batch()
+    if results is None:
+        records = session.existing_chat(flags).usage()
+    else:
+        records = [{"message_id": t.message_id, **t.usage} for t in results if t.usage]
     session.bind(flags, records)
     print(conversation.usage(records))
 
@@ -69,11 +77,7 @@ def export(session: Session, flags: Flags, file: str) -> None:
         raise UsageError("Name the file to write: %niu export chat.md")
     text = session.existing_chat(flags).to_markdown()
     try:
-        with (
-            Path(file)
-            .expanduser()
-            .open("w" if "--force" in flags else "x", encoding="utf-8") as out
-        ):
+        with typed_path(file).open("w" if "--force" in flags else "x", encoding="utf-8") as out:
             out.write(text)
     except FileExistsError:
         raise UsageError(f"{file} exists. Choose another name, or add --force.") from None
@@ -91,6 +95,9 @@ def replay(session: Session, flags: Flags, name: str) -> None:
 
 
 def retry(session: Session, flags: Flags, name: str) -> None:
+    if (results := session.batch(name)) is not None:
+        session.bind(flags, results.retry(force="--force" in flags))
+        return
     turn = session.turn(name)
     # This line may stay in a notebook, and the next Run All must not ask twice because of it.
     if turn.status == "completed":

@@ -54,6 +54,7 @@ TURN_FLAGS = (
     Flag("--allow", "TOOL[,TOOL]", "Approve an action whose tools are all listed.", repeats=True),
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
     READ_ONLY,
+    Flag("--defer", "", "Keep a call that no rule decides in the journal, to be decided later."),
     Flag("--on-action", "NAME", "Let this function of yours decide, as on_action does."),
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,

@@ -52,7 +52,7 @@ def _policy(session: Session, flags: Flags) -> Policy:
     names = ("--allow", "--allow-unattended", "--read-only")
     allow, allow_unattended, read_only = (",".join(flags.get(name, ())) for name in names)
     decider = value(flags, "--on-action", session.shell.user_ns) if "--on-action" in flags else None
-    return rules(allow, allow_unattended, read_only, decider)
+    return rules(allow, allow_unattended, read_only, decider, "--defer" in flags)
 
 
 def schema(session: Session, flags: Flags) -> "Schema | None":

@@ -145,6 +145,7 @@ def _to_paste(profile: Profile, lines: list[str]) -> list[str]:
         return ["", f"Paste into {where}:", "", *lines]
     server = {"base_url": profile.base_url, "protocol": profile.protocol, "agent": profile.agent}
     head = [f"{name} = {json.dumps(value)}" for name, value in server.items() if value]
+    head = [line for line in head if not any(each.split()[0] == line.split()[0] for each in lines)]
     advice = f"Paste into {config_file.location()}, then run %niu connect mine:"
     return ["", advice, "", "[profiles.mine]", *head, *lines]
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..api.chat import Chat
 from ..api.handles import behind, handle_on
 from ..api.options import Destination, destination, running_cell
+from ..api.results import Results
 from ..api.turn import Turn
 from ..config import choice
 from ..config.local import Local
@@ -30,6 +31,7 @@ class Session:
         self.settings = settings
         self.recorder = recorder
         self.last: Turn | None = None
+        self.last_batch: Results | None = None  # unless a turn has come since
         self.standing: Flags = {}  # those of %niu use
         self._chats: dict[Place, Chat] = {}
 
@@ -117,6 +119,11 @@ class Session:
             )
         raise UsageError("No turn has run in this kernel yet. Ask something with %%niuchat.")
 
+    def batch(self, name: str = "") -> Results | None:
+        """The batch in this variable, or else the last one if nothing was asked since."""
+        found = self.shell.user_ns.get(name) if name else self.last_batch
+        return found if isinstance(found, Results) else None
+
     def plain(self, flags: Flags) -> bool:
         return bool(flags.get("--plain", self.settings.plain))
 
@@ -136,15 +143,25 @@ class Session:
             names = [n for n, value in variables.items() if value is in_place_of and n[:1] != "_"]
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
+        self.last_batch = None
         place = _place(behind(turn.chat).connection)
-        self._chats[place] = turn.chat
-        if not in_place_of and (visit := self._visit()):
-            visit.magic_chats[place] = turn.chat
-        present(behind(turn), self.plain(flags), "--background" in flags)
+        visit = None if in_place_of else self._visit()
+        holders = [self._chats, *([visit.magic_chats] if visit else [])]
+        earlier = [dict(each) for each in holders]
+        for each in holders:
+            each[place] = turn.chat
+        try:
+            present(behind(turn), self.plain(flags), "--background" in flags)
+        finally:
+            if "--chat" in flags and turn.error and turn.error.status == 404:
+                for each, before in zip(holders, earlier, strict=True):  # the id was mistyped
+                    each.clear()
+                    each.update(before)
 
     def close(self) -> None:
         screen.release()
         self.last = None
+        self.last_batch = None
         self._chats.clear()
         if self.settings.journal:
             from ..journal.replay.journal import forget_journals

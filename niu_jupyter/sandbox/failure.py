@@ -14,16 +14,17 @@ class TurnFailure(Exception):
         self.message = message
         self.outage = outage
         self.stored = stored  # the answer was saved all the same, so a replay finds it
+        self.did_nothing = False  # no tool was called, so the turn can be asked again
 
     def body(self) -> dict[str, Any]:
-        body = {"code": self.code, "message": self.message, "retryable": False}
+        body = {"code": self.code, "message": self.message, "retryable": self.did_nothing}
         if self.outage:
             body["details"] = {
                 "schema_version": 1,
                 "service": "sandbox",
                 "failure_kind": self.outage,
-                "operation_outcome": "unknown",
-                "retry_action": "check_status",
+                "operation_outcome": "not_started" if self.did_nothing else "unknown",
+                "retry_action": "retry" if self.did_nothing else "check_status",
             }
         return body
 

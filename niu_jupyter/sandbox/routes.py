@@ -23,6 +23,7 @@ class Handler(RequestHandler):
 
     def set_default_headers(self) -> None:
         self.set_header("Server", "niu-sandbox")
+        self.set_header("X-Accel-Buffering", "no")  # or nginx holds a card back until the end
 
     def compute_etag(self) -> None:
         return None

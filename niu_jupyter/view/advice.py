@@ -22,6 +22,9 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
     """Commands to run in this order, each with what it does."""
     if not state.ended or state.status == "completed":
         return []
+    if state.status == "deferred":
+        again = "turn.retry()" if state.opened.magic_flags is None else "%niu retry"
+        return [(again, say("brings this back to be decided. So does asking the same again."))]
     error = state.error
     if error and (
         error.code in ("not_recorded", "journal_damaged") or error.next_step == "new_chat"
@@ -115,7 +118,15 @@ def as_lines(state: TurnState) -> list[str]:
 def _go_on_command(state: TurnState) -> str:
     prompt = effects.go_on(state.opened.request.prompt)
     if state.opened.magic_flags is None:
-        return f'turn.chat.ask("{prompt}")'
+        offered = [
+            tool.name for tool in state.opened.request.tools if tool.parameters and not tool.note
+        ]
+        keywords = {
+            "schema": state.opened.schema,
+            "tools": f"[{', '.join(offered)}]" * bool(offered),
+        }
+        more = "".join(f", {name}={value}" for name, value in keywords.items() if value)
+        return f'turn.chat.ask("{prompt}"{more})'
     plain_id = re.fullmatch(r"\w[\w.:-]*", state.chat_id or "")
     chat = f"--chat {state.chat_id}" if plain_id and not state.opened.journaled else ""
     return " ".join(filter(None, ["%niuchat", state.opened.magic_flags, chat, prompt]))

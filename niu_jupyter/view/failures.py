@@ -4,7 +4,9 @@ An error's message is never translated, since programs read it and journals stor
 language shows a translated headline for the error's code, with the message as the detail.
 """
 
-from ..core.errors import ServiceError, UsageError
+import re
+
+from ..core.errors import NiuError, ServiceError, UsageError
 from ..core.phrases import Phrase
 from .language import is_english, say, translated
 
@@ -82,3 +84,14 @@ def failed_send(error: ServiceError, in_doubt: bool) -> str:
 def refusal(error: UsageError) -> str:
     """Return the translated reason why the user's answer was refused."""
     return translated(error.args[0])
+
+
+def names_a_command(text: str) -> bool:
+    """Whether it is for someone with a notebook, which a visitor to an app has not."""
+    return bool(re.search(r"%niu|%config|(?<!\w)--[a-z]", text))
+
+
+def for_a_visitor(error: NiuError) -> str:
+    sentences = re.split(r"(?<=\.) ", str(error))
+    cause = " ".join(each for each in sentences if not names_a_command(each))
+    return say("This app cannot go on. Tell whoever runs it: {cause}", cause=cause)

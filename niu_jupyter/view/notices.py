@@ -150,6 +150,13 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "This went to a new thread on the server, with the whole chat. A server that goes by its "
         "own copy of a chat, as Agno does, will have forgotten the earlier turns."
     ),
+    "no_result": Phrase(
+        "{names} was approved, but no result came. The agent may have forgotten the call."
+    ),
+    "other_agent": Phrase(
+        "This prompt has a call that was deferred with another server or version of the agent. "
+        "That call is not run, and this was asked anew."
+    ),
     "patch_skipped": Phrase("A change to the agent's state did not apply, and was left out."),
     "not_offered": Phrase(
         "No result came for {names}, which you did not offer. It was not run here."

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from ..core import moments
-from ..core.errors import ServiceError
+from ..core.errors import NiuError, ServiceError
 from ..core.text import as_text, one_line, visible
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
@@ -79,8 +79,9 @@ def closing(state: TurnState, commands: bool = True) -> str:
         " · ".join(filter(None, [literal(wording.sources(state)), chat])),
     ]
     next_steps = advice.next_steps(state) if commands else []
+    notes = [note for note in notes if commands or not failures.names_a_command(note)]
     if state.error:
-        trouble = failure(state.error, next_steps)
+        trouble = failure(state.error, next_steps, commands)
     else:
         trouble = tag("div", "niu-note", "<br>".join(_commands(next_steps)))
     return (
@@ -131,8 +132,11 @@ def notice(text: str) -> str:
     return tag("div", "niu-note", literal(text))
 
 
-def failure(error: ServiceError, next_steps: wording.Rows) -> str:
-    said = failures.explained(error, f"{literal(error.message)} {literal(error.advice)}")
+def failure(error: ServiceError, next_steps: wording.Rows, commands: bool = True) -> str:
+    words = f"{error.message} {error.advice}"
+    if not commands and failures.names_a_command(words):
+        words = failures.for_a_visitor(NiuError(words))
+    said = failures.explained(error, literal(words))
     lines = [f"<b>✗ {literal(error.code)}</b> {said}"]
     lines += _commands(next_steps)
     if error.request_id:

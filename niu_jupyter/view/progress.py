@@ -34,6 +34,10 @@ def summary(batch: Batch) -> dict[str, str]:
         notes.append(
             say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
         )
+    if batch.outcomes["deferred"]:
+        notes.append(
+            say("To decide the deferred calls, use the results' review(), or run this again.")
+        )
     if unsure := sum(each.state.abandoned for each in batch.records):
         notes.append(
             say(
@@ -135,7 +139,8 @@ def _counts(batch: Batch) -> list[str]:
         )
     ]
     others = (
-        (Phrase("{count:,} failed", "{count:,} failed"), outcomes["failed"] - batch.not_sent),
+        (Phrase("{count:,} failed", "{count:,} failed"), outcomes["failed"]),
+        (Phrase("{count:,} deferred", "{count:,} deferred"), outcomes["deferred"]),
         (Phrase("{count:,} cancelled", "{count:,} cancelled"), outcomes["cancelled"]),
         (Phrase("{count:,} not sent", "{count:,} not sent"), batch.not_sent),
     )

@@ -87,6 +87,13 @@ _LIVE = """
 .niu-live .niu-card { border: 1px solid var(--accent); border-radius: 6px; padding: 10px 14px;
   margin: 8px 0; clear: both; overflow: auto }
 .niu-live .niu-card.niu-settled { border-color: var(--line); opacity: .6 }
+.niu-live .niu-review .niu-line { align-items: center; border-top: 1px solid var(--line) }
+.niu-live .niu-review .widget-checkbox { width: 24px; flex: none }
+.niu-live .niu-review .niu-buttons button.niu-turner { width: 36px; min-width: 0 }
+.niu-live .niu-review button { width: auto; min-width: 64px; flex: none }
+.niu-live .niu-cells { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: 10px;
+  flex: 1; font-size: 13px }
+.niu-live .niu-head { margin: 8px 68px 0 28px; color: var(--dim) }
 .niu-live .niu-card.niu-away { display: none }
 .niu-live .niu-why { flex: 1; min-width: 0; white-space: nowrap; overflow: hidden;
   text-overflow: ellipsis; margin-left: 6px }
@@ -121,7 +128,10 @@ _LIVE = """
 _DIALOGUE = """
 .niu.niu-dialogue, .niu-dialogue .niu-stack { display: block; overflow: visible }
 .niu-dialogue .niu-html, .niu-dialogue .niu-html > div { margin: 0; line-height: inherit }
-.niu-dialogue > .niu-html, .niu-dialogue > .niu-stack > .niu-html { display: block }
+.niu-dialogue > .niu-html, .niu-dialogue .niu-stack > .niu-html { display: block }
+.niu-dialogue .niu-scroller { flex-direction: column-reverse; overflow: hidden auto;
+  max-height: max(240px, 100dvh - 300px) }
+.niu-dialogue .niu-scroller > .niu-stack { flex: none }
 div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
 .niu-dialogue .niu-send { margin-top: 8px }
 .niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }

@@ -43,6 +43,7 @@ _STATUSES = (
     Phrase("denied"),
     Phrase("declined"),
     Phrase("skipped"),
+    Phrase("deferred"),
 )
 _UNDER_WAY = {"running": Phrase("working…"), "waiting": Phrase("waiting for a decision")}
 

@@ -97,7 +97,7 @@ def test_local_functions_are_checked_decided_and_run_once(chat_on):
         on_action=lambda action: action.tools[0].input["item"] != "secret",
     )
     assert (ran, len(turn.actions)) == (["desk", "lamp"], 3)
-    for said in ("{'left': 8}", "KeyError: 'lamp'", "item: Field required", "rejected this call"):
+    for said in ("{'left': 8}", "KeyError: 'lamp'", "item: Missing required", "rejected this call"):
         assert said in turn.text
 
 

@@ -80,7 +80,7 @@ def test_what_it_does_not_declare_is_neither_offered_nor_tried(toy):
 def test_ag_ui_reads_events_from_any_source(monkeypatch, tmp_path):
     class InProcess(AgUi):
         @asynccontextmanager
-        async def run(self, body):
+        async def run(self, body, request, toolbox):
             yield events(body)
 
     async def events(body):

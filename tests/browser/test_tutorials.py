@@ -106,4 +106,4 @@ def test_the_agent_tutorial_under_run_all(lab):
     expect(lab.output(7)).to_contain_text("The result: LAMP", timeout=60_000)
     expect(lab.output(7).locator("img")).to_have_count(1)
     lab.screenshot("python-done")
-    expect(lab.output(10)).to_contain_text("longer: 1.00 right, 0 asked", timeout=60_000)
+    expect(lab.output(9)).to_contain_text("longer: 1.00 right, 0 asked", timeout=60_000)

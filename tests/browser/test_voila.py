@@ -119,3 +119,32 @@ def test_the_example_app(app, sandbox):
     expect(page.locator(".niu-prompt")).to_have_text([ORDER, "What is in the outbox?"])
     screenshot(page, "voila-box")
     assert len(sandbox.outbox) == 1
+
+
+@pytest.mark.parametrize("size", [(900, 800), (375, 667)], ids=["desktop", "phone"])
+def test_the_example_in_spanish_keeps_its_card_and_text_box_in_view(app, size):
+    page = app("os.environ['NIU_LANGUAGE'] = 'es'", *nbformat.read(EXAMPLE, 4).cells)
+    page.set_viewport_size(dict(zip(("width", "height"), size, strict=True)))
+    expect(page.get_by_role("heading", name="Atención al cliente")).to_be_visible()
+    for prompt in [
+        *["¿Dónde está el pedido 8841?"] * 3,
+        "¿Dónde está el pedido 8842? Avisa al cliente.",
+    ]:
+        expect(page.get_by_role("button", name="Enviar")).to_be_enabled()
+        click(page.locator(".niu-typed input"))
+        page.keyboard.type(f"{prompt}\n")
+        expect(page.locator(".niu-typed input")).to_have_value("")
+    approve = page.get_by_role("button", name="Aprobar")
+    expect(approve).to_be_in_viewport(ratio=1)
+    expect(page.locator(".niu-typed input")).to_be_in_viewport(ratio=1)
+    screenshot(page, f"voila-{size[0]}")
+    click(approve)
+    expect(page.get_by_text("He escrito a")).to_be_in_viewport()
+
+
+def test_a_wrong_setting_is_told_to_the_visitor(app):
+    page = app("os.environ['NIU_BASE_URL'] = 'example.com'", *nbformat.read(EXAMPLE, 4).cells)
+    expect(
+        page.get_by_text("Tell whoever runs it: The server's address has no scheme")
+    ).to_be_visible()
+    screenshot(page, "voila-wrong")

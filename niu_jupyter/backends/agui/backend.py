@@ -21,7 +21,7 @@ from .thread import Thread, new_id, prompt_message
 
 class AgUi(Backend):
     title = "AG-UI"
-    features: tuple[Feature, ...] = ("approvals", "tools", "files")
+    features: tuple[Feature, ...] = ("approvals", "tools", "files", "deferral")
     holds_history = True
     may_keep_history = True  # some servers go by their own copy, and not by what is sent
     untried = "questions, local tools and files"
@@ -72,7 +72,7 @@ class AgUi(Backend):
         if chat_id not in self.threads:
             self.threads[chat_id] = Thread(chat_id)
             sink.emit(Notice("chat", "nothing_held"))
-        if self.threads[chat_id].has_moved and self.may_keep_history:
+        if self.threads[chat_id].has_moved and self.may_keep_history and not request.resumes:
             sink.emit(Notice("chat", "new_thread"))
         if self.threads[chat_id].has_lost_names and not self.threads[chat_id].names:
             request = replace(request, tools=tuple(map(_without_earlier_names, request.tools)))

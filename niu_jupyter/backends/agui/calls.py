@@ -12,13 +12,13 @@ from ...core.jsons import JsonObject
 from ...core.turn.request import Attachment
 from ..payloads import cleaned, misshapen, records, text
 from . import frameworks
-from .messages import Messages
+from .messages import TurnMessages
 from .steps import StepBoard, StreamedCall, without_keys
 from .thread import new_id, tool_message, with_files
 
 
 class Calls:
-    def __init__(self, messages: Messages, steps: StepBoard, offered: Collection[str]) -> None:
+    def __init__(self, messages: TurnMessages, steps: StepBoard, offered: Collection[str]) -> None:
         self._messages = messages
         self._steps = steps
         self._offered = offered

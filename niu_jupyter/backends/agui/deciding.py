@@ -37,7 +37,8 @@ class Settler:
         self._reader = reader
         self._calls = reader.calls
         self._sink = sink
-        self._ids: Counter[str] = Counter()
+        self.ask_ids: Counter[str] = Counter()
+        self.was_deferred = False  # the cards to come are those of a deferred turn
 
     async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
         """The next run's resume, which may be empty. None if the turn needs no further run."""
@@ -61,6 +62,8 @@ class Settler:
         everything = [*cards, *map(_local_card, fitting)]
         self.expires = min((each.expires for each in paused if each.expires), default=None)
         replies = await self._replies(everything)
+        self.was_deferred = False
+        await self._sink.going_on()
         for call, reply in zip(fitting, replies[len(cards) :], strict=True):
             if toolbox:
                 await self._run(call, reply, toolbox)
@@ -105,10 +108,13 @@ class Settler:
             call.was_asked_about |= call.is_hidden
         return resume
 
-    async def _replies(self, cards: list[interrupts.Card]) -> list[Reply]:
+    async def _replies(self, cards: list[interrupts.Question]) -> list[Reply]:
         self.require_in_time()
         expires = self.expires
-        asks = (replace(card.ask, id=self._ask_id(card.ask.id)) for card in cards)
+        asks = (
+            replace(card.ask, id=self._ask_id(card.ask.id), was_deferred=self.was_deferred)
+            for card in cards
+        )
         futures = dict(
             zip((asyncio.ensure_future(self._sink.ask(a)) for a in asks), cards, strict=True)
         )
@@ -152,14 +158,14 @@ class Settler:
 
     def _ask_id(self, given: object) -> str:
         """A server may use one id for its next question too."""
-        self._ids[name := text(given)] += 1
-        return name if self._ids[name] == 1 else f"{name} ({self._ids[name]})"
+        self.ask_ids[name := text(given)] += 1
+        return name if self.ask_ids[name] == 1 else f"{name} ({self.ask_ids[name]})"
 
 
-def _local_card(call: StreamedCall) -> interrupts.Card:
+def _local_card(call: StreamedCall) -> interrupts.Question:
     shown = call.shown()
     payload = {"name": shown.name, "input": shown.input}
-    return interrupts.Card(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
+    return interrupts.Question(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
 
 
 def _require_unchanged(calls: list[StreamedCall]) -> None:

@@ -19,7 +19,7 @@ _ONLY_FIELD = "answer"  # the form for a schema that is no object
 
 
 @dataclass(frozen=True)
-class Card:
+class Question:
     ask: Ask
     call: StreamedCall | None
     can_refuse: bool = True  # or else a no ends the turn, with nothing sent
@@ -28,7 +28,7 @@ class Card:
 @dataclass(frozen=True)
 class Interrupt:
     id: str
-    cards: list[Card]
+    cards: list[Question]
     answer: Callable[[list[Reply]], JsonObject]  # its entry in a resume, less the id
     expires: datetime | None = None
     in_reply_to: StreamedCall | None = None  # the payload goes as this call's result instead
@@ -66,7 +66,7 @@ def _of_approval(
         unclaimed = [other for other in unclaimed if other is not call]
         tool = ToolCall(call.id if call else None, each.name, "", each.input)
         ask = Ask(interrupt_id, TOOL, payload, (tool,), editable=each.editable)
-        cards.append(Card(ask, call, each.can_refuse))
+        cards.append(Question(ask, call, each.can_refuse))
     return Interrupt(interrupt_id, cards, lambda replies: _resolved(approval.payload(replies)))
 
 
@@ -110,7 +110,9 @@ def _by_the_protocol(given: JsonObject, calls: Calls) -> Interrupt:
             return _resolved(True)
         return _resolved(mapping(content)[_ONLY_FIELD] if is_wrapped else content)
 
-    return Interrupt(ask.id, [Card(replace(ask, rest=rest or None), call, bool(refusal))], answer)
+    return Interrupt(
+        ask.id, [Question(replace(ask, rest=rest or None), call, bool(refusal))], answer
+    )
 
 
 def _approval(schema: JsonObject) -> Any:

@@ -6,7 +6,7 @@ from ...core.jsons import JsonObject
 from ..payloads import cleaned, records, text
 
 
-class Messages:
+class TurnMessages:
     def __init__(self, prompt: JsonObject) -> None:
         self.by_id = {prompt["id"]: prompt}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # not yet in their message

@@ -13,7 +13,7 @@ from ..deltas import TextJoiner
 from ..payloads import cleaned, mapping, misshapen, records, text
 from . import frameworks
 from .calls import Calls
-from .messages import Messages
+from .messages import TurnMessages
 from .patches import patched
 from .snapshots import with_our_secrets
 from .steps import StepBoard, without_keys
@@ -33,7 +33,7 @@ class Reader:
         self._emit = emit
         prompt = prompt_message(request)
         self._prompt_id = prompt["id"]
-        self._messages = Messages(prompt)
+        self._messages = TurnMessages(prompt)
         self.calls = Calls(self._messages, self.steps, {tool.name for tool in request.tools})
         self._begun: dict[str, str] = {}  # each text message's branch, from its start
         self._activities: dict[str, Any] = {}
@@ -66,6 +66,12 @@ class Reader:
         written = text(self._typed.get("text")) or json.dumps(value, indent=2, ensure_ascii=False)
         self._answer.append("\n\n" * bool(self._answer) + fenced(written, "json"))
         self._emit(self._joiner.delta(self.text, replace=True))
+
+    def take_up(self, messages: list[JsonObject], state: Any) -> None:
+        """Go on from the messages that a deferred turn had, after its prompt."""
+        self._take_snapshot([*self.earlier, *self.messages(), *messages])
+        self.server_keeps_history = False
+        self.state = state
 
     def break_off(self) -> None:
         """The text may end in the middle of a key."""

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ...core import limits
-from ...core.errors import ServiceError
+from ...core.errors import Deferral, ServiceError
 from ...core.jsons import JsonObject
 from ...core.text import one_line
 from ...core.turn import usage
@@ -20,6 +20,7 @@ from ..base import Sink, ended_early
 from ..payloads import mapping, records, text
 from . import frameworks
 from .deciding import Settler
+from .proposals import Pause, bring_back
 from .reader import Reader
 from .thread import NOT_RUN, REJECTED, UNKNOWN, Thread, new_id
 
@@ -71,6 +72,7 @@ class Runs:
         self._deciding = Settler(self._reader, thread, sink)
         self._id = new_id()
         self._heard = False
+        self._kept: Held | None = None  # once the turn is deferred
         self._server_gave_up = False
         self._used = list[JsonObject]()
 
@@ -90,22 +92,41 @@ class Runs:
     async def _all_runs(self) -> Ended:
         resume: list[JsonObject] | None = []
         for earlier_runs in range(limits.RUNS):
-            run = partial(self._run, resume or [])
-            last = await (self._sink.resending(run) if earlier_runs else run())
-            outcome = mapping(last.get("outcome"))
-            if last["type"] == "RUN_ERROR":
-                self._server_gave_up = True
-                return Ended("failed", error=_failure(last, not self._deciding.has_answered))
-            if outcome.get("type") == "cancelled":
-                return Ended("cancelled")
-            paused = self._interrupts(outcome)
+            if not earlier_runs and self._request.resumes:
+                paused = self._bring_back(self._request.resumes)
+            else:
+                run = partial(self._run, resume or [])
+                last = await (self._sink.resending(run) if earlier_runs else run())
+                outcome = mapping(last.get("outcome"))
+                if last["type"] == "RUN_ERROR":
+                    self._server_gave_up = True
+                    return Ended("failed", error=_failure(last, not self._deciding.has_answered))
+                if outcome.get("type") == "cancelled":
+                    return Ended("cancelled")
+                paused = self._interrupts(outcome)
             prompt, *own = deepcopy(self._reader.messages())
             # The prompt's files would otherwise be stored again at every card.
             self._sink.emit(Held([{**prompt, "content": ""}, *own], self._reader.state))
-            if (resume := await self._deciding.settle(paused)) is None:
+            pause = Pause(self._thread.id, paused, self._used, self._deciding.ask_ids.copy())
+            try:
+                resume = await self._deciding.settle(paused)
+            except Deferral:
+                reader = self._reader
+                self._kept = Held(deepcopy(reader.messages()), reader.state, "", pause.kept(reader))
+                return Ended("deferred")
+            if resume is None:
                 self._reader.show_typed_output()
                 return Ended("completed")
         raise limits.too_large("The turn", limits.RUNS, "runs")
+
+    def _bring_back(self, held: Held) -> list[JsonObject]:
+        pause = bring_back(held, self._reader, self._thread)
+        self._used = pause.used
+        self._deciding.ask_ids = pause.ask_ids
+        self._deciding.was_deferred = True
+        self._heard = True
+        self._sink.emit(Started(message_id=self._id))
+        return [each for each in pause.interrupts if each.get("id")]
 
     def _interrupts(self, outcome: JsonObject) -> list[JsonObject]:
         pauses = list(map(frameworks.of_pause, self._reader.pauses))
@@ -173,16 +194,22 @@ class Runs:
         thread = self._thread
         unanswered = [call for call in reader.calls if not call.answered]
         for call in unanswered:
-            if call.status != "rejected" and call in self._deciding.held_back:
+            if call.status != "rejected" and call in self._deciding.held_back and not self._kept:
                 call.status = "skipped"
             reader.steps.call(call)
             if not (call.result_id or call.is_hidden):  # or the next run could take it up
-                reason = {"rejected": REJECTED, "skipped": NOT_RUN}.get(call.status, UNKNOWN)
+                reason = {"rejected": REJECTED, "skipped": NOT_RUN, "waiting": NOT_RUN}.get(
+                    call.status, UNKNOWN
+                )
                 reader.calls.reply_to(call, reason, is_error=True)
         if ended.status == "completed":
             reader.steps.end_all("completed")
             if names := [call.name for call in reader.calls.open() if not call.was_asked_about]:
                 self._sink.emit(Notice("tools", "not_offered", {"names": ", ".join(names)}))
+            if names := [
+                c.name for c in reader.calls.open() if c.was_asked_about and not c.is_hidden
+            ]:
+                self._sink.emit(Notice("result", "no_result", {"names": ", ".join(names)}))
         else:
             reader.break_off()
             if self._deciding.is_owed or (unanswered and not self._server_gave_up):
@@ -193,7 +220,9 @@ class Runs:
         ended = replace(ended, text=reader.text, message_id=self._id, usage=_usage(self._used))
         steps = tuple(reader.steps.of(call) for call in reader.calls if not call.is_hidden)
         thread.add_rows(self._request, ended, steps)
-        self._sink.emit(Held(own, reader.state, "" if thread.has_moved else thread.id))
+        self._sink.emit(
+            self._kept or Held(own, reader.state, "" if thread.has_moved else thread.id)
+        )
         return ended
 
 

@@ -54,8 +54,10 @@ class Thread:
         asked = written.pop(0) if written and written[0].get("role") == "user" else {}
         prompt = prompt_message(replace(request, files=request.files or _files_in(asked)))
         prompt["id"] = text(asked.get("id")) or prompt["id"]  # the request says what was asked
-        kept = [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
+        kept = restored_messages(written)
         reasons = {} if state.ended else _catch_up(kept, state)
+        if state.status == "deferred":
+            reasons = {call["id"]: NOT_RUN for each in kept for call in each.get("toolCalls", ())}
         self.messages += with_results_in_place([prompt, *kept, *_closing(kept, reasons)])
         self.state = held.state if held else self.state
         status = state.status if state.ended else "cancelled"
@@ -91,6 +93,10 @@ def _catch_up(messages: list[JsonObject], state: TurnState) -> dict[str, str]:
             held[call_id]["function"] = function
             reasons[call_id] = UNKNOWN if approved else REJECTED if asking.reply else NOT_RUN
     return reasons
+
+
+def restored_messages(written: list[JsonObject]) -> list[JsonObject]:
+    return [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
 
 
 def _restored(written: JsonObject) -> JsonObject:

@@ -78,9 +78,17 @@ class HttpTape:
         def safe(text: str) -> str:
             return without_pieces(masked(text), hidden)
 
+        def without_value(value: str) -> str:
+            """Our own scheme stays, since a server may not want it."""
+            scheme = f"{profile.wire.headers['auth_scheme']} "
+            return safe(scheme) + MASK if value.startswith(scheme) else MASK
+
         def headers(raw: list[tuple[bytes, bytes]]) -> dict[str, str]:
             pairs = httpx.Headers(raw).items()
-            return {safe(name): MASK if self._hides(name) else safe(each) for name, each in pairs}
+            return {
+                safe(name): without_value(each) if self._hides(name) else safe(each)
+                for name, each in pairs
+            }
 
         def body(ends: Ends) -> str:
             if self._passwords:  # any later body may quote it, in pieces or with escapes

@@ -1,5 +1,6 @@
 """Names the cause and the fix of each way in which a request can fail."""
 
+import re
 import socket
 import ssl
 from collections.abc import Iterator
@@ -14,16 +15,21 @@ from ...core import limits
 from ...core.errors import ServiceError
 from ...core.secrets import MASK, masked
 from ...core.text import one_line
+from ...runtime.network import is_loopback
 from .. import payloads
 
-_KEY_FIX = "Check the key (%niu connect), and headers.auth in the profile."
 _STATUSES = {
-    401: ("unauthorized", "The server did not accept the key", _KEY_FIX),
+    401: ("unauthorized", "The server did not accept the key", "Check the key (%niu connect)."),
     403: ("forbidden", "The key may not do this", "Ask the service's admin for access."),
     404: ("not_found", "No such chat or path", "Check the chat id, the address and paths.{call}."),
     405: ("not_found", "The path takes no such request", "Check the address and paths.{call}."),
     407: ("proxy_error", "The proxy wants a login", "Put it in HTTPS_PROXY, or set NO_PROXY."),
     409: ("conflict", "This is already running or settled", "Wait, then read %niu history."),
+    413: (
+        "too_large",
+        "The server or a proxy before it takes no request this large",
+        "Send less, or smaller files, in a new chat (--new). Or have its limit raised.",
+    ),
     422: (
         "rejected",
         "The server refused the request's body",
@@ -46,6 +52,11 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
         cause = "The server wants a key, and none was sent"
         fix = f"{where}, or run %niu connect."
+    elif status == 401:
+        fix = f"{fix} {_how_the_key_went(profile)}"
+    if code == "redirect" and (target := _target(response, profile)):
+        cause = f"The server redirects to {target}, and a key never follows"
+        fix = "If that is the API, set base_url, or paths.{call}, to lead there."
     if status == 422 and call in _KEYED_CALLS:
         fix = (
             "Check the profile's send table and bodies.{call}; "
@@ -53,6 +64,8 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         )
     if code == "not_found" and profile.unused_agent:
         fix = f"{fix} {profile.unused_agent}"
+    if status in (404, 405, 422) and call in ("new_chat", "turn") and not profile.confirmed:
+        fix = f"{fix} If it speaks another protocol, %niu doctor finds which."
     if status == 404 and profile.sandbox:
         fix = "The sandbox forgets its chats when the kernel restarts. Start one with --new."
     said = body.decode("utf-8-sig", "replace")
@@ -74,9 +87,10 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     return ServiceError(
         code,
         f"{cause} (HTTP {response.status_code}{f': {said}' if said else ''}).",
-        fix.format(call=call),
+        fix.replace("{call}", call),
         retryable=stated if isinstance(stated, bool) else not landed,
         may_have_landed=landed,
+        next_step="new_chat" if status == 413 else None,
         request_id=payloads.text(details.get("request_id"))
         or masked(response.headers.get("x-request-id", ""))
         or None,
@@ -84,6 +98,21 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         status=status,
         retry_after=_retry_after(response) if status == 429 else None,
     )
+
+
+def _how_the_key_went(profile: Profile) -> str:
+    header = profile.wire.headers["auth"]
+    scheme = profile.wire.headers["auth_scheme"]
+    prefix = f"{scheme} " if scheme else ""
+    went = f'It went as "{header}: {prefix}KEY".'
+    if scheme and header.lower() != "authorization":
+        return f'{went} If the server wants the key alone, set headers.auth_scheme = "".'
+    return f"{went} For another form, set headers.auth and headers.auth_scheme in the profile."
+
+
+def _target(response: httpx.Response, profile: Profile) -> str:
+    """Without its query, which may hold a token."""
+    return _quotable(re.split("[?#]", response.headers.get("location", ""))[0], profile)
 
 
 def _usual_status(status: int, call: str, profile: Profile) -> int:
@@ -118,6 +147,8 @@ def from_transport(error: Exception, profile: Profile, proxied: bool) -> Service
         code = "tls_error"
         cause = f"No secure connection to {host} ({reason})."
         fix = "Check http against https. For a company's own CA, set ca_bundle in the profile."
+        if reason in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE"):
+            fix = "It seems to speak plain HTTP: start the address with http://."
     elif proxied:
         code = "proxy_error"
         cause = f"The proxy did not connect us to {host}."
@@ -130,6 +161,9 @@ def from_transport(error: Exception, profile: Profile, proxied: bool) -> Service
         code = "connect_timeout"
         cause = f"{host} did not answer."
         fix = "Check your network or VPN, or raise connect_timeout in the profile."
+        if profile.base_url.startswith("https"):  # a plain server may wait out the handshake
+            plain = "If it speaks plain HTTP, start the address with http://."
+            fix = plain if is_loopback(profile.base_url) else f"{plain} {fix}"
     else:
         code = "connection_refused"
         cause = f"Nothing accepts connections at {host}."
@@ -155,6 +189,9 @@ def _retry_after(response: httpx.Response) -> float | None:
     try:
         if value[:1].isdigit():
             return float(value)
-        return max(0.0, float((parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds()))
+        moment = parsedate_to_datetime(value)  # the asctime form names no zone, and means UTC
+        return max(
+            0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+        )
     except (TypeError, ValueError):
         return None

@@ -42,9 +42,14 @@ class InKernel(AgUi):
         extra, *modules = _EXTRAS[self._local.is_graph]
         if not all(map(find_spec, modules)):
             raise ConfigError(f'This needs more libraries: pip install "niu-jupyter[{extra}]"')
-        if self._local.is_graph and "tools" not in self._local.agent.channels:
-            self.features = ("approvals", "files")  # it would ignore them without a word
-            self.title = "A graph with no tools in its state"
+        if self._local.is_graph:
+            graph = self._local.agent
+            has = {
+                "tools": "tools" in graph.channels,
+                "deferral": not isinstance(graph.checkpointer, bool | None),
+            }
+            self.features = tuple(each for each in self.features if has.get(each, True))
+            self.title = "This graph"
 
     @cached_property
     def _runner(self) -> "AgentRunner | GraphRunner":

@@ -49,6 +49,7 @@ _EDITED = Phrase("edited")
 _UNCONFIRMED = Phrase("the server did not confirm it")
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Ask:
     """A request for a decision. `rest` holds all of the payload that no other field does."""
@@ -67,6 +68,7 @@ class Ask:
     approved_on: str = ""  # when, if that makes this a repeat
     person_only: bool = False  # no rule may approve it
     editable: bool = False  # its one call can be approved with another input
+    was_deferred: bool = False
 
     @property
     def key(self) -> str:
@@ -119,9 +121,10 @@ class Reply:
     yes: bool
     feedback: Any = ""
     content: dict[str, Any] | str | None = None  # an answer, or a call's edited input
-    by: str = ""  # click, input, code, or a key of _RULES
+    by: str = ""  # click, table, input, code, or a key of _RULES
     at: str = ""
     repeat: bool = False  # code has said that it knows this to be a repeat
+    who: str = ""  # the user of the process that decided
 
     @property
     def may_repeat(self) -> bool:

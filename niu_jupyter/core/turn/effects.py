@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from ..text import one_line
+from .actions import TOOL
 from .events import Effects
 from .state import Asking, TurnState
 from .steps import Step, ToolCall
@@ -54,6 +55,11 @@ def safe_to_retry(state: TurnState) -> bool:
     """The one rule for whether a turn may be asked again unforced: it can repeat no effect."""
     if of_turn(state) or (state.error and state.error.code == "key_reused"):
         return False
+    # An agent that was stopped at a card had done nothing that its steps do not show.
+    asks = state.askings.values()
+    is_at_a_card = bool(asks) and all(each.ask.kind == TOOL and not each.reply for each in asks)
+    if state.status == "cancelled" and state.ended_by_server and is_at_a_card:
+        return True
     return not may_have_run(state) or bool(state.error and state.error.retryable)
 
 
@@ -61,6 +67,19 @@ def never_left(state: TurnState) -> bool:
     """Whether a brake or a stop ended it before anything was sent."""
     held_back = state.error.code == "not_sent" if state.error else state.status == "cancelled"
     return held_back and not may_have_run(state)
+
+
+def put_off(state: TurnState) -> list[Asking]:
+    """Return the asks that a deferred turn ended on. None was acted on, even if it was decided."""
+    steps = state.steps.rows if state.status == "deferred" else ()
+    waiting = {call.id for step in steps if step.status == "waiting" for call in step.tool_calls}
+    asks = state.askings.values() if state.status == "deferred" else ()
+    return [a for a in asks if not a.reply or any(call.id in waiting for call in a.ask.tools)]
+
+
+def outcome(state: TurnState) -> str:
+    """Return its status as a batch counts it."""
+    return "not_sent" if never_left(state) else state.status
 
 
 def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
@@ -89,7 +108,8 @@ def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | N
     rejected = bool(asking and asking.stage == "decided" and asking.reply and not asking.reply.yes)
     if step and step.succeeded:
         return None if rejected else True  # a step may complete without a call that was rejected
-    if rejected or (step and step.refused):
+    is_put_off = state.status == "deferred" and step and step.status == "waiting"
+    if rejected or is_put_off or (step and step.refused):
         return False
     never_answered = asking is not None and asking.reply is None
     return (

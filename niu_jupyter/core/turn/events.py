@@ -9,11 +9,11 @@ from .pickles import opens_older_pickles
 from .request import Request
 from .steps import Step
 
-Status = Literal["running", "waiting", "completed", "cancelled", "failed"]
+Status = Literal["running", "waiting", "completed", "cancelled", "failed", "deferred"]
 MessageId = int | str
 Effects = dict[str, bool]  # each tool's name, and whether it certainly ran
 # What a protocol can do. With "lookup", its history tells how a turn ended.
-Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup", "tools", "files"]
+Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup", "tools", "files", "deferral"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,7 @@ class Original:
     steps: tuple[Step, ...] = ()
 
 
+@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Opened:
     """The first event: all that is known before anything is sent."""
@@ -49,6 +50,7 @@ class Opened:
     earlier_effects: Effects = field(default_factory=dict)  # of other tries at the same job
     original: Original | None = None
     journaled: bool = False
+    schema: str = ""  # the name of the type that it was asked with
 
 
 @dataclass(frozen=True, slots=True)
@@ -122,6 +124,7 @@ class Held:
     messages: list[dict[str, Any]] = field(default_factory=list)
     state: Any = None
     thread: str = ""  # the id that the chat can go on under, unless the server is owed an answer
+    pause: dict[str, Any] | None = None  # of a deferred turn: all else that it needs to go on
 
 
 @dataclass(frozen=True, slots=True)

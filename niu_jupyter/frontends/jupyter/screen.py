@@ -6,7 +6,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...core.phrases import Phrase
-from ...engine.run import Run
 from ...runtime import host, loop
 from ...view.language import translated
 from .. import ipython
@@ -115,7 +114,7 @@ def release() -> None:
         view.job.stop()
     for view in views:
         view.finished.result()
-        if isinstance(view.job, Run):  # its closing widgets must not keep the chat in use
+        if hasattr(view.job, "handle"):  # its closing widgets must not keep the chat in use
             view.job.handle = None
     if _tap:
         _tap.remove()

@@ -3,6 +3,7 @@
 import os
 from typing import Any
 
+from ...core.errors import ConfigError, UsageError
 from .. import ipython
 from . import kernel
 
@@ -29,6 +30,16 @@ def keep_a_place() -> None:
 
     if serves_this_kernel() and kernel.current_request(shell.kernel):
         shell.events.register("post_run_cell", display_box)
+        shell.events.register("post_run_cell", _explain_our_error)
+
+
+def _explain_our_error(outcome: Any) -> None:
+    """Voilà shows only that a cell has failed."""
+    if isinstance(error := outcome.error_in_exec, ConfigError | UsageError):
+        from ...view import failures, parts, saved
+
+        said = failures.for_a_visitor(error)
+        ipython.show(saved.page(parts.notice(said), said))
 
 
 def has_a_place() -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from ...core.errors import ConfigError, NiuError
 from ...core.turn.identity import SANDBOX
 from ...engine.source import TurnIO
+from ...runtime.paths import typed_path
 from ..store.entries import Entry
 from ..store.store import Store
 from .page import Page
@@ -50,11 +51,19 @@ def open_journal(path: Path) -> OpenJournal:
     """All who name one file share its page. The file is made when the first turn is sent."""
     as_given = os.getcwd(), str(path)  # noqa: PTH109
     if not (journal := _as_given.get(as_given)):
-        path = path.expanduser().resolve()
-        if not path.parent.is_dir():
-            raise ConfigError(f"The journal's folder {path.parent} does not exist. Make it first.")
-        if path.exists() and not path.is_file():
-            raise ConfigError(f"{path} is not a file. Name one, such as report.niu.jsonl.")
+        try:
+            path = typed_path(path).resolve()
+            if not path.parent.is_dir():
+                raise ConfigError(
+                    f"The journal's folder {path.parent} does not exist. Make it first."
+                )
+            if path.exists() and not path.is_file():
+                raise ConfigError(f"{path} is not a file. Name one, such as report.niu.jsonl.")
+        except (OSError, RuntimeError) as error:
+            why = getattr(error, "strerror", None) or "its links go in a circle"
+            raise ConfigError(
+                f"The journal cannot have that name: {why}. Choose another."
+            ) from None
         journal = _open.get(path) or _open.setdefault(path, OpenJournal(path))
     journal.read()
     _as_given[as_given] = journal

@@ -46,7 +46,9 @@ def take(
         try:
             while free:
                 entry = free.popleft()
-                is_being_asked = not (entry.sent or entry.ended) and claims.is_claimed(entry.id)
+                is_being_asked = not (
+                    entry.sent or entry.ended or entry.resumes
+                ) and claims.is_claimed(entry.id)
                 if not visit.has_used(entry) and (entries.counts(entry) or is_being_asked):
                     if accepts(entry):
                         return entry

@@ -180,7 +180,9 @@ class Page:
         self._cells[visit.cell] = visit
 
     def _parent_in_journal(self, cell: str, entries: Entries) -> str | None:
-        chain = entries.upwards(entries.newest_of_cell[cell])
+        chain = list(entries.upwards(entries.newest_of_cell[cell]))
+        if any(entry.is_stub for entry in chain):
+            return None
         if not (above := next((entry for entry in chain if entry.cell != cell), None)):
             return None
         parent = above.cell or above.id

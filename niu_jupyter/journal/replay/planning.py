@@ -50,7 +50,8 @@ class TurnPlan:
         entry.cell = self.visit.cell
         entry.above = above.id if above else ""
         entry.replaces = replaces.id if replaces else ""
-        entry.is_retry = bool(replaces) and not self.how.fresh
+        entry.resumes = bool(replaces and replaces.status == "deferred") and not self.how.fresh
+        entry.is_retry = bool(replaces) and not (self.how.fresh or entry.resumes)
         entry.had_callback = bool(self.how.policy.on_action)
         return entry
 
@@ -77,10 +78,15 @@ class TurnPlan:
         state = fold(entries.events(entry))
         if state.status != "completed" and matching.is_gone_on_with(entries, entry):
             return False
-        if state.status != "completed" and "no_way_to_decline" not in state.notices:
-            return effects.safe_to_retry(state)
         policy = self.how.policy
         allowed = policy.allow | policy.allow_unattended | policy.read_only
+        if state.status == "deferred":
+            has_a_rule = any(
+                each.ask.covered_by(allowed) for each in state.askings.values() if not each.reply
+            )
+            return self.how.attended or bool(policy.on_action) or has_a_rule
+        if state.status != "completed" and "no_way_to_decline" not in state.notices:
+            return effects.safe_to_retry(state)
         has_new_callback = bool(policy.on_action) and not entry.had_callback
         return any(
             self.how.attended
@@ -152,7 +158,13 @@ class TurnPlan:
         earlier = entries.newest_of_cell.get(entry.cell) if entry.cell else None
         is_alone = self.how.follows_the_page and not self.visit.in_page_order
         lost_its_place = is_alone and earlier and earlier.above and not entry.above
-        return [_about("follows", None)] if lost_its_place else []
+        others = (e for e in entries.with_prompt(entry.request.prompt) if e.server != entry.server)
+        has_changed = not entry.replaces and any(
+            e.status == "deferred" and entries.counts(e) for e in others
+        )
+        return [_about("follows", None)] * bool(lost_its_place) + [
+            Notice("deferred", "other_agent")
+        ] * has_changed
 
     def _servers(self, entries: Entries) -> list[AgentIdentity]:
         if not self.no_server:

@@ -129,7 +129,8 @@ class EntryRecording:
             raise damaged(damage) from None
 
     async def before_sending(self) -> None:
-        if self._writer:
+        # Until something is decided, the deferred turn has to stay the one that counts.
+        if self._writer and not self._entry.resumes:
             await self._writer.before_sending()
 
     def note(self, event: Event, state: TurnState) -> None:
@@ -146,6 +147,7 @@ class EntryRecording:
                 ).before_any_effect()
 
         if self._writer:
+            await self._writer.before_sending()
             await self._writer.commit(check)
 
     def end(self, ended: Ended, state: TurnState) -> None:
@@ -182,10 +184,13 @@ class EntryRecording:
         except ConfigError:  # no decision can be written either, so none is sent
             return ""
 
+    def once_more(self) -> "EntryRecording":
+        return EntryRecording(self._plan, self.request, Slot(self._entry), is_new=False)
+
     def next_try(self, request: Request, state: TurnState, is_replay: bool) -> "EntryRecording":
         never_read = not self.is_new and not state.sent and state.recorded_at is None
         if never_read or (is_replay and state.status == "completed"):
-            return EntryRecording(self._plan, self.request, Slot(self._entry), is_new=False)
+            return self.once_more()
         with self._journal.lock:
             entries = self._journal.read()
             old = entries.by_id.get(self._entry.id)
@@ -194,7 +199,8 @@ class EntryRecording:
             entry = self._plan.new_entry(
                 request.key, entries.by_id.get(self._entry.above), replaced
             )
-            entry.is_retry = bool(replaced)
+            entry.resumes = bool(replaced and replaced.status == "deferred")
+            entry.is_retry = bool(replaced) and not entry.resumes
             self._plan.use(entry, request)
         self._slot.entry = entry
         self._slot.repair = None
@@ -225,7 +231,12 @@ class EntryRecording:
         with journal.lock, journal.file.locked() as append:
             entries = journal.read()
             above = entry_above(self._slot.above, entries)
-            if self._may_match and (match := self._plan.match(entries, above, final_only=True)):
+            if entry.resumes:  # another reviewer may be first
+                rivals = entries.successors.get(entry.replaces, ())
+                match = next((e for e in rivals if e.sent or claims.is_claimed(e.id)), None)
+            else:
+                match = self._plan.match(entries, above, True) if self._may_match else None
+            if match:
                 self._take_over(match, is_new=False)
                 return None
             entry.above = above.id if above else ""
@@ -285,8 +296,15 @@ class EntryRecording:
             if placement.carries_chain and self._writer:
                 self._writer.fields["carries_chain"] = True
                 quote, notice = self._quote()
+            deferred = entries.by_id.get(self._entry.replaces) if self._entry.resumes else None
+            log = entries.events(deferred) if deferred else []
         if notice:
             io.emit(notice)
+        if self._entry.resumes:
+            if not self._entry.above:
+                connection.to_restore.pop(chat_id or "", None)
+                connection.backend.restore(chat_id or "", [], None)
+            return replace(request, resumes=sources.take_up(log, io))
         return replace(request, prompt=quote + request.prompt)
 
     async def _once_settled(self, io: TurnIO) -> Entry | None:
@@ -307,6 +325,7 @@ class EntryRecording:
                 return entry
             replaced = entries.by_id.get(entry.replaces)
             self._take_over(self._plan.new_entry(self.request.key, None, replaced), is_new=True)
+            self._entry.resumes = entry.resumes
             return None
 
     async def _wait_for(self, other: Any) -> None:

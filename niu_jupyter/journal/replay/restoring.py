@@ -1,7 +1,9 @@
 """Brings a recorded chat back where it lived in this process: in a backend, or in the sandbox."""
 
+from dataclasses import replace
 from typing import Any
 
+from ...core.turn.history import Message
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...engine.connection import Connection
@@ -69,3 +71,22 @@ def _row(entry: Entry, state: TurnState) -> dict[str, Any]:
         "usage": state.usage,
         "steps": steps,
     }
+
+
+def recorded_history(journal: OpenJournal, chat_id: str) -> list[Message]:
+    """Return the turns that the journal holds of this chat, for where no server can be asked."""
+    with journal.lock:
+        entries = journal.read()
+        own = [
+            entry for entry in entries.in_order if entry.chat == chat_id and entries.counts(entry)
+        ]
+        quoted = list(entries.upwards(own[0]))[:0:-1] if own and own[0].carries_chain else []
+        rows = []
+        for entry in (*quoted, *own):
+            state = fold(entries.events(entry))
+            rows.append(Message(f"{entry.id}:prompt", "user", entry.request.prompt, entry.at))
+            answer = Message(
+                state.message_id, "assistant", state.text, entry.at, None, entries.end_of(entry)
+            )
+            rows.append(replace(answer, usage=state.usage, steps=tuple(state.steps.rows)))
+        return rows

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ...core.errors import ServiceError
-from ...core.turn import events
+from ...core.turn import effects, events
 from ...core.turn.events import Ended, Event
 from ...core.turn.replies import NOT_SAVED
 from ...core.turn.request import Request
@@ -72,6 +72,21 @@ def restore_asks(
         # It may well have arrived. Only a person sends it again, and only as it was.
         if asking.reply and (not attended or NOT_SAVED in str(asking.reply.content)):
             io.emit(events.Closed())
+
+
+def take_up(log: list[Event], io: TurnIO) -> events.Held:
+    """Show what a deferred turn had settled, and return what its backend needs to go on."""
+    state = fold(log)
+    if not (state.held and state.held.pause):
+        said = "The journal no longer holds what was deferred."
+        raise ServiceError("journal_damaged", said, "Ask again.").before_any_effect()
+    put_off = {each.ask.key for each in effects.put_off(state)}
+    for event in _harmless(log):
+        is_about_an_ask = isinstance(event, events.Asked | events.Decided | events.Delivered)
+        key = event.ask.key if isinstance(event, events.Asked) else getattr(event, "key", "")
+        if isinstance(event, events.Image) or (is_about_an_ask and key not in put_off):
+            io.emit(event)
+    return state.held
 
 
 async def follow(

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ...core.errors import ConfigError, NiuError, ServiceError
 from ...core.jsons import JsonObject
 from ...core.secrets import scrubbed
-from ...core.turn import codec, events
+from ...core.turn import codec, effects, events
 from ...core.turn.events import Event
 from ...core.turn.state import TurnState
 from ...runtime import loop
@@ -74,7 +74,13 @@ class EntryWriter:
                         self._add_to("approves", {call.digest: reply.at for call in calls})
                 case events.Delivered(key):
                     self._take_back(state, key)
-                    self._write_soon(event)
+                    self._unwritten.append(event)
+                    if self._entry.sent:
+                        self._write_soon()
+                case events.Started() | events.Asked() if (
+                    self._entry.resumes and not self._entry.sent
+                ):
+                    self._unwritten.append(event)  # a look at a deferred call leaves one line
                 case events.Started() | events.Asked():
                     self._write_soon(event)
                 case events.Ended() if self._entry.sent:
@@ -101,6 +107,11 @@ class EntryWriter:
 
     def _end(self, ended: events.Ended, state: TurnState) -> None:
         self._has_ended = True
+        for asking in effects.put_off(state):
+            calls = asking.ask.approved_by(asking.reply) if asking.reply else ()
+            self._add_to(
+                "takes_back", {call.digest: "" for call in (*asking.ask.tools, *calls) if calls}
+            )
         if self._is_new or ended.by_server:
             self._entry.sent = state.sent
             self._write_soon(*_result(ended, state))

@@ -70,6 +70,8 @@ class Entry:
     replaces: str = ""
     is_retry: bool = False  # what it replaces had failed, and was not only asked afresh
     had_callback: bool = False
+    resumes: bool = False  # it goes on with the deferred turn that it replaces
+    is_stub: bool = False  # it was pruned or forgotten
     # The rest comes from its later lines, or from the lines before it.
     chat: str = ""
     carries_chain: bool = False  # it began a new chat, and took its chain there
@@ -101,6 +103,8 @@ _OPTIONAL = {
     "replaces": "",
     "is_retry": False,
     "had_callback": False,
+    "resumes": False,
+    "is_stub": False,
 }
 
 
@@ -118,7 +122,7 @@ class Entries:
         self.by_place = defaultdict(list)
         self.newest_of_cell: dict[str, Entry] = {}
         self._by_prompt: dict[str, list[Entry]] = {}
-        self._successors: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.successors: defaultdict[str, list[Entry]] = defaultdict(list)
         self._last_state: tuple[Entry | None, Any] = None, None
 
     def add(self, number: int, record: JsonObject, text: bytes) -> None:
@@ -135,7 +139,20 @@ class Entries:
 
     def counts(self, entry: Entry) -> bool:
         """Whether it may have reached its server, and nothing has taken its place."""
-        return entry.sent and not any(each.sent for each in self._successors.get(entry.id, ()))
+        is_replaced = any(each.sent for each in self.successors.get(entry.id, ()))
+        return entry.sent and not (is_replaced or entry.is_stub)
+
+    def was_resumed(self, entry: Entry) -> bool:
+        return any(each.sent and each.resumes for each in self.successors.get(entry.id, ()))
+
+    def end_of(self, entry: Entry) -> Ended | None:
+        """Quicker than `events`, for a reader that wants no more."""
+        number, text = entry.lines[-1] if entry.ended else (0, b"{}")
+        try:
+            ends = [codec.decode(each) for each in _stored_events(text) if each["event"] == "end"]
+        except (ValueError, RecursionError):
+            raise self._unreadable(number) from None
+        return next((each for each in ends if isinstance(each, Ended)), None)
 
     def upwards(self, entry: Entry | None) -> Iterator[Entry]:
         """Yield the entry and then its chain, nearest first."""
@@ -205,7 +222,7 @@ class Entries:
         if entry.above:
             self.followers[entry.above].append(entry)
         if entry.replaces:
-            self._successors[entry.replaces].append(entry)
+            self.successors[entry.replaces].append(entry)
         self._put_in_chat(entry, record)
 
     def _go_on(self, entry: Entry, number: int, record: JsonObject, text: bytes) -> None:
@@ -222,7 +239,7 @@ class Entries:
                 entry.sent = _typed(event, "may_have_arrived", True)
                 self.newest_of_cell[entry.cell] = entry
             elif event["event"] == "end":
-                if event["status"] not in ("completed", "cancelled", "failed"):
+                if event["status"] not in ("completed", "cancelled", "failed", "deferred"):
                     raise ValueError
                 entry.status = event["status"]
             elif event["event"] == "decided":

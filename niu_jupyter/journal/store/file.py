@@ -3,7 +3,8 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -125,6 +126,21 @@ class JournalFile:
         except (OSError, portalocker.LockException) as error:
             cause = getattr(error, "strerror", None) or "it cannot be locked"
             raise self._unwritable(f"cannot be written: {cause}.") from None
+
+    def replace(self, lines: Iterable[bytes]) -> None:
+        """Under the lock. Until its last step, the file is as it was."""
+        draft = self.path.with_name(f"{self.path.name}.draft")
+        try:
+            draft.unlink(missing_ok=True)
+            draft.touch(self.path.stat().st_mode & 0o777)
+            with draft.open("wb") as file:
+                file.writelines(line + b"\n" for line in lines)
+                file.flush()
+                os.fsync(file.fileno())
+            shutil.copymode(self.path, draft)
+            draft.replace(self.path)
+        finally:
+            draft.unlink(missing_ok=True)
 
     def sync(self) -> None:
         """Block until all that was appended is on the disk."""

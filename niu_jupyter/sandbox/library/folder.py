@@ -5,14 +5,31 @@ import logging
 import os
 import re
 import stat
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ...runtime.paths import typed_path
 from ..failure import SettingError, UnavailableError
 
 SUFFIXES = (".md", ".markdown", ".txt", ".ipynb")
+_OTHER_DOCUMENTS = {
+    ".csv",
+    ".doc",
+    ".docx",
+    ".htm",
+    ".html",
+    ".odt",
+    ".pdf",
+    ".pptx",
+    ".rst",
+    ".rtf",
+    ".tsv",
+    ".xls",
+    ".xlsx",
+}
 MOST_ENTRIES = 100_000
 MOST_BYTES = 100_000_000
 SKIPS_NAMED = 5
@@ -23,7 +40,7 @@ _log = logging.getLogger("niu_jupyter")
 class Folder:
     def __init__(self, path: str | Path) -> None:
         # Absolute, since the kernel may change directory. os.path's functions here never raise.
-        self.path = Path(os.path.expanduser(path)).absolute()  # noqa: PTH111
+        self.path = typed_path(path).absolute()
         self._stamps: dict[Path, tuple[int, ...]] = {}
         self._unlisted: list[str] = []
 
@@ -61,6 +78,9 @@ class Folder:
             for path, about in entries
             if stat.S_ISREG(about.st_mode) and path.suffix.lower() in SUFFIXES
         }
+        others = Counter(path.suffix.lower() for path, _ in entries)
+        for suffix in sorted(others.keys() & _OTHER_DOCUMENTS):
+            unlisted.append(f"{others[suffix]:,} of the kind {suffix}: save them as .md or .txt")
         if len(entries) > MOST_ENTRIES or sum(s.st_size for s in files.values()) > MOST_BYTES:
             raise SettingError(
                 f"The library {self.path} is past the limit of {MOST_ENTRIES:,} files or "

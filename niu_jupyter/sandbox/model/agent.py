@@ -52,6 +52,9 @@ class ModelAgent:
                 await self._call_tools(turn, completion, words)
             problem = f"{self.model} was still calling tools after {ROUNDS} rounds."
             raise TurnFailure("upstream_error", problem, "too_many_rounds")
+        except TurnFailure as failure:
+            failure.did_nothing = len(turn.notes) == 1
+            raise
         finally:
             # Close with an assistant message, since roles must alternate. If the model produced
             # nothing, drop the prompt: resending one that was refused would fail later turns too.

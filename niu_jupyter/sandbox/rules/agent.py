@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ..turn import ServedTurn
-from . import data_skills, faults, quotes, support_skills
+from . import data_skills, faults, quotes, spanish, support_skills
 from .speaker import Skill, Speaker
 
 ABILITIES = """\
@@ -37,7 +37,10 @@ class RuleAgent:
         self._pace = pace
 
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
-        return [{"order": number} for number in re.findall(r"(?i)order \*\*(\d+)", answer)[:1]]
+        return [
+            {"order": number}
+            for number in re.findall(r"(?i)(?:order|pedido) \*\*(\d+)", answer)[:1]
+        ]
 
     async def respond(self, turn: ServedTurn) -> None:
         speaker = Speaker(turn, self._pace)
@@ -74,7 +77,7 @@ def _letters(text: str) -> str:
 async def _answer(speaker: Speaker, prompt: str) -> None:
     rules: list[tuple[str, Skill]] = [*data_skills.RULES]
     if speaker.turn.tools.library.orders:
-        rules += support_skills.RULES
+        rules += [*spanish.RULES, *support_skills.RULES]
     for pattern, skill in rules:
         if re.search(pattern, prompt, re.IGNORECASE):
             await skill(speaker, prompt)

@@ -3,11 +3,16 @@
 from html import escape
 
 from ....engine.batch import Batch
+from ....engine.run import Run
 from ....view.language import say
 from ....view.markup import tag
 from ....view.progress import label, standing, summary, warning
+from ....view.review import fits_a_line
+from .review import Table
 from .views import Bundle, Live
 from .widgets import Widget, put
+
+MOST_CARDS = 8  # more open calls than this are shown as a table
 
 
 class LiveBatch(Live):
@@ -20,7 +25,9 @@ class LiveBatch(Live):
         self._warning = self._widgets.html()
         self._cards.folds_early = True
         # Nothing above the cards may change its height, or they would move under the pointer.
-        return self._bar, self._cards.box, self._warning
+        self._table: Table | None = None
+        self._place_for_table = self._widgets.make("Box", "niu-flow")
+        return self._bar, self._place_for_table, self._cards.box, self._warning
 
     def _paint(self, only_text: bool) -> None:
         batch = self._batch
@@ -33,7 +40,29 @@ class LiveBatch(Live):
         put(self._stop, "disabled", batch.stopping)
 
     def _paint_cards(self) -> None:
-        self._cards.paint(self._batch.runs(), lambda run: label(self._batch.labels[run.record]))
+        runs = self._batch.runs()
+        # Elsewhere a waiting turn holds its slot, so cards cannot pile up.
+        waiting = {
+            (run, key): asking
+            for run in runs
+            if run.readmit and not run.stopping
+            for key, asking in run.state.unsettled.items()
+            if asking.needs_person and fits_a_line(asking.ask)
+        }
+        if not self._table and waiting and (self._batch.is_review or len(waiting) > MOST_CARDS):
+            self._table = Table(self._widgets, self._touch)
+            self._cards.close(0)
+            put(self._place_for_table, "children", (self._table.box,))
+        if self._table:
+            self._table.paint(waiting, lambda run: self._label(run).partition(":")[0])
+        self._cards.paint(
+            runs, self._label, waiting.keys() - self._table.opened if self._table else ()
+        )
+
+    def _label(self, run: Run) -> str:
+        return label(self._batch.labels[run.record])
 
     def _bundle(self) -> Bundle:
+        if self._table:
+            self._table.close()
         return summary(self._batch)

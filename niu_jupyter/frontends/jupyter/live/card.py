@@ -81,7 +81,8 @@ class Card:
         self._status = widgets.html()
         self._outcome = widgets.html()
         self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
-        row = (*self._picks, *self._buttons.values(), *self._edit, self._outcome)
+        self._later = [widgets.button(say("Later"), self._put_off)] if run.can_defer else []
+        row = (*self._picks, *self._buttons.values(), *self._edit, *self._later, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about) + (self._label() if choices else ""))
         children = (body, *self._form.children, self._status, self._row)
@@ -151,6 +152,10 @@ class Card:
         put(self.box, "children", (body, *self._form.children, *rest))
         put(self._buttons[True], "description", say("Run edited"))
         loop.get().call_later(INPUT_SETTLES, self._form.focus)  # once the page has drawn the box
+
+    def _put_off(self) -> None:
+        if self._asking.stage == "open" and self._takes_click():
+            self._run.defer()
 
     def _stop(self) -> None:
         if self._takes_click():

@@ -1,7 +1,7 @@
 """The open cards of one turn or of many."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import TYPE_CHECKING
 
 from ....core.errors import undrawable
@@ -33,10 +33,16 @@ class Cards:
         self.clicks_wait = False
         self.folds_early = False  # though other cards are open
 
-    def paint(self, runs: list[Run], about: Callable[[Run], str] = lambda _: "") -> None:
+    def paint(
+        self,
+        runs: list[Run],
+        about: Callable[[Run], str] = lambda _: "",
+        elsewhere: Container[tuple[Run, str]] = (),
+    ) -> None:
         for run in runs:
             for key, asking in run.state.unsettled.items():
-                if asking.needs_person and not run.stopping and (run, key) not in self._cards:
+                is_shown = (run, key) in self._cards or (run, key) in elsewhere
+                if asking.needs_person and not (run.stopping or is_shown):
                     self._open(run, asking, about(run))
         self._paint_each()
         decided = {key: card.settled_at for key, card in self._cards.items() if card.settled_at}

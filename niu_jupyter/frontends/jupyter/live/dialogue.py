@@ -8,7 +8,7 @@ from ....core.turn import effects
 from ....core.turn.record import TurnRecord
 from ....engine.run import Run
 from ....runtime import loop
-from ....view import parts, saved
+from ....view import failures, parts, saved
 from ....view.language import say
 from ....view.markup import literal, tag
 from ....view.style import DIALOGUE
@@ -18,6 +18,8 @@ from .widgets import INPUT_SETTLES, Widgets, put
 
 
 class _TurnInBox(LiveTurn):
+    names_commands = False
+
     def _bundle(self) -> Bundle:
         return saved.bundle(self._run.state, self._answer.settled, commands=False)
 
@@ -47,7 +49,10 @@ class Dialogue:
         self._send = widgets.button(say("Send"), self._submit, button_style="primary")
         row = widgets.make("HBox", "niu-send", children=(self._text, self._send))
         gone = widgets.html(severed.notice(None), "niu-gone")
-        children = (widgets.html(DIALOGUE), self._turns, self._live, self._problem, row, gone)
+        # A reversed column stays scrolled to its end, with no script.
+        both = widgets.make("Box", "niu-stack", children=(self._turns, self._live))
+        scroller = widgets.make("Box", "niu-scroller", children=(both,))
+        children = (widgets.html(DIALOGUE), scroller, self._problem, row, gone)
         self.root = widgets.make(
             "Box", "niu", "niu-dialogue", "jp-RenderedHTMLCommon", children=children
         )
@@ -72,7 +77,11 @@ class Dialogue:
                 put(self._problem, "value", "")
                 self._start(*self._plan(prompt))
         except NiuError as error:
-            put(self._problem, "value", tag("div", "niu-error", literal(str(error))))
+            put(
+                self._problem,
+                "value",
+                tag("div", "niu-error", literal(failures.for_a_visitor(error))),
+            )
         finally:
             self._set_busy(self._view is not None)
 

@@ -214,6 +214,8 @@ def _as_earlier(run: Run) -> str:
 
 
 class LiveTurn(Live):
+    names_commands = True
+
     def __init__(self, run: Run, ahead: list[Run]) -> None:
         self._run = run
         self._ahead = ahead
@@ -240,7 +242,7 @@ class LiveTurn(Live):
         if fresh := state.images[self._pictures :]:
             self._pictures += len(fresh)
             self._images.append(self._widgets.html("".join(map(parts.image, fresh))))
-        put(self._closing, "value", parts.closing(state))
+        put(self._closing, "value", parts.closing(state, self.names_commands))
         put(self._stop, "disabled", self._run.stopping)
 
     def _paint_cards(self) -> None:

@@ -1,0 +1,52 @@
+"""The table of open calls."""
+
+import secrets
+
+from playwright.sync_api import expect
+
+DRAFT = """
+import json
+from niu_jupyter import ask_many
+
+refunds = []
+def refund(order: int, reason: str):
+    refunds.append(order)
+
+reasons = ["late", "broken"] * 10 + ["a long story " * 10]
+calls = [[["refund", dict(order=n, reason=r)]] for n, r in enumerate(reasons)]
+where = dict(model="m", base_url={url!r}, journal={file!r})
+results = ask_many(["call " + json.dumps(c) for c in calls], tools=[refund], defer=True, **where)
+"""
+
+
+def test_only_ticked_lines_that_show_whole_are_approved(lab, model):
+    draft = DRAFT.format(url=model.url, file=f"{secrets.token_hex(3)}.niu.jsonl")
+    lab.create(draft.strip(), "results.review()", "sorted(refunds)")
+    lab.run_all()
+    expect(lab.button("Tick all 21")).to_be_visible(timeout=60_000)
+    expect(lab.button("Approve 0")).to_be_disabled()
+    lab.click(lab.output(2).locator(".niu-line", has_text="prompt 1").first.locator("input"))
+    expect(lab.button("Approve 1")).to_be_enabled()
+    lab.screenshot("review-table")
+    lab.click(lab.button("Approve 1"))
+    expect(lab.button("Tick all 20")).to_be_visible()
+    lab.click(lab.output(2).get_by_placeholder("Filter"))
+    lab.page.keyboard.type("story")
+    lab.click(lab.button("Tick all 1"))
+    expect(lab.button("Reject 1")).to_be_enabled()
+    expect(lab.button("Approve 0")).to_be_disabled()
+    lab.click(lab.button("Open"))
+    expect(lab.button("Approve")).to_be_visible()
+    lab.command("apputils:change-theme", theme="JupyterLab Dark")
+    expect(lab.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
+    lab.screenshot("review-clipped")
+    lab.command("apputils:change-theme", theme="JupyterLab Light")
+    expect(lab.page.locator("body")).to_have_attribute("data-jp-theme-light", "true")
+    expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
+    lab.click(lab.button("Approve"))
+    expect(lab.button("Tick all 0")).to_be_visible()
+    lab.click(lab.button("Later").first)
+    expect(lab.output(3)).to_contain_text("[1, 20]")
+    expect(lab.output(2)).to_contain_text("2 of 21 completed · 19 deferred")
+    assert len(model.requests) == 23

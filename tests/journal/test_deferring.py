@@ -1,0 +1,208 @@
+"""Draft now and decide later, with effects and model requests counted."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+from niu_jupyter import Chat, Journal, UsageError, ask_many
+from niu_jupyter.engine import connection
+from niu_jupyter.journal.replay.journal import forget_journals
+from tests.support import agui
+from tests.support.scripted import shown
+from tests.support.waiting import TIMEOUT, finished, next_action, until
+
+PROGRAM = """
+import sys
+from niu_jupyter import ask_many
+
+def refund(order: int):
+    with open("refunds", "a") as file:
+        print(order, file=file)
+
+rule = {"on_action": lambda card: card.tools[0].input["order"] != 2} if sys.argv[2:] else {}
+prompts = ['call [["refund", {"order": %d}]]' % order for order in range(5)]
+where = {"model": "m", "base_url": sys.argv[1], "journal": "j.niu.jsonl"}
+print({turn.status for turn in ask_many(prompts, tools=[refund], defer=True, **where, **rule)})
+"""
+
+
+def refunding(*orders):
+    return f"call {json.dumps([['refund', {'order': each}] for each in orders])}"
+
+
+@pytest.fixture
+def refunds():
+    return []
+
+
+@pytest.fixture
+def options(model, path, refunds):
+    def refund(order: int):
+        refunds.append(order)
+
+    def after_a_restart(**more):
+        connection.close_all()
+        forget_journals()
+        return {"model": "m", "base_url": model.url, "journal": path} | more, [refund]
+
+    return after_a_restart
+
+
+@pytest.fixture
+def ask(options):
+    def ask(prompt=None, where=None, **rules):
+        chat, tools = options(**where or {})
+        return Chat(**chat).ask(prompt or refunding(1), tools=tools, **rules)
+
+    return ask
+
+
+@pytest.mark.slow
+def test_a_draft_two_reviewers_and_an_audit(model, tmp_path):
+    def start(*arguments):
+        env = {**os.environ, "JUPYTERHUB_USER": "ana"}
+        command = [sys.executable, *arguments]
+        return subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE, text=True)
+
+    def outputs(*processes):
+        return [each.communicate(timeout=TIMEOUT * 3)[0].strip() for each in processes]
+
+    assert outputs(start("-c", PROGRAM, model.url)) == ["{'deferred'}"]
+    assert (len(model.requests), (tmp_path / "refunds").exists()) == (5, False)
+    reviewers = [start("-c", PROGRAM, model.url, "review") for _ in range(2)]
+    assert outputs(*reviewers) == ["{'completed'}"] * 2
+    assert (len(model.requests), sorted((tmp_path / "refunds").read_text().split())) == (
+        10,
+        list("0134"),
+    )
+    audit = outputs(
+        start("-c", "from niu_jupyter.cli import main; main()", "journal", "calls", "j.niu.jsonl")
+    )[0]
+    assert (audit.count("True,on_action,ana,True"), audit.count("False,on_action,ana,False")) == (
+        4,
+        1,
+    )
+
+
+def test_the_same_proposal_comes_back_and_nobody_rejects_it(ask, model, path, refunds):
+    assert (ask(defer=True).status, ask().status, ask().tool_calls[0].ran) == (
+        "deferred",
+        "deferred",
+        False,
+    )
+    assert (ask(on_action=lambda card: card.defer()).status, len(model.requests)) == ("deferred", 1)
+    done = ask(allow="refund")
+    assert (done.status, done.usage["total_tokens"], len(model.requests)) == ("completed", 24, 2)
+    assert (ask(allow="refund").recorded, refunds) == (True, [1])
+    assert list(Journal(path).turns().status) == ["completed"]
+
+
+def test_a_call_that_was_approved_beside_a_deferred_one_is_no_repeat(ask, refunds):
+    card = next_action(turn := ask(refunding(1, 2), wait=False))
+    until(lambda: len(turn.actions) == 2)
+    card.approve()
+    turn.actions[1].defer()
+    assert (finished(turn).status, refunds) == ("deferred", [])
+    assert (ask(refunding(1, 2), allow="refund").status, refunds) == ("completed", [1, 2])
+
+
+def test_a_stop_at_the_card_keeps_the_proposal(ask, model, refunds):
+    ask(defer=True)
+    next_action(turn := ask(on_action=lambda _: None, wait=False))
+    turn.cancel()
+    assert (ask(allow="refund").status, len(model.requests), refunds) == ("completed", 2, [1])
+
+
+def test_its_chat_goes_on_meanwhile_and_afterwards(options, refunds):
+    for rule, seen in (({"defer": True}, []), ({"allow": "refund"}, [1])):
+        where, tools = options()
+        chat = Chat(**where)
+        chat.ask("One")
+        chat.ask(refunding(1), tools=tools, **rule)
+        last = chat.ask("Three")
+        assert (last.text, last.recorded, refunds) == ("Prompts: 3", False, seen)
+
+
+def test_a_changed_agent_does_not_run_it(ask, refunds):
+    ask(defer=True)
+    turn = ask(where={"instructions": "Be kind"}, defer=True)
+    assert ("another server or version" in shown(turn), refunds) == (True, [])
+
+
+def test_on_a_server_it_resumes_its_own_thread_unless_it_has_expired(
+    server, connect, path, monkeypatch
+):
+    asks = agui.call("mail", to="a") + agui.pause(agui.APPROVAL | {"expiresAt": "2999-01-01"})
+    server.on("POST /", lambda r: r.stream(asks), lambda r: r.stream(agui.DONE))
+    connect(protocol="'ag-ui'")
+    agui.reopened(path).ask("Go", defer=True)
+    path.write_text((kept := path.read_text()).replace("2999", "2001"))
+    assert agui.reopened(path).ask("Go", allow="mail").error.code == "expired"
+    path.write_text(kept)
+    assert "may have forgotten" in shown(agui.reopened(path).ask("Go", allow="mail"))
+    first, second = (each.json for each in server.requests)
+    assert (second["threadId"], second["resume"][0]["interruptId"]) == (first["threadId"], "i")
+
+
+def test_where_it_cannot_work_it_is_an_error(model, path):
+    for chat in (Chat(journal=path), Chat(model="m", base_url=model.url)):
+        with pytest.raises(UsageError, match="Deferring needs a journal"):
+            chat.ask("Hi", defer=True)
+
+
+def test_waiting_cards_hold_no_slot_and_an_interrupt_defers_them(kernel, model, path):
+    kernel.run("from niu_jupyter import ask_many\ndef refund(order: int): ...")
+    kernel.run(f"prompts = {[refunding(n) for n in range(4)]}")
+    where = f"model='m', base_url={model.url!r}, journal={str(path)!r}"
+    cell = kernel.start(f"results = ask_many(prompts, tools=[refund], concurrency=1, {where})")
+    kernel.shows("4 waiting for you")
+    kernel.interrupt()
+    kernel.finish(cell)
+    assert kernel.value("[turn.status for turn in results]") == ["deferred"] * 4
+
+
+def test_a_batchs_calls_have_its_index(options, capsys):
+    where, tools = options()
+    rows = pd.DataFrame({"text": [refunding(1, 2), "Hi", refunding(3)]}, index=list("abc"))
+    results = ask_many(
+        "{{ text }}",
+        rows=rows,
+        tools=tools,
+        on_action=lambda card: card.tools[0].input["order"] > 1,
+        **where,
+    )
+    assert list(results.calls().approved.items()) == [("a", False), ("a", True), ("c", True)]
+    results.retry()
+    assert "no row has failed" in capsys.readouterr().out
+
+
+def test_retry_takes_rows(options, model):
+    results = ask_many(["fail 500"] * 3, **options()[0])
+    results.retry(rows=[1])
+    assert len(model.requests) == 4
+    with pytest.raises(UsageError, match="labels"):
+        results.retry(rows=[True, False, False])
+
+
+def test_a_repair_that_the_brake_held_back_is_all_that_a_retry_pays_for(options, model):
+    for journal in ({}, {"journal": None}):
+        before = len(model.requests)
+        prompts = ['say {"response": ["x"]}', "fail 500"]
+        results = ask_many(prompts[::-1], schema=list[int], max_failures=0, **options(**journal)[0])
+        if "held back" in str(results[1].error):
+            results.retry(rows=1)
+        asked = [each.json["messages"][-1]["content"] for each in model.requests[before:]]
+        assert asked.count(prompts[0]) == 1
+
+
+def test_after_each_the_commands_mean_the_batch(notebook, capsys):
+    notebook.run("a", "Count to 1")
+    notebook.variables["rows"] = [{"text": "Simulate turn_timeout: Count to 9"}, {"text": "Hi"}]
+    results = notebook.run("b", "{{ text }}", "--each rows")
+    assert notebook.magic("last -o last")["last"] is results
+    notebook.magic("retry --force")
+    assert (results.failed, len(notebook.magic("usage -o used")["used"])) == ([], 2)
