@@ -72,7 +72,7 @@ test-frameworks: $(VENV)/test
 		folder=.venv-frameworks/$$(basename $$file .txt); \
 		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $$folder && \
 		$(BIN)/uv pip install --quiet --python $$folder -r $$file fastapi uvicorn || exit; done
-	NIU_FRAMEWORKS=$(CURDIR)/.venv-frameworks $(BIN)/pytest tests/frameworks $(ARGS)
+	NIU_TEST_FRAMEWORKS=$(CURDIR)/.venv-frameworks $(BIN)/pytest tests/frameworks $(ARGS)
 
 # The same tests on the newest release of everything, in an environment of their own.
 test-newest:

@@ -26,5 +26,7 @@ def pytest_configure(config):
 
 
 def pytest_itemcollected(item):
+    if item.path.parent.name == "frameworks" and "langchain" in item.name:  # it starts a server
+        item.add_marker("slow")
     if "browser" in getattr(item, "fixturenames", ()) and not item.get_closest_marker("smoke"):
         item.add_marker("slow")

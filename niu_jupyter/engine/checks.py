@@ -16,7 +16,7 @@ _FEATURE_WORDS = {
     "files": "files",
 }
 CANNOT_DEFER = (
-    "Deferring needs a journal, and an agent that can go on from it: a model, an agent in the "
+    "To defer, there must be a journal and an agent that can go on from it: a model, an agent in the "
     "kernel, a graph with a checkpointer of its own, or an AG-UI server."
 )
 

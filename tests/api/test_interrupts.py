@@ -68,7 +68,7 @@ class Interrupter:
         return names[-1].endswith(("config/choice.py", "config_file.py", "profile.py"))
 
 
-@pytest.mark.parametrize("head_start", [0, 0.02])
+@pytest.mark.parametrize("head_start", [0, pytest.param(0.02, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("how", ["ask", "ask_later", "replay", "retry", "ask_many"])
 def test_nothing_is_approved_after_an_interrupt_and_the_next_turn_works(
     server, connect, how, head_start

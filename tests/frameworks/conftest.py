@@ -23,7 +23,7 @@ from tests.support.model import Model
 from tests.support.scripted import Scripted
 
 HERE = Path(__file__).parent
-ENVIRONMENTS = os.environ.get("NIU_FRAMEWORKS")  # the folder with a virtual environment for each
+ENVIRONMENTS = os.environ.get("NIU_TEST_FRAMEWORKS")  # has a virtual environment for each
 NO_TELEMETRY = {
     "AGNO_TELEMETRY": "false",
     "CREWAI_DISABLE_TELEMETRY": "true",

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import threading
 
 import pandas as pd
 import pytest
 
 from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.engine import connection
+from niu_jupyter.engine.brake import Brake
 from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support import agui
 from tests.support.scripted import shown
@@ -150,7 +152,7 @@ def test_on_a_server_it_resumes_its_own_thread_unless_it_has_expired(
 
 def test_where_it_cannot_work_it_is_an_error(model, path):
     for chat in (Chat(journal=path), Chat(model="m", base_url=model.url)):
-        with pytest.raises(UsageError, match="Deferring needs a journal"):
+        with pytest.raises(UsageError, match="must be a journal"):
             chat.ask("Hi", defer=True)
 
 
@@ -188,15 +190,30 @@ def test_retry_takes_rows(options, model):
         results.retry(rows=[True, False, False])
 
 
-def test_a_repair_that_the_brake_held_back_is_all_that_a_retry_pays_for(options, model):
-    for journal in ({}, {"journal": None}):
-        before = len(model.requests)
-        prompts = ['say {"response": ["x"]}', "fail 500"]
-        results = ask_many(prompts[::-1], schema=list[int], max_failures=0, **options(**journal)[0])
-        if "held back" in str(results[1].error):
-            results.retry(rows=1)
-        asked = [each.json["messages"][-1]["content"] for each in model.requests[before:]]
-        assert asked.count(prompts[0]) == 1
+@pytest.mark.parametrize("journal", [{}, {"journal": None}], ids=["journal", "none"])
+def test_a_retry_pays_only_for_the_repair_that_was_held_back(
+    options, model, server, monkeypatch, journal
+):
+    has_braked = threading.Event()
+    count = Brake.count
+
+    def count_and_tell(brake, state):
+        has_braked.set()
+        return count(brake, state)
+
+    def answer_after_the_failure(request):
+        if "say" in str(request.json["messages"]):
+            has_braked.wait(TIMEOUT)
+        model.complete(request)
+
+    monkeypatch.setattr(Brake, "count", count_and_tell)
+    server.on("POST /v1/chat/completions", answer_after_the_failure)
+    prompts = ['say {"response": ["x"]}', "fail 500"]
+    results = ask_many(prompts, schema=list[int], max_failures=0, **options(**journal)[0])
+    assert "held back" in results[0].error.message
+    results.retry(rows=0)
+    asked = [each.json["messages"][-1]["content"] for each in model.requests]
+    assert (asked.count(prompts[0]), "does not fit" in asked[2]) == (1, True)
 
 
 def test_after_each_the_commands_mean_the_batch(notebook, capsys):

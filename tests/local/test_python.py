@@ -120,6 +120,7 @@ def test_an_edit_under_plain(notebook):
     assert ("do not fit" in cell.printed, "Results: 8" in cell.printed) == (True, True)
 
 
+@pytest.mark.slow
 def test_each_call_to_an_mcp_server_needs_a_decision(model, tmp_path):
     arguments = [str(Path(__file__).with_name("mcp_server.py")), str(sent := tmp_path / "sent")]
     shop = MCPToolset(StdioTransport(sys.executable, arguments, log_file=tmp_path / "log"))

@@ -2,6 +2,7 @@
 
 import re
 from html import unescape
+from types import SimpleNamespace
 
 import pytest
 
@@ -99,7 +100,7 @@ def words_on(widget):
 @pytest.mark.parametrize("ask", ASKS, ids=lambda ask: ask.key)
 def test_a_card_from_open_to_settled(ask, widgets):
     asking = Asking(ask, error=ERROR)
-    card = Card(widgets, None, asking, "", lambda: None, held=False)
+    card = Card(widgets, SimpleNamespace(can_defer=True), asking, "", lambda: None, held=False)
     if ask.editable:
         card._begin_editing()
     card.paint(clicks_wait=True, held=True)

@@ -65,7 +65,8 @@ def test_a_secret_in_a_reply_is_masked(server, connect, seen, body, secret):
 def test_secret_headers_are_masked(server, connect):
     server.on("POST /chats", lambda request: request.reply({}, set_cookie="sid=1"))
     [made] = ask(connect("headers.auth = 'X-Who'", "extra_headers.X-Tenant = 'acme'")).exchanges
-    assert made.request_headers["x-who"] == made.response_headers["set-cookie"] == "[key hidden]"
+    assert made.request_headers["x-who"] == "Bearer [key hidden]"
+    assert made.response_headers["set-cookie"] == "[key hidden]"
     assert made.request_headers["x-tenant"] == "acme"
 
 

@@ -70,7 +70,7 @@ def test_a_stopped_batch_keeps_what_is_done(kernel, how):
     cell = kernel.start(f"turns = ask_many(['Count to 1', {ORDER!r}, 'Count to 2'], concurrency=1)")
     kernel.find("Approve")
     kernel.click("Stop") if how == "button" else kernel.interrupt()
-    assert "1 of 3 completed · 2 cancelled" in kernel.finish(cell).text
+    assert "1 of 3 completed · 1 cancelled · 1 not sent" in kernel.finish(cell).text
     assert kernel.value("turns[0].text, turns[2].chat_id") == ("1.", None)
 
 
