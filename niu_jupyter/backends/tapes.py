@@ -1,6 +1,5 @@
 """Where a backend keeps the requests and replies of a turn, for `%niu wire`."""
 
-from collections import deque
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Protocol
@@ -41,11 +40,17 @@ class Tape(Protocol):
     def shown(self) -> Exchange: ...
 
 
-class Tapes(deque[Tape]):
+class Tapes(list[Tape]):
+    __slots__ = ("end_bytes", "passwords")
+
     def __init__(self, passwords: Passwords | None = None, end_bytes: int = END_BYTES) -> None:
-        super().__init__(maxlen=KEPT)
+        super().__init__()
         self.passwords = passwords
         self.end_bytes = end_bytes
+
+    def append(self, tape: Tape) -> None:
+        super().append(tape)
+        del self[:-KEPT]
 
     def shown(self) -> list[Exchange]:
         return [tape.shown() for tape in list(self)]

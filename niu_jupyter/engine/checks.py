@@ -16,8 +16,8 @@ _FEATURE_WORDS = {
     "files": "files",
 }
 CANNOT_DEFER = (
-    "To defer, there must be a journal and an agent that can go on from it: a model, an agent in the "
-    "kernel, a graph with a checkpointer of its own, or an AG-UI server."
+    "To defer, there must be a journal and an agent that can go on from it: a model, an agent in "
+    "the kernel, a graph with a checkpointer of its own, or an AG-UI server."
 )
 
 

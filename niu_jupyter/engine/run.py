@@ -54,7 +54,7 @@ class Run:
         self.readmit: Callable[[], Awaitable[None]] | None = None  # once it has given up its slot
         self.watchers = Watchers()
         self.finished = Finish()
-        self.milestone = asyncio.Event()
+        self._milestone: asyncio.Event | None = None  # few turns are ever asked for it
         self._source = partial(recording.run, source) if recording else source
         self._review = review
         self._masking = Masking(chat.passwords, record.state)
@@ -65,6 +65,11 @@ class Run:
         self._left = False
         self._task: asyncio.Task[object] | None = None
         self._cancelling: object = None
+
+    @property
+    def milestone(self) -> asyncio.Event:
+        self._milestone = self._milestone or asyncio.Event()
+        return self._milestone
 
     @property
     def stopping(self) -> bool:
@@ -167,8 +172,8 @@ class Run:
             self.chat.identify(event.chat_id)
         if state.sent and state.chat_id:
             self.chat.connection.first_prompts.setdefault(state.chat_id, self.request.prompt[:200])
-        if not isinstance(event, Steps | Notice):
-            self.milestone.set()
+        if self._milestone and not isinstance(event, Steps | Notice):
+            self._milestone.set()
         self.watchers.notify(False)
         if isinstance(event, Steps) and state.steps.overflowed:
             raise limits.too_large("The step tree", limits.STEPS, "steps")

@@ -20,6 +20,8 @@ _log = logging.getLogger("niu_jupyter.wire")
 class Ends:
     """The two ends of a body of any length."""
 
+    __slots__ = ("_data", "_size", "length")
+
     def __init__(self, size: int) -> None:
         self.length = 0
         self._size = size
@@ -54,8 +56,8 @@ class HttpTape:
         self._sent.add(request.content)
         self._method = request.method
         self._path = request.url.raw_path.decode()
-        self._headers = request.headers.raw
-        self._reply_headers = list[tuple[bytes, bytes]]()
+        self._headers = _packed(request.headers)
+        self._reply_headers = b""
         self._profile = profile
         self._passwords = tapes.passwords if tapes is not None else None
         recent.append(self)
@@ -64,7 +66,7 @@ class HttpTape:
 
     def answered(self, response: httpx.Response) -> None:
         self.status = response.status_code
-        self._reply_headers = response.headers.raw
+        self._reply_headers = _packed(response.headers)
 
     def close(self) -> None:
         if _log.isEnabledFor(logging.DEBUG):
@@ -83,7 +85,8 @@ class HttpTape:
             scheme = f"{profile.wire.headers['auth_scheme']} "
             return safe(scheme) + MASK if value.startswith(scheme) else MASK
 
-        def headers(raw: list[tuple[bytes, bytes]]) -> dict[str, str]:
+        def headers(packed: bytes) -> dict[str, str]:
+            raw = [line.partition(b":")[::2] for line in packed.split(b"\n") if line]
             pairs = httpx.Headers(raw).items()
             return {
                 safe(name): without_value(each) if self._hides(name) else safe(each)
@@ -119,6 +122,11 @@ class HttpTape:
             return True
         is_plain = name in (ours.get("idempotency", "").lower(), "www-authenticate")
         return not is_plain and bool(re.search(_SECRET_NAME, name))
+
+
+def _packed(headers: httpx.Headers) -> bytes:
+    """A batch keeps thousands of tapes, and an object for each header would be most of that."""
+    return b"\n".join(map(b":".join, headers.raw))
 
 
 def _without_secret(field: re.Match[str]) -> str:
