@@ -83,7 +83,7 @@ def test_the_own_server_tutorial_under_run_all(lab):
     expect(lab.output(6)).to_contain_text("confirmed = true is safe", timeout=60_000)
     expect(lab.output(11)).to_contain_text("--allow", timeout=60_000)
     expect(lab.output(3)).to_contain_text('read.new_chat_id = "conversation.uuid"')
-    expect(lab.output(4)).to_contain_text("authorization: [key hidden]")
+    expect(lab.output(4)).to_contain_text("authorization: Bearer [key hidden]")
     lab.output(4).scroll_into_view_if_needed()
     lab.screenshot("doctor-and-wire")
 

@@ -132,6 +132,8 @@ class TurnPlan:
         stale = self.journal.page.stale[self.server, self.keys[0]] if not self.visit.cell else None
         if self.how.fresh and not match and stale:
             match = stale.popleft()
+            above = _above_its_place(match, above)
+            last = matching.entry_above(above, entries)
         if match:
             self.use(match, request)
         entry = self.new_entry(request.key, last, match)
@@ -196,6 +198,14 @@ def begin_plan(
     no_server = no_server if no_server and journal.has_real_server else ""
     execution = cell.execution if cell else ""
     return TurnPlan(journal, chat, how, visit, execution, RequestKey.all_of(request), no_server)
+
+
+def _above_its_place(replaced: Entry, tip: Slot | None) -> Slot | None:
+    """With no cell ids, a fresh turn would otherwise stand below the one that it replaces."""
+    slot = tip
+    while slot and slot.entry.id != replaced.id:
+        slot = slot.above
+    return slot.above if slot else tip
 
 
 def _about(code: str, entry: Entry | None) -> Notice:
