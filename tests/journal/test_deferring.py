@@ -112,6 +112,13 @@ def test_a_call_that_was_approved_beside_a_deferred_one_is_no_repeat(ask, refund
     assert (ask(refunding(1, 2), allow="refund").status, refunds) == ("completed", [1, 2])
 
 
+def test_a_late_reviewer_gets_what_the_first_one_decided(ask, refunds):
+    late = ask(defer=True)
+    ask(allow="refund")
+    again = late.retry()
+    assert (again.status, again.recorded, refunds) == ("completed", True, [1])
+
+
 def test_a_stop_at_the_card_keeps_the_proposal(ask, model, refunds):
     ask(defer=True)
     next_action(turn := ask(on_action=lambda _: None, wait=False))
