@@ -18,6 +18,7 @@ async def bare_worker(job):
             async with httpx_sse.aconnect_sse(http, "POST", "/stream", json=body) as source:
                 assert [event.json() async for event in source.aiter_sse()]
 """
+PEAK_BYTES = "__import__('resource').getrusage(0).ru_maxrss * 1024"  # Linux counts it in KiB
 BURST = json.dumps({"size": 32_000, "step": 4})
 OTHERS = """
 import json, os, chatlas, httpx, httpx_sse
@@ -209,8 +210,8 @@ def batch_memory():
             f"from niu_jupyter import ask_many\nr = ask_many([{job!r}] * 20_000, concurrency=50)"
         )
         yield (
-            "The kernel after a batch of 20,000 short rows",
-            f"{kernel.process.memory_info().rss / 1e6:.0f} MB",
+            "The kernel's peak memory with a batch of 20,000 short rows",
+            f"{kernel.value(PEAK_BYTES) / 1e6:.0f} MB",
         )
 
 

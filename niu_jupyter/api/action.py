@@ -128,7 +128,7 @@ class Action:
     def _send(self, reply: Reply) -> None:
         if self._state.recorded_at:
             if self._run:
-                self._run.finished.result()
+                self._run.finished.wait()
             as_kept = replies.without_passwords(self._asking.ask, reply)
             if self._asking.reply and self._asking.reply.says_the_same(as_kept):
                 return  # the program that decided it is being run again

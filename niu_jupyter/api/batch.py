@@ -157,7 +157,8 @@ class BatchSpec:
         for each in self.row_prompts:
             conversation = Conversation(destination)
             request = replace(self.request.with_new_key(), prompt=each.prompt)
-            attempt = conversation.plan(request, replace(how, notices=each.notices))
+            own = replace(how, notices=each.notices) if each.notices else how
+            attempt = conversation.plan(request, own)
             turns.append(Turn(handle_on(Chat, conversation), attempt))
             labels[attempt] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
         setup = Setup(list(labels.values()), self.concurrency, self.brake, self.plain)

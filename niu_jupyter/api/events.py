@@ -39,7 +39,7 @@ def follow(attempt: Attempt, action: Callable[[str], Any], timeout: float | None
                 position = following
                 if isinstance(event, events.Ended):
                     if run:
-                        run.finished.result()
+                        run.finished.wait()
                     yield replace(deepcopy(replace(event, error=None)), error=record.state.error)
                     return
                 if public := _public(event, action):
@@ -49,7 +49,7 @@ def follow(attempt: Attempt, action: Callable[[str], Any], timeout: float | None
     except KeyboardInterrupt:
         if run:
             run.stop()
-            run.finished.result()
+            run.finished.wait()
         raise
     finally:
         if run:

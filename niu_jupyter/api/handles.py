@@ -15,13 +15,13 @@ class Handle(Generic[T]):
 def handle_on(kind: type[H], inner: object) -> H:
     """Make a handle without the public constructor, which would choose a server."""
     handle = kind.__new__(kind)
-    vars(handle)["_inner"] = inner
+    object.__setattr__(handle, "_inner", inner)
     return handle
 
 
 def behind(handle: Handle[T]) -> T:
     """Return the engine object, for a handle that the user has passed back to us."""
-    inner: T = vars(handle)["_inner"]
+    inner: T = object.__getattribute__(handle, "_inner")
     return inner
 
 

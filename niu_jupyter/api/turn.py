@@ -246,7 +246,7 @@ class Turn(Handle[Attempt]):
         """Stop the turn on the server, and wait for it to say so. The partial text stays."""
         if self._run and not self._state.ended:
             self._run.stop()
-            self._run.finished.result()
+            self._run.finished.wait()
         elif self._state.abandoned:
             behind(self.chat).cancel(self.chat_id, self.message_id)
 

@@ -310,10 +310,10 @@ class Doctor:
         try:
             run.start()
             with suppress(TimeoutError):
-                run.finished.result(self._connection.profile.recovery_timeout)
+                run.finished.wait(self._connection.profile.recovery_timeout)
         finally:
             run.stop()
-        run.finished.result()
+        run.finished.wait()
         return attempt
 
 

@@ -1,6 +1,5 @@
 """Runs many turns, so many at a time."""
 
-import asyncio
 import time
 from collections import Counter
 from functools import partial
@@ -87,17 +86,18 @@ class Batch:
             await self.throttle.admit(run)
             self._active[run] = None
             run.watchers.add(partial(self._changed, run))
-            run.finished.add_done_callback(partial(self._ended, run))
+            run.finished.then(partial(self._ended, run))
             if self.stopping:
                 run.stop()
             elif self.throttle.halted and run.is_new:
                 run.stop(self.throttle.halted)
             else:
                 run.start()
-        await asyncio.gather(*(asyncio.wrap_future(run.finished) for run in self.runs()))
+        for run in self.runs():
+            await run.finished.wait_on_the_loop()
         self.seconds = time.monotonic() - self._began
         self.watchers.clear()
-        self.finished.set_result(None)
+        self.finished.set()
 
     def _add_usage(self, used: dict[str, Any]) -> None:
         self.tokens += usage.tokens(used) or 0
@@ -109,7 +109,7 @@ class Batch:
         self.recorded += state.recorded_at is not None
         self.warning = self.warning or state.notices.get("unconfirmed")
 
-    def _ended(self, run: Run, _: object) -> None:
+    def _ended(self, run: Run) -> None:
         del self._active[run]
         self._count(run.state)
         self._asked += run.is_new

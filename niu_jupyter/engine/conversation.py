@@ -61,7 +61,7 @@ class Route:
         return []
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, slots=True)
 class Attempt:
     """One try at a turn. Only a turn that has yet to be played or asked has a run."""
 

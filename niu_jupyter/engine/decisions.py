@@ -39,6 +39,15 @@ class Policy:
     defer: bool = False  # a new ask that no rule decides is kept for later
 
 
+@dataclass
+class _Channel:
+    """How one ask's reply gets to the agent."""
+
+    post: Post | None
+    delivered: asyncio.Future[Reply] = field(default_factory=asyncio.Future)
+    last_sent: Reply | None = None  # with the passwords that the turn's state leaves out
+
+
 class Decisions:
     def __init__(
         self,
@@ -55,26 +64,24 @@ class Decisions:
         self._chat = chat
         self._recording = recording
         self._page = host.page()
-        self._sent: dict[str, Reply] = {}  # with the passwords that the turn's state leaves out
+        self._channels: dict[str, _Channel] = {}  # by each ask's key
         self._approving: dict[str, Asking] = {}  # by each call's digest
-        self._posts: dict[str, Post | None] = {}
-        self._replies: dict[str, asyncio.Future[Reply]] = {}
         self._sending: dict[str, asyncio.Task[ServiceError | None]] = {}
 
     def open(self, ask: Ask, post: Post | None) -> Awaitable[Reply]:
-        if ask.key not in self._replies:
+        if ask.key not in self._channels:
             if at := self._approved_on(ask.tools):
                 ask = replace(ask, approved_on=at, person_only=True)
-            self._posts[ask.key] = post
-            self._replies[ask.key] = asyncio.Future()
+            self._channels[ask.key] = _Channel(post)
             self._io.emit(Asked(ask))
             loop.submit(self._apply_rules(self._io.state.askings[ask.key]))
-        return self._replies[ask.key]
+        return self._channels[ask.key].delivered
 
     def send(self, key: str, reply: Reply) -> Awaitable[ServiceError | None]:
         """Raises UsageError if the ask cannot take this reply. A failure to send is returned."""
         asking = self._io.state.askings[key]
-        first = self._sent.get(key, asking.reply) if asking.reply else None
+        channel = self._channels.get(key)  # a played ask has none
+        first = asking.reply and ((channel and channel.last_sent) or asking.reply)
         if first and asking.reply and asking.reply.says_the_same(reply):
             reply = replace(reply, content=first.content, feedback=first.feedback)
         reply = replace(
@@ -85,7 +92,7 @@ class Decisions:
         self._refuse_a_misfit(asking.ask, reply)
         if reply.yes and not first and not reply.may_repeat:
             self._refuse_a_repeat(asking.ask, reply)
-        self._sent[key] = reply
+        self._channels[key].last_sent = reply
         self._approving |= {call.digest: asking for call in asking.ask.approved_by(reply)}
         self._io.emit(Decided(key, reply))
         self._sending[key] = asyncio.create_task(self._deliver(asking, reply))
@@ -100,7 +107,7 @@ class Decisions:
         waiting = [key for key, each in self._io.state.unsettled.items() if each.stage == "open"]
         if waiting and not self._io.stopping:
             self._io.emit(Closed())
-            self._replies[waiting[0]].set_exception(Deferral())
+            self._channels[waiting[0]].delivered.set_exception(Deferral())
 
     def leave_unattended(self) -> None:
         """From any thread: nobody will come to decide."""
@@ -165,8 +172,8 @@ class Decisions:
             error = client_error(bug)
         del self._sending[key]
         self._io.emit(Delivered(key, error))
-        if not error and not self._replies[key].done():
-            self._replies[key].set_result(reply)
+        if not error and not (delivered := self._channels[key].delivered).done():
+            delivered.set_result(reply)
         return error and self._chat.passwords.in_error(error)
 
     async def _post(self, ask: Ask, reply: Reply) -> None:
@@ -181,7 +188,7 @@ class Decisions:
                 await self._recording.commit(unless_repeated=() if reply.may_repeat else approved)
             if self._io.stopping:
                 raise asyncio.CancelledError
-            if post := self._posts[ask.key]:
+            if post := self._channels[ask.key].post:
                 await resending(self._io, partial(post, reply))
         except asyncio.CancelledError:
             approvals.take_back(chat_id, approved)

@@ -154,7 +154,7 @@ class Run:
             other.stop()
         else:
             other.start(skips_the_queue=True)
-        await asyncio.shield(asyncio.wrap_future(other.finished))
+        await other.finished.wait_on_the_loop()
 
     def _take(self, event: Event) -> None:
         state = self.state
@@ -248,7 +248,8 @@ class Run:
             await self.recording.settle()
         self._leave_queue()
         self.watchers.clear()
-        self.finished.set_result(None)
+        del self._source, self._review, self._masking  # a batch keeps thousands of ended runs
+        self.finished.set()
 
     def _leave_queue(self) -> None:
         with suppress(ValueError):

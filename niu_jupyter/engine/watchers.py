@@ -13,6 +13,8 @@ Watcher = Callable[[bool], None]
 class Watchers:
     """Any thread may add or remove one."""
 
+    __slots__ = ("_all", "_text_is_due")
+
     def __init__(self) -> None:
         self._all: dict[Watcher, None] = {}
         self._text_is_due = False

@@ -69,7 +69,7 @@ def _watching(frontend: Frontend, job: Job, wake: Callable[[], None]) -> Iterato
     try:
         for each in watched:
             each.watchers.add(watcher)
-        job.finished.add_done_callback(lambda _: wake())
+        job.finished.then(wake)
         yield
     finally:
         for each in watched:

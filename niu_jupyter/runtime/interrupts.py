@@ -4,12 +4,15 @@ The standard Future and Event take their lock in Python code. An interrupt there
 and the loop then blocks on it for good.
 """
 
+import asyncio
+import logging
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
+
+from ..core.errors import described
 
 
 @contextmanager
@@ -51,37 +54,40 @@ class Wakeup:
         return True
 
 
-class Finish(Future[None]):
-    """The end of some work on the loop. It has no value, and cannot be cancelled."""
+class Finish:
+    """The end of some work on the loop. Any thread may wait for it."""
+
+    __slots__ = ("_callbacks", "_guard", "is_set")
 
     def __init__(self) -> None:
-        super().__init__()
-        self._over = False
-        self._waiting: list[Callable[[Future[None]], object]] = []
+        self.is_set = False
+        self._callbacks: list[Callable[[], object]] = []
         self._guard = threading.Lock()
 
-    def set_result(self, result: None) -> None:
-        super().set_result(result)
+    def set(self) -> None:
         with self._guard:
-            self._over = True
-        while self._waiting:
-            super().add_done_callback(self._waiting.pop(0))  # calls it now, and logs a failure
+            self.is_set = True
+        while self._callbacks:
+            try:
+                self._callbacks.pop(0)()
+            except Exception as error:  # the others still have to hear of it
+                logging.getLogger("niu_jupyter").error("A callback failed: %s", described(error))
 
-    def add_done_callback(self, fn: Callable[[Future[None]], object]) -> None:
+    def then(self, callback: Callable[[], object]) -> None:
+        """Call it at the end, or now if that has come."""
         with self._guard:
-            if not self._over:
-                self._waiting.append(fn)
+            if not self.is_set:
+                self._callbacks.append(callback)
                 return
-        fn(self)
+        callback()
 
-    def done(self) -> bool:
-        return self._over
-
-    def cancel(self) -> bool:
-        return False
-
-    def result(self, timeout: float | None = None) -> None:
+    def wait(self, timeout: float | None = None) -> None:
         over = Wakeup()
-        self.add_done_callback(lambda _: over.set())
+        self.then(over.set)
         if not over.wait(timeout):
             raise TimeoutError
+
+    async def wait_on_the_loop(self) -> None:
+        over = asyncio.Event()
+        self.then(over.set)
+        await over.wait()

@@ -66,7 +66,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     def begin() -> None:
         tasks.append(asyncio.create_task(work))
-        tasks[0].add_done_callback(lambda _: finished.set_result(None))
+        tasks[0].add_done_callback(lambda _: finished.set())
 
     def abandon() -> None:
         for task in tasks:
@@ -74,7 +74,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
     try:
         call(begin)
-        finished.result()
+        finished.wait()
     except BaseException:
         call(abandon)
         raise

@@ -185,6 +185,6 @@ def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
     job = Batch(dict.fromkeys(attempts, ""), Throttle(1), Brake()) if many else runs[0]
     for word in order.split():
         getattr(job, word)()
-    job.finished.result(TIMEOUT)
+    job.finished.wait(TIMEOUT)
     assert {run.state.status for run in runs} == {"cancelled"}
     assert finished(chat.ask("Count to 1", wait=False)).text == "1."

@@ -12,9 +12,9 @@ def stop_all():
         run for each in list(loop.reset_on_fork) for run in getattr(each, "unfinished", ())
     ]:
         try:
-            run.finished.result(GRACE)
+            run.finished.wait(GRACE)
         except TimeoutError:
             leaked.append(run.request.prompt)
             run.stop()
-            run.finished.result(30)
+            run.finished.wait(30)
     return leaked

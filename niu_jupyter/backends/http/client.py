@@ -173,7 +173,7 @@ class Chunks(AsyncIterator[bytes]):
     def __init__(self, response: httpx.Response) -> None:
         assert isinstance(response.stream, httpx.AsyncByteStream)
         self._chunks = aiter(response.stream)
-        self._keep = response.extensions.pop("tape").reply.add
+        self._keep = response.extensions.pop("tape").received
 
     async def __anext__(self) -> bytes:
         self._keep(chunk := await anext(self._chunks))

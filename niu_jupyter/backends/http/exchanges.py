@@ -2,7 +2,9 @@
 
 import logging
 import re
+import sys
 from collections import defaultdict
+from functools import lru_cache
 
 import httpx
 
@@ -17,45 +19,20 @@ _SECRET_FIELD = re.compile(r"(?i)(passw(or)?d|secret|token|api[_-]?key|authoriza
 _log = logging.getLogger("niu_jupyter.wire")
 
 
-class Ends:
-    """The two ends of a body of any length."""
-
-    __slots__ = ("_data", "_size", "length")
-
-    def __init__(self, size: int) -> None:
-        self.length = 0
-        self._size = size
-        self._data = bytearray()
-
-    def add(self, chunk: bytes) -> None:
-        self.length += len(chunk)
-        self._data += chunk
-        if len(self._data) > 3 * self._size:
-            del self._data[self._size : -self._size]
-
-    def text(self) -> str:
-        data = bytes(self._data)
-        size = self._size
-        if self.length > 2 * size:
-            gap = f"\n… {self.length - 2 * size:,} bytes …\n".encode()
-            data = data[:size] + gap + data[-size:]
-        return data.decode("utf-8-sig", "replace")
-
-
 class HttpTape:
     """An exchange as it went. It is masked only when it is read, which few ever are."""
 
     def __init__(self, call: str, request: httpx.Request, profile: Profile) -> None:
         tapes = current.get(None)
-        size = tapes.end_bytes if tapes is not None else END_BYTES
+        self._end_bytes = tapes.end_bytes if tapes is not None else END_BYTES
         self.call = call
         self.error = ""
         self.status: int | None = None
-        self.reply = Ends(size)
-        self._sent = Ends(END_BYTES)
-        self._sent.add(request.content)
-        self._method = request.method
-        self._path = request.url.raw_path.decode()
+        self._reply = bytearray()  # without its middle, once it is long
+        self._reply_length = 0
+        self._sent = _ends(request.content, len(request.content), END_BYTES)
+        self._method = sys.intern(request.method)
+        self._path = _one_copy(request.url.raw_path)
         self._headers = _packed(request.headers)
         self._reply_headers = b""
         self._profile = profile
@@ -67,6 +44,12 @@ class HttpTape:
     def answered(self, response: httpx.Response) -> None:
         self.status = response.status_code
         self._reply_headers = _packed(response.headers)
+
+    def received(self, chunk: bytes) -> None:
+        self._reply_length += len(chunk)
+        self._reply += chunk
+        if len(self._reply) > 3 * self._end_bytes:
+            del self._reply[self._end_bytes : -self._end_bytes]
 
     def close(self) -> None:
         if _log.isEnabledFor(logging.DEBUG):
@@ -93,10 +76,10 @@ class HttpTape:
                 for name, each in pairs
             }
 
-        def body(ends: Ends) -> str:
+        def body(ends: bytes) -> str:
             if self._passwords:  # any later body may quote it, in pieces or with escapes
                 return "(not shown: this chat holds a password)"
-            text = _FIELD.sub(_without_secret, safe(ends.text()))
+            text = _FIELD.sub(_without_secret, safe(ends.decode("utf-8-sig", "replace")))
             # A stream can spell a key out, a few characters to an event.
             columns = defaultdict(list)
             for name, value in _FIELD.findall(text):
@@ -106,12 +89,12 @@ class HttpTape:
 
         return Exchange(
             self._method,
-            safe(self._path),
+            safe(self._path.decode()),
             self.status,
             headers(self._headers),
             body(self._sent),
             headers(self._reply_headers),
-            body(self.reply),
+            body(_ends(bytes(self._reply), self._reply_length, self._end_bytes)),
             safe(self.error.partition(":")[0] if self._passwords else self.error),
         )
 
@@ -124,9 +107,21 @@ class HttpTape:
         return not is_plain and bool(re.search(_SECRET_NAME, name))
 
 
+def _ends(kept: bytes, whole_length: int, size: int) -> bytes:
+    """Return a body's start and end, with the length of what lay between them."""
+    if whole_length <= 2 * size:
+        return kept
+    return kept[:size] + f"\n… {whole_length - 2 * size:,} bytes …\n".encode() + kept[-size:]
+
+
 def _packed(headers: httpx.Headers) -> bytes:
     """A batch keeps thousands of tapes, and an object for each header would be most of that."""
-    return b"\n".join(map(b":".join, headers.raw))
+    return _one_copy(b"\n".join(map(b":".join, headers.raw)))
+
+
+@lru_cache(maxsize=64)
+def _one_copy(packed: bytes) -> bytes:
+    return packed
 
 
 def _without_secret(field: re.Match[str]) -> str:

@@ -12,6 +12,8 @@ REWRITES_KEPT = 1_000_000
 class Log:
     """One thread appends, and any may read. A position, once given, keeps its meaning."""
 
+    __slots__ = ("_events", "_last_rewrite", "_rewritten")
+
     def __init__(self) -> None:
         self._events: list[Event | None] = []
         self._rewritten = 0

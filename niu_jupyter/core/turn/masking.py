@@ -7,7 +7,7 @@ another.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -28,10 +28,12 @@ SHORTEST_IN_TEXT = 4  # a shorter one is masked only where it is a whole value
 class Passwords:
     """Those of one chat. It is true from the moment that the chat may hold one."""
 
+    __slots__ = ("_whole", "matter", "spellings")
+
     def __init__(self) -> None:
         self.matter = False
-        self.spellings: list[str] = []  # longest first, as one may hold another
-        self._whole: set[str] = set()
+        self.spellings: Sequence[str] = ()  # longest first, as one may hold another
+        self._whole: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return self.matter
@@ -49,7 +51,7 @@ class Passwords:
         if password in ("", MASK, NOT_SAVED) or password in self._whole:
             return
         self.matter = True
-        self._whole.add(password)
+        self._whole += (password,)
         quoted = {json.dumps(password), json.dumps(password, ensure_ascii=False), repr(password)}
         if len(password) >= SHORTEST_IN_TEXT:
             quoted = {password, *(each[1:-1] for each in quoted)}

@@ -9,7 +9,7 @@
 - The turn is "waiting" exactly while an ask is open or sending.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from .. import limits
@@ -48,7 +48,7 @@ class Asking:
         return Decision(self.ask, self.reply, self.stage == "decided") if self.reply else None
 
 
-@dataclass
+@dataclass(slots=True)
 class TurnState:
     opened: Opened = field(default_factory=lambda: Opened(Request("", random_key="")))
     status: Status = "running"
@@ -84,7 +84,8 @@ class TurnState:
         return isinstance(other, TurnState) and self._whole() == other._whole()
 
     def _whole(self) -> dict[str, Any]:
-        return {**vars(self), "fragments": self.text}  # however the text was cut
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {**values, "fragments": self.text}  # however the text was cut
 
     @property
     def text(self) -> str:

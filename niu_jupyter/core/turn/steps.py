@@ -80,7 +80,7 @@ class StepTree:
         # A row's calls stand apart until it is read, so that news of one does not copy them all.
         self._heads: list[Step] = []
         self._calls: list[dict[str | int, ToolCall]] = []
-        self._stale: set[int] = set()
+        self._stale: dict[int, None] = {}  # a set would take three times the memory
         self._by_call: dict[tuple[str, str], int] = {}
         self._by_time: dict[tuple[str, str], int] = {}
         self._by_key: dict[str, list[int]] = {}
@@ -88,12 +88,12 @@ class StepTree:
     @property
     def rows(self) -> list[Step]:
         for index in self._stale.copy():
-            self._stale.discard(index)
+            self._stale.pop(index, None)
             changes = len(self.changes)
             calls = tuple(self._calls[index].values())
             self._rows[index] = replace(self._heads[index], tool_calls=calls)
             if len(self.changes) != changes:  # by another thread, meanwhile
-                self._stale.add(index)
+                self._stale[index] = None
         return self._rows
 
     def __eq__(self, other: object) -> bool:
@@ -116,7 +116,7 @@ class StepTree:
                 index = self._add(step)
             elif self._update(index, step):
                 self.changes.append(index)
-                self._stale.add(index)
+                self._stale[index] = None
             claimed.add(index)
             self._by_call.update({(step.key, c.id): index for c in step.tool_calls if c.id})
             if step.timestamp:

@@ -55,11 +55,11 @@ class Jupyter:
             held_up_by = [run for run in job.runs() if run.needs_person]
             shown = [job, *held_up_by] if held_up_by else []
             screen.remind_queued_cells([view for each in shown for view in screen.views_of(each)])
-        if not job.finished.done():
+        if not job.finished.is_set:
             return False
         for view in screen.views_of(job):
-            if not view.finished.done():
-                view.finished.add_done_callback(lambda _: wake())
+            if not view.finished.is_set:
+                view.finished.then(wake)
                 return False
         return True
 

@@ -44,7 +44,7 @@ class QueuedCells:
                 kernel.display_under(self._kernel, request, bundle, f"niu-{request.id}")
 
     def withdraw_if_over(self) -> None:
-        if self._view and self._view.job.finished.done():
+        if self._view and self._view.job.finished.is_set:
             self.withdraw()
 
     def withdraw(self) -> None:

@@ -73,7 +73,7 @@ def show_live(view: "Live") -> None:
         _reloads.adopt(view)
     if showing.home and (later := listener.overtaking(showing.home)):
         _offer(showing, later)
-    view.finished.add_done_callback(lambda _: _live.discard(showing))
+    view.finished.then(lambda: _live.discard(showing))
     view.follow(partial(_finish, showing))
     if showing.unseen:
         print(translated(_UNSEEN), file=sys.stderr, flush=True)
@@ -113,7 +113,7 @@ def release() -> None:
     for view in views:
         view.job.stop()
     for view in views:
-        view.finished.result()
+        view.finished.wait()
         if hasattr(view.job, "handle"):  # its closing widgets must not keep the chat in use
             view.job.handle = None
     if _tap:

@@ -35,7 +35,7 @@ class Terminal:
         for run in job.runs():
             if run not in with_cards:
                 self._put_questions(run, progress.label(label_of(job, run)))
-        return job.finished.done()
+        return job.finished.is_set
 
     def leave(self, job: Job) -> None:
         if self._transcript:

@@ -333,7 +333,7 @@ class EntryRecording:
         queue = self._chat.unfinished
         queue.insert(0, other)
         try:
-            await asyncio.shield(asyncio.wrap_future(other.finished))
+            await other.finished.wait_on_the_loop()
         finally:
             if other in queue:
                 queue.remove(other)

@@ -95,7 +95,7 @@ def test_memory_is_bounded(server, connect):
     assert len(body) < 2100
     assert body.startswith("event: message.start")
     assert "The end" in body
-    assert len(tapes.recent[-1].reply._data) <= 3 * tapes.END_BYTES
+    assert len(tapes.recent[-1]._reply) <= 3 * tapes.END_BYTES
     for _ in range(tapes.KEPT):
         chat.history()
     assert len(tapes.recent) == tapes.KEPT

@@ -3,7 +3,6 @@
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextvars import copy_context
 from functools import partial
 
@@ -51,7 +50,7 @@ class Live(ABC):
         self.in_background = False
         self.has_magics = False  # so advice may name them
         self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
-        self.finished: Future[None] = Finish()
+        self.finished = Finish()
         self._from_earlier = False
         self._is_run_again = False
         self._failed_to_paint = False
@@ -89,9 +88,7 @@ class Live(ABC):
         """Paint until the job ends, then hand the static output to `publish`."""
         self.job.watchers.add(self._touch)
         loop.call(self._touch)
-        self.job.finished.add_done_callback(
-            lambda _: loop.call(self._context.run, self._finish, publish)
-        )
+        self.job.finished.then(lambda: loop.call(self._context.run, self._finish, publish))
 
     def brought_back(self, is_run_again: bool) -> None:
         self._from_earlier = True
@@ -100,7 +97,7 @@ class Live(ABC):
 
     def carry(self, widget: Widget) -> None:
         """Show another's widget below this output. On the loop."""
-        if widget not in self._carried and (self.reloaded or not self.finished.done()):
+        if widget not in self._carried and (self.reloaded or not self.finished.is_set):
             self._carried += (widget,)
             put(self.root, "children", (*self.root.children, widget))
 
@@ -133,7 +130,7 @@ class Live(ABC):
         clock.request(self._frame, self._context)
 
     def _frame(self) -> None:
-        if self.job.finished.done():
+        if self.job.finished.is_set:
             return
         only_text = self._only_text
         self._only_text = True
@@ -179,7 +176,7 @@ class Live(ABC):
             else:
                 self._widgets.close(at_once)
         finally:
-            self.finished.set_result(None)
+            self.finished.set()
 
     def _how_to_save(self) -> str:
         if not self.reloaded:
