@@ -1,7 +1,9 @@
 """What can be measured at a real kernel's sockets. Each function yields (measure, result) rows."""
 
 import json
+import re
 from bisect import bisect
+from pathlib import Path
 from statistics import fmean, median
 
 from .rig import PATIENCE, Metered, ask, server_log, warm_kernel
@@ -18,7 +20,6 @@ async def bare_worker(job):
             async with httpx_sse.aconnect_sse(http, "POST", "/stream", json=body) as source:
                 assert [event.json() async for event in source.aiter_sse()]
 """
-PEAK_BYTES = "__import__('resource').getrusage(0).ru_maxrss * 1024"  # Linux counts it in KiB
 BURST = json.dumps({"size": 32_000, "step": 4})
 OTHERS = """
 import json, os, chatlas, httpx, httpx_sse
@@ -209,9 +210,12 @@ def batch_memory():
         kernel.measure(
             f"from niu_jupyter import ask_many\nr = ask_many([{job!r}] * 20_000, concurrency=50)"
         )
+        # getrusage would give the peak of this process, which the kernel was forked from.
+        status = Path(f"/proc/{kernel.process.pid}/status").read_text()
+        peak = int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
         yield (
             "The kernel's peak memory with a batch of 20,000 short rows",
-            f"{kernel.value(PEAK_BYTES) / 1e6:.0f} MB",
+            f"{peak / 1e6:.0f} MB",
         )
 
 
