@@ -8,6 +8,7 @@ import ast
 import base64
 import io
 import linecache
+import os
 import sys
 import threading
 import traceback
@@ -18,6 +19,7 @@ from functools import partial
 from typing import Any
 
 from ..core.errors import UsageError
+from ..core.secrets import mask_keys_in
 from ..core.turn.request import Attachment, ToolResult
 from ..core.turn.steps import PYTHON
 from ..data import variables
@@ -30,7 +32,7 @@ from .attachments import of_picture
 MOST_PICTURES = 8
 MOST_PRINTED = 1_000_000  # characters that are kept of an endless print
 _FILE = "<agent's code>"
-_BORROWED = "__borrowed__"  # in a chat's names: those that are the user's
+_LENT = "__lent__"  # in a chat's names: the user's, as they were when its code last ran
 _one_at_a_time = threading.Lock()
 
 
@@ -63,7 +65,8 @@ class WithPython(Functions):
             return main_thread.run(partial(self._run, arguments["code"], names))
 
     def _run(self, code: str, names: dict[str, Any]) -> ToolResult:
-        _lend(self._users_names, names)
+        mask_keys_in(os.environ)
+        notes = _lend(self._users_names, names, code)
         writer = ValueWriter(self._budget)
         last = ToolResult("")
         with _captured() as (printed, pictures):
@@ -76,20 +79,32 @@ class WithPython(Functions):
             except (Exception, SystemExit) as error:
                 last = ToolResult(writer.clip_start("the traceback", _traceback(error)), True)
         pictures += last.pictures
-        notes = [f"Only {MOST_PICTURES} figures are sent."] * (len(pictures) > MOST_PICTURES)
+        notes += [f"Only {MOST_PICTURES} figures are sent."] * (len(pictures) > MOST_PICTURES)
         parts = [writer.clip("what was printed", printed.getvalue()).rstrip(), last.text, *notes]
         text = "\n".join(filter(None, parts)) or ("A picture." if pictures else "It ran.")
         cut = writer.shortened | last.shortened
         return ToolResult(text, last.failed, cut, tuple(pictures[:MOST_PICTURES]))
 
 
-def _lend(users_names: Mapping[str, Any], names: dict[str, Any]) -> None:
-    """Bring the user's variables up to date in `names`, but for those that the chat has set."""
-    for name, value in names.pop(_BORROWED, {}).items():
-        if names.get(name) is value:
-            names.pop(name, None)
-    borrowed = {name: value for name, value in dict(users_names).items() if name not in names}
-    names.update(borrowed, **{_BORROWED: borrowed})
+def _lend(users_names: Mapping[str, Any], names: dict[str, Any], code: str) -> list[str]:
+    """Bring the user's variables up to date in `names`. Of two values, the one set last holds.
+
+    Returns a note for each name in the code that both the chat and the user have set.
+    """
+    before = names.pop(_LENT, {})
+    # IPython's own exit would end the kernel.
+    now = {n: v for n, v in dict(users_names).items() if "ExitAutocall" not in type(v).__name__}
+    now = {"exit": sys.exit, "quit": sys.exit, **now}
+    own = {n: v for n, v in names.items() if n not in before or before[n] is not v}
+    kept = {n: v for n, v in own.items() if n not in now or (n in before and before[n] is now[n])}
+    names.clear()
+    names.update(now | kept | {_LENT: now})
+    return [
+        f"Note: {name} is what your earlier code set, and not the user's {name}."
+        if name in kept
+        else f"Note: the user has set {name} since your code did, and it is theirs now."
+        for name in sorted(own.keys() & now.keys() & variables.named_in(code, now))
+    ]
 
 
 def _last_value(code: str, names: dict[str, Any]) -> Any:

@@ -64,6 +64,13 @@ class Local:
             raise ConfigError(
                 "A graph has its own model, instructions and settings. Set them there."
             )
+        if local.is_graph and (
+            local.agent.interrupt_before_nodes or local.agent.interrupt_after_nodes
+        ):
+            raise ConfigError(
+                "A graph that stops with interrupt_before or interrupt_after cannot be resumed "
+                "from here. Pause it with interrupt() or HumanInTheLoopMiddleware."
+            )
         return local
 
 

@@ -6,7 +6,7 @@ in "bare" form: entities and percent escapes decoded, Markdown and zero-width ma
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import unescape
 from itertools import groupby
@@ -17,10 +17,12 @@ from .text import join_surrogates
 MASK = "[key hidden]"
 # A shorter key is a placeholder such as "test", and masking it would garble ordinary words.
 SHORTEST_MASKED = 8
+SHORTEST_FOUND = 16  # for a key that we know only by the name of its variable
 LONGEST_NAME = 18  # a longer word is more like a key than like a name
 # The most characters that one escaped character may take, such as &#x0002d; inside Markdown marks.
 WIDEST_CHARACTER = 14
 
+_KEY_VARIABLE = re.compile(r"(API_?KEY|ACCESS_KEY|SECRET_KEY|_TOKEN|_SECRET)$")
 _MARKS = re.compile(r"[\\*_`~\u00ad\u200b-\u200f\u2060\ufeff]+")
 _ENCODED = re.compile(r"&#?\w{1,24};|%[0-7][0-9A-Fa-f]")
 _MARKS_OR_ENCODED = re.compile(f"{_MARKS.pattern}|{_ENCODED.pattern}")
@@ -40,6 +42,13 @@ class Secret:
         if len(self.value) >= SHORTEST_MASKED:
             _known = tuple(sorted({*_known, self.value}, key=len, reverse=True))
             _known_bare = tuple(key for key in map(_bare, _known) if len(key) >= SHORTEST_MASKED)
+
+
+def mask_keys_in(environment: Mapping[str, str]) -> None:
+    """Mask from now on the keys that libraries and an agent's code can find there by themselves."""
+    for name in filter(_KEY_VARIABLE.search, list(environment)):
+        if len(value := environment.get(name, "")) >= SHORTEST_FOUND and value not in _known:
+            Secret(value)
 
 
 def masked(text: str) -> str:

@@ -1,5 +1,6 @@
 """What can be seen of a user's function, so that a journal notices a change to it."""
 
+import dis
 import inspect
 from functools import lru_cache, partial
 from types import CodeType
@@ -7,12 +8,29 @@ from typing import Any
 
 
 def as_written(function: Any) -> list[Any]:
-    """Return its source, where Python can find that, and its defaults."""
+    """Return its source, where Python can find that, its defaults and the constants it reads."""
     if isinstance(function, partial):
         return [*as_written(function.func), _shown(function.args), _shown(function.keywords)]
-    code = getattr(inspect.unwrap(function), "__code__", None)
     name = getattr(function, "__name__", type(function).__name__)
-    return [name, _source(code, code.co_filename) if code else "", defaults_of(function)]
+    called = function if inspect.isroutine(function) else type(function).__call__
+    if not (code := getattr(called, "__code__", None)):
+        return [name]
+    inner = as_written(function.__wrapped__) if hasattr(function, "__wrapped__") else []
+    return [name, _source(code, code.co_filename), defaults_of(function), _constants(called), inner]
+
+
+def _constants(function: Any) -> dict[str, str]:
+    """Return the outer texts and numbers that it reads. One that it also sets is a counter."""
+    try:
+        outer = inspect.getclosurevars(function)
+    except (TypeError, ValueError):
+        return {}
+    stored = {each.argval for each in dis.get_instructions(function) if "STORE" in each.opname}
+    return {
+        name: repr(value)
+        for name, value in {**outer.globals, **outer.nonlocals}.items()
+        if isinstance(value, str | int | float) and name not in stored
+    }
 
 
 def defaults_of(function: Any) -> dict[str, str]:
@@ -37,5 +55,7 @@ def _source(code: CodeType, _file: str) -> str:
 
 def _shown(value: Any) -> str:
     """An address in memory, or a set's order, would differ after every restart."""
+    if factory := getattr(value, "default_factory", None):
+        return repr(as_written(factory)[:2])
     written = repr(sorted(value, key=repr) if isinstance(value, set | frozenset) else value)
     return type(value).__name__ if " at 0x" in written else written

@@ -5,7 +5,8 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -133,6 +134,7 @@ def _stand_in(function: Callable[..., Any]) -> Any:
 
 def _with_its_words(hint: Any) -> Any:
     """pydantic ignores the text in Annotated[float, "In grams"]."""
-    notes = get_args(hint)[1:] if get_origin(hint) is Annotated else ()
+    choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    notes = [n for each in choices if get_origin(each) is Annotated for n in get_args(each)[1:]]
     words = " ".join(note for note in notes if isinstance(note, str))
     return Annotated[hint, Field(description=words)] if words else hint

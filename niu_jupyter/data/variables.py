@@ -12,7 +12,7 @@ from ..core.text import one_line
 from . import frames
 from .values import ValueWriter
 
-COMPARED = 1_000_000  # characters of a value that is no frame or array
+COMPARED = 100_000_000  # characters of a value that is no frame or array
 
 
 def offered(names: Mapping[str, Any], hidden: Mapping[str, Any]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def offered(names: Mapping[str, Any], hidden: Mapping[str, Any]) -> dict[str, An
 
 def described(names: Mapping[str, Any], prompt: str) -> str:
     """Return names, types and shapes, and no values. Those that the prompt names come first."""
-    named = _named_in(prompt, names)
+    named = named_in(prompt, names)
     in_order = sorted(names, key=lambda name: name not in named)
     lines = (f"- {name}: {_kind_and_shape(names[name])}" for name in in_order)
     return masked("\n".join(["The user's variables:", *lines]))
@@ -36,14 +36,14 @@ def described(names: Mapping[str, Any], prompt: str) -> str:
 def digest(names: Mapping[str, Any], prompt: str | None) -> str:
     """Cover the values that the prompt names, or with None all of them."""
     found = hashlib.sha256()
-    for name in sorted(names if prompt is None else _named_in(prompt, names)):
+    for name in sorted(names if prompt is None else named_in(prompt, names)):
         found.update(f"{name} {_kind_and_shape(names[name])}".encode(errors="replace"))
         with suppress(Exception):  # its type and shape then have to do
             found.update(_content(names[name]))
     return found.hexdigest()[:16]
 
 
-def _named_in(prompt: str, names: Mapping[str, Any]) -> set[str]:
+def named_in(prompt: str, names: Mapping[str, Any]) -> set[str]:
     return set(re.findall(r"\w+", prompt)) & names.keys()
 
 
@@ -55,7 +55,8 @@ def _kind_and_shape(value: Any) -> str:
         columns = ", ".join(map("{!r} {}".format, value.columns, value.dtypes))
         return f"{kind}, shape {value.shape}, columns {one_line(columns, 2_000)}"
     if frames.library_of(value) and hasattr(value, "shape") and hasattr(value, "dtype"):
-        return f"{kind}, shape {value.shape}, {value.dtype}"
+        label = "" if getattr(value, "name", None) is None else f", named {value.name!r}"
+        return f"{kind}, shape {value.shape}, {value.dtype}{label}"
     is_counted = isinstance(value, list | tuple | dict | set)
     return f"{kind} of {len(value)}" if is_counted else kind
 

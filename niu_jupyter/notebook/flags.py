@@ -117,6 +117,8 @@ _FLAG = re.compile(r"\s*(--?[A-Za-z][\w-]*|[\u2013\u2014][a-z][\w-]*|--(?=\s|$))
 _VALUE_PART = r"""\{\{.*?\}\}|(?<![^\s=,])(?:"[^"]*"|'[^']*')|\S"""
 EXPRESSIONS = ("--each", "--schema")  # these take an object, so their quotes are Python's
 _EXPRESSION_PART = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|.""")
+# After an expression and a space: an operator, a method's call, or a subscript.
+_MORE_OF_IT = r"""\s+(?:[|&]|[+*] \w+[\[.(]|\.\w+[(\[]|\[(?:[\["']|-?\d*:|[^\]]*\bNAME[.\[]))"""
 _VALUE = re.compile(rf"\s*((?:{_VALUE_PART})+)")
 
 
@@ -168,6 +170,11 @@ def _expression(line: str, start: int) -> tuple[str, int]:
             end = part.start()
             break
     typed = line[start:end]
+    if re.match(_MORE_OF_IT.replace("NAME", re.escape(typed)), line[end:]):
+        raise UsageError(
+            "An expression ends at a space, and this one seems to go on. Put it in parentheses, "
+            "or start the question with -- ."
+        )
     is_wrapped = len(typed) > 1 and typed[0] == typed[-1] and typed[0] in "\"'"
     return typed[1:-1] if is_wrapped else typed, end
 

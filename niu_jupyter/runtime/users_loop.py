@@ -20,7 +20,7 @@ def _started(process: int) -> asyncio.AbstractEventLoop:
         while True:
             try:
                 loop.run_forever()
-            except SystemExit:  # asyncio passes a task's sys.exit() on to its loop
+            except (SystemExit, KeyboardInterrupt):  # asyncio passes these on from a task
                 continue
 
     threading.Thread(target=run_for_good, name="niu-users-code", daemon=True).start()

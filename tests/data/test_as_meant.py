@@ -48,6 +48,26 @@ def test_a_function_is_called_as_python_would_call_it():
     assert "boxes" in tools.problem("ship", {"parcels": [], "boxes": 500})
 
 
+def test_no_default_is_sent_from_inside_a_model_and_optional_words_are():
+    class Options(BaseModel):
+        token: str = "hunter2"
+
+    def send(options: Options, weight: Annotated[float, "In grams"] | None = None): ...
+
+    sent = json.dumps(arguments.tools([send]).offered[0].sent_parameters)
+    assert ("hunter2" in sent, "In grams" in sent) == (False, True)
+
+
+def test_a_changed_default_factory_is_another_tool():
+    def pay(currency: str = Field(default_factory=lambda: "EUR")): ...
+
+    first = arguments.tools([pay]).offered
+
+    def pay(currency: str = Field(default_factory=lambda: "USD")): ...
+
+    assert arguments.tools([pay]).offered != first
+
+
 def test_async_functions_share_one_loop_and_any_may_return_a_figure():
     async def loop():
         return id(asyncio.get_running_loop()), asyncio.get_running_loop().is_closed()
@@ -126,6 +146,15 @@ def test_an_expression_keeps_its_quotes(flag, typed):
         {flag: typed, "--output": "x"},
         "Why?",
     )
+
+
+@pytest.mark.parametrize(
+    "typed", ["int | None", "df [df.n > 1]", "df [:5]", 'df ["a"]', "df .head(3)", "a & b"]
+)
+def test_an_expression_with_a_space_is_not_cut_short(typed):
+    with pytest.raises(UsageError, match="parentheses"):
+        parse(f"--each {typed} Why?", CHAT_FLAGS)
+    assert parse(f"--each ({typed}) [Urgent] Why?", CHAT_FLAGS)[1] == "[Urgent] Why?"
 
 
 @pytest.mark.parametrize("typed", ["2025 - 2024", "-2024", "a-b + 1", "True + a"])

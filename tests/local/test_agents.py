@@ -1,13 +1,14 @@
 """Pydantic AI agents and LangGraph graphs that live in this process."""
 
 import threading
+from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_openai import ChatOpenAI
-from pydantic import BaseModel
-from pydantic_ai import Agent, NativeOutput, RunContext
+from pydantic import AfterValidator, BaseModel
+from pydantic_ai import Agent, FunctionToolset, NativeOutput, RunContext
 
 from niu_jupyter import Chat, UsageError, ask_many
 from niu_jupyter.engine import connection
@@ -121,6 +122,12 @@ def test_the_journal_knows_an_agent_by_what_it_is(build, tmp_path):
     def rate():
         return 1
 
+    def saying(words):
+        return lambda: words
+
+    def twice(number):
+        return number * 2
+
     first = rate
 
     def rate():
@@ -128,6 +135,9 @@ def test_the_journal_knows_an_agent_by_what_it_is(build, tmp_path):
 
     changes = [{}, {"model": "openai-chat:gpt-4.1"}, {"instructions": "Be brief"}]
     changes += [{"model_settings": {"temperature": 0}}, {"system_prompt": "Be brief"}]
+    changes += [{"instructions": saying("Be brief")}, {"instructions": saying("Be kind")}]
+    changes += [{"toolsets": [FunctionToolset(instructions=each)]} for each in "AB"]
+    changes += [{"output_type": [str, Annotated[int, AfterValidator(f)]]} for f in (abs, twice)]
     changes += [{"tools": [first]}, {"tools": [rate]}, {"output_type": [str, Ticket]}]
 
     def is_recorded(options):
@@ -135,7 +145,7 @@ def test_the_journal_knows_an_agent_by_what_it_is(build, tmp_path):
         chat = Chat(agent=build(**options), journal=tmp_path / "j.niu.jsonl")
         return chat.ask("Hi").raise_for_status().recorded
 
-    assert [is_recorded(each) for each in changes * 2] == [False] * 8 + [True] * 8
+    assert [is_recorded(each) for each in changes * 2] == [False] * 14 + [True] * 14
 
 
 def test_an_agent_that_was_edited_does_not_mail_again(build, mails, tmp_path):

@@ -65,11 +65,34 @@ def test_with_nobody_there_nothing_runs(reopen):
         reopen().ask("Hi", python=True)
 
 
+def test_of_two_values_for_a_name_the_later_holds_and_the_agent_is_told(model):
+    chat = Chat(model="m", base_url=model.url)
+    ask(chat, "sales = 5")
+    assert ask(chat, "sales").text.startswith("Results: 5\nNote: sales is what your earlier code")
+    again = {"sales": 7}
+    assert ask(chat, "sales", again).text.startswith("Results: 7\nNote: the user has set sales")
+    assert ask(chat, "sales", again).text == "Results: 7"
+
+
+def test_exit_ends_only_the_code(kernel, model):
+    kernel.run("from niu_jupyter import Chat")
+    chat = f"Chat(model='m', base_url={model.url!r})"
+    prompt = running("exit()\n'went on'")
+    assert "SystemExit" in kernel.value(f"{chat}.ask({prompt!r}, python=True, allow='python').text")
+
+
+def test_code_cannot_print_a_key_from_the_environment(reopen, model, monkeypatch, tmp_path):
+    monkeypatch.setenv("OTHER_API_KEY", key := "other-3f9a1c7e5b2d8046")
+    turn = ask(reopen(), "import os\nos.environ['OTHER_API_KEY']")
+    assert turn.text == "Results: [key hidden]"
+    assert key not in str(model.requests[-1].json) + (tmp_path / "j.niu.jsonl").read_text()
+
+
 def test_names_belong_to_the_chat_and_a_recorded_turn_runs_no_code(reopen, model, tmp_path):
     names = {"sales": SALES}
     code = f"sales = 5\nopen({str(tmp_path / 'ran')!r}, 'a').write('x')"
     ask(chat := reopen(), code, names)
-    assert (ask(chat, "sales + 1", names).text, "gone" in told(model)) == ("Results: 6", False)
+    assert (ask(chat, "sales + 1", names).text[:10], "gone" in told(model)) == ("Results: 6", False)
     assert ask(chat := reopen(), code, names).recorded
     assert ask(chat, "len(sales)", names).text == "Results: 2"
     assert ("are gone" in told(model), (tmp_path / "ran").read_text()) == (True, "x")

@@ -13,6 +13,7 @@ class Model:
     def __init__(self, server):
         self.url = f"{server.url}/v1"
         self.refused = []
+        self.finish_reason = "stop"
         self._server = server
         self._ids = count()
         server.on("POST /v1/chat/completions", self.complete)
@@ -31,7 +32,7 @@ class Model:
         if failure := re.match(r"fail (\d+) ?(.*)", prompts[-1]):
             return request.reply({"error": {"message": failure[2] or "Scripted."}}, int(failure[1]))
         message = self._answer(messages, prompts)
-        finish = "tool_calls" if "tool_calls" in message else "stop"
+        finish = "tool_calls" if "tool_calls" in message else self.finish_reason
         usage = {"prompt_tokens": 7, "completion_tokens": 5, "total_tokens": 12}
         head = {"id": f"m{next(self._ids)}", "created": 1, "model": request.json["model"]}
         if not request.json.get("stream"):

@@ -77,7 +77,9 @@ class AgUi(Backend):
         if self.threads[chat_id].has_lost_names and not self.threads[chat_id].names:
             request = replace(request, tools=tuple(map(_without_earlier_names, request.tools)))
         start = partial(self.run, request=request, toolbox=sink.toolbox)
-        return await Runs(start, self._extras, self.threads[chat_id], request, sink).to_the_end()
+        thread = self.threads[chat_id]
+        runs = Runs(start, self._extras, thread, request, sink, bool(self.profile.local))
+        return await runs.to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
         if chat_id not in self.threads:

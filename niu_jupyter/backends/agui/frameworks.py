@@ -13,7 +13,7 @@ from ..payloads import cleaned, mapping, records, text
 from .steps import StreamedCall
 from .thread import new_id
 
-TYPED_OUTPUT = "niu_output"  # our own event, from an agent in this process
+FINAL_ANSWER = "niu_answer"  # from an agent in this process: it replaces what has streamed
 ADK_CONFIRMATION = "adk_request_confirmation"  # a call that only asks about another
 
 

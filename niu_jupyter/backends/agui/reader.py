@@ -42,7 +42,7 @@ class Reader:
         self._answer = list[str]()
         self._speaking = ""
         self._size = 0
-        self._typed: JsonObject = {}
+        self._final_answer: str | None = None
 
     @property
     def text(self) -> str:
@@ -56,15 +56,13 @@ class Reader:
     def show_typed_output(self) -> None:
         """An agent may hand over its answer as the input of one last call."""
         outputs = [c for c in self.calls if frameworks.is_the_output(c) and not c.branch]
-        if self._typed:
-            self._answer = []
+        if self._final_answer is not None:
+            self._answer = [self._final_answer]
         elif outputs and not outputs[-1].has_text_after and outputs[-1].status == "completed":
-            self._typed = {"value": outputs[-1].arguments}
+            written = json.dumps(outputs[-1].arguments, indent=2, ensure_ascii=False)
+            self._answer.append("\n\n" * bool(self._answer) + fenced(written, "json"))
         else:
             return
-        value = self._typed.get("value")
-        written = text(self._typed.get("text")) or json.dumps(value, indent=2, ensure_ascii=False)
-        self._answer.append("\n\n" * bool(self._answer) + fenced(written, "json"))
         self._emit(self._joiner.delta(self.text, replace=True))
 
     def take_up(self, messages: list[JsonObject], state: Any) -> None:
@@ -139,8 +137,8 @@ class Reader:
                 self.state = self._patched(self.state, event.get("delta"))
             case "MESSAGES_SNAPSHOT":
                 self._take_snapshot(records(event.get("messages")))
-            case "CUSTOM" if event.get("name") == frameworks.TYPED_OUTPUT:
-                self._typed = event
+            case "CUSTOM" if event.get("name") == frameworks.FINAL_ANSWER:
+                self._final_answer = text(event.get("text"))
             case "CUSTOM" if event.get("name") == "on_interrupt":
                 self.pauses.append(event)
 

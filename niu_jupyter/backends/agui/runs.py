@@ -49,7 +49,7 @@ def run_input(
             {
                 "name": each.name,
                 "description": each.whole_description,
-                "parameters": each.parameters,
+                "parameters": each.sent_parameters,
             }
             for each in request.tools
         ],
@@ -59,8 +59,16 @@ def run_input(
 
 class Runs:
     def __init__(
-        self, start: StartRun, extras: JsonObject, thread: Thread, request: Request, sink: Sink
+        self,
+        start: StartRun,
+        extras: JsonObject,
+        thread: Thread,
+        request: Request,
+        sink: Sink,
+        is_in_kernel: bool,
     ) -> None:
+        # A failed graph's checkpoint differs from our history. In a new thread it has only ours.
+        self._is_in_kernel = is_in_kernel
         self._start = start
         self._extras = extras
         self._thread = thread
@@ -83,6 +91,8 @@ class Runs:
             ended = Ended("cancelled")
         except ServiceError as error:
             if not self._heard and not error.may_have_landed:
+                if self._is_in_kernel:
+                    self._thread.leave_behind()
                 raise
             ended = Ended(
                 "failed", error=_with_effects_unknown(error, not self._deciding.has_answered)
@@ -212,7 +222,8 @@ class Runs:
                 self._sink.emit(Notice("result", "no_result", {"names": ", ".join(names)}))
         else:
             reader.break_off()
-            if self._deciding.is_owed or (unanswered and not self._server_gave_up):
+            is_owed = self._deciding.is_owed or (unanswered and not self._server_gave_up)
+            if is_owed or (self._is_in_kernel and ended.status == "failed"):
                 thread.leave_behind()
         own = reader.messages()
         thread.messages = [*reader.earlier, *own]
@@ -235,6 +246,7 @@ def _with_effects_unknown(error: ServiceError, is_only_calls: bool) -> ServiceEr
 
 def _failure(event: JsonObject, retryable: bool) -> ServiceError:
     if isinstance(own := event.get("error"), ServiceError):
+        retryable &= own.retryable
         known: dict[str, Any] = {"retryable": retryable, "next_step": None, "may_have_landed": True}
         return ServiceError(**own.parts() | known)
     said = one_line(text(event.get("message")), 2000).rstrip(".") or "The agent failed"

@@ -1,5 +1,6 @@
 """The backend for an agent in this process."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import cached_property
@@ -8,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...config.local import Local
 from ...config.profile import Profile
-from ...core.errors import ConfigError, ServiceError, UsageError
+from ...core.errors import ConfigError, UsageError
 from ...core.jsons import JsonObject
+from ...core.secrets import mask_keys_in
 from ...core.turn.identity import KERNEL, AgentIdentity
 from ...core.turn.request import Request
 from ...runtime import offline, users_loop
@@ -86,7 +88,7 @@ class InKernel(AgUi):
 
     @cached_property
     def own_schema(self) -> "Schema | None":
-        return None if self._local.agent is None else self._runner.own_schema()
+        return None if self._local.agent is None else self._runner.own_schema
 
     @asynccontextmanager
     async def run(
@@ -105,17 +107,23 @@ class InKernel(AgUi):
     async def _events(
         self, body: JsonObject, request: Request, toolbox: Toolbox | None
     ) -> AsyncIterator[JsonObject]:
+        mask_keys_in(os.environ)
         has_begun = False
         try:
             async with aclosing(self._runner.events(body, request, toolbox)) as events:
                 async for event in events:
                     if event["type"] != "RUN_STARTED":
+                        yield _placed(event, has_begun)
                         has_begun = True
-                        yield event
         except (Exception, SystemExit) as raised:
-            error = raised if isinstance(raised, ServiceError) else failures.of(raised)
-            error.may_have_landed |= has_begun
-            yield {"type": "RUN_ERROR", failures.ERROR: error}
+            yield _placed(failures.event(raised), has_begun)
+
+
+def _placed(event: JsonObject, has_begun: bool) -> JsonObject:
+    """A failure that follows any other event may have come after an effect."""
+    if error := event.get(failures.ERROR):
+        error.may_have_landed |= has_begun
+    return event
 
 
 async def _after(first: Any, rest: AsyncIterator[JsonObject]) -> AsyncIterator[JsonObject]:

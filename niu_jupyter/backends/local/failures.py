@@ -4,7 +4,8 @@ import re
 import traceback
 
 from ...core.errors import ServiceError, described
-from ...core.secrets import without_pieces
+from ...core.jsons import JsonObject
+from ...core.secrets import Secret, without_pieces
 from ...core.text import one_line
 
 ERROR = "error"  # in a RUN_ERROR event, it holds the ServiceError itself
@@ -21,12 +22,47 @@ _BY_STATUS = {
     ),
     429: ("rate_limited", "Wait, or lower the concurrency. If the quota is used up, raise it."),
 }
+_TOO_LONG = (
+    "The answer was cut at the model's length limit.",
+    "Ask for less, or raise max_tokens.",
+)
+_CUT = {
+    "length": _TOO_LONG,
+    "max_tokens": _TOO_LONG,
+    "content_filter": ("The provider's content filter cut the answer.", "Reword the prompt."),
+}
 
 
-def of(raised: BaseException) -> ServiceError:
+def event(raised: BaseException) -> JsonObject:
+    error = raised if isinstance(raised, ServiceError) else _error_for(raised)
+    return {"type": "RUN_ERROR", ERROR: error}
+
+
+def refuse_if_cut(finish_reason: object) -> None:
+    if words := _CUT.get(str(finish_reason)):
+        raise ServiceError("model_error", *words, retryable=True)
+
+
+def _mask_the_keys_sent(raised: BaseException) -> None:
+    """A server may quote a key that only the agent's own client knows."""
+    for each in filter(None, (raised, raised.__cause__)):
+        for frame, _ in traceback.walk_tb(each.__traceback__):
+            client = frame.f_locals.get("self")
+            if type(client).__module__.startswith(("openai", "anthropic")):
+                Secret(str(getattr(client, "api_key", "")))
+
+
+def _error_for(raised: BaseException) -> ServiceError:
+    while isinstance(raised, BaseExceptionGroup):  # as when each fallback model has failed
+        raised = raised.exceptions[-1]
+    _mask_the_keys_sent(raised)
     said = one_line(without_pieces(described(raised)), 600).rstrip(".") + "."
     kinds = {kind.__name__ for kind in type(raised).__mro__}
     status = getattr(raised, "status_code", None)
+    if "UnexpectedModelBehavior" in kinds and "output" in said.partition(": ")[2][:40]:
+        return ServiceError(
+            "bad_shape", f"The answer does not fit its type. {said}", retryable=True
+        )
     # A tool's own request may fail with a status too, and that is no failure of the model.
     if not kinds & {"ModelAPIError", "OpenAIError", "AnthropicError"}:
         frames = traceback.extract_tb(raised.__traceback__)
@@ -35,7 +71,8 @@ def of(raised: BaseException) -> ServiceError:
         ]
         lines = "".join(traceback.format_list(own or frames[-3:]))
         details = {"traceback": without_pieces(lines.rstrip())}
-        return ServiceError("agent_error", said, "Fix that, and ask again.", details=details)
+        advice = "Fix that, and ask again."
+        return ServiceError("agent_error", said, advice, retryable=True, details=details)
     if "ModelContextWindowExceededError" in kinds or _FULL_CONTEXT.search(said):
         code, advice = "context_full", "Start a chat with --new, or send less."
     elif status in _BY_STATUS:

@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,6 +16,8 @@ _OF_AN_AGENT = (
     "model_settings",
     "output_type",
     "end_strategy",
+    "_max_output_retries",
+    "_max_tool_retries",
     "_system_prompts",
     "_system_prompt_functions",
     "_output_validators",
@@ -28,6 +31,8 @@ _OF_A_MODEL = (
     "stream_function",
     "models",
     "wrapped",
+    "custom_output_text",
+    "custom_output_args",
 )
 DEEPEST = 12
 
@@ -53,10 +58,12 @@ def _parts_of(agent: Any) -> list[Any]:
     # The library adds capabilities of its own, whose fields change from release to release.
     built_in = ("ToolSearch", "PendingMessageDrainCapability")
     capabilities = agent._root_capability.capabilities
+    owners = (agent, *agent.toolsets)
+    instructions = [each for owner in owners for each in getattr(owner, "_instructions", ())]
     return [
         agent.model,
         [getattr(agent, name) for name in _OF_AN_AGENT],
-        [getattr(each, "instruction", each) for each in agent._instructions],
+        [getattr(each, "instruction", each) for each in instructions],
         {
             t.name: [t.function_schema.json_schema, *(getattr(t, n) for n in _OF_A_TOOL)]
             for t in tools
@@ -91,5 +98,17 @@ def _of_type(kind: Any) -> Any:
     from pydantic import PydanticUserError, TypeAdapter
 
     with suppress(PydanticUserError):
-        return TypeAdapter(kind).json_schema()
+        adapter = TypeAdapter(kind)
+        return [adapter.json_schema(), list(_validators_in(adapter.core_schema))]
     return str(kind)
+
+
+def _validators_in(part: Any) -> Iterator[list[Any]]:
+    if isinstance(part, dict):
+        if inspect.isroutine(function := part.get("function")):
+            # pydantic's own change with its releases.
+            is_own = not (function.__module__ or "").startswith("pydantic")
+            yield from [functions.as_written(function)] * is_own
+        part = list(part.values())
+    for each in part if isinstance(part, list | tuple) else ():
+        yield from _validators_in(each)

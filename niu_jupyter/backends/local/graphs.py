@@ -8,11 +8,17 @@ from typing import Any
 from ag_ui.core import RunAgentInput
 from ag_ui_langgraph import LangGraphAgent
 from langgraph.checkpoint.memory import MemorySaver
+from pydantic import PydanticUserError
 
+from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...core.turn.request import Request
 from ..base import Toolbox
+from . import failures
 
+# The nodes of the stock agents that only ask the model, or a person.
+_ASKING = frozenset({"model", "agent", "HumanInTheLoopMiddleware.after_model"})
+_QUIET = ("RUN_STARTED", "STEP_STARTED", "STEP_FINISHED", "STATE_SNAPSHOT")
 _raised: ContextVar[list[BaseException]] = ContextVar("raised")
 
 
@@ -28,7 +34,18 @@ def _take_exception(record: logging.LogRecord) -> bool:
 logging.getLogger(LangGraphAgent.__module__).addFilter(_take_exception)
 
 
+class _Adapter(LangGraphAgent):  # type: ignore[misc]
+    def get_schema_keys(self, config: Any) -> Any:
+        try:
+            return super().get_schema_keys(config)
+        except PydanticUserError:  # as for a typing.TypedDict before Python 3.12
+            keys = [*self.graph.stream_channels_list, *self.constant_schema_keys]
+            return {"input": keys, "output": keys, "config": [], "context": []}
+
+
 class GraphRunner:
+    own_schema = None
+
     def __init__(self, graph: Any) -> None:
         # A pause needs a checkpointer.
         has_one = not isinstance(graph.checkpointer, bool | None)
@@ -37,16 +54,44 @@ class GraphRunner:
     def takes_shape(self, shape: JsonObject) -> bool:
         return False
 
-    def own_schema(self) -> None:
-        return None
-
     async def events(
         self, body: JsonObject, request: Request, toolbox: Toolbox | None
     ) -> AsyncGenerator[JsonObject]:
         raised: list[BaseException] = []
         _raised.set(raised)
-        adapter = LangGraphAgent(name="graph", graph=self._graph, emit_raw_events=False)
+        adapter = _Adapter(name="graph", graph=self._graph, emit_raw_events=False)
+        nodes: list[str] = []
+        # While only the model is being asked, a refusal still lets the run be sent again.
+        held: list[JsonObject] | None = None if body.get("resume") else []
         async for event in adapter.run(RunAgentInput.model_validate(body)):
+            given = event.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=repr)
+            nodes += [given["stepName"]] if event.type == "STEP_STARTED" else []
             if event.type == "RUN_ERROR" and raised:
-                raise raised[-1]
-            yield event.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=repr)
+                yield given | _failure(raised[-1], nodes[:-1])
+            elif event.type == "RUN_FINISHED" and (cut := await self._cut(body, nodes)):
+                yield given | cut
+            elif held is not None and event.type in _QUIET and _ASKING.issuperset(nodes):
+                held.append(given)
+            else:
+                for each in (*(held or ()), given):
+                    yield each
+                held = None
+
+    async def _cut(self, body: JsonObject, nodes: list[str]) -> JsonObject | None:
+        """Return the failure of a run whose last answer is not whole."""
+        state = await self._graph.aget_state({"configurable": {"thread_id": body["threadId"]}})
+        messages = None if state.next else state.values.get("messages")
+        said = getattr(messages[-1], "response_metadata", {}) if messages else {}
+        try:
+            failures.refuse_if_cut(said.get("finish_reason") or said.get("stop_reason"))
+        except ServiceError as error:
+            return _failure(error, nodes[:-1])
+        return None
+
+
+def _failure(raised: BaseException, finished_nodes: list[str]) -> JsonObject:
+    """A tool's effect shows as a call. What any other node has done, we cannot see."""
+    event = failures.event(raised)
+    if set(finished_nodes) - _ASKING - {"tools"}:
+        event[failures.ERROR].retryable = False
+    return event

@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterator
-from copy import copy, deepcopy
-from functools import lru_cache, reduce
-from operator import or_
+from copy import copy
+from functools import cached_property
 from typing import Any
 
 from ag_ui.core import RunAgentInput
@@ -14,27 +14,21 @@ from pydantic_ai import (
     DeferredToolRequests,
     ExternalToolset,
     NativeOutput,
-    StructuredDict,
     ToolDefinition,
     UserError,
 )
 from pydantic_ai.models import infer_model
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.usage import RunUsage
-from pydantic_core import to_jsonable_python
 
 from ...config.local import Local
 from ...config.profile import Profile
-from ...core.errors import UsageError
 from ...core.jsons import JsonObject
 from ...core.secrets import Secret
 from ...core.turn.request import Request
-from ...data.schema import Schema
-from ..agui.frameworks import TYPED_OUTPUT
+from ..agui.frameworks import FINAL_ANSWER
 from ..base import Toolbox
-from . import failures
-
-_WRAPPER = "response"  # a model's structured output has to be an object
+from . import failures, outputs
 
 
 class AgentRunner:
@@ -45,14 +39,11 @@ class AgentRunner:
         self._model: tuple[object, Any] | None = None
 
     def takes_shape(self, shape: JsonObject) -> bool:
-        return not self._has_validators and _structured(json.dumps(shape)) is not None
+        return not self._has_validators and outputs.structured(json.dumps(shape)) is not None
 
-    def own_schema(self) -> Schema | None:
-        types = _output_types(self._agent.output_type)
-        try:
-            return None if str in types else Schema(reduce(or_, types))
-        except (UsageError, TypeError):  # such as an output function; turn.json() still reads it
-            return None
+    @cached_property
+    def own_schema(self) -> outputs.OwnOutput | None:
+        return outputs.own_output(self._agent.output_type)
 
     async def events(
         self, body: JsonObject, request: Request, toolbox: Toolbox | None
@@ -60,9 +51,7 @@ class AgentRunner:
         local = self._local
         model = self._built_model() if local.model else None
         answering = model or self._agent.model
-        Secret(
-            str(getattr(getattr(answering, "client", None), "api_key", ""))
-        )  # masked from now on
+        _mask_keys(answering, local.settings)
         agent, output_type = self._able_to_pause(request, answering)
         adapter = AGUIAdapter(agent, RunAgentInput.model_validate({**body, "tools": []}))
         usage = RunUsage()
@@ -78,15 +67,31 @@ class AgentRunner:
         )
         raised: list[Exception] = []
         results: list[Any] = []
-        async for event in adapter.transform_stream(_noting(native, raised), results.append):
-            if raised:
-                raise raised[0]
-            given = event.model_dump(mode="json", by_alias=True, exclude_none=True)
-            if given["type"] == "RUN_FINISHED" and results:
-                given["usage"] = [self._usage(usage, results[0])]
-                if typed := _typed(results[0], request):
-                    yield typed
-            yield given
+        try:
+            async for event in adapter.transform_stream(_noting(native, raised), results.append):
+                if raised:
+                    raise raised[0]
+                given = event.model_dump(mode="json", by_alias=True, exclude_none=True)
+                if given["type"] == "RUN_FINISHED" and results:
+                    given["usage"] = [self._usage(usage, results[0].response)]
+                    if (answer := self._answer(results[0], request)) is not None:
+                        yield {"type": "CUSTOM", "name": FINAL_ANSWER, "text": answer}
+                yield given
+        except Exception as error:  # a run that fails has been paid for too
+            yield failures.event(error) | {"usage": [self._usage(usage, answering)]}
+
+    def _answer(self, result: Any, request: Request) -> str | None:
+        """None where the text that has streamed is the answer."""
+        output = result.output
+        if isinstance(output, DeferredToolRequests):
+            return None
+        failures.refuse_if_cut(result.response.finish_reason)
+        own = None if request.shape else self.own_schema
+        if own and not (own.may_be_text and type(output) is str):
+            return own.answer_for(result)
+        if not isinstance(output, str):
+            return outputs.as_json(result, request.shape)
+        return output if own or self._has_validators or output != result.response.text else None
 
     @property
     def _has_validators(self) -> bool:
@@ -101,7 +106,7 @@ class AgentRunner:
             return agent, None
         wanted = self._agent.output_type
         if request.shape:
-            wanted = _structured(json.dumps(request.shape))
+            wanted = outputs.structured(json.dumps(request.shape))
             if dict(getattr(model, "profile", {})).get("supports_json_schema_output"):
                 wanted = NativeOutput(wanted)
         return self._agent, [wanted, DeferredToolRequests]
@@ -116,14 +121,21 @@ class AgentRunner:
                 raise failures.of_setting(error, self._local.model) from None
         return self._model[1]
 
-    def _usage(self, usage: RunUsage, result: Any) -> JsonObject:
-        entry: JsonObject = {"model": result.response.model_name}
+    def _usage(self, usage: RunUsage, answering: Any) -> JsonObject:
+        entry: JsonObject = {"model": getattr(answering, "model_name", "")}
         if usage.total_tokens:
             entry |= {"inputTokens": usage.input_tokens, "outputTokens": usage.output_tokens}
         # At another address, a known name says nothing of the price.
         if usage.cost and not self._profile.base_url:
             entry["cost"] = float(usage.cost)
         return entry
+
+
+def _mask_keys(model: Any, settings: JsonObject) -> None:
+    Secret(str(getattr(getattr(model, "client", None), "api_key", "")))
+    for name, value in settings.get("extra_headers", {}).items():
+        if re.search("authorization|key|token|secret", name, re.IGNORECASE):
+            Secret(str(value).rpartition(" ")[2])
 
 
 def _model_for(name: str, profile: Profile) -> Any:
@@ -148,7 +160,7 @@ def _model_for(name: str, profile: Profile) -> Any:
 def _toolsets(request: Request, toolbox: Toolbox | None) -> list[Any]:
     functions = [
         ToolDefinition(
-            name=t.name, description=t.whole_description, parameters_json_schema=t.parameters
+            name=t.name, description=t.whole_description, parameters_json_schema=t.sent_parameters
         )
         for t in request.tools
         if t.parameters
@@ -165,43 +177,3 @@ async def _noting(events: AsyncIterator[Any], raised: list[Exception]) -> AsyncI
     except Exception as error:
         raised.append(error)
         raise
-
-
-def _typed(result: Any, request: Request) -> JsonObject | None:
-    output = result.output
-    if isinstance(output, str | DeferredToolRequests):
-        return None
-    if request.shape and not _is_object(request.shape):
-        output = output.get(_WRAPPER, output)
-    elif request.shape and not result.response.tool_calls:
-        # The model's own text keeps every digit of a number.
-        return {"type": "CUSTOM", "name": TYPED_OUTPUT, "text": result.response.text}
-    value = to_jsonable_python(output, by_alias=True, fallback=repr)
-    return {"type": "CUSTOM", "name": TYPED_OUTPUT, "value": value}
-
-
-@lru_cache(maxsize=16)
-def _structured(written: str) -> Any:
-    """None for a schema that refers to itself, which then has to go in the prompt."""
-    shape = json.loads(written)
-    if not _is_object(shape):
-        definitions = {"$defs": shape.pop("$defs")} if "$defs" in shape else {}
-        properties = {_WRAPPER: deepcopy(shape)}
-        shape = {"type": "object", "properties": properties, "required": [_WRAPPER], **definitions}
-    try:
-        return StructuredDict(shape)
-    except UserError:
-        return None
-
-
-def _is_object(shape: JsonObject) -> bool:
-    return "properties" in shape
-
-
-def _output_types(spec: Any) -> list[Any]:
-    if isinstance(spec, list | tuple):
-        return [each for part in spec for each in _output_types(part)]
-    if type(spec).__name__ in ("ToolOutput", "NativeOutput", "PromptedOutput"):
-        return _output_types(spec.output if hasattr(spec, "output") else spec.outputs)
-    members = getattr(spec, "__args__", ()) if "Union" in type(spec).__name__ else ()
-    return _output_types(members) if members else [spec] * (spec is not DeferredToolRequests)

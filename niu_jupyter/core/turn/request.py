@@ -1,5 +1,6 @@
 """What a turn asks of the agent."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
@@ -25,6 +26,15 @@ class Tool:
     @property
     def whole_description(self) -> str:
         return f"{self.description}\n\n{self.note}" if self.note else self.description
+
+    @property
+    def sent_parameters(self) -> dict[str, Any]:
+        """Without the defaults of the models in it, since a default may be a key."""
+        parameters = deepcopy(self.parameters)
+        for model in parameters.get("$defs", {}).values():
+            for each in model.get("properties", {}).values():
+                each.pop("default", None)
+        return parameters
 
 
 @dataclass(frozen=True, slots=True)
