@@ -28,6 +28,7 @@ class Removed:
 
     prompts: list[str]
     dry_run: bool
+    with_approvals: int  # how many of them had approved a call
 
     def __repr__(self) -> str:
         lines = [
@@ -36,6 +37,11 @@ class Removed:
         lines += [f"  {one_line(prompt, 100)}" for prompt in self.prompts[:PROMPTS_SHOWN]]
         if (more := len(self.prompts) - PROMPTS_SHOWN) > 0:
             lines.append(f"  and {more:,} more")
+        if self.with_approvals:
+            lines.append(
+                f"{self.with_approvals:,} of them approved a call, which calls() then cannot list. "
+                "It is still known as a repeat."
+            )
         return "\n".join(map(visible, lines))
 
 
@@ -78,8 +84,14 @@ class Journal(Handle[Store]):
 
     def _remove(self, choose: removal.Choice, dry_run: object) -> Removed:
         is_dry = arguments.switch("dry_run", dry_run)
+        approvals = self._inner.read().approvals.values()
+        approving = {entry.id for each in approvals for entry, _ in each if entry}
         gone = loop.run(once_unlocked(partial(removal.remove, self._inner, choose, is_dry)))
-        return Removed([entry.request.prompt for entry in gone], is_dry)
+        return Removed(
+            [entry.request.prompt for entry in gone],
+            is_dry,
+            sum(entry.id in approving for entry in gone),
+        )
 
     def __repr__(self) -> str:
         return f"<Journal {self._inner.file.path.name!r}>"

@@ -30,6 +30,10 @@ class Approvals:
         if page:
             self._pages |= {call.digest: (page, at) for call in calls}
 
+    def forget_page(self, calls: Iterable[ToolCall]) -> None:
+        for call in calls:
+            self._pages.pop(call.digest, None)
+
     def on_another_page(self, page: str, calls: Iterable[ToolCall]) -> str:
         """When one of the calls was approved before a reload, so that its cell may look unrun."""
         last = (self._pages.get(call.digest, (page, "")) for call in calls if page)

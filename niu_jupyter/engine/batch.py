@@ -1,10 +1,12 @@
 """Runs many turns, so many at a time."""
 
+import asyncio
 import time
 from collections import Counter
 from functools import partial
 from typing import Any
 
+from ..core.errors import Deferral
 from ..core.turn import effects, usage
 from ..core.turn.events import Notice
 from ..core.turn.record import TurnRecord
@@ -42,6 +44,7 @@ class Batch:
         self.warning: Notice | None = None
         self._active: dict[Run, None] = {}
         self._begun = False
+        self._rest_is_for_later = False
         for attempt in attempts:
             if attempt.recording:
                 self._add_usage(usage.summed(attempt.recording.earlier_usage()))
@@ -60,6 +63,15 @@ class Batch:
                 run.stop()
         loop.call(self.throttle.open_wide)
         loop.call(self._begin)
+
+    def defer(self) -> None:
+        """On the loop: keep the open calls for later, with those that are still being read back."""
+        self._rest_is_for_later = True
+        for run in self.runs():
+            if run.needs_person:
+                run.defer()
+            elif run.resumes and not run.state.askings:
+                run.stop()
 
     def runs(self) -> list[Run]:
         return list(self._active)
@@ -87,7 +99,7 @@ class Batch:
             self._active[run] = None
             run.watchers.add(partial(self._changed, run))
             run.finished.then(partial(self._ended, run))
-            if self.stopping:
+            if self.stopping or (self._rest_is_for_later and run.resumes):
                 run.stop()
             elif self.throttle.halted and run.is_new:
                 run.stop(self.throttle.halted)
@@ -107,6 +119,7 @@ class Batch:
         self.outcomes[effects.outcome(state)] += 1
         self._add_usage(state.usage)
         self.recorded += state.recorded_at is not None
+        self.warning = state.notices.get("deferred") or self.warning
         self.warning = self.warning or state.notices.get("unconfirmed")
 
     def _ended(self, run: Run) -> None:
@@ -122,8 +135,20 @@ class Batch:
         if run.state.askings and not only_text:
             if run.needs_person and run.chat.connection.backend.holds_history:
                 self.throttle.release(run, False)  # it holds no connection while it waits
-                run.readmit = partial(self.throttle.readmit, run)
+                run.readmit = partial(self._readmit, run)
             self.watchers.notify(run.state.status != "waiting")  # only a question wakes the cell
+        elif not only_text and "progress" in run.state.notices:
+            self.watchers.notify(True)
+
+    async def _readmit(self, run: Run) -> None:
+        """A row that is decided but has no slot has run nothing yet, so it can still be kept."""
+        try:
+            await self.throttle.readmit(run)
+        except asyncio.CancelledError:
+            if not (self.stopping and run.can_defer):
+                raise
+        if run.can_defer and (self.stopping or (self.throttle.halted and run.resumes)):
+            raise Deferral
 
 
 Job = Run | Batch

@@ -16,7 +16,7 @@ from ..backends.tapes import Tapes, current
 from ..core import moments
 from ..core.errors import Deferral, Repeat, ServiceError, UsageError, client_error, described
 from ..core.text import one_line
-from ..core.turn import replies
+from ..core.turn import effects, replies
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Asked, Closed, Decided, Delivered, Notice, Referred
 from ..core.turn.state import Asking
@@ -109,6 +109,15 @@ class Decisions:
             self._io.emit(Closed())
             self._channels[waiting[0]].delivered.set_exception(Deferral())
 
+    def take_back_what_was_put_off(self) -> None:
+        """An approval that a deferred turn never acted on makes no repeat."""
+        approvals = self._chat.connection.approvals
+        for asking in effects.put_off(self._io.state):
+            if asking.ask.key in self._channels and asking.reply and not asking.error:
+                approved = self._approved(asking.ask, asking.reply)
+                approvals.take_back(self._chat.id, approved)
+                approvals.forget_page(() if asking.ask.approved_on else approved)
+
     def leave_unattended(self) -> None:
         """From any thread: nobody will come to decide."""
 
@@ -135,6 +144,9 @@ class Decisions:
             own = (self._approving[c.digest].reply for c in calls if c.digest in self._approving)
             found += [self._recording.approved_on(calls), *(r.at for r in own if r and r.yes)]
         return max(found)
+
+    def _approved(self, ask: Ask, reply: Reply) -> list[ToolCall]:
+        return self._with_effects([*ask.tools, *ask.approved_by(reply)] if reply.yes else [])
 
     def _with_effects(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         return [call for call in calls if not call.is_among(self.policy.read_only)]
@@ -180,7 +192,7 @@ class Decisions:
         chat_id = self._chat.id
         approvals = self._chat.connection.approvals
         # Noted first, because the agent's next request can overtake the reply to this one.
-        approved = self._with_effects([*ask.tools, *ask.approved_by(reply)] if reply.yes else [])
+        approved = self._approved(ask, reply)
         approvals.add(chat_id, approved)
         approvals.note_page(self._page, approved, reply.at)
         try:

@@ -85,6 +85,10 @@ class Run:
         return not self.recording or self.recording.is_new
 
     @property
+    def resumes(self) -> bool:
+        return bool(self.recording and self.recording.resumes)
+
+    @property
     def needs_person(self) -> bool:
         return any(asking.needs_person for asking in list(self.state.unsettled.values()))
 
@@ -218,6 +222,9 @@ class Run:
         await self.decisions.settle(REPLY_SECONDS)
         if self._stops and self._stops[0]:
             ended = replace(ended, status="failed", error=self._stops[0])
+        was_held_back = ended.error.code == "not_sent" if ended.error else self.stopping
+        if was_held_back and self.recording:
+            ended = self.recording.as_deferred(self) or ended
         if self.state.recorded_at is None:
             ended = replace(ended, seconds=time.monotonic() - began)
         await self._end(ended)
@@ -244,6 +251,7 @@ class Run:
             self.emit(ended)
         except ServiceError as error:  # the terminal event itself is past a limit
             self.emit(Ended("failed", error=error, seconds=ended.seconds))
+        self.decisions.take_back_what_was_put_off()
         if self.recording:
             await self.recording.settle()
         self._leave_queue()

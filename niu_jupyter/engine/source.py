@@ -44,6 +44,10 @@ class Recording(Protocol):
     is_new: bool
     notices: tuple[Notice, ...]
 
+    @property
+    def resumes(self) -> bool:
+        """Whether it goes on with a deferred turn."""
+
     def play(self, record: TurnRecord) -> TurnRecord | None:
         """Complete the record from the file. None if that takes a run, as for a new turn."""
 
@@ -55,6 +59,9 @@ class Recording(Protocol):
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
         """The turn's source. It calls `live` only where the server has to be asked."""
+
+    def as_deferred(self, io: TurnIO) -> Ended | None:
+        """For a row that was stopped: its deferred end, if nothing has been decided since."""
 
     async def before_sending(self) -> None:
         """Raise ServiceError unless the intent to send is stored."""

@@ -154,8 +154,8 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "{names} was approved, but no result came. The agent may have forgotten the call."
     ),
     "other_agent": Phrase(
-        "This prompt has a call that was deferred with another server or version of the agent. "
-        "That call is not run, and this was asked anew."
+        "This prompt has a call that was deferred with another server or version of the agent, or "
+        "with other tools or files. That call is not run, and this was asked anew."
     ),
     "patch_skipped": Phrase("A change to the agent's state did not apply, and was left out."),
     "not_offered": Phrase(

@@ -6,6 +6,8 @@ from collections import Counter
 from ..core.phrases import Phrase
 from ..core.text import visible
 from ..core.turn import effects, usage
+from ..core.turn.actions import Decision
+from ..core.turn.state import TurnState
 from ..engine.batch import Batch
 from . import failures, notices, parts, saved, wording
 from .language import say, translated
@@ -16,10 +18,12 @@ FAILURES_LISTED = 5
 
 def summary(batch: Batch) -> dict[str, str]:
     states = [each.state for each in batch.records]
-    decisions = Counter(wording.decision(made) for state in states for made in state.decisions)
+    decisions = Counter(wording.decision(made) for state in states for made in _acted_on(state))
     notes = _failures(batch)
     if batch.not_sent and (halted := batch.throttle.halted):
         notes.append(say("{cause} The rest was not sent: retry() sends it.", cause=halted.message))
+    elif batch.outcomes["deferred"] and batch.throttle.halted:
+        notes.append(batch.throttle.halted.message)
     if cut := [each for each in batch.records if "shortened" in each.state.notices]:
         notes.append(
             say(
@@ -61,6 +65,11 @@ def summary(batch: Batch) -> dict[str, str]:
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
 
 
+def _acted_on(state: TurnState) -> list[Decision]:
+    put_off = {each.ask.key for each in effects.put_off(state)}
+    return [made for made in state.decisions if made.ask.key not in put_off]
+
+
 def label(stored: str) -> str:
     """A turn's label in its batch, which opens with our word for what was asked."""
     word, _, rest = stored.partition(" ")
@@ -91,7 +100,9 @@ def _failures(batch: Batch) -> list[str]:
 
 
 def warning(batch: Batch) -> str:
-    return parts.notice(notices.worded(batch.warning))
+    running = (run.state.notices.get("progress") for run in batch.runs())
+    elsewhere = next((each for each in running if each and each.code == "asked_elsewhere"), None)
+    return parts.notice(notices.worded(elsewhere or batch.warning))
 
 
 def standing(batch: Batch) -> str:

@@ -69,6 +69,19 @@ def test_a_removed_approval_is_still_a_repeat(notebook, path, sandbox, remove):
     assert (again.recorded, again.actions[0].by, len(sandbox.outbox)) == (False, "nobody", 1)
 
 
+def test_a_report_says_that_approvals_leave_the_audit(notebook, path):
+    notebook.run("a", MAIL, ALLOW)
+    notebook.run("a", MAIL, "--fresh")
+    assert "1 of them approved a call" in repr(Journal(path).prune(dry_run=True))
+
+
+@pytest.mark.parametrize("stored", ["Jos\u00e9", "Jose\u0301"])
+def test_forget_reads_both_forms_of_an_accent_and_not_our_own_words(notebook, path, stored):
+    notebook.run("a", f"Hello {stored}")
+    sought = ("JOS\u00c9", "Jose\u0301", "manual")
+    assert [len(Journal(path).forget(each, dry_run=True).prompts) for each in sought] == [1, 1, 0]
+
+
 def test_other_turns_stay_recorded_and_a_chat_that_saw_a_removed_one_is_left(notebook, path):
     first = notebook.run_all({"a": ("Count to 1",), "b": ("Where is order 8841?",)})
     notebook.run_all({"c": ("Count to 2", "--new")})

@@ -11,6 +11,7 @@ import pytest
 
 from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.engine import connection
+from niu_jupyter.engine.batch import Batch
 from niu_jupyter.engine.brake import Brake
 from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support import agui
@@ -29,6 +30,17 @@ rule = {"on_action": lambda card: card.tools[0].input["order"] != 2} if sys.argv
 prompts = ['call [["refund", {"order": %d}]]' % order for order in range(5)]
 where = {"model": "m", "base_url": sys.argv[1], "journal": "j.niu.jsonl"}
 print({turn.status for turn in ask_many(prompts, tools=[refund], defer=True, **where, **rule)})
+"""
+SLOW_REFUND = """
+import threading
+from niu_jupyter import ask_many
+
+paid, may_pay = [], threading.Event()
+
+def refund(order: int):
+    paid.append(order)
+    open(marker, "w").close()
+    may_pay.wait(30)
 """
 
 
@@ -136,6 +148,41 @@ def test_its_chat_goes_on_meanwhile_and_afterwards(options, refunds):
         assert (last.text, last.recorded, refunds) == ("Prompts: 3", False, seen)
 
 
+@pytest.mark.parametrize("hops", [1, 2, 3])
+def test_a_repeat_stays_one_however_often_it_is_put_off(options, refunds, hops):
+    where, tools = options()
+    ask_many([refunding(1)], tools=tools, allow="refund", **where)
+    where, tools = options()
+    results = ask_many([refunding(1)], tools=tools, allow="refund", fresh=True, defer=True, **where)
+    for _ in range(hops):
+        results.review()
+    assert (results[0].status, refunds) == ("deferred", [1])
+
+
+def test_a_review_does_not_write_back_what_was_forgotten(options, model, path):
+    where, tools = options()
+    results = ask_many([refunding(7001)], tools=tools, defer=True, **where)
+    Journal(path).forget("7001")
+    assert "no longer holds" in results.review()[0].error.message
+    assert (len(model.requests), '"order' in path.read_text().replace("\\", "")) == (1, False)
+
+
+def test_a_review_finds_what_was_decided_and_pruned_meanwhile(options, ask, model, path, refunds):
+    where, tools = options()
+    results = ask_many([refunding(1)], tools=tools, defer=True, **where)
+    ask(allow="refund")
+    Journal(path).prune()
+    assert (results.review()[0].status, len(model.requests), refunds) == ("completed", 2, [1])
+
+
+def test_a_batch_says_that_it_asks_anew_for_a_changed_tool(options, capsys):
+    where, (refund,) = options()
+    ask_many([refunding(1)], tools=[refund], defer=True, **where)
+    refund.__doc__ = "Pay it back."
+    ask_many([refunding(1)], tools=[refund], defer=True, **options()[0])
+    assert "That call is not run" in "".join(capsys.readouterr())
+
+
 def test_a_changed_agent_does_not_run_it(ask, refunds):
     ask(defer=True)
     turn = ask(where={"instructions": "Be kind"}, defer=True)
@@ -172,6 +219,51 @@ def test_waiting_cards_hold_no_slot_and_an_interrupt_defers_them(kernel, model, 
     kernel.interrupt()
     kernel.finish(cell)
     assert kernel.value("[turn.status for turn in results]") == ["deferred"] * 4
+
+
+def draft_in(kernel, model, path, rows, more=""):
+    kernel.run(f"{SLOW_REFUND}\nmarker = {str(path.with_name('paying'))!r}")
+    kernel.run(f"prompts = {[refunding(n) for n in range(rows)]}")
+    where = f"model='m', base_url={model.url!r}, journal={str(path)!r}, concurrency=1, {more}"
+    kernel.run(f"results = ask_many(prompts, tools=[refund], defer=True, {where})")
+
+
+def test_an_interrupt_keeps_approved_calls_that_had_not_begun(kernel, model, path):
+    draft_in(kernel, model, path, 3)
+    cell = kernel.start("results.review()")
+    kernel.click("Tick all 3")
+    kernel.click("Approve 3")
+    until(lambda: path.read_text().count('"delivered"') == 3 and path.with_name("paying").exists())
+    kernel.interrupt()
+    assert "approved refund: 1" in kernel.finish(cell).text
+    kernel.run("may_pay.set()")
+    statuses = kernel.value("sorted(turn.status for turn in results)")
+    assert statuses == ["cancelled", "deferred", "deferred"]
+    cell = kernel.start("results.review()")
+    kernel.click("Tick all 2")
+    kernel.click("Approve 2")
+    kernel.finish(cell)
+    assert (kernel.value("sorted(paid)"), len(model.requests)) == ([0, 1, 2], 5)
+
+
+def test_the_brake_keeps_the_rest_of_a_review_deferred(kernel, model, path):
+    draft_in(kernel, model, path, 3, "max_tokens=40")  # a finished row has used 24
+    cell = kernel.start("may_pay.set(); results.review()")
+    kernel.click("Tick all 3")
+    kernel.click("Approve 3")
+    assert "(max_tokens)" in kernel.finish(cell).text
+    assert kernel.value("len(paid), sum(t.status == 'deferred' for t in results)") == (2, 1)
+
+
+@pytest.mark.parametrize("way", ["stop", "defer"])
+def test_rows_that_a_review_had_not_read_yet_stay_deferred(options, monkeypatch, model, way):
+    where, tools = options()
+    results = ask_many([refunding(n) for n in range(3)], tools=tools, defer=True, **where)
+    start = Batch.start
+    monkeypatch.setattr(Batch, "start", lambda batch: (getattr(batch, way)(), start(batch)))
+    results.review()
+    assert [(turn.status, turn.recorded) for turn in results] == [("deferred", True)] * 3
+    assert (results.usage["total_tokens"], len(results.calls()), len(model.requests)) == (36, 3, 3)
 
 
 def test_a_batchs_calls_have_its_index(options, capsys):

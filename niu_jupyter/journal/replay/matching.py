@@ -8,6 +8,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from ...core.errors import ServiceError
 from ...core.turn import effects
 from ...core.turn.identity import AgentIdentity
 from ..store import claims
@@ -56,6 +57,24 @@ def take(
         finally:
             free.extendleft(reversed(passed_over))
     return None
+
+
+def earlier_reviewer(entries: Entries, own: Entry) -> Entry | None:
+    """Return the entry of whoever was first to go on with the same deferred turn.
+
+    Raise ServiceError if that turn was removed, since asking anew would undo a `forget`.
+    """
+    deferred = entries.by_id.get(own.replaces)
+    seen = set()
+    while deferred and deferred.id not in seen:
+        seen.add(deferred.id)
+        rivals = entries.successors.get(deferred.id, ())
+        rival = next((e for e in rivals if e.sent or claims.is_claimed(e.id)), None)
+        if not (rival or deferred).is_stub:
+            return rival
+        deferred = rival
+    said = "The journal no longer holds this deferred call, so it was not run."
+    raise ServiceError("not_recorded", said).before_any_effect()
 
 
 def with_another_chain(

@@ -160,7 +160,8 @@ class TurnPlan:
         earlier = entries.newest_of_cell.get(entry.cell) if entry.cell else None
         is_alone = self.how.follows_the_page and not self.visit.in_page_order
         lost_its_place = is_alone and earlier and earlier.above and not entry.above
-        others = (e for e in entries.with_prompt(entry.request.prompt) if e.server != entry.server)
+        same = entries.with_prompt(entry.request.prompt)
+        others = (e for e in same if e.server != entry.server or e.request not in self.keys)
         has_changed = not entry.replaces and any(
             e.status == "deferred" and entries.counts(e) for e in others
         )

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...core import moments
 from ...core.errors import ConfigError, NiuError, ServiceError
-from ...core.turn.events import Ended, Event, Notice, Placed
+from ...core.turn.events import Ended, Event, Notice, Placed, Steps
 from ...core.turn.record import TurnRecord
 from ...core.turn.request import REPAIR_MARK, Request
 from ...core.turn.state import TurnState
@@ -21,9 +21,8 @@ from ...engine.source import Source, TurnIO
 from ...runtime import offline
 from ..store import claims
 from ..store.entries import Entry, RequestKey
-from . import placing, repeats, sources
+from . import matching, placing, repeats, sources
 from .journal import OpenJournal
-from .matching import entry_above
 from .page import CellRun, Slot
 from .planning import TurnPlan, begin_plan
 from .restoring import restore_chat
@@ -46,7 +45,7 @@ def plan_turn(
         plan = begin_plan(journal, chat, request, how, cell, no_server)
         above, notes = plan.above(entries, request.prompt)
         if how.dry_run:
-            entry = plan.new_entry(request.key, entry_above(above, entries), None)
+            entry = plan.new_entry(request.key, matching.entry_above(above, entries), None)
             return EntryRecording(plan, request, Slot(entry, above), True, notes)
         slot, is_new, more_notes = plan.find(request, above)
         journal.page.add(plan.visit, chat, slot)
@@ -75,6 +74,10 @@ class EntryRecording:
         self._replayed: Entry | None = None
         self._writer: EntryWriter | None = None
         self._is_writing = False
+
+    @property
+    def resumes(self) -> bool:
+        return self.is_new and self._entry.resumes
 
     def play(self, record: TurnRecord) -> TurnRecord | None:
         if self.is_new or not self._entry.ended:
@@ -127,6 +130,19 @@ class EntryRecording:
                     return await self._from_the_server(live, request, placement, io)
         except ConfigError as damage:
             raise damaged(damage) from None
+
+    def as_deferred(self, io: TurnIO) -> Ended | None:
+        entry = self._entry
+        with self._journal.lock, suppress(ConfigError):
+            kept = self._journal.entries.by_id.get(entry.replaces)
+            is_undecided = entry.resumes and not entry.sent and self._plan.how.batch
+            if is_undecided and kept and kept.status == "deferred":
+                *progress, last = sources.as_played(self._journal.entries.events(kept), kept.at)
+                for event in [e for e in progress if isinstance(e, Steps) or not io.state.askings]:
+                    io.emit(event)
+                assert isinstance(last, Ended)
+                return last
+        return None
 
     async def before_sending(self) -> None:
         # Until something is decided, the deferred turn has to stay the one that counts.
@@ -199,7 +215,7 @@ class EntryRecording:
             entry = self._plan.new_entry(
                 request.key, entries.by_id.get(self._entry.above), replaced
             )
-            entry.resumes = bool(replaced and replaced.status == "deferred")
+            entry.resumes = "deferred" in (state.status, replaced and replaced.status)
             entry.is_retry = bool(replaced) and not entry.resumes
             self._plan.use(entry, request)
         self._slot.entry = entry
@@ -230,10 +246,9 @@ class EntryRecording:
         entry = self._entry
         with journal.lock, journal.file.locked() as append:
             entries = journal.read()
-            above = entry_above(self._slot.above, entries)
-            if entry.resumes:  # another reviewer may be first
-                rivals = entries.successors.get(entry.replaces, ())
-                match = next((e for e in rivals if e.sent or claims.is_claimed(e.id)), None)
+            above = matching.entry_above(self._slot.above, entries)
+            if entry.resumes:
+                match = matching.earlier_reviewer(entries, entry)
             else:
                 match = self._plan.match(entries, above, True) if self._may_match else None
             if match:

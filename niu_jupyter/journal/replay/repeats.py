@@ -27,7 +27,10 @@ def approved_on(
 def _is_related(
     entries: Entries, earlier: Entry | None, own: Entry, visit: Visit, execution: str
 ) -> bool:
-    if earlier is None or earlier.id == own.replaces or earlier.root == own.root:
+    if earlier is None or earlier.root == own.root:
+        return True
+    # All tries at one turn share an age, however many lie between them.
+    if (replaced := entries.by_id.get(own.replaces)) and earlier.age == replaced.age:
         return True
     if earlier.server == own.server:
         if earlier.chat == own.chat:

@@ -6,6 +6,7 @@ and has the digests of its approved calls, so that the same call is still known 
 
 import base64
 import json
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -52,19 +53,25 @@ def outdated(entries: Entries, before: datetime | None) -> list[Entry]:
 
 def holding(entries: Entries, text: str) -> list[Entry]:
     # A call's arguments are JSON inside JSON, where the text is escaped once more.
-    sought = {text, json.dumps(text)[1:-1], json.dumps(text, ensure_ascii=False)[1:-1]}
-    sought = {each.casefold() for each in sought}
+    forms = [unicodedata.normalize(form, text) for form in ("NFC", "NFD")]
+    escaped = (json.dumps(each, ensure_ascii=way)[1:-1] for each in forms for way in (True, False))
+    sought = {text, *escaped}
+    sought = set(map(_folded, sought))
     found = []
     for entry in (each for each in entries.in_order if not each.is_stub):
-        held: list[Any] = [entry.request._replace(extras="")[:3], entry.request.chosen_key]
+        held: list[Any] = [entry.request.prompt, entry.request.metadata, entry.request.chosen_key]
         held += [_with_whole_state(entries, entry, line) for _, line in entry.lines]
-        if any(each in word.casefold() for word in _words(held, False) for each in sought):
+        if any(each in word for word in map(_folded, _words(held, False)) for each in sought):
             found.append(entry)
     if any(map(_is_running, found)):
         raise UsageError(
             "A turn that holds this text is running. Nothing was changed: wait for it."
         )
     return found
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.casefold())
 
 
 def _is_running(entry: Entry) -> bool:

@@ -50,7 +50,7 @@ class LiveBatch(Live):
             if asking.needs_person and fits_a_line(asking.ask)
         }
         if not self._table and waiting and (self._batch.is_review or len(waiting) > MOST_CARDS):
-            self._table = Table(self._widgets, self._touch)
+            self._table = Table(self._widgets, self._touch, self._batch.defer)
             self._cards.close(0)
             put(self._place_for_table, "children", (self._table.box,))
         if self._table:

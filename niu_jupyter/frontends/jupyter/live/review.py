@@ -23,9 +23,12 @@ PAGE = 15
 
 
 class Table:
-    def __init__(self, widgets: Widgets, repaint: Callable[[], None]) -> None:
+    def __init__(
+        self, widgets: Widgets, repaint: Callable[[], None], defer: Callable[[], None]
+    ) -> None:
         self.opened: set[Key] = set()  # these are shown as cards too
         self._repaint = repaint
+        self._defer = defer
         self._lines: dict[Key, tuple[review.Line, Asking]] = {}
         self._columns: list[str] = []
         self._ticked: set[Key] = set()
@@ -156,8 +159,7 @@ class Table:
         self._repaint()
 
     def _put_off(self) -> None:
-        for run, _ in list(self._lines):
-            run.defer()
+        loop.get().call_later(INPUT_SETTLES, self._defer)  # after any decision that came before it
 
 
 def _is_repeat(asking: Asking) -> bool:
