@@ -25,6 +25,7 @@ from niu_jupyter.data.schema import Schema
 from niu_jupyter.data.values import ValueWriter
 from niu_jupyter.journal.replay.journal import forget_journals
 from niu_jupyter.notebook.flags import CHAT_FLAGS, parse
+from tests.support import agui
 
 
 class Parcel(BaseModel):
@@ -48,14 +49,17 @@ def test_a_function_is_called_as_python_would_call_it():
     assert "boxes" in tools.problem("ship", {"parcels": [], "boxes": 500})
 
 
-def test_no_default_is_sent_from_inside_a_model_and_optional_words_are():
+def test_no_default_is_sent_from_inside_a_model_and_optional_words_are(server, connect, model):
     class Options(BaseModel):
         token: str = "hunter2"
 
     def send(options: Options, weight: Annotated[float, "In grams"] | None = None): ...
 
-    sent = json.dumps(arguments.tools([send]).offered[0].sent_parameters)
-    assert ("hunter2" in sent, "In grams" in sent) == (False, True)
+    server.on("POST /", lambda request: request.stream(agui.DONE))
+    for chat in (Chat(model="m", base_url=model.url), connect(protocol="'ag-ui'")):
+        chat.ask("Hi", tools=[send])
+        sent = json.dumps(server.requests[-1].json)
+        assert ("hunter2" in sent, "In grams" in sent) == (False, True)
 
 
 def test_a_changed_default_factory_is_another_tool():

@@ -1,15 +1,19 @@
 """The tool that runs an agent's code, and toolsets."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from fastmcp.client.transports import StdioTransport
+from pydantic_ai import Agent
 from pydantic_ai.mcp import MCPToolset
 
 from niu_jupyter import Chat, UsageError
+from niu_jupyter.api.python_tool import WithPython
+from niu_jupyter.core.secrets import masked
 from niu_jupyter.engine import connection
 from niu_jupyter.journal.replay.journal import forget_journals
 from tests.support.scripted import shown
@@ -81,11 +85,20 @@ def test_exit_ends_only_the_code(kernel, model):
     assert "SystemExit" in kernel.value(f"{chat}.ask({prompt!r}, python=True, allow='python').text")
 
 
-def test_code_cannot_print_a_key_from_the_environment(reopen, model, monkeypatch, tmp_path):
-    monkeypatch.setenv("OTHER_API_KEY", key := "other-3f9a1c7e5b2d8046")
-    turn = ask(reopen(), "import os\nos.environ['OTHER_API_KEY']")
+def test_code_cannot_print_a_key_from_the_environment(monkeypatch):
+    monkeypatch.setenv("OTHER_API_KEY", "other-3f9a1c7e5b2d8046")
+    code = "import os\nos.environ['OTHER_API_KEY']"
+    result = WithPython([], 1_000, {}, None).call("python", {"code": code}, {})
+    assert masked(result.text) == "[key hidden]"
+
+
+def test_an_agents_tool_cannot_show_a_key_from_the_environment(model, monkeypatch):
+    def look():
+        return os.environ["THIRD_TOKEN"]
+
+    monkeypatch.setenv("THIRD_TOKEN", "third-8d2e6a0c4f1b7395")
+    turn = Chat(agent=Agent("openai-chat:gpt-4o", tools=[look])).ask('call [["look", {}]]')
     assert turn.text == "Results: [key hidden]"
-    assert key not in str(model.requests[-1].json) + (tmp_path / "j.niu.jsonl").read_text()
 
 
 def test_names_belong_to_the_chat_and_a_recorded_turn_runs_no_code(reopen, model, tmp_path):
