@@ -21,6 +21,7 @@ _RAN = {True: "ran", False: "did not run", None: "may have run"}
 
 def main(arguments: Sequence[str] | None = None) -> None:
     given = _parser().parse_args(arguments)
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         journal = Journal(given.file)
         if given.command == "prune":

@@ -8,7 +8,7 @@ from typing import Any
 
 
 def as_written(function: Any) -> list[Any]:
-    """Return its source, where Python can find that, its defaults and the constants it reads."""
+    """Return its source, where Python can find that, its defaults and the texts it encloses."""
     if isinstance(function, partial):
         return [*as_written(function.func), _shown(function.args), _shown(function.keywords)]
     name = getattr(function, "__name__", type(function).__name__)
@@ -16,21 +16,27 @@ def as_written(function: Any) -> list[Any]:
     if not (code := getattr(called, "__code__", None)):
         return [name]
     inner = as_written(function.__wrapped__) if hasattr(function, "__wrapped__") else []
-    return [name, _source(code, code.co_filename), defaults_of(function), _constants(called), inner]
+    return [
+        name,
+        _source(code, code.co_filename),
+        defaults_of(function),
+        _enclosed_texts(called),
+        inner,
+    ]
 
 
-def _constants(function: Any) -> dict[str, str]:
-    """Return the outer texts and numbers that it reads. One that it also sets is a counter."""
+def _enclosed_texts(function: Any) -> dict[str, str]:
+    """Return the texts that a factory made it with.
+
+    Other outer values are left out. The agent's own run may change them, and it would then be
+    another agent on every Run All.
+    """
     try:
-        outer = inspect.getclosurevars(function)
+        enclosed = inspect.getclosurevars(function).nonlocals
     except (TypeError, ValueError):
         return {}
     stored = {each.argval for each in dis.get_instructions(function) if "STORE" in each.opname}
-    return {
-        name: repr(value)
-        for name, value in {**outer.globals, **outer.nonlocals}.items()
-        if isinstance(value, str | int | float) and name not in stored
-    }
+    return {n: value for n, value in enclosed.items() if isinstance(value, str) and n not in stored}
 
 
 def defaults_of(function: Any) -> dict[str, str]:

@@ -29,6 +29,10 @@ QUOTED = 400  # characters of a reply
 READ_BYTES = 100_000  # of each end of one
 AT_ONCE = 0.015  # seconds
 LONG_WAIT = 3
+_NO_PROTOCOL_ANSWERS = (
+    "No other answers here. The agent API needs a name: --protocol ndjson --agent NAME. "
+    "For a model's server, it is %niu use MODEL URL."
+)
 PROMPT = "This is a connection test. Use no tool. Count to 3."
 MANUAL_ASKS = "manual mode asks"
 REJECT_REJECTS = "Reject rejects"
@@ -68,9 +72,8 @@ class Doctor:
             for finding in findings:
                 self._outcomes[finding.check] = finding.outcome
                 yield finding
-            if self._may_be_another_protocol() and (name := self._protocol_that_answers()):
-                self.lines = [f'protocol = "{name}"']
-                yield Finding("protocol", "FAILED", f"This address answers in {name}. Set that.")
+            if self._may_be_another_protocol():
+                yield self._other_protocol()
         finally:
             self._connection.warned = warned  # the user's own first turn must still say it
         if "approvals" in self._backend.features:
@@ -99,6 +102,12 @@ class Doctor:
         """Only where the first request was turned away, so that nothing has run."""
         statuses = {tape.status for tape in self._tapes}
         return bool(statuses) and statuses <= {400, 404, 405, 422} and not self._backend.is_sandbox
+
+    def _other_protocol(self) -> Finding:
+        if name := self._protocol_that_answers():
+            self.lines = [f'protocol = "{name}"']
+            return Finding("protocol", "FAILED", f"This address answers in {name}. Set that.")
+        return Finding("protocol", "unchecked", _NO_PROTOCOL_ANSWERS)
 
     def _protocol_that_answers(self) -> str:
         for connection in map(Connection, under_other_protocols(self._connection.profile)):
@@ -176,7 +185,8 @@ class Doctor:
             return self._turn_failure("streaming", state, state.error, call, reading)
         if state.status != "completed":
             return of_server("streaming", "The turn did not end in time (recovery_timeout).")
-        if self._was_buffered(call):
+        # An AG-UI run ends at its card, so buffering can only delay its text.
+        if self._was_buffered(call) and not self._backend.holds_history:
             said = "It all came at once, so a proxy seems to buffer it, and no card would come."
             return Finding("streaming", "SERVER", f"{said} In nginx, set proxy_buffering off.")
         streamed = any(isinstance(event, Delta) for event in attempt.record.log)

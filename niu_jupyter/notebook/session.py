@@ -105,7 +105,9 @@ class Session:
         with suppress(ConfigError):  # the settings that it was made with still serve
             behind(chat).take_corrections()
         if chat.id is None:
-            raise UsageError("There is no chat yet. Ask something, or name one with --chat ID.")
+            raise UsageError(
+                "There is no chat yet. Ask something, or use %niu chats and --chat ID."
+            )
         return chat
 
     def turn(self, name: str = "") -> Turn:

@@ -13,6 +13,7 @@ from ..core.turn.state import TurnState
 from .language import english, say, translated
 
 MOST_NAMED = 12
+_OF_THE_ADDRESS = ("tls_error", "dns_error", "not_found", "not_the_api", "redirect")
 
 _RAN = Phrase("already ran: {names}", "already ran: {names}")
 _MAY_HAVE_RUN = Phrase("may have run: {names}", "may have run: {names}")
@@ -40,6 +41,9 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
 
 
 def _to_finish(state: TurnState) -> list[tuple[str, str]]:
+    if effects.safe_to_retry(state) and state.error and state.error.code in _OF_THE_ADDRESS:
+        does = say("asks again at this address. If you change the address, run the cell again")
+        return [("%niu retry", does)]
     if effects.safe_to_retry(state) and state.error and not state.error.retryable:
         return [("%niu retry", say("asks again once the cause is fixed; nothing has run"))]
     if effects.safe_to_retry(state):

@@ -153,6 +153,7 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "no_result": Phrase(
         "{names} was approved, but no result came. The agent may have forgotten the call."
     ),
+    "nodes_ran": Phrase("Asking again would run these finished nodes again: {names}."),
     "other_agent": Phrase(
         "This prompt has a call that was deferred with another server or version of the agent, or "
         "with other tools or files. That call is not run, and this was asked anew."

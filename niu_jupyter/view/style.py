@@ -132,6 +132,14 @@ _DIALOGUE = """
 .niu-dialogue .niu-scroller { flex-direction: column-reverse; overflow: hidden auto;
   max-height: max(240px, 100dvh - 300px) }
 .niu-dialogue .niu-scroller > .niu-stack { flex: none }
+.niu-dialogue .niu-scroller > .niu-stack::after { content: ""; display: block; height: 1px;
+  scroll-snap-align: end }
+.niu-dialogue .niu-scroller:has(.niu-live) { animation: niu-to-turn .5s }
+.niu-dialogue .niu-scroller:has(.niu-live .niu-card:not(.niu-settled)) {
+  animation: niu-to-card .5s }
+@keyframes niu-to-turn { from, to { scroll-snap-type: y mandatory } }
+@keyframes niu-to-card { from, to { scroll-snap-type: y mandatory } }
+.niu-dialogue .niu-live .niu-stop { position: sticky; top: 0 }
 div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
 .niu-dialogue .niu-send { margin-top: 8px }
 .niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }

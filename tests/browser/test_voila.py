@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.lab import click, notebook_of, screenshot, serve_voila
+from tests.support.waiting import until
 
 ORDER = "Where is order 8842? Tell the customer."
 EXAMPLE = Path(__file__).parents[2] / "examples" / "support-desk.ipynb"
@@ -140,6 +141,37 @@ def test_the_example_in_spanish_keeps_its_card_and_text_box_in_view(app, size):
     screenshot(page, f"voila-{size[0]}")
     click(approve)
     expect(page.get_by_text("He escrito a")).to_be_in_viewport()
+
+
+def test_a_reader_who_scrolled_up_is_brought_to_the_next_card_and_can_reach_stop(app):
+    page = app("from niu_jupyter import Chat, ChatBox\nChatBox(Chat(profile='sandbox'))")
+    page.set_viewport_size({"width": 375, "height": 667})
+
+    def send(prompt):
+        expect(button(page, "Send")).to_be_enabled()
+        click(page.locator(".niu-typed input"))
+        page.keyboard.type(f"{prompt}\n")
+        expect(page.locator(".niu-typed input")).to_have_value("")
+
+    def scroll_to_the_top():
+        page.locator(".niu-scroller").hover()
+        first = page.locator(".niu-prompt").first
+        until(lambda: page.mouse.wheel(0, -5_000) or first.bounding_box()["y"] > 0)
+        expect(first).to_be_in_viewport()
+
+    for _ in range(3):
+        send("Where is order 8841?")
+    expect(button(page, "Send")).to_be_enabled()
+    scroll_to_the_top()
+    send(ORDER)
+    expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
+    click(button(page, "Reject"))
+    send("Count to 9000.")
+    expect(page.locator(".niu-live")).to_contain_text("200, 201", timeout=60_000)
+    expect(button(page, "Stop")).to_be_in_viewport(ratio=1)
+    screenshot(page, "voila-stop")
+    click(button(page, "Stop"))
+    expect(page.get_by_text("cancelled")).to_be_in_viewport()
 
 
 def test_a_wrong_setting_is_told_to_the_visitor(app):

@@ -225,10 +225,12 @@ def draft_in(kernel, model, path, rows, more=""):
     kernel.run(f"{SLOW_REFUND}\nmarker = {str(path.with_name('paying'))!r}")
     kernel.run(f"prompts = {[refunding(n) for n in range(rows)]}")
     where = f"model='m', base_url={model.url!r}, journal={str(path)!r}, concurrency=1, {more}"
-    kernel.run(f"results = ask_many(prompts, tools=[refund], defer=True, {where})")
+    kernel.run(f"where = dict({where})")
+    kernel.run("results = ask_many(prompts, tools=[refund], defer=True, **where)")
 
 
-def test_an_interrupt_keeps_approved_calls_that_had_not_begun(kernel, model, path):
+@pytest.mark.parametrize("by_a_rule", [False, True])
+def test_an_interrupt_keeps_approved_calls_that_had_not_begun(kernel, model, path, by_a_rule):
     draft_in(kernel, model, path, 3)
     cell = kernel.start("results.review()")
     kernel.click("Tick all 3")
@@ -239,10 +241,13 @@ def test_an_interrupt_keeps_approved_calls_that_had_not_begun(kernel, model, pat
     kernel.run("may_pay.set()")
     statuses = kernel.value("sorted(turn.status for turn in results)")
     assert statuses == ["cancelled", "deferred", "deferred"]
-    cell = kernel.start("results.review()")
-    kernel.click("Tick all 2")
-    kernel.click("Approve 2")
-    kernel.finish(cell)
+    if by_a_rule:
+        kernel.run("ask_many(prompts, tools=[refund], allow='refund', **where)", attended=False)
+    else:
+        cell = kernel.start("results.review()")
+        kernel.click("Tick all 2")
+        kernel.click("Approve 2")
+        kernel.finish(cell)
     assert (kernel.value("sorted(paid)"), len(model.requests)) == ([0, 1, 2], 5)
 
 

@@ -148,6 +148,22 @@ def test_the_journal_knows_an_agent_by_what_it_is(build, tmp_path):
     assert [is_recorded(each) for each in changes * 2] == [False] * 14 + [True] * 14
 
 
+def test_an_agent_is_the_same_after_its_tools_have_changed_a_variable(model, tmp_path):
+    balance = 10
+
+    def mail(to: str):
+        nonlocal balance
+        balance -= 1
+
+    def left():
+        return balance
+
+    for _ in range(2):
+        restart()
+        Chat(agent=Agent(MODEL, tools=[mail, left]), journal=tmp_path / "j.niu.jsonl").ask(MAIL)
+    assert balance == 9
+
+
 def test_an_agent_that_was_edited_does_not_mail_again(build, mails, tmp_path):
     for instructions in ("Be brief", "Be kind"):
         restart()

@@ -5,12 +5,18 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import MemorySaver
 from langgraph.graph import START, StateGraph, add_messages
+from langgraph.types import interrupt
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
+from tests.local.test_agents import restart
 from tests.support.scripted import shown
+from tests.support.waiting import next_action
 
 COMPLETIONS = "POST /v1/chat/completions"
+MAIL = {"name": "mail", "args": {"to": "ann"}}
+REVIEW = {"action_name": "mail", "allowed_decisions": ["approve", "reject"]}
 
 
 class State(TypedDict):
@@ -29,20 +35,52 @@ def refusing(status):
     return refuse
 
 
-def test_a_failure_after_a_node_has_finished_is_not_retried_unforced(llm):
-    mails = []
+@pytest.fixture
+def bookings():
+    return []
 
-    def mail(state):
-        mails.append("ann")
 
-    def answer(state):
-        return {"messages": [llm.invoke(state["messages"])]}
+@pytest.fixture
+def booking_first(llm, bookings):
+    """Its first node has an effect, under a name that a stock agent has too."""
 
-    graph = StateGraph(State).add_sequence([mail, answer]).add_edge(START, "mail").compile()
-    turn = Chat(agent=graph).ask("fail 500")
+    def build(asks=False, checkpointer=None):
+        def book(state):
+            bookings.append("room")
+
+        def answer(state):
+            if asks:
+                interrupt({"action_requests": [MAIL], "review_configs": [REVIEW]})
+            return {"messages": [llm.invoke(state["messages"])]}
+
+        graph = StateGraph(State).add_sequence([("agent", book), ("model", answer)])
+        return graph.add_edge(START, "agent").compile(checkpointer)
+
+    return build
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_failure_after_a_node_has_finished_is_not_retried(booking_first, bookings, status):
+    results = ask_many([f"fail {status}"], agent=booking_first()).retry()
+    assert ("finished nodes again: agent" in shown(results[0]), bookings) == (True, ["room"])
+
+
+def test_nor_is_a_stop_at_its_card(booking_first, bookings, tmp_path):
+    where = {"agent": booking_first(True), "journal": tmp_path / "j", "agent_version": "1"}
+    next_action(turn := Chat(**where).ask("Hi", wait=False))
+    turn.cancel()
     with pytest.raises(UsageError, match="may have had effects"):
         turn.retry()
-    assert (turn.error.code, mails) == ("model_error", ["ann"])
+    restart()
+    assert (Chat(**where).ask("Hi").recorded, bookings) == (True, ["room"])
+
+
+def test_a_call_that_its_checkpointer_has_lost_fails(booking_first, bookings, tmp_path):
+    for rule in ({"defer": True}, {"allow": "mail"}):
+        restart()
+        graph = booking_first(True, MemorySaver())
+        turn = Chat(agent=graph, journal=tmp_path / "j", agent_version="1").ask("Hi", **rule)
+    assert (turn.error.code, bookings) == ("expired", ["room"])
 
 
 def test_a_refusal_hides_the_key_and_a_retry_sends_the_prompt_once(server, model, llm):

@@ -93,6 +93,7 @@ def test_a_typed_answer_uses_the_models_own_structured_output(model, chat, schem
     [
         ("fail 401", "unauthorized", "Check the key"),
         ("fail 404", "unknown_model", "the model's name"),
+        ("fail 413", "too_large", "--new"),
         ("fail 400 The maximum context length is 8", "context_full", "--new"),
         ("fail 500", "model_error", "later"),
     ],

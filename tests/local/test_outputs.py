@@ -5,6 +5,7 @@ from decimal import Decimal
 from itertools import count
 from typing import Literal
 
+import pandas as pd
 import pytest
 from langchain.agents import create_agent
 from langchain_openai import ChatOpenAI
@@ -46,6 +47,10 @@ class NumberedPrice(Price, Numbered):
     pass
 
 
+def cancel(order: int) -> Cancel:
+    return Cancel(order=order + 1)
+
+
 def giving(arguments, suffix=""):
     return f"call {json.dumps([[f'final_result{suffix}', arguments]])}"
 
@@ -58,6 +63,7 @@ def giving(arguments, suffix=""):
         (Hidden, giving({"A": 5, "excluded": "real"}), Hidden(A=5, excluded="real")),
         (Literal["a", "b"], giving({"response": "a"}), "a"),
         ([Refund, str], giving({"order": 7}), Refund(order=7)),
+        ([Refund, cancel], giving({"order": 7}, "_cancel"), Cancel(order=8)),
         ([Refund, str], "say No.", "No."),
     ],
 )
@@ -73,6 +79,14 @@ def test_a_value_that_cannot_be_read_back_fails_by_name(model):
     assert Chat(agent=Agent(MODEL, output_type=Numbered)).ask(giving({"note": "a"})).value.note
     turn = Chat(agent=Agent(MODEL, output_type=NumberedPrice)).ask(giving({"cents": 5}))
     assert (turn.error.code, len(model.requests)) == ("schema_error", 2)
+
+
+def test_an_output_that_json_cannot_hold_is_not_given_as_its_repr(model):
+    def rows(count: int):
+        return pd.DataFrame({"n": range(count)})
+
+    turn = Chat(agent=Agent(MODEL, output_type=rows)).ask(giving({"count": 100}))
+    assert "DataFrame cannot be written" in turn.error.message
 
 
 def test_an_output_validator_has_the_last_word(model):

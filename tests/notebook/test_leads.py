@@ -135,6 +135,11 @@ def test_the_sandbox_asks_not_to_be_buffered_and_the_doctor_spots_it(sandbox, se
     assert "proxy_buffering off" in examined(base_url=server.url)[0]
 
 
+def test_where_no_protocol_answers_the_doctor_names_the_other_ways_in(server):
+    server.on("POST .*", lambda request: request.reply({}, 404))
+    assert "--protocol ndjson --agent NAME" in examined(base_url=server.url)[0]
+
+
 def test_documents_that_the_library_cannot_read_are_named(tmp_path, caplog):
     for name in ("a.pdf", "b.PDF", "c.csv", "d.md"):
         (tmp_path / name).write_text("Text")

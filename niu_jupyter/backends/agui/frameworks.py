@@ -13,6 +13,7 @@ from ..payloads import cleaned, mapping, records, text
 from .steps import StreamedCall
 from .thread import new_id
 
+NODE_RAN = "niu_node"  # from a graph in this process: a node that the user wrote has finished
 FINAL_ANSWER = "niu_answer"  # from an agent in this process: it replaces what has streamed
 ADK_CONFIRMATION = "adk_request_confirmation"  # a call that only asks about another
 

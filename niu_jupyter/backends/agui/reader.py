@@ -29,6 +29,7 @@ class Reader:
         self.state = thread.state
         self.server_keeps_history = False  # a snapshot of it has come
         self.pauses: list[JsonObject] = []  # LangGraph's own way to ask
+        self.nodes_run: dict[str, None] = {}
         self.steps = StepBoard(emit)
         self._emit = emit
         prompt = prompt_message(request)
@@ -139,6 +140,8 @@ class Reader:
                 self._take_snapshot(records(event.get("messages")))
             case "CUSTOM" if event.get("name") == frameworks.FINAL_ANSWER:
                 self._final_answer = text(event.get("text"))
+            case "CUSTOM" if event.get("name") == frameworks.NODE_RAN:
+                self.nodes_run[text(event.get("node"))] = None
             case "CUSTOM" if event.get("name") == "on_interrupt":
                 self.pauses.append(event)
 

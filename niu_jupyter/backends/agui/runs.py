@@ -222,6 +222,10 @@ class Runs:
                 self._sink.emit(Notice("result", "no_result", {"names": ", ".join(names)}))
         else:
             reader.break_off()
+            if reader.nodes_run and ended.status != "deferred":
+                self._sink.emit(
+                    Notice("nodes", "nodes_ran", {"names": ", ".join(reader.nodes_run)})
+                )
             is_owed = self._deciding.is_owed or (unanswered and not self._server_gave_up)
             if is_owed or (self._is_in_kernel and ended.status == "failed"):
                 thread.leave_behind()

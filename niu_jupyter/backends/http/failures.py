@@ -67,7 +67,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     if status in (404, 405, 422) and call in ("new_chat", "turn") and not profile.confirmed:
         fix = f"{fix} If it speaks another protocol, %niu doctor finds which."
     if status == 404 and profile.sandbox:
-        fix = "The sandbox forgets its chats when the kernel restarts. Start one with --new."
+        fix = "Check the id with %niu chats, or use --new. A restart empties the sandbox."
     said = body.decode("utf-8-sig", "replace")
     reply = {}
     if len(body) > limits.ERROR_BODY_BYTES:

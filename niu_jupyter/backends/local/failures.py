@@ -20,6 +20,7 @@ _BY_STATUS = {
         "unknown_model",
         "Check the model's name, and that an address ends as its API does, as in /v1.",
     ),
+    413: ("too_large", "Send less, or smaller files, in a new chat (--new)."),
     429: ("rate_limited", "Wait, or lower the concurrency. If the quota is used up, raise it."),
 }
 _TOO_LONG = (
@@ -78,7 +79,10 @@ def _error_for(raised: BaseException) -> ServiceError:
     elif status in _BY_STATUS:
         code, advice = _BY_STATUS[status]
     elif status is None:
-        code, advice = "model_error", "Check that the model's server is running, and its address."
+        code, advice = (
+            "model_error",
+            "Check that its server runs, its address, and http against https.",
+        )
     else:
         code, advice = "model_error", "Try again later." if status >= 500 else "Check the settings."
     wait = getattr(raised, "retry_after", None)
@@ -86,7 +90,7 @@ def _error_for(raised: BaseException) -> ServiceError:
     retry_after = (1.0 if wait is None else wait) if can_wait else None
     error = ServiceError(code, said, advice, status=status, retry_after=retry_after)
     error.before_any_effect()
-    error.next_step = "new_chat" if code == "context_full" else error.next_step
+    error.next_step = "new_chat" if code in ("context_full", "too_large") else error.next_step
     return error
 
 

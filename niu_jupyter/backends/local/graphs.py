@@ -13,11 +13,10 @@ from pydantic import PydanticUserError
 from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...core.turn.request import Request
+from ..agui.frameworks import NODE_RAN
 from ..base import Toolbox
 from . import failures
 
-# The nodes of the stock agents that only ask the model, or a person.
-_ASKING = frozenset({"model", "agent", "HumanInTheLoopMiddleware.after_model"})
 _QUIET = ("RUN_STARTED", "STEP_STARTED", "STEP_FINISHED", "STATE_SNAPSHOT")
 _raised: ContextVar[list[BaseException]] = ContextVar("raised")
 
@@ -50,6 +49,11 @@ class GraphRunner:
         # A pause needs a checkpointer.
         has_one = not isinstance(graph.checkpointer, bool | None)
         self._graph = graph if has_one else graph.copy({"checkpointer": MemorySaver()})
+        # The libraries' own nodes have no effect but their tools', which show as calls.
+        self._stock = {name for name, node in graph.nodes.items() if _is_stock(node.bound)}
+        self._asking = {
+            n for n in self._stock if not hasattr(graph.nodes[n].bound, "tools_by_name")
+        }
 
     def takes_shape(self, shape: JsonObject) -> bool:
         return False
@@ -57,41 +61,47 @@ class GraphRunner:
     async def events(
         self, body: JsonObject, request: Request, toolbox: Toolbox | None
     ) -> AsyncGenerator[JsonObject]:
+        if body.get("resume") and not (await self._state(body)).interrupts:
+            said = "The graph's checkpointer no longer holds this question, so nothing was run."
+            raise ServiceError("expired", said, may_have_landed=False)
         raised: list[BaseException] = []
         _raised.set(raised)
         adapter = _Adapter(name="graph", graph=self._graph, emit_raw_events=False)
-        nodes: list[str] = []
+        node = ""
         # While only the model is being asked, a refusal still lets the run be sent again.
         held: list[JsonObject] | None = None if body.get("resume") else []
         async for event in adapter.run(RunAgentInput.model_validate(body)):
             given = event.model_dump(mode="json", by_alias=True, exclude_none=True, fallback=repr)
-            nodes += [given["stepName"]] if event.type == "STEP_STARTED" else []
+            if event.type == "STEP_STARTED":
+                if node and node not in self._stock:
+                    yield {"type": "CUSTOM", "name": NODE_RAN, "node": node}
+                node = given["stepName"]
             if event.type == "RUN_ERROR" and raised:
-                yield given | _failure(raised[-1], nodes[:-1])
-            elif event.type == "RUN_FINISHED" and (cut := await self._cut(body, nodes)):
+                yield given | failures.event(raised[-1])
+            elif event.type == "RUN_FINISHED" and (cut := await self._cut(body)):
                 yield given | cut
-            elif held is not None and event.type in _QUIET and _ASKING.issuperset(nodes):
+            elif held is not None and event.type in _QUIET and (not node or node in self._asking):
                 held.append(given)
             else:
                 for each in (*(held or ()), given):
                     yield each
                 held = None
 
-    async def _cut(self, body: JsonObject, nodes: list[str]) -> JsonObject | None:
+    async def _state(self, body: JsonObject) -> Any:
+        return await self._graph.aget_state({"configurable": {"thread_id": body["threadId"]}})
+
+    async def _cut(self, body: JsonObject) -> JsonObject | None:
         """Return the failure of a run whose last answer is not whole."""
-        state = await self._graph.aget_state({"configurable": {"thread_id": body["threadId"]}})
+        state = await self._state(body)
         messages = None if state.next else state.values.get("messages")
         said = getattr(messages[-1], "response_metadata", {}) if messages else {}
         try:
             failures.refuse_if_cut(said.get("finish_reason") or said.get("stop_reason"))
         except ServiceError as error:
-            return _failure(error, nodes[:-1])
+            return failures.event(error)
         return None
 
 
-def _failure(raised: BaseException, finished_nodes: list[str]) -> JsonObject:
-    """A tool's effect shows as a call. What any other node has done, we cannot see."""
-    event = failures.event(raised)
-    if set(finished_nodes) - _ASKING - {"tools"}:
-        event[failures.ERROR].retryable = False
-    return event
+def _is_stock(code: Any) -> bool:
+    module = getattr(getattr(code, "func", None), "__module__", None) or ""
+    return module.startswith(("langchain.agents.", "langgraph.prebuilt."))

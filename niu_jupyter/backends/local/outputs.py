@@ -1,5 +1,6 @@
 """A Pydantic AI run's output as a turn's answer, which is text so that a journal can keep it."""
 
+import inspect
 import json
 import re
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from copy import deepcopy
 from functools import lru_cache, reduce
 from operator import or_
 from types import UnionType
-from typing import Any, Union, get_args, get_origin
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic_ai import DeferredToolRequests, StructuredDict, UserError
 from pydantic_core import to_json
@@ -43,7 +44,10 @@ class OwnOutput(Schema):
         A dump alone will not do: a validator may change a value each time that it is read.
         """
         output = result.output
-        for source in (_dumped(output), *_as_said(result)):
+        sources = list(_as_said(result))
+        with suppress(ValueError):
+            sources.insert(0, _dumped(output))
+        for source in sources:
             for heading in self._by_heading:
                 with suppress(Exception):
                     value = self.read(answer := heading + fenced(source, "json"))
@@ -52,15 +56,15 @@ class OwnOutput(Schema):
         raise ServiceError(
             "schema_error",
             f"The agent's {type(output).__name__} is not the same once it is read back from JSON.",
-            "Make its validators leave a valid value as it is.",
+            "Keep to fields that JSON holds, and validators that leave a valid value as it is.",
         )
 
 
 def own_output(output_type: Any) -> OwnOutput | None:
-    types = _types_in(output_type)
     try:
+        types = list(dict.fromkeys(_types_in(output_type)))
         return None if types == [str] else OwnOutput(types)
-    except (UsageError, TypeError):  # such as an output function; turn.json() still reads it
+    except (UsageError, TypeError, NameError):  # such as a function with no return type;
         return None
 
 
@@ -73,7 +77,11 @@ def as_json(result: Any, shape: JsonObject | None) -> str:
         with suppress(ValueError):
             if json.loads(source) == output:
                 return fenced(source, "json")
-    return fenced(_dumped(output), "json")
+    try:
+        return fenced(_dumped(output), "json")
+    except ValueError:
+        said = f"The agent's {type(output).__name__} cannot be written as JSON."
+        raise ServiceError("schema_error", said, "Return a model, a list or a dict.") from None
 
 
 @lru_cache(maxsize=16)
@@ -91,7 +99,7 @@ def structured(written: str) -> Any:
 
 
 def _dumped(output: Any) -> str:
-    return to_json(output, indent=2, round_trip=True, fallback=repr).decode()
+    return to_json(output, indent=2, round_trip=True).decode()
 
 
 def _as_said(result: Any) -> Iterator[str]:
@@ -111,6 +119,8 @@ def _types_in(spec: Any) -> list[Any]:
         return [each for part in spec for each in _types_in(part)]
     if type(spec).__name__ in ("ToolOutput", "NativeOutput", "PromptedOutput"):
         return _types_in(spec.output if hasattr(spec, "output") else spec.outputs)
+    if inspect.isfunction(spec) and "return" in (hints := get_type_hints(spec)):
+        return _types_in(hints["return"])
     if get_origin(spec) in (Union, UnionType):
         return _types_in(get_args(spec))
     return [] if spec is DeferredToolRequests else [spec]

@@ -81,9 +81,7 @@ class TurnPlan:
         policy = self.how.policy
         allowed = policy.allow | policy.allow_unattended | policy.read_only
         if state.status == "deferred":
-            has_a_rule = any(
-                each.ask.covered_by(allowed) for each in state.askings.values() if not each.reply
-            )
+            has_a_rule = any(each.ask.covered_by(allowed) for each in effects.put_off(state))
             return self.how.attended or bool(policy.on_action) or has_a_rule
         if state.status != "completed" and "no_way_to_decline" not in state.notices:
             return effects.safe_to_retry(state)

@@ -49,7 +49,8 @@ class Dialogue:
         self._send = widgets.button(say("Send"), self._submit, button_style="primary")
         row = widgets.make("HBox", "niu-send", children=(self._text, self._send))
         gone = widgets.html(severed.notice(None), "niu-gone")
-        # A reversed column stays scrolled to its end, with no script.
+        # A reversed column stays scrolled to its end, with no script. If the reader has scrolled
+        # up, the style sheet snaps back for a moment at each new turn and card.
         both = widgets.make("Box", "niu-stack", children=(self._turns, self._live))
         scroller = widgets.make("Box", "niu-scroller", children=(both,))
         children = (widgets.html(DIALOGUE), scroller, self._problem, row, gone)
