@@ -10,6 +10,10 @@ from .ndjson import Ndjson
 from .sse import Sse
 
 BACKENDS: dict[str, type[Backend]] = {"sse": Sse, "ndjson": Ndjson, "ag-ui": AgUiOverHttp}
+NO_PROTOCOL_ANSWERS = (
+    "No other answers here. The agent API needs a name: --protocol ndjson --agent NAME. "
+    "For a model's server, it is %niu use MODEL URL."
+)
 
 
 def backend_for(profile: Profile) -> Backend:

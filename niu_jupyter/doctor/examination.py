@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..backends import tapes
-from ..backends.registry import under_other_protocols
+from ..backends.registry import NO_PROTOCOL_ANSWERS, under_other_protocols
 from ..core.errors import ServiceError
 from ..core.text import one_line
 from ..core.turn import effects
@@ -29,10 +29,6 @@ QUOTED = 400  # characters of a reply
 READ_BYTES = 100_000  # of each end of one
 AT_ONCE = 0.015  # seconds
 LONG_WAIT = 3
-_NO_PROTOCOL_ANSWERS = (
-    "No other answers here. The agent API needs a name: --protocol ndjson --agent NAME. "
-    "For a model's server, it is %niu use MODEL URL."
-)
 PROMPT = "This is a connection test. Use no tool. Count to 3."
 MANUAL_ASKS = "manual mode asks"
 REJECT_REJECTS = "Reject rejects"
@@ -107,7 +103,7 @@ class Doctor:
         if name := self._protocol_that_answers():
             self.lines = [f'protocol = "{name}"']
             return Finding("protocol", "FAILED", f"This address answers in {name}. Set that.")
-        return Finding("protocol", "unchecked", _NO_PROTOCOL_ANSWERS)
+        return Finding("protocol", "unchecked", NO_PROTOCOL_ANSWERS)
 
     def _protocol_that_answers(self) -> str:
         for connection in map(Connection, under_other_protocols(self._connection.profile)):

@@ -65,7 +65,16 @@ def test_a_failure_after_a_node_has_finished_is_not_retried(booking_first, booki
     assert ("finished nodes again: agent" in shown(results[0]), bookings) == (True, ["room"])
 
 
-def test_nor_is_a_stop_at_its_card(booking_first, bookings, tmp_path):
+def test_a_node_of_the_users_own_is_not_run_again_by_a_429(llm, bookings):
+    def agent(state):
+        bookings.append("room")
+        llm.invoke(state["messages"])
+
+    graph = StateGraph(State).add_node(agent).add_edge(START, "agent").compile()
+    assert (ask_many(["fail 429"], agent=graph)[0].status, bookings) == ("failed", ["room"])
+
+
+def test_a_stop_at_a_card_after_a_node_is_not_retried(booking_first, bookings, tmp_path):
     where = {"agent": booking_first(True), "journal": tmp_path / "j", "agent_version": "1"}
     next_action(turn := Chat(**where).ask("Hi", wait=False))
     turn.cancel()
