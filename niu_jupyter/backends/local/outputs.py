@@ -64,7 +64,7 @@ def own_output(output_type: Any) -> OwnOutput | None:
     try:
         types = list(dict.fromkeys(_types_in(output_type)))
         return None if types == [str] else OwnOutput(types)
-    except (UsageError, TypeError, NameError):  # such as a function with no return type;
+    except (UsageError, TypeError, NameError):  # such as a function with no return type
         return None
 
 
