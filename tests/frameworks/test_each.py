@@ -76,7 +76,9 @@ def test_a_mail(agent, rule, is_sent):
 def test_two_mails_are_each_decided(agent):
     prompt = calling(["send_mail", {"to": "ann"}], ["send_mail", {"to": "bob"}])
     turn = agent.chat().ask(prompt, on_action=lambda card: card.tools[0].input["to"] == "bob")
-    assert ([ran for *_, ran in audit(turn)], agent.mails) == ([False, True], ["bob"])
+    # AG2 announces parallel calls in any order.
+    outcomes = sorted((given["to"], ran) for _, given, ran in audit(turn))
+    assert (outcomes, agent.mails) == ([("ann", False), ("bob", True)], ["bob"])
 
 
 @on_each
