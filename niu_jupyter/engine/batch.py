@@ -119,8 +119,8 @@ class Batch:
         self.outcomes[effects.outcome(state)] += 1
         self._add_usage(state.usage)
         self.recorded += state.recorded_at is not None
-        self.warning = state.notices.get("deferred") or state.notices.get("result") or self.warning
-        self.warning = self.warning or state.notices.get("unconfirmed")
+        about_a_call = state.notices.get("deferred") or state.notices.get("result")
+        self.warning = about_a_call or self.warning or state.notices.get("unconfirmed")
 
     def _ended(self, run: Run) -> None:
         del self._active[run]

@@ -41,14 +41,15 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
 
 
 def _to_finish(state: TurnState) -> list[tuple[str, str]]:
-    if effects.safe_to_retry(state) and state.error and state.error.code in _OF_THE_ADDRESS:
-        does = say("asks again at this address. If you change the address, run the cell again")
-        return [("%niu retry", does)]
-    if effects.safe_to_retry(state) and state.error and not state.error.retryable:
-        return [("%niu retry", say("asks again once the cause is fixed; nothing has run"))]
-    if effects.safe_to_retry(state):
-        return [("%niu retry", say("asks again, as a new turn"))]
     error = state.error
+    if effects.safe_to_retry(state):
+        if error and error.code in _OF_THE_ADDRESS:
+            does = say("asks again at this address. If you change the address, run the cell again")
+        elif error and not error.retryable:
+            does = say("asks again once the cause is fixed; nothing has run")
+        else:
+            does = say("asks again, as a new turn")
+        return [("%niu retry", does)]
     so_far = _so_far(effects.of_turn(state))
     if error and error.code == "key_reused":
         shows = say(

@@ -113,13 +113,13 @@ class InKernel(AgUi):
             async with aclosing(self._runner.events(body, request, toolbox)) as events:
                 async for event in events:
                     if event["type"] != "RUN_STARTED":
-                        yield _placed(event, has_begun)
+                        yield _marked_if_late(event, has_begun)
                         has_begun = True
         except (Exception, SystemExit) as raised:
-            yield _placed(failures.event(raised), has_begun)
+            yield _marked_if_late(failures.event(raised), has_begun)
 
 
-def _placed(event: JsonObject, has_begun: bool) -> JsonObject:
+def _marked_if_late(event: JsonObject, has_begun: bool) -> JsonObject:
     """A failure that follows any other event may have come after an effect."""
     if error := event.get(failures.ERROR):
         error.may_have_landed |= has_begun

@@ -105,10 +105,10 @@ def _of_type(kind: Any) -> Any:
 
 def _validators_in(part: Any) -> Iterator[list[Any]]:
     if isinstance(part, dict):
-        if inspect.isroutine(function := part.get("function")):
-            # pydantic's own change with its releases.
-            is_own = not (function.__module__ or "").startswith("pydantic")
-            yield from [functions.as_written(function)] * is_own
+        function = part.get("function")
+        # pydantic's own validators are left out, since they change with its releases.
+        if inspect.isroutine(function) and not (function.__module__ or "").startswith("pydantic"):
+            yield functions.as_written(function)
         part = list(part.values())
     for each in part if isinstance(part, list | tuple) else ():
         yield from _validators_in(each)

@@ -29,7 +29,10 @@ class Tool:
 
     @property
     def sent_parameters(self) -> dict[str, Any]:
-        """Without the defaults of the models in it, since a default may be a key."""
+        """Without the defaults of the models in it, since a default may be a key.
+
+        `parameters` keeps them, because released journals know a tool by a digest of it.
+        """
         parameters = deepcopy(self.parameters)
         for model in parameters.get("$defs", {}).values():
             for each in model.get("properties", {}).values():

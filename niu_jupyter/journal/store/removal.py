@@ -55,8 +55,7 @@ def holding(entries: Entries, text: str) -> list[Entry]:
     # A call's arguments are JSON inside JSON, where the text is escaped once more.
     forms = [unicodedata.normalize(form, text) for form in ("NFC", "NFD")]
     escaped = (json.dumps(each, ensure_ascii=way)[1:-1] for each in forms for way in (True, False))
-    sought = {text, *escaped}
-    sought = set(map(_folded, sought))
+    sought = {_folded(each) for each in (text, *escaped)}
     found = []
     for entry in (each for each in entries.in_order if not each.is_stub):
         held: list[Any] = [entry.request.prompt, entry.request.metadata, entry.request.chosen_key]
