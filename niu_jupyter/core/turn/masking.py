@@ -150,8 +150,13 @@ class Masking:
                 yield events.Decided(key, replace(reply, content=content, feedback=feedback))
             case events.Delivered(key, error):
                 yield events.Delivered(key, passwords.in_error(error))
-            case events.Held(messages, state):
-                yield events.Held(passwords.in_json(messages), passwords.in_json(state))
+            case events.Held():
+                yield replace(
+                    event,
+                    messages=passwords.in_json(event.messages),
+                    state=passwords.in_json(event.state),
+                    pause=passwords.in_json(event.pause),
+                )
             case events.Notice():
                 yield replace(event, arguments=passwords.in_json(event.arguments))
             case events.Image():
