@@ -20,7 +20,7 @@ from typing import Any
 
 from ..core.errors import UsageError
 from ..core.secrets import mask_keys_in
-from ..core.turn.request import Attachment, ToolResult
+from ..core.turn.request import Attachment, CheckedCall, ToolResult
 from ..core.turn.steps import PYTHON
 from ..data import variables
 from ..data.tools import Functions
@@ -58,11 +58,13 @@ class WithPython(Functions):
         tool = replace(self.offered[-1], note=note, defaults=variables.digest(listed, about))
         self.offered = (*self.offered[:-1], tool)
 
-    def call(self, name: str, arguments: Any, names: dict[str, Any]) -> ToolResult:
-        if name != PYTHON:
-            return super().call(name, arguments, names)
+    def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
+        if call.name != PYTHON:
+            return super().call(call, names)
         with _one_at_a_time:
-            return main_thread.run(partial(self._run, arguments["code"], names))
+            return main_thread.run(
+                partial(self._as_the_caller, self._run, call.values["code"], names)
+            )
 
     def _run(self, code: str, names: dict[str, Any]) -> ToolResult:
         mask_keys_in(os.environ)

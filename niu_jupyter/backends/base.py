@@ -14,7 +14,7 @@ from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
 from ..core.turn.history import Message
 from ..core.turn.identity import SANDBOX, AgentIdentity
-from ..core.turn.request import Request, ToolResult
+from ..core.turn.request import CheckedCall, Request, ToolResult
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:
@@ -34,10 +34,13 @@ class Toolbox(Protocol):
 
     toolsets: list[Any]  # Pydantic AI's, which only an agent in this process can call
 
-    def problem(self, name: str, arguments: Any) -> str:
-        """Why these arguments do not fit, or ""."""
+    def check(self, name: str, arguments: Any) -> CheckedCall:
+        """Raise Misfit, in words for the agent, if the arguments do not fit the function."""
 
-    def call(self, name: str, arguments: Any, names: dict[str, Any]) -> ToolResult:
+    def edit(self, call: CheckedCall, shown: dict[str, Any]) -> CheckedCall:
+        """Check the call with what its card shows changed to this. Raises as `check` does."""
+
+    def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
         """Block until it returns. `names` holds what the agent's code has made in this chat."""
 
 

@@ -13,10 +13,10 @@ from ..core.turn.events import MessageId
 _DECODER = json.JSONDecoder()
 
 
-def parse(text: str, what: str) -> Any:
+def parse(text: str, what: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     """The JSON as it was sent. Pass it through `cleaned` before keeping any of it."""
     try:
-        return _DECODER.decode(text)
+        return decoder.decode(text)
     except RecursionError:
         raise _too_deep() from None
     except ValueError:

@@ -10,16 +10,15 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, get_args, get_origin
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter
 from pydantic_core import to_jsonable_python
 
 from ..core.answers.code import json_in
-from ..core.answers.json_answer import Rounded
 from ..core.errors import Misfit, TurnError, UsageError, described
 from ..core.text import fenced, one_line
+from .checking import parts, validated
 from .objects import in_order
 
-PROBLEMS_NAMED = 10
 ONLY_COLUMN = "value"  # for a schema that has no fields
 OUR_COLUMNS = ("niu_status", "niu_error", "niu_tokens")
 
@@ -78,12 +77,7 @@ class Schema:
             raise Misfit(str(error).partition(" Ask for one")[0]) from None
         if self._is_echoed_in(found):
             raise Misfit("It repeats the schema. Give a value that fits the schema instead.")
-        try:
-            value = self._adapter.validate_json(json.dumps(found))
-            if any(isinstance(each, Rounded) for each in _parts(found)):
-                value = self._adapter.validate_json(json.dumps(self._with_all_digits(found, value)))
-        except ValidationError as error:
-            raise Misfit(problems_of(error)) from None
+        value = validated(self._adapter, found)
         # Where every field has a default, any object at all would pass.
         if found and isinstance(found, dict) and self._fields and not self._names_a_field(found):
             raise Misfit(f"It has none of the fields {', '.join(sorted(self._fields))}.")
@@ -103,46 +97,12 @@ class Schema:
             for each in shapes
             if "properties" not in each.get("properties", ["properties"])
         ]
-        objects = (
-            each for each in _parts(found) if isinstance(each, dict) and "properties" in each
-        )
+        objects = (each for each in parts(found) if isinstance(each, dict) and "properties" in each)
         is_whole = bool(found) and found == self.json_schema
         return is_whole or any(each.get("title", "") in titles for each in objects)
 
-    def _with_all_digits(self, found: Any, value: Any) -> Any:
-        """pydantic reads a JSON number as a float first, so a long Decimal has to go as text."""
-        plain = self._adapter.dump_python(value, warnings=False)
-        decimals = {float(each) for each in _parts(plain) if isinstance(each, Decimal)}
-
-        def exact(part: Any) -> Any:
-            if isinstance(part, dict):
-                return {name: exact(each) for name, each in part.items()}
-            if isinstance(part, list):
-                return list(map(exact, part))
-            return part.digits if isinstance(part, Rounded) and part in decimals else part
-
-        return exact(found)
-
     def _names_a_field(self, found: dict[str, Any]) -> bool:
         return not found.keys().isdisjoint(self._fields | self.layout.kinds.keys())
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    yield value
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _parts(each)
-
-
-def problems_of(error: ValidationError) -> str:
-    found = error.errors(include_url=False, include_context=False, include_input=False)
-    lines = [
-        one_line(f"{'.'.join(map(str, each['loc'])) or 'the value'}: {each['msg']}", 300)
-        for each in found[:PROBLEMS_NAMED]
-    ]
-    if len(found) > PROBLEMS_NAMED:
-        lines.append(f"and {len(found) - PROBLEMS_NAMED:,} more")
-    return "\n".join(lines)
 
 
 def _refuse_functions(part: Any) -> None:

@@ -2,32 +2,37 @@
 
 import hashlib
 import inspect
-import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import copy_context
+from functools import partial
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
-from pydantic import Field, PydanticUserError, TypeAdapter, ValidationError
+from pydantic import Field, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from ..core.errors import UsageError, described
+from ..core.errors import Misfit, UsageError, described
 from ..core.secrets import masked
 from ..core.text import one_line
-from ..core.turn.request import Attachment, Tool, ToolResult
+from ..core.turn.request import Attachment, CheckedCall, Tool, ToolResult
 from ..runtime import users_loop
+from .checking import as_json, validated
 from .functions import defaults_of
-from .schema import problems_of
 from .values import ValueWriter
 
+T = TypeVar("T")
 PictureOf = Callable[[str, Any], Attachment | None]
 _NOT_GIVEN = object()
 
 
 class Functions:
+    """The functions and toolsets that one turn offers."""
+
     def __init__(self, tools: Iterable[Any], budget: int, picture_of: PictureOf) -> None:
         self.toolsets: list[Any] = []
         self._budget = budget
+        self._context = copy_context()
         self._picture_of = picture_of
         self._functions: dict[str, tuple[Callable[..., Any], TypeAdapter[Any]]] = {}
         self.offered = tuple(self._add_toolset(t) if is_toolset(t) else self._add(t) for t in tools)
@@ -48,6 +53,11 @@ class Functions:
         try:
             arguments: TypeAdapter[Any] = TypeAdapter(_stand_in(function))
             parameters = dict(sorted({**arguments.json_schema(), "title": name}.items()))
+        except SyntaxError as error:
+            raise UsageError(
+                f"{name} cannot be a tool: the annotation {one_line(error.text or '', 60)!r} is "
+                'no type. Put words beside a type, as in Annotated[str, "the words"].'
+            ) from None
         except (PydanticUserError, NameError, TypeError, ValueError) as error:
             why = one_line(str(error).partition("\n")[0], 160).partition(". Set `arb")[0]
             fix = "Give it named parameters, of types that JSON can carry."
@@ -57,29 +67,50 @@ class Functions:
         self._functions[name] = function, arguments
         defaults = defaults_of(function)
         digest = hashlib.sha256(masked(repr([name, defaults])).encode()).hexdigest()[:16]
-        description = masked(inspect.getdoc(function) or name)
+        is_undescribed = isinstance(function, partial) and "__doc__" not in vars(function)
+        described_by = _unwrapped(function)[0] if is_undescribed else function
+        description = masked(inspect.getdoc(described_by) or name)
         return Tool(name, description, parameters, digest if defaults else "")
 
-    def problem(self, name: str, arguments: Any) -> str:
+    def check(self, name: str, arguments: Any) -> CheckedCall:
         if arguments is None:
-            return "The arguments are not one JSON object, so the call was not run."
+            raise Misfit("The arguments are not one JSON object, so the call was not run.")
+        adapter = self._functions[name][1]
         try:
-            self._checked(name, arguments)
-        except ValidationError as error:
-            return masked(
-                f"The arguments do not fit, so the call was not run.\n{problems_of(error)}"
-            )
+            valid = self._as_the_caller(validated, adapter, arguments)
+            values = {
+                parameter: list(value) if isinstance(value, Iterator) else value
+                for parameter, value in valid.items()
+                if value is not _NOT_GIVEN
+            }
+            aliases = _aliases(adapter)
+            shown = {
+                key: as_json(values[parameter])
+                for key in arguments
+                if (parameter := aliases.get(key, key)) in values
+            }
+        except Misfit as misfit:
+            said = f"The arguments do not fit, so the call was not run.\n{misfit}"
+            raise Misfit(masked(said)) from None
         except Exception as error:
-            return described(error)
-        return ""
+            raise Misfit(described(error)) from None
+        # A number stays as it was written, so that a journal still knows the same call again.
+        return CheckedCall(name, arguments, values, _restored(shown, arguments, arguments))
 
-    def call(self, name: str, arguments: Any, names: dict[str, Any]) -> ToolResult:
+    def edit(self, call: CheckedCall, shown: dict[str, Any]) -> CheckedCall:
+        # A validator that converts a value must not convert it a second time.
+        return self.check(call.name, _restored(shown, call.shown, call.given))
+
+    def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
+        def run() -> Any:
+            result = self._functions[call.name][0](**call.values)
+            return users_loop.run(result) if inspect.iscoroutine(result) else result
+
         try:
-            result = self._functions[name][0](**self._checked(name, arguments))
-            result = users_loop.run(result) if inspect.iscoroutine(result) else result
+            result = self._as_the_caller(run)
         except BaseException as error:  # even sys.exit() must not leave the turn waiting
             return ToolResult(ValueWriter(self._budget).clip("error", described(error)), True)
-        return self.written(f"{name}()", result)
+        return self.written(f"{call.name}()", result)
 
     def written(self, name: str, value: Any) -> ToolResult:
         writer = ValueWriter(self._budget)
@@ -93,9 +124,37 @@ class Functions:
         except Exception as error:
             return ToolResult(f"The call ran, but its result cannot be sent. {error}")
 
-    def _checked(self, name: str, arguments: Any) -> dict[str, Any]:
-        valid = self._functions[name][1].validate_json(json.dumps(arguments))
-        return {parameter: value for parameter, value in valid.items() if value is not _NOT_GIVEN}
+    def _as_the_caller(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Call it with the context variables of the code that offered the tools."""
+        return self._context.copy().run(function, *arguments)
+
+
+def _aliases(adapter: TypeAdapter[Any]) -> dict[str, str]:
+    """Return each parameter's name, by the alias under which the agent knows it."""
+    schema: Any = adapter.core_schema
+    listed = schema.get("schema", schema)["arguments_schema"]["arguments_schema"]
+    aliases = {}
+    for parameter in listed:
+        alias = parameter.get("alias", [])
+        for path in [alias] if isinstance(alias, str) else alias:
+            aliases[path if isinstance(path, str) else path[0]] = parameter["name"]
+    return aliases
+
+
+def _restored(value: Any, before: Any, original: Any) -> Any:
+    """Return `value`, with each part that is as it was in `before` taken from `original`."""
+    versions = (value, before, original)
+    if all(isinstance(each, dict) for each in versions):
+        return {
+            key: _restored(part, before[key], original[key])
+            if key in before and key in original
+            else part
+            for key, part in value.items()
+        }
+    if all(isinstance(each, list) and len(each) == len(value) for each in versions):
+        return list(map(_restored, *versions))
+    is_same = value == before and isinstance(value, bool) == isinstance(before, bool)
+    return original if is_same else value
 
 
 def is_toolset(value: object) -> bool:
@@ -111,12 +170,14 @@ def _stand_in(function: Callable[..., Any]) -> Any:
     def arguments(**given: Any) -> dict[str, Any]:
         return given
 
+    inner, bound = _unwrapped(function)
     signature = inspect.signature(function)
     named = [
-        p for p in signature.parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+        p
+        for p in signature.parameters.values()
+        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD) and p.name not in bound
     ]
     arguments.__annotations__ = {p.name: p.annotation for p in named if p.annotation is not p.empty}
-    inner = inspect.unwrap(function)
     known = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or inspect)
     hints = get_type_hints(arguments, known, include_extras=True)
     arguments.__annotations__ = {name: _with_its_words(hint) for name, hint in hints.items()}
@@ -130,6 +191,16 @@ def _stand_in(function: Callable[..., Any]) -> Any:
         parameters.append(each.replace(kind=each.KEYWORD_ONLY, default=default))
     vars(arguments)["__signature__"] = inspect.Signature(parameters)
     return arguments
+
+
+def _unwrapped(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[str]]:
+    """Return the function inside any decorators and partials, and the parameters already bound."""
+    function = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
+    if not isinstance(function, partial):
+        return function, set()
+    inner, bound = _unwrapped(function.func)
+    by_position = inspect.signature(function.func).bind_partial(*function.args).arguments
+    return inner, {*bound, *by_position, *function.keywords}
 
 
 def _with_its_words(hint: Any) -> Any:

@@ -14,7 +14,15 @@ from functools import partial
 from ..backends.base import Post, Toolbox
 from ..backends.tapes import Tapes, current
 from ..core import moments
-from ..core.errors import Deferral, Repeat, ServiceError, UsageError, client_error, described
+from ..core.errors import (
+    Deferral,
+    Misfit,
+    Repeat,
+    ServiceError,
+    UsageError,
+    client_error,
+    described,
+)
 from ..core.text import one_line
 from ..core.turn import effects, replies
 from ..core.turn.actions import Ask, Reply
@@ -153,13 +161,14 @@ class Decisions:
 
     def _refuse_a_misfit(self, ask: Ask, reply: Reply) -> None:
         toolbox = self.policy.toolbox
-        for call in ask.approved_by(reply) if toolbox and reply.content is not None else ():
-            if (
-                toolbox
-                and call.server == LOCAL
-                and (said := toolbox.problem(call.name, call.input))
-            ):
-                raise UsageError(said)
+        if not toolbox or reply.content is None:
+            return
+        for call in ask.approved_by(reply):
+            if call.server == LOCAL:
+                try:
+                    toolbox.check(call.name, call.input)
+                except Misfit as misfit:
+                    raise UsageError(str(misfit)) from None
 
     def _refuse_a_repeat(self, ask: Ask, reply: Reply) -> None:
         """Checked as a reply leaves, since an edit or another approval may have made it one."""

@@ -153,6 +153,10 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "no_result": Phrase(
         "{names} was approved, but no result came. The agent may have forgotten the call."
     ),
+    "answered_by_server": Phrase(
+        "Your function {name} did not run: the server answered for it. If the agent has a tool "
+        "of that name, rename yours."
+    ),
     "nodes_ran": Phrase("Asking again would run these finished nodes again: {names}."),
     "other_agent": Phrase(
         "This prompt has a call that was deferred with another server or version of the agent, or "

@@ -45,8 +45,9 @@ def test_a_function_is_called_as_python_would_call_it():
     tools = arguments.tools([ship])
     schema = json.dumps(tools.offered[0].parameters)
     assert [each in schema for each in ("In grams", "How many", "hunter2")] == [True, True, False]
-    assert tools.call("ship", {"parcels": [{"title": "a"}]}, {}).text == "a 1 2"
-    assert "boxes" in tools.problem("ship", {"parcels": [], "boxes": 500})
+    assert tools.call(tools.check("ship", {"parcels": [{"title": "a"}]}), {}).text == "a 1 2"
+    with pytest.raises(Misfit, match="boxes"):
+        tools.check("ship", {"parcels": [], "boxes": 500})
 
 
 def test_no_default_is_sent_from_inside_a_model_and_optional_words_are(server, connect, model):
@@ -80,8 +81,9 @@ def test_async_functions_share_one_loop_and_any_may_return_a_figure():
         return Figure()
 
     tools = arguments.tools([loop, plot])
-    assert len({tools.call("loop", {}, {}).text for _ in range(3)}) == 1
-    assert [each.media_type for each in tools.call("plot", {}, {}).pictures] == ["image/png"]
+    assert len({tools.call(tools.check("loop", {}), {}).text for _ in range(3)}) == 1
+    pictures = tools.call(tools.check("plot", {}), {}).pictures
+    assert [each.media_type for each in pictures] == ["image/png"]
 
 
 def test_a_changed_default_is_another_request(model, tmp_path):

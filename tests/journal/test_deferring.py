@@ -8,6 +8,7 @@ import threading
 
 import pandas as pd
 import pytest
+from pydantic import SecretStr
 
 from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.engine import connection
@@ -327,3 +328,29 @@ def test_after_each_the_commands_mean_the_batch(notebook, capsys):
     assert notebook.magic("last -o last")["last"] is results
     notebook.magic("retry --force")
     assert (results.failed, len(notebook.magic("usage -o used")["used"])) == ([], 2)
+
+
+def test_a_call_is_deferred_beside_a_tool_that_takes_a_password(options, refunds):
+    def log_in(password: SecretStr): ...
+
+    def ask(**rule):
+        chat, tools = options()
+        return Chat(**chat).ask(refunding(1), tools=[*tools, log_in], **rule).status
+
+    assert (ask(defer=True), ask(allow="refund"), refunds) == ("deferred", "completed", [1])
+
+
+def test_a_deferred_call_never_gets_the_mask_as_its_password(options, path):
+    given = []
+
+    def log_in(password: SecretStr):
+        given.append(password)
+
+    def ask(**rule):
+        prompt = 'call [["log_in", {"password": "hunter\\u0032-long"}]]'
+        return Chat(**options()[0]).ask(prompt, tools=[log_in], **rule)
+
+    assert ask(defer=True).status == "deferred"
+    (call,) = ask(allow="log_in").tool_calls
+    assert (given, call.ran, "never saved" in call.result) == ([], False, True)
+    assert "hunter2-long" not in path.read_text()

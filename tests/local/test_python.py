@@ -88,7 +88,8 @@ def test_exit_ends_only_the_code(kernel, model):
 def test_code_cannot_print_a_key_from_the_environment(monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", "other-3f9a1c7e5b2d8046")
     code = "import os\nos.environ['OTHER_API_KEY']"
-    result = WithPython([], 1_000, {}, None).call("python", {"code": code}, {})
+    tools = WithPython([], 1_000, {}, None)
+    result = tools.call(tools.check("python", {"code": code}), {})
     assert masked(result.text) == "[key hidden]"
 
 

@@ -109,9 +109,11 @@ class Calls:
         call.result_id = ""
         call.result = None
         call.answered = False
+        call.has_placeholder = False
 
     def mark(self, call: StreamedCall, status: str) -> None:
         call.status = status
+        call.has_placeholder = False
         self._steps.call(call)
 
     def take_snapshot(self, messages: list[JsonObject]) -> None:
@@ -206,10 +208,14 @@ class Calls:
         self._by_result[message["id"]] = call
 
     def _settle(self, call: StreamedCall, result: JsonObject) -> None:
+        is_unrun = call.is_local and not call.answered
         call.answered = True
         call.result = result.get("content")
         has_failed = result.get("error") or frameworks.is_an_error(text(call.result))
-        if call.status not in ("rejected", "skipped"):  # a refusal comes back as a result too
+        if is_unrun and call.status != "rejected":
+            call.status = "skipped"
+            call.has_placeholder = not has_failed
+        elif call.status not in ("rejected", "skipped"):  # a refusal comes back as a result too
             call.status = "failed" if has_failed else "completed"
         self._steps.call(call)
 

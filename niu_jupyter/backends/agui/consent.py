@@ -16,6 +16,8 @@ def answer_meaning(yes: bool, form: dict[str, Any] | None, any_name: bool) -> di
     fields = fields_of(form)
     found = [{field.name: value} for field in fields for value in _values(yes, field, any_name)]
     required = {field.name for field in fields if field.required}
+    if found == [{"approved": yes}, {"accepted": yes}] and not required - {"approved"}:
+        return found[0]  # Microsoft's Agent Framework lists the second as an alias of the first
     return found[0] if len(found) == 1 and required <= found[0].keys() else None
 
 

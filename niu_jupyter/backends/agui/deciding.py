@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ...core.errors import ServiceError
+from ...core.errors import Misfit, ServiceError
 from ...core.jsons import JsonObject
 from ...core.secrets import scrubbed
 from ...core.text import as_text
@@ -44,6 +44,7 @@ class Settler:
         """The next run's resume, which may be empty. None if the turn needs no further run."""
         toolbox = self._sink.toolbox
         self.is_owed = bool(given)
+        self._reopen_placeholders()
         paused = [interrupts.read(each, self._calls) for each in given] or self._unasked()
         cards = [card for each in paused for card in each.cards]
         for card in cards:
@@ -81,6 +82,18 @@ class Settler:
     def require_in_time(self) -> None:
         if self.expires and self.expires <= datetime.now(UTC):
             raise _expired()
+
+    def _reopen_placeholders(self) -> None:
+        """Open each call to a user's function that the server has answered without running it.
+
+        If the agent has spoken since, the server may have run a tool of its own by that name.
+        """
+        for call in self._calls:
+            if call.has_placeholder and call.has_text_after:
+                about = {"name": call.name}
+                self._sink.emit(Notice(f"placeholder {call.name}", "answered_by_server", about))
+            elif call.has_placeholder:
+                self._calls.reopen(call)
 
     def _unasked(self) -> list[interrupts.Interrupt]:
         """Some servers ask leave for a call only by ending the run on it."""
@@ -132,19 +145,26 @@ class Settler:
         return [future.result() for future in futures]
 
     async def _fits(self, call: StreamedCall, toolbox: Toolbox) -> bool:
-        if problem := await _in_a_thread(toolbox.problem, call.name, call.arguments):
-            self._calls.answer(call, problem, "skipped")
-        return not problem
+        """Check the call's arguments, and answer it with the problem if they do not fit."""
+        try:
+            if call.checked and call.edited is not None:
+                call.checked = await _in_a_thread(toolbox.edit, call.checked, call.edited)
+            else:
+                call.checked = await _in_a_thread(toolbox.check, call.name, call.arguments)
+        except Misfit as misfit:
+            self._calls.answer(call, str(misfit), "skipped")
+            return False
+        return True
 
     async def _run(self, call: StreamedCall, reply: Reply, toolbox: Toolbox) -> None:
         call.edited = reply.content
         if not reply.yes:
             self._calls.answer(call, REJECTED, "rejected")
-        else:
+        elif call.edited is None or await self._fits(call, toolbox):
             self.held_back.remove(call)
             self._calls.mark(call, "running")
             names = self._thread.names
-            result = await _in_a_thread(toolbox.call, call.name, call.arguments, names)
+            result = await _in_a_thread(toolbox.call, call.checked, names)
             said = scrubbed(result.text)
             if call.edited is not None and self._reader.server_keeps_history:
                 said = f"{EDITED.format(as_text(call.edited))}\n{said}"

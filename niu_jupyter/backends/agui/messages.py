@@ -34,7 +34,7 @@ class TurnMessages:
 
 
 def with_results_in_place(messages: list[JsonObject]) -> list[JsonObject]:
-    """Put each result directly after the message that made its call."""
+    """Put each result directly after the message that made its call, in the calls' order."""
     groups: list[list[JsonObject]] = []
     awaiting: defaultdict[str, list[list[JsonObject]]] = defaultdict(list)
     for message in messages:
@@ -44,4 +44,10 @@ def with_results_in_place(messages: list[JsonObject]) -> list[JsonObject]:
         groups.append([message])
         for call in records(message.get("toolCalls")):
             awaiting[text(call.get("id"))].append(groups[-1])
-    return [message for group in groups for message in group]
+    return [message for group in groups for message in _in_call_order(*group)]
+
+
+def _in_call_order(caller: JsonObject, *results: JsonObject) -> list[JsonObject]:
+    ids = [text(call.get("id")) for call in records(caller.get("toolCalls"))]
+    places = {given_id: place for place, given_id in enumerate(ids)}
+    return [caller, *sorted(results, key=lambda each: places[text(each.get("toolCallId"))])]

@@ -6,15 +6,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ...core.answers.json_answer import number
 from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...core.secrets import MASK, begun_key
 from ...core.text import as_text
 from ...core.turn.events import Event, Steps
+from ...core.turn.request import CheckedCall
 from ...core.turn.steps import LOCAL, Step, ToolCall
 from .. import payloads
 
 TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much
+_KEEPING_DIGITS = json.JSONDecoder(parse_float=number)
 
 
 def without_keys(unfinished: str) -> str:
@@ -32,6 +35,7 @@ class StreamedCall:
     branch: str
     is_local: bool
     pieces: list[str] = field(default_factory=list)
+    checked: CheckedCall | None = None  # for a call to one of the user's functions
     edited: Any = None
     result: Any = None
     status: str = "running"
@@ -41,6 +45,7 @@ class StreamedCall:
     is_whole: bool = False  # its arguments have all come
     is_past: bool = False  # it is of an earlier run, so a card may have shown it
     is_hidden: bool = False  # it only asks about another call
+    has_placeholder: bool = False  # the server has answered for a function that only we can run
     has_text_after: bool = False
     was_asked_about: bool = False
     has_changed: bool = False  # a snapshot holds another call in its place, which no card has shown
@@ -57,13 +62,14 @@ class StreamedCall:
         if self.edited is not None:
             return dict(self.edited)
         try:
-            found = payloads.cleaned(payloads.parse("".join(self.pieces).strip() or "{}", ""))
+            written = "".join(self.pieces).strip() or "{}"
+            found = payloads.cleaned(payloads.parse(written, "", _KEEPING_DIGITS))
         except ServiceError:
             return None
         return found if isinstance(found, dict) else None
 
     def shown(self) -> ToolCall:
-        arguments = self.arguments
+        arguments = self.checked.shown if self.checked and self.edited is None else self.arguments
         given = without_keys("".join(self.pieces)) if arguments is None else arguments
         return ToolCall(self.id, self.name, LOCAL if self.is_local else "", given, self.result)
 

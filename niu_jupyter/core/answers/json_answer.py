@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -28,6 +28,22 @@ class Rounded(float):
 
     def __reduce__(self) -> tuple[type, tuple[float]]:
         return float, (float(self),)
+
+
+def number(digits: str) -> float:
+    """Parse a JSON number with a fraction, keeping any digits that a float would lose."""
+    if len(digits) > 15 and Decimal(digits) != Decimal(repr(float(digits))):
+        return Rounded(digits)
+    return float(digits)
+
+
+def with_digits_as_text(value: Any, wanted: Callable[[float], bool] = lambda _: True) -> Any:
+    """Return a JSON value with each wanted `Rounded` number as the text of its digits."""
+    if isinstance(value, dict):
+        return {name: with_digits_as_text(each, wanted) for name, each in value.items()}
+    if isinstance(value, list):
+        return [with_digits_as_text(each, wanted) for each in value]
+    return value.digits if isinstance(value, Rounded) and wanted(value) else value
 
 
 def value_in(answer: str) -> Any:
@@ -117,12 +133,10 @@ def exactly(source: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def _finite(number: str) -> float:
-    if not math.isfinite(float(number)):
-        raise ValueError(f"{one_line(number, 20)} is not a finite number")
-    if len(number) > 15 and Decimal(number) != Decimal(repr(float(number))):
-        return Rounded(number)
-    return float(number)
+def _finite(digits: str) -> float:
+    if not math.isfinite(float(digits)):
+        raise ValueError(f"{one_line(digits, 20)} is not a finite number")
+    return number(digits)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from ..answers.json_answer import exactly, with_digits_as_text
 from ..errors import UsageError
 from ..phrases import Joined, Phrase
 from .actions import PLAN, Ask, Reply
 from .state import Asking
+from .steps import LOCAL
 
 NOT_SAVED = "(not saved)"
 
@@ -42,15 +44,16 @@ def edited(ask: Ask, new_input: object) -> Reply:
         raise UsageError(
             Phrase("The input must be a JSON object with all of the call's arguments.")
         )
-    content = _json_copy(dict(new_input), "input")
+    content = dict(new_input)
+    if ask.tools[0].server == LOCAL:  # our own check reads a number from text, with all its digits
+        content = with_digits_as_text(content)
+    content = _json_copy(content, "input")
     return Reply(
         True, content=None if json.dumps(content) == json.dumps(ask.tools[0].input) else content
     )
 
 
 def edited_as_json(ask: Ask, typed: str) -> Reply:
-    from ..answers.json_answer import exactly
-
     try:
         return edited(ask, exactly(typed))
     except ValueError as error:

@@ -52,6 +52,16 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class CheckedCall:
+    """A call whose arguments fit one of the user's functions."""
+
+    name: str
+    given: dict[str, Any]  # the arguments, as the agent wrote them
+    values: dict[str, Any]  # what the function gets
+    shown: dict[str, Any]  # those values as JSON, for the card and the rules
+
+
+@dataclass(frozen=True, slots=True)
 class ToolResult:
     text: str
     failed: bool = False
