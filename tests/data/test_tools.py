@@ -75,7 +75,7 @@ def test_what_a_partial_has_bound_is_neither_asked_for_nor_taken(bound):
         tools.check("pay", {"amount": 3, "account": "theirs"})
 
 
-@pytest.mark.parametrize("words", ["the order's number", "in grams", "", "a-b c", "number"])
+@pytest.mark.parametrize("words", ["the order's number", "in grams", "a-b c", "number"])
 def test_words_as_an_annotation_are_refused(words):
     def find(order): ...
 

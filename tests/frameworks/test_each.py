@@ -12,7 +12,7 @@ from tests.support.waiting import next_action
 LANGCHAIN = [
     f"langchain/{mode}{end}" for mode in ("batched", "per_call") for end in ("", "-outcomes")
 ]
-WITH_TOOLS = [*LANGCHAIN, "ag2/plain", "agno/agui", "adk/plain", "adk/outcomes"]
+WITH_TOOLS = [*LANGCHAIN, "ag2/plain", "agno/agui", "adk/plain", "adk/outcomes", "microsoft/plain"]
 on_each = pytest.mark.parametrize("endpoint", WITH_TOOLS)
 on_crewai = pytest.mark.parametrize("endpoint", ["crewai/plain", "crewai/outcomes"])
 
@@ -22,6 +22,7 @@ def calling(*calls):
 
 
 MAIL = calling(["send_mail", {"to": "ann"}])
+TWO_MAILS = calling(["send_mail", {"to": "ann"}], ["send_mail", {"to": "bob"}])
 
 
 def audit(turn):
@@ -72,10 +73,18 @@ def test_a_mail(agent, rule, is_sent):
     assert agent.mails == ["ann"] * is_sent
 
 
-@on_each
+@pytest.mark.parametrize("endpoint", ["microsoft/plain"])
+@pytest.mark.parametrize("approved", [[], ["ann", "bob"], ["bob"]], ids=["none", "both", "one"])
+def test_two_mails_go_together_or_the_turn_fails(agent, approved):
+    chat = agent.chat()
+    turn = chat.ask(TWO_MAILS, on_action=lambda card: card.tools[0].input["to"] in approved)
+    expected = ("failed", []) if len(approved) == 1 else ("completed", approved)
+    assert (turn.status, sorted(agent.mails)) == expected
+
+
+@pytest.mark.parametrize("endpoint", [each for each in WITH_TOOLS if each != "microsoft/plain"])
 def test_two_mails_are_each_decided(agent):
-    prompt = calling(["send_mail", {"to": "ann"}], ["send_mail", {"to": "bob"}])
-    turn = agent.chat().ask(prompt, on_action=lambda card: card.tools[0].input["to"] == "bob")
+    turn = agent.chat().ask(TWO_MAILS, on_action=lambda card: card.tools[0].input["to"] == "bob")
     # AG2 announces parallel calls in any order.
     outcomes = sorted((given["to"], ran) for _, given, ran in audit(turn))
     assert (outcomes, agent.mails) == ([("ann", False), ("bob", True)], ["bob"])
@@ -95,6 +104,12 @@ def test_an_edit(agent, edit, ran):
     turn = agent.chat().ask(MAIL, on_action=lambda action: action.approve(input=edit))
     assert [(each.input, each.ran) for each in turn.tool_calls] == [(edit, ran)]
     assert agent.mails == ["bob"] * bool(ran)
+
+
+@pytest.mark.parametrize("endpoint", ["microsoft/plain"])
+def test_an_edit_replaces_the_arguments(agent):
+    turn = agent.chat().ask(MAIL, on_action=lambda action: action.approve(input={"to": "bob"}))
+    assert (audit(turn), agent.mails) == ([("send_mail", {"to": "bob"}, True)], ["bob"])
 
 
 @pytest.mark.parametrize("endpoint", [each for each in WITH_TOOLS if each != "agno/agui"])

@@ -144,7 +144,6 @@ class Calls:
         namesakes = self._namesakes[given_id]
         own_id = f"{given_id} ({len(namesakes) + 1})" if namesakes else given_id
         call = StreamedCall(own_id, given_id, name, branch, name in self._offered)
-        call.is_hidden = name == frameworks.ADK_CONFIRMATION
         for each in (namesakes, self._all, self._since_text):
             each.append(call)
         if parent is not None:

@@ -10,12 +10,12 @@ from typing import Any
 from ...core.jsons import JsonObject
 from ...core.turn.actions import Reply
 from ..payloads import cleaned, mapping, records, text
-from .steps import StreamedCall
+from .steps import MICROSOFTS_CONFIRMATION, StreamedCall
 from .thread import new_id
 
 NODE_RAN = "niu_node"  # from a graph in this process: a node that the user wrote has finished
 FINAL_ANSWER = "niu_answer"  # from an agent in this process: it replaces what has streamed
-ADK_CONFIRMATION = "adk_request_confirmation"  # a call that only asks about another
+_NOT_SHOWN = ("ag2", "agent_framework", "langgraph")  # each one's bookkeeping in an interrupt
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ def of_pause(event: JsonObject) -> JsonObject:
 
 def shown_of(metadata: JsonObject) -> JsonObject:
     """Return what a card shows of an interrupt's metadata."""
-    others = {name: each for name, each in metadata.items() if name not in ("ag2", "langgraph")}
+    others = {name: each for name, each in metadata.items() if name not in _NOT_SHOWN}
     shown: JsonObject = {}
     if "output" in mapping(others.get("crewai")):  # the draft that is being judged
         shown["draft"] = others.pop("crewai")["output"]
@@ -142,10 +142,33 @@ def as_taken(resume: list[JsonObject], interrupts: list[JsonObject]) -> list[Jso
     return [{**resume[0], "payload": by_id}] if is_understood else resume
 
 
+def without_open_confirmations(messages: list[JsonObject]) -> list[JsonObject]:
+    """Leave out Microsoft's unanswered `confirm_changes` calls, which its model would refuse."""
+    answered = {text(message.get("toolCallId")) for message in messages}
+
+    def is_kept(call: JsonObject) -> bool:
+        function = mapping(call.get("function"))
+        is_open = (
+            function.get("name") == MICROSOFTS_CONFIRMATION and text(call.get("id")) not in answered
+        )
+        return not (is_open and "function_call_id" in mapping(_parsed(function.get("arguments"))))
+
+    return [
+        {**message, "toolCalls": list(filter(is_kept, records(message["toolCalls"])))}
+        if message.get("toolCalls")
+        else message
+        for message in messages
+    ]
+
+
 def is_an_error(result: str) -> bool:
-    """A result event has no field for that. AG2 sends a traceback, and ADK {"error": …}."""
+    """A result event has no field for that. Each framework has its own words for it."""
     is_adks = result.startswith('{"error"') and mapping(_parsed(result)).keys() == {"error"}
-    return is_adks or result.startswith("Traceback (most recent call last):")
+    is_ag2s = result.startswith("Traceback (most recent call last):")
+    is_microsofts = re.match(
+        "Error: (Function|Argument parsing|Tool call invocation) failed", result
+    )
+    return is_adks or is_ag2s or bool(is_microsofts)
 
 
 def status_in(encrypted: Any) -> str | None:

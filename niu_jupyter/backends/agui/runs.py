@@ -161,7 +161,7 @@ class Runs:
     async def _run(self, resume: list[JsonObject]) -> JsonObject:
         reader = self._reader
         self._deciding.require_in_time()
-        messages = [*reader.earlier, *reader.messages()]
+        messages = frameworks.without_open_confirmations([*reader.earlier, *reader.messages()])
         reader.calls.begin_run()
         body = run_input(self._extras, self._thread.id, self._request, messages, reader.state)
         body = {name: each for name, each in body.items() if name != "resume"}

@@ -17,6 +17,7 @@ from ...core.turn.steps import LOCAL, Step, ToolCall
 from .. import payloads
 
 TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much
+MICROSOFTS_CONFIRMATION = "confirm_changes"
 _KEEPING_DIGITS = json.JSONDecoder(parse_float=number)
 
 
@@ -44,13 +45,19 @@ class StreamedCall:
     result_id: str = ""  # of the tool message that answers it
     is_whole: bool = False  # its arguments have all come
     is_past: bool = False  # it is of an earlier run, so a card may have shown it
-    is_hidden: bool = False  # it only asks about another call
     has_placeholder: bool = False  # the server has answered for a function that only we can run
     has_text_after: bool = False
     was_asked_about: bool = False
     has_changed: bool = False  # a snapshot holds another call in its place, which no card has shown
     again: "StreamedCall | None" = None  # as the server is announcing it once more
     twins: int = 0  # how often this run has announced the very same call again
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether it only asks about another call, as in Google's ADK and Microsoft's framework."""
+        if self.name == MICROSOFTS_CONFIRMATION and not self.is_local:
+            return not self.is_whole or "function_call_id" in (self.arguments or {})
+        return self.name == "adk_request_confirmation"
 
     def differs_from(self, other: "StreamedCall") -> bool:
         known = (self.arguments, replace(self, edited=None).arguments)
