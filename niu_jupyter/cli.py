@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,18 +17,25 @@ from .journal import audit
 from .journal.store.entries import Entries
 
 _APPROVED = {True: "approved", False: "rejected", None: "no decision"}
+_NEGATIVE = re.compile(r"-\d+(\.\d+)?([eE][-+]?\d+)?")
 _RAN = {True: "ran", False: "did not run", None: "may have run"}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     given = _parser().parse_args(arguments)
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    encoding = "utf-8-sig" if getattr(given, "bom", False) else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding)  # type: ignore[union-attr]
     try:
         journal = Journal(given.file)
         if given.command == "prune":
             print(journal.prune(before=given.before, dry_run=given.dry_run))
         elif given.command == "forget":
-            print(journal.forget(given.text, dry_run=given.dry_run))
+            report = journal.forget(
+                given.text, dry_run=given.dry_run, unsearchable=given.unsearchable
+            )
+            print(report)
+            if report.unsearchable:
+                sys.exit(1)
         else:
             with suppress(BrokenPipeError):
                 (_show if given.command == "show" else _calls)(behind(journal).read())
@@ -48,7 +56,15 @@ def _parser() -> argparse.ArgumentParser:
     for each in (show, calls, prune, forget):
         each.add_argument("file")
     prune.add_argument("--before", metavar="DATE", help="drop older turns too")
+    calls.add_argument(
+        "--bom", action="store_true", help="start with the byte order mark that Excel needs"
+    )
     forget.add_argument("text")
+    forget.add_argument(
+        "--unsearchable",
+        action="store_true",
+        help="also drop turns with a picture, PDF or the like",
+    )
     for each in (prune, forget):
         each.add_argument("--dry-run", action="store_true", help="only say what would go")
     return parser
@@ -89,7 +105,8 @@ def _cell(value: Any) -> str:
         if value is None
         else visible(as_text(value) if isinstance(value, dict | list) else str(value))
     )
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE.fullmatch(text)
+    return f"'{text}" if is_formula else text
 
 
 def _warnings(entries: Entries) -> Iterator[str]:

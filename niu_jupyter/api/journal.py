@@ -1,9 +1,10 @@
 """The public face of a journal's file."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ..journal import audit
 from ..journal.replay.writer import once_unlocked
 from ..journal.store import removal
 from ..journal.store.store import Store
+from ..journal.store.words import Sought
 from ..runtime import loop
 from ..runtime.paths import typed_path
 from . import arguments
@@ -24,25 +26,49 @@ PROMPTS_SHOWN = 10
 
 @dataclass(frozen=True)
 class Removed:
-    """What pruning or forgetting took out, or would."""
+    """What pruning or forgetting took out, or would, and what forgetting left."""
 
-    prompts: list[str]
+    prompts: list[str]  # without the forgotten text
     dry_run: bool
     with_approvals: int  # how many of them had approved a call
+    places: list[list[str]] = field(default_factory=list)  # for each, where it held the text
+    stray_lines: int = 0  # that were torn, or held the text and were no sent turn's
+    partial: int = 0  # turns that are left, with the text only inside longer words
+    as_reviewer: int = 0  # turns that are left, with the text only as the name of who decided
+    unsearchable: list[str] = field(default_factory=list)  # the prompts of turns that are left
 
     def __repr__(self) -> str:
-        lines = [
-            f"{'Would remove' if self.dry_run else 'Removed'} {counted(len(self.prompts), 'turn')}."
-        ]
-        lines += [f"  {one_line(prompt, 100)}" for prompt in self.prompts[:PROMPTS_SHOWN]]
-        if (more := len(self.prompts) - PROMPTS_SHOWN) > 0:
-            lines.append(f"  and {more:,} more")
+        verb = "Would remove" if self.dry_run else "Removed"
+        lines = [f"{verb} {counted(len(self.prompts), 'turn')}."]
+        lines += _listed(self.prompts, self.places)
         if self.with_approvals:
             lines.append(
                 f"{self.with_approvals:,} of them approved a call, which calls() then cannot list. "
                 "It is still known as a repeat."
             )
+        if self.stray_lines:
+            lines.append(f"{verb} {counted(self.stray_lines, 'torn or unused line')} too.")
+        if self.partial:
+            lines.append(f"Left: {counted(self.partial, 'turn')} with it inside a longer word.")
+        if self.as_reviewer:
+            lines.append(f"Left: {counted(self.as_reviewer, 'turn')} with it as who decided.")
+        if self.unsearchable:
+            lines.append(
+                f"Not known to be clean: {counted(len(self.unsearchable), 'turn')} with a file "
+                "that cannot be searched. To remove those, add unsearchable=True or --unsearchable."
+            )
+            lines += _listed(self.unsearchable, [])
         return "\n".join(map(visible, lines))
+
+
+def _listed(prompts: list[str], places: list[list[str]]) -> list[str]:
+    lines = []
+    for prompt, where in zip_longest(prompts[:PROMPTS_SHOWN], places[:PROMPTS_SHOWN]):
+        lines.append(f"  {one_line(prompt, 100)}")
+        lines += [f"    found in {', '.join(where)}"] if where else []
+    if (more := len(prompts) - PROMPTS_SHOWN) > 0:
+        lines.append(f"  and {more:,} more")
+    return lines
 
 
 class Journal(Handle[Store]):
@@ -74,24 +100,42 @@ class Journal(Handle[Store]):
 
     def prune(self, *, before: str | date | None = None, dry_run: bool = False) -> Removed:
         """Drop superseded turns, and any from `before` this date. Deferred ones stay."""
-        return self._remove(partial(removal.outdated, before=_moment(before)), dry_run)
+        is_dry = arguments.switch("dry_run", dry_run)
+        approving = self._approving()
+        work = partial(removal.prune, self._inner, _moment(before), is_dry)
+        gone = [entry for entry in loop.run(once_unlocked(work)) if entry.sent]
+        prompts = [entry.request.prompt for entry in gone]
+        return Removed(prompts, is_dry, sum(entry.id in approving for entry in gone))
 
-    def forget(self, text: str, *, dry_run: bool = False) -> Removed:
-        """Drop every turn that holds this text in any letter case, also in a file or in state."""
+    def forget(self, text: str, *, dry_run: bool = False, unsearchable: bool = False) -> Removed:
+        """Drop every turn in which a user, an agent or a tool wrote this text as whole words.
+
+        With `unsearchable`, also drop those with a file that cannot be searched, such as a PDF.
+        """
         if not isinstance(text, str) or not text.strip():
             raise UsageError("forget() needs the text to look for, such as a customer's name.")
-        return self._remove(partial(removal.holding, text=text), dry_run)
-
-    def _remove(self, choose: removal.Choice, dry_run: object) -> Removed:
         is_dry = arguments.switch("dry_run", dry_run)
-        approvals = self._inner.read().approvals.values()
-        approving = {entry.id for each in approvals for entry, _ in each if entry}
-        gone = loop.run(once_unlocked(partial(removal.remove, self._inner, choose, is_dry)))
+        with_files = arguments.switch("unsearchable", unsearchable)
+        sought = Sought(text)
+        approving = self._approving()
+        work = partial(removal.forget, self._inner, sought, with_files, is_dry)
+        found = loop.run(once_unlocked(work))
+        gone = [entry for entry in found.places if entry.sent]
         return Removed(
-            [entry.request.prompt for entry in gone],
-            is_dry,
-            sum(entry.id in approving for entry in gone),
+            prompts=[sought.hidden_in(entry.request.prompt) for entry in gone],
+            dry_run=is_dry,
+            with_approvals=sum(entry.id in approving for entry in gone),
+            places=[found.places[entry] for entry in gone],
+            stray_lines=found.stray_lines + len(found.places) - len(gone),
+            partial=found.partial,
+            as_reviewer=found.as_reviewer,
+            unsearchable=[sought.hidden_in(entry.request.prompt) for entry in found.unsearchable],
         )
+
+    def _approving(self) -> set[str]:
+        """Return the ids of the turns that have approved a call."""
+        approvals = self._inner.read().approvals.values()
+        return {entry.id for each in approvals for entry, _ in each if entry}
 
     def __repr__(self) -> str:
         return f"<Journal {self._inner.file.path.name!r}>"

@@ -58,7 +58,7 @@ def test_a_missing_file_is_an_error(path):
 )
 def test_a_removed_approval_is_still_a_repeat(notebook, path, sandbox, remove):
     notebook.run("a", MAIL, ALLOW)
-    assert remove(Journal(path)).prompts == [MAIL]
+    assert len(remove(Journal(path)).prompts) == 1
     assert (
         remove(Journal(path)).prompts,
         "8842?" in path.read_text(),

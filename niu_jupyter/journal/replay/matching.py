@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from ...core.errors import ServiceError
 from ...core.turn import effects
 from ...core.turn.identity import AgentIdentity
-from ..store import claims
 from ..store.entries import Entries, Entry, RequestKey
 from .page import Slot, Visit
 
@@ -47,9 +46,7 @@ def take(
         try:
             while free:
                 entry = free.popleft()
-                is_being_asked = not (
-                    entry.sent or entry.ended or entry.resumes
-                ) and claims.is_claimed(entry.id)
+                is_being_asked = not (entry.sent or entry.resumes) and entries.is_running(entry)
                 if not visit.has_used(entry) and (entries.counts(entry) or is_being_asked):
                     if accepts(entry):
                         return entry
@@ -69,7 +66,7 @@ def earlier_reviewer(entries: Entries, own: Entry) -> Entry | None:
     while deferred and deferred.id not in seen:
         seen.add(deferred.id)
         rivals = entries.successors.get(deferred.id, ())
-        rival = next((e for e in rivals if e.sent or claims.is_claimed(e.id)), None)
+        rival = next((e for e in rivals if e.sent or entries.is_running(e)), None)
         if not (rival or deferred).is_stub:
             return rival
         deferred = rival

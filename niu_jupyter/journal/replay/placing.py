@@ -7,7 +7,6 @@ from ...core.turn import effects
 from ...core.turn.events import Notice
 from ...core.turn.state import TurnState
 from ...engine.shared_chat import SharedChat
-from ..store import claims
 from ..store.entries import Entries, Entry, is_failed_try
 from .sources import fold
 
@@ -103,7 +102,7 @@ def _chat_of_last_try(entries: Entries, entry: Entry) -> str:
 def _last_in(entries: Entries, entry: Entry, chat_id: str) -> Entry | None:
     """Another process may be about to send a turn there."""
     turns = reversed(entries.chats.get((entry.server, chat_id), ()))
-    return next((e for e in turns if e.sent or (not e.ended and claims.is_claimed(e.id))), None)
+    return next((e for e in turns if e.sent or entries.is_running(e)), None)
 
 
 def _holds_only_the_chain(entries: Entries, entry: Entry, chat_id: str) -> bool:

@@ -19,7 +19,6 @@ from ...engine.conversation import TurnOptions
 from ...engine.shared_chat import SharedChat
 from ...engine.source import Source, TurnIO
 from ...runtime import offline
-from ..store import claims
 from ..store.entries import Entry, RequestKey
 from . import matching, placing, repeats, sources
 from .journal import OpenJournal
@@ -178,7 +177,7 @@ class EntryRecording:
             await self._writer.settle()
             self._writer = None
             self._journal.running.pop(self._entry.id, None)
-            claims.release(self._entry.id)
+            self._journal.file.claims.release(self._entry.id)
 
     def follow_up(self, request: Request) -> "EntryRecording":
         how = TurnOptions(batch=self._plan.how.batch)
@@ -258,7 +257,7 @@ class EntryRecording:
             entry.root = (above.root or above.id) if above else entry.id
             placement = self._place()
             entry.chat = placement.chat or ""
-            claims.claim(entry.id)
+            self._journal.file.claims.claim(entry.id)
             self._write_with(EntryWriter(journal, entry, is_new=True), io)
             append(entry.first_line())
         journal.asked += 1
@@ -327,9 +326,9 @@ class EntryRecording:
         journal = self._journal
         while other := journal.running.get(self._entry.id):
             await self._wait_for(other)
-        if not self._entry.ended and claims.is_claimed(self._entry.id):
+        if not self._entry.ended and self._journal.file.claims.is_claimed(self._entry.id):
             io.emit(Notice("progress", "asked_elsewhere"))
-            while claims.is_claimed(self._entry.id):
+            while self._journal.file.claims.is_claimed(self._entry.id):
                 await asyncio.sleep(CLAIM_POLL)
             io.emit(Notice("progress"))
         with journal.lock:
@@ -373,7 +372,7 @@ class EntryRecording:
             raise
         sources.restore_asks(log, self._chat, io, ended is None, attended)
         self._entry = entry
-        claims.claim(entry.id)
+        self._journal.file.claims.claim(entry.id)
         self._write_with(EntryWriter(self._journal, entry, is_new=False), io)
         was_given_up = entry.was_lost or "gone_on" in io.state.notices
         return await sources.follow(self._chat, ended, self.request, io, waits=not was_given_up)

@@ -164,7 +164,11 @@ class EntryWriter:
                     )
                     encoded = list(map(self._encoded, [*self._unwritten, *intent]))
                     record = {"turn": self._entry.id, **place, **self.fields, "events": encoded}
-                    append(record)
+                    known = journal.entries.by_id.get(self._entry.id)
+                    if known and known.is_stub:  # it was forgotten, so only its digests may stay
+                        append({"turn": "", "approves": self.fields.get("approves", {})})
+                    else:
+                        append(record)
                 self._unwritten = []
                 self.fields = {}
                 self._chat = self._chat_now or self._chat

@@ -142,6 +142,19 @@ class Entries:
         is_replaced = any(each.sent for each in self.successors.get(entry.id, ()))
         return entry.sent and not (is_replaced or entry.is_stub)
 
+    def is_running(self, entry: Entry) -> bool:
+        """Whether a live process, this one or another, is at work on it."""
+        return not entry.ended and self._file.claims.is_claimed(entry.id)
+
+    def whole(self, entry: Entry, line: bytes) -> JsonObject:
+        """Return one of its lines, with the agent's whole state in place of a patch."""
+        record: JsonObject = json.loads(line)
+        for event in record.get("events", ()):
+            if event["event"] == states.CHANGE:
+                state = states.patched(self.state_after(entry.above), [event.pop("patch")])
+                event.update(event="held", state=state)
+        return record
+
     def was_resumed(self, entry: Entry) -> bool:
         return any(each.sent and each.resumes for each in self.successors.get(entry.id, ()))
 

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import shutil
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,6 +15,8 @@ from ...core import limits
 from ...core.errors import ConfigError, ServiceError
 from ...core.jsons import JsonObject
 from ...core.secrets import scrubbed
+from .claims import Claims
+from .permissions import locks_someone_out, share_like
 
 FORMAT = 1
 
@@ -34,6 +36,8 @@ class Locked(ServiceError):
 class JournalFile:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.draft = path.with_name(f"{path.name}.draft")  # of a rewrite
+        self.claims = Claims(path)
         self._position = 0
         self._line = 0
         self._seal = b""
@@ -84,7 +88,7 @@ class JournalFile:
                 if len(line) > limits.JOURNAL_LINE_BYTES:
                     most = f"{limits.JOURNAL_LINE_BYTES:,} bytes"
                     raise self.damaged(number, f"It is past the limit of {most}. Remove it.")
-                if not (text := line.removeprefix(b"\xef\xbb\xbf").strip()):
+                if not (text := line.removeprefix(BOM_UTF8).strip()):
                     continue
                 if (record := self._parse(text, number)) is None:
                     torn = torn or number
@@ -98,6 +102,11 @@ class JournalFile:
                 torn = 0
             file.seek(max(0, self._position - _SEAL))
             self._seal = file.read(min(_SEAL, self._position))
+
+    def all_lines(self) -> Iterator[bytes]:
+        """Each line that is not blank, also those that a reader passes over."""
+        with self.path.open("rb") as file:
+            yield from filter(None, (line.removeprefix(BOM_UTF8).strip() for line in file))
 
     @contextmanager
     def locked(self) -> Iterator[Callable[[JsonObject], None]]:
@@ -129,15 +138,20 @@ class JournalFile:
 
     def replace(self, lines: Iterable[bytes]) -> None:
         """Under the lock. Until its last step, the file is as it was."""
-        draft = self.path.with_name(f"{self.path.name}.draft")
+        draft = self.draft
         try:
             draft.unlink(missing_ok=True)
-            draft.touch(self.path.stat().st_mode & 0o777)
+            draft.touch(0o600)
             with draft.open("wb") as file:
                 file.writelines(line + b"\n" for line in lines)
                 file.flush()
                 os.fsync(file.fileno())
-            shutil.copymode(self.path, draft)
+            share_like(self.path, draft)
+            if locks_someone_out(self.path, draft):
+                raise ConfigError(
+                    f"If you rewrote {self.path}, its owner or its group would lose access to it. "
+                    "Nothing was changed. Have a member of its group who owns it do this."
+                )
             draft.replace(self.path)
         finally:
             draft.unlink(missing_ok=True)
