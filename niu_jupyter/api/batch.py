@@ -1,12 +1,13 @@
 """Many prompts at once, each in a chat of its own."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import UsageError
-from ..core.secrets import masked
+from ..core.secrets import mask_keys_in, masked
 from ..core.text import one_line
 from ..core.turn.events import Notice
 from ..core.turn.request import Request
@@ -74,10 +75,12 @@ def ask_many(
     Failed and stopped turns are in the list too: see its `failed` and `retry`. `concurrency` turns
     run at once, and fewer after a 429. Past `max_failures`, `max_tokens` or `max_cost` (in US
     dollars) nothing more is sent. Then, as after Stop or an interrupt, what there is comes back.
+    After Stop or an interrupt the rest of the cell runs, but the cells queued behind it do not.
     The other keywords are those of `Chat` and `Chat.ask`.
     """
     key = arguments.secret(api_key)
     del api_key  # a verbose traceback prints a frame's arguments
+    mask_keys_in(os.environ)  # before a value is shortened, which could cut one in two
     mode = arguments.text("permission_mode", permission_mode)
     request = Request(
         prompts if isinstance(prompts, str) else "", mode, arguments.metadata(metadata)
@@ -148,6 +151,7 @@ class BatchSpec:
     def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
         """Nothing is sent until the batch starts."""
         language.check()
+        destination.connection.learn_keys()
         attended = choice.is_attended(self.plain)
         throttle = Throttle(min(self.concurrency, len(self.row_prompts)))
         how = TurnOptions(self.policy, self.schema, throttle=throttle, fresh=self.fresh)

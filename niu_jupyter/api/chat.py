@@ -1,6 +1,7 @@
 """The public face of one conversation."""
 
 import inspect
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.answers import export
+from ..core.secrets import mask_keys_in
 from ..core.turn.request import Request
 from ..engine.conversation import Conversation, TurnOptions
 from ..engine.decisions import Policy
@@ -105,6 +107,7 @@ class Chat(Handle[Conversation]):
         files: paths and pictures to send with the prompt.
         """
         language.check()
+        mask_keys_in(os.environ)  # before the files and the tools are read
         request = Request(
             prompt,
             arguments.text("permission_mode", permission_mode),

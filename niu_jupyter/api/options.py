@@ -39,13 +39,15 @@ class Destination(Route):
         again = self.choose_again() if self.choose_again else self
         return replace(self, connection=again.connection, no_server=again.no_server)
 
-    def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
+    def recording(
+        self, chat: SharedChat, request: Request, how: TurnOptions, typed: str
+    ) -> Recording | None:
         if not (journal := self.journal or ipython.configured_journal()):
             return None
         from ..journal.replay.recording import plan_turn
 
         cell = None if how.from_a_widget else running_cell()
-        return plan_turn(journal, chat, request, how, cell, self.no_server)
+        return plan_turn(journal, chat, request, how, cell, self.no_server, typed)
 
     def recorded_history(self, chat: SharedChat) -> list[Message]:
         journal = self.journal or ipython.configured_journal()

@@ -14,6 +14,7 @@ from ..engine.brake import Brake
 from ..engine.repair import lacks_only_its_repair
 from ..engine.throttle import Throttle
 from ..frontends import choice, waiting
+from ..frontends.jupyter import run_all
 from . import arguments
 from .handles import behind
 from .turn import Turn
@@ -165,6 +166,7 @@ class Results(list[Turn]):
             corrected = conversations[places[0]].route.corrected()
             for conversation in conversations.values():
                 conversation.take_corrections(corrected)
+        conversations[places[0]].connection.learn_keys()
         for at, conversation in conversations.items():
             earlier = behind(self[at])
             attempt = conversation.plan_retry(earlier, force, throttle)
@@ -228,6 +230,11 @@ def run_to_its_end(batch: Batch, plain: bool) -> None:
     except KeyboardInterrupt:
         batch.stop()
     frontend.close(batch)
+    if batch.stopping:
+        run_all.stop_after_this_cell(
+            "The batch was stopped, so the cells queued behind this one do not run. "
+            "Its results are kept, and their retry() goes on with it."
+        )
 
 
 def _status(turn: Turn) -> str:

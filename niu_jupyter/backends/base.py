@@ -123,6 +123,10 @@ class Backend(ABC):
         """What sends the reply, where that needs nothing of the stream that asked."""
         return None
 
+    def api_keys(self) -> set[str]:
+        """Return the keys that its requests carry."""
+        return {self.profile.key.value} if self.profile.key else set()
+
     def held_keys(self, chat_id: str) -> list[str]:
         """With `holds_history`: return the keys of the turns that it holds of this chat."""
         return []

@@ -5,8 +5,10 @@ in "bare" form: entities and percent escapes decoded, Markdown and zero-width ma
 """
 
 import re
+import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from html import unescape
 from itertools import groupby
@@ -28,31 +30,70 @@ _ENCODED = re.compile(r"&#?\w{1,24};|%[0-7][0-9A-Fa-f]")
 _MARKS_OR_ENCODED = re.compile(f"{_MARKS.pattern}|{_ENCODED.pattern}")
 _HALF_ENCODED = re.compile(r"(&#?\w{0,24}|%[0-7]?)\Z")
 
-# Longest first, since one key may hold another.
+# Words or a number, as in "not-needed". Masking such a key would garble what people write.
+_ORDINARY = re.compile(r"[A-Za-z][a-z]*([-_ ][a-z]+)*|[A-Z_-]+|\d+")
+
+
+class Redactor:
+    """The keys of one connection, which it knows before any of its turns is planned.
+
+    A key that cannot be taken for ordinary text is also masked on every other connection, so that
+    one server never gets another's. An ordinary one is masked only in its own connection's errors.
+    """
+
+    def __init__(self) -> None:
+        self.keys: list[str] = []
+
+    def learn(self, keys: Iterable[str]) -> None:
+        for key in set(keys).difference(self.keys):
+            self.keys = sorted([*self.keys, key], key=len, reverse=True)
+            _mask_everywhere(key)
+
+    def masked(self, text: str) -> str:
+        """Mask this connection's keys alone, which gives the same text in any process."""
+        return masked_of(text, list(filter(_is_distinctive, self.keys)))
+
+
+current_redactor: ContextVar[Redactor] = ContextVar("redactor")  # that of the running turn
+
+# The distinctive keys. They are longest first, since one key may hold another.
 _known: tuple[str, ...] = ()
 _known_bare: tuple[str, ...] = ()
+_lock = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class Secret:
+    """A key that no repr shows. It is masked from now on, even if no connection comes of it."""
+
     value: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        global _known, _known_bare
-        if len(self.value) >= SHORTEST_MASKED:
-            _known = tuple(sorted({*_known, self.value}, key=len, reverse=True))
+        _mask_everywhere(self.value)
+
+
+def _is_distinctive(key: str) -> bool:
+    is_ordinary = len(key) < SHORTEST_FOUND and _ORDINARY.fullmatch(key)
+    return len(key) >= SHORTEST_MASKED and not is_ordinary
+
+
+def _mask_everywhere(key: str) -> None:
+    global _known, _known_bare
+    if key not in _known and _is_distinctive(key):
+        with _lock:
+            _known = tuple(sorted({*_known, key}, key=len, reverse=True))
             _known_bare = tuple(key for key in map(_bare, _known) if len(key) >= SHORTEST_MASKED)
 
 
 def mask_keys_in(environment: Mapping[str, str]) -> None:
     """Mask from now on the keys that libraries and an agent's code can find there by themselves."""
     for name in filter(_KEY_VARIABLE.search, list(environment)):
-        if len(value := environment.get(name, "")) >= SHORTEST_FOUND and value not in _known:
-            Secret(value)
+        if len(value := environment.get(name, "").strip()) >= SHORTEST_FOUND:
+            _mask_everywhere(value)
 
 
 def masked(text: str) -> str:
-    """Return the text with every key that this process has been given masked."""
+    """Return the text with every distinctive key masked."""
     return _masked(text, _known, _known_bare)
 
 
@@ -99,9 +140,11 @@ def _masked(text: str, keys: Sequence[str], bare_keys: Sequence[str]) -> str:
 def without_pieces(text: str, more: Iterable[str] = ()) -> str:
     """Mask fragments of keys too, for truncated text that may hold only part of one.
 
+    It masks the running turn's ordinary keys too.
     `more` gives extra secrets, which are masked even if short (four characters or more).
     """
-    secrets = [each for each in (*_known, *more) if len(each) > 3]
+    own = (key for key in current_redactor.get(Redactor()).keys if len(key) >= SHORTEST_MASKED)
+    secrets = [each for each in (*_known, *own, *more) if len(each) > 3]
     width = SHORTEST_MASKED
     pieces = {key[at : at + width] for key in secrets for at in range(max(1, len(key) - width + 1))}
     covered = [False] * len(text)

@@ -1,7 +1,9 @@
 """Fills one template from each row of a frame, or of a list of dicts."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -37,21 +39,35 @@ def fill(template: str, rows: object, budget: int) -> list[Filled]:
     ]
 
 
+class _Cells(dict[str, Any]):
+    """A row's values. A column can also be named as it reads, with plain spaces in its header."""
+
+    def __missing__(self, name: str) -> Any:
+        same = [column for column in self if _as_it_reads(column) == _as_it_reads(str(name))]
+        if len(same) > 1:
+            raise UsageError("Two columns' names differ only in their spaces. Rename one.")
+        if not same:
+            raise KeyError(name)
+        return self[same[0]]
+
+
 class _Row(Mapping[str, Any]):
     """A template's variables: each column, plus `row`. A missing value raises UsageError."""
 
     def __init__(self, record: Mapping[Any, Any]) -> None:
-        self.cells = {str(name).strip(): value for name, value in record.items()}
+        self.cells = _Cells({str(name).strip(): value for name, value in record.items()})
         if len(self.cells) < len(record):
             raise UsageError("Two columns have the same name as text. Rename one.")
 
     def __getitem__(self, name: str) -> Any:
         if name == WHOLE_ROW and name not in self.cells:
-            return {n: None if _is_missing(value) else value for n, value in self.cells.items()}
+            return _Cells({n: None if _is_missing(v) else v for n, v in self.cells.items()})
         return _present(self.cells[name])
 
     def __contains__(self, name: object) -> bool:
-        return name in self.cells or name == WHOLE_ROW
+        if name in self.cells or name == WHOLE_ROW:
+            return True
+        return _as_it_reads(str(name)) in map(_as_it_reads, self.cells)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.cells)
@@ -64,16 +80,27 @@ def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
     writer = ValueWriter(budget)
 
     def write(name: str, value: Any) -> str:
+        if isinstance(value, _Cells):
+            return writer.record(name, value)
         return writer.write(name, _present(value))
 
     try:
         prompt = expand(template, row, write, advice="")
     except UsageError as error:
-        columns = f"{counted(len(row), 'column')}: {one_line(', '.join(row), 200)}"
+        columns = (
+            f"{counted(len(row), 'column')}: {one_line(', '.join(map(_as_it_reads, row)), 200)}"
+        )
         raise UsageError(f"{error}This is {label}, with {columns}.") from None
     if not prompt.strip():
         raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
     return Filled(label, prompt, writer.shortened)
+
+
+@lru_cache(maxsize=4096)
+def _as_it_reads(header: str) -> str:
+    """Return it without invisible characters, and with one plain space for any white space."""
+    shown = "".join(each for each in header if unicodedata.category(each) != "Cf")
+    return " ".join(unicodedata.normalize("NFC", shown).split())
 
 
 def _present(value: Any) -> Any:

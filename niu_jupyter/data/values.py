@@ -16,6 +16,7 @@ from . import frames
 from .objects import fields_of, in_order, text_of
 
 DEEPEST = 20
+SHORTEST_CELL = 40  # characters that each value of a row keeps
 LONGEST_BINARY = 256  # bytes; enough for a hash or a header
 
 _COLLECTIONS = (Mapping, MappingView, list, tuple, set, frozenset, deque)
@@ -126,6 +127,34 @@ class ValueWriter:
                 kept = f"the start of a {type(value).__name__} of {items}"
                 return f"{''.join(parts)[: self._budget]}… [{self._note(name, kept)}]"
         return "".join(parts)
+
+    def record(self, name: str, cells: Mapping[str, Any]) -> str:
+        """Write a row as JSON with all its columns. To fit, its longest values are shortened."""
+        whole = ValueWriter(self._budget)
+        text = whole.as_json(name, cells)
+        if name not in whole.shortened:
+            self.shortened |= whole.shortened
+            return text
+
+        def written(longest: int) -> tuple[str, list[str]]:
+            pairs, cut = [], []
+            for column, value in cells.items():
+                writer = ValueWriter(longest)
+                part = _literal(_unwrapped(value)) or _quoted(writer.write(column, value))
+                pairs.append(f"{_quoted(column)}: {part}")
+                cut += [column] * bool(writer.shortened)
+            return f"{{{', '.join(pairs)}}}", cut
+
+        def fits(longest: int) -> bool:
+            return len(written(longest)[0]) <= self._budget
+
+        if not fits(SHORTEST_CELL):
+            raise UsageError(
+                f"Its columns do not fit in {self._budget:,} characters. Name those that you need."
+            )
+        text, cut = written(frames.most(SHORTEST_CELL, self._budget, fits))
+        self._note(name, f"only the start of {', '.join(cut)}" if cut else "")
+        return text
 
     def _json(self, name: str, value: Any, depth: int) -> Iterator[str]:
         """Yield the value's JSON in parts, so a long collection is read only up to the budget."""

@@ -2,22 +2,26 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from weakref import WeakSet, WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakSet, WeakValueDictionary
 
 from ..backends.base import Backend
 from ..backends.registry import backend_for
+from ..config.local import Local
 from ..config.profile import Profile, SandboxSetup
 from ..core.errors import ConfigError
-from ..core.secrets import Secret
+from ..core.secrets import Redactor, Secret, mask_keys_in
 from ..runtime import loop
 from ..runtime.interrupts import uninterrupted
 from .approvals import Approvals
 
 if TYPE_CHECKING:
     from ..sandbox import Sandbox
+
+RECENT_AGENTS = 8  # whose chats can still be joined by id once nobody holds them
 
 
 class Connection:
@@ -26,6 +30,7 @@ class Connection:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.profile = backend.profile
+        self.redactor = Redactor()
         self.approvals = Approvals(backend)
         self.warned = False  # that the server is unconfirmed
         self.first_prompts: dict[str, str] = {}  # the start of each, by chat
@@ -33,6 +38,11 @@ class Connection:
         self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
         self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
         self.to_restore: dict[str, Callable[[], None]] = {}  # recorded chats, not yet rebuilt
+
+    def learn_keys(self) -> None:
+        """Look for keys again, since the environment and a user's agent can change at any time."""
+        mask_keys_in(os.environ)
+        self.redactor.learn(self.backend.api_keys())
 
     def restore(self, chat_id: str | None) -> None:
         if restore := self.to_restore.pop(chat_id or "", None):
@@ -44,24 +54,30 @@ class Connection:
 
 
 _lock = threading.Lock()
-_connections: list[tuple[Profile, Connection]] = []
+_open: WeakKeyDictionary[Connection, Profile] = WeakKeyDictionary()  # each by what was asked for
+# Nothing else keeps a connection open, so the user's agent and deps go with their last chat.
+_lasting: list[Connection] = []
+_with_recent_agents: deque[Connection] = deque(maxlen=RECENT_AGENTS)
 _sandboxes: dict[object, "Sandbox"] = {}
 
 
 def connect(profile: Profile) -> Connection:
     with _lock:
-        for known, connection in _connections:
+        for connection, known in _open.items():
             if known == profile:
                 return connection
         reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
+        local = profile.local or Local()
         with uninterrupted():
             connection = Connection(backend_for(reachable))
-            _connections.append((profile, connection))
+            _open[connection] = profile
+            if local.deps is None:
+                (_lasting if local.agent is None else _with_recent_agents).append(connection)
         return connection
 
 
 def open_connections() -> list[Connection]:
-    return [connection for _, connection in _connections]
+    return list(_open)
 
 
 def close_unused() -> None:
@@ -71,10 +87,13 @@ def close_unused() -> None:
 
 def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
     with _lock:
-        for entry in [entry for entry in _connections if not keep(entry[1])]:
-            _connections.remove(entry)
-            loop.run(entry[1].backend.close())
-        for unused in _sandboxes.keys() - {profile.sandbox for profile, _ in _connections}:
+        for connection in [each for each in _open if not keep(each)]:
+            del _open[connection]
+            for kept in (_lasting, _with_recent_agents):
+                if connection in kept:
+                    kept.remove(connection)
+            loop.run(connection.backend.close())
+        for unused in _sandboxes.keys() - {profile.sandbox for profile in _open.values()}:
             _sandboxes.pop(unused).close()
 
 

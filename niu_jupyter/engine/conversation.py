@@ -53,7 +53,10 @@ class Route:
         """Return what the same choice gives now, after any change to a key or a profile."""
         return self
 
-    def recording(self, chat: SharedChat, request: Request, how: TurnOptions) -> Recording | None:
+    def recording(
+        self, chat: SharedChat, request: Request, how: TurnOptions, typed: str
+    ) -> Recording | None:
+        """Return the turn's place in a journal. `typed` is its prompt before keys were masked."""
         return None
 
     def recorded_history(self, chat: SharedChat) -> list[Message]:
@@ -107,6 +110,8 @@ class Conversation:
     def plan(self, request: Request, options: TurnOptions) -> Attempt:
         if (local := self.connection.profile.local) and local.look_up:
             self.take_corrections()  # its variable may hold another agent by now
+        if not options.batch:  # which does it once for all its rows
+            self.connection.learn_keys()
         backend = self.connection.backend
         check(backend, request, options.policy)
         prompt = request.prompt
@@ -117,9 +122,12 @@ class Conversation:
             request = replace(request, shape=options.shape.json_schema)
         else:
             prompt = options.shape.asking(prompt)
-        if (prompt := masked(join_surrogates(prompt))) != request.prompt:
+        typed = join_surrogates(prompt)
+        if (prompt := masked(typed)) != request.prompt:
             request = replace(request, prompt=prompt)
-        recording = self.route.recording(self.chat, request, options)
+        if prompt != typed:
+            options = replace(options, notices=(*options.notices, Notice("masked", "key_masked")))
+        recording = self.route.recording(self.chat, request, options, typed)
         if options.policy.defer and not (recording and "deferral" in backend.features):
             raise UsageError(CANNOT_DEFER)
         opened = Opened(
@@ -164,6 +172,8 @@ class Conversation:
         self, attempt: Attempt, forced: bool, throttle: Throttle | None = None
     ) -> Attempt:
         """The caller has checked `effects.safe_to_retry`, unless it is forced."""
+        if not throttle:
+            self.connection.learn_keys()
         state = attempt.last_sent.state
         request = attempt.record.request
         if lacks_only_its_repair(state):

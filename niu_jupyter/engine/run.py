@@ -12,6 +12,7 @@ from ..backends import tapes
 from ..backends.base import Post, Toolbox
 from ..core import limits
 from ..core.errors import ServiceError, client_error
+from ..core.secrets import current_redactor
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Closed, Delta, Ended, Event, Notice, Started, Steps
 from ..core.turn.masking import Masking
@@ -202,6 +203,7 @@ class Run:
     async def _run_to_its_end(self, place: AsyncExitStack) -> None:
         began = time.monotonic()
         self._task = asyncio.current_task()
+        current_redactor.set(self.chat.connection.redactor)
         tapes.current.set(self.tapes)
         try:
             if self.stopping:

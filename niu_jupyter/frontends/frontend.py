@@ -5,10 +5,11 @@ from collections.abc import Callable
 from typing import Protocol
 from weakref import WeakSet
 
+from ..core.text import visible
 from ..core.turn.record import TurnRecord
 from ..engine.batch import Batch, Job
 from ..engine.run import Run
-from ..view import notices
+from ..view import notices, progress
 
 # Cells choose their front ends one by one, but a job that one of them shows is shown for all.
 with_cards: WeakSet[Run] = WeakSet()  # a person can decide its asks on the page
@@ -51,11 +52,14 @@ def subject_of(job: Job) -> TurnRecord | Batch:
 
 
 def warn_once(subject: TurnRecord | Batch) -> None:
-    """A turn or batch with no output of its own must still say that its server is unconfirmed."""
+    """A turn or batch with no output of its own must still warn of its server, or of cut values."""
     warning = (
         subject.warning if isinstance(subject, Batch) else subject.state.notices.get("unconfirmed")
     )
     sent_nothing = isinstance(subject, TurnRecord) and subject.state.recorded_at
     if warning and not sent_nothing and subject not in with_output:
         print(notices.worded(warning), file=sys.stderr)
+    if isinstance(subject, Batch) and subject not in with_output:
+        for line in progress.shortened(subject):
+            print(visible(line), file=sys.stderr)
     with_output.add(subject)

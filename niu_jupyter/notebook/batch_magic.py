@@ -86,6 +86,7 @@ def _cost(flags: Flags) -> float | None:
 
 
 def _show_prompts(job: BatchSpec, destination: Destination) -> None:
+    destination.connection.learn_keys()
     backend = destination.connection.backend
     server = backend.profile.title
     is_asked_in_words = job.schema and not backend.takes_shape(job.schema.json_schema)

@@ -1,5 +1,6 @@
 """From a %%niuchat cell to a turn."""
 
+import os
 import re
 from dataclasses import replace
 
@@ -8,14 +9,14 @@ from ..api.turn import Turn
 from ..backends.registry import only_with
 from ..core.answers.code import cell_code_in
 from ..core.errors import UsageError
-from ..core.secrets import masked
+from ..core.secrets import mask_keys_in, masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
 from ..engine.conversation import Attempt, Conversation, TurnOptions
 from ..frontends import choice
 from ..view import language, wording
 from . import from_flags
-from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse
+from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse, refuse_flags_in
 from .prompt.builder import Prompt, with_values
 from .prompt.cells import Cell
 from .session import Session
@@ -23,6 +24,9 @@ from .session import Session
 
 def niuchat(session: Session, line: str, body: str) -> None:
     flags, question = parse(line, CHAT_FLAGS)
+    if "--" not in line.split():
+        refuse_flags_in(body, CHAT_FLAGS)
+    mask_keys_in(os.environ)  # before a value is shortened, which could cut one in two
     typed = "\n".join(filter(None, [question, body.strip("\n")]))
     flags = with_values(flags, session.shell.user_ns)
     if "--each" in flags:
@@ -38,6 +42,7 @@ def niuchat(session: Session, line: str, body: str) -> None:
 def explain(session: Session, flags: Flags, question: str) -> None:
     if not (failure := session.recorder.last_failure):
         raise UsageError("No cell has raised an exception yet, so there is nothing to explain.")
+    mask_keys_in(os.environ)
     ask(session, question or "Explain this error, and how to fix it.", flags, failure)
 
 

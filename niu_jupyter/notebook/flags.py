@@ -160,6 +160,24 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
     return found, rest
 
 
+def refuse_flags_in(body: str, flags: tuple[Flag, ...]) -> None:
+    """Raise UsageError if a cell's prompt starts with a line that was meant as flags."""
+    first = body.strip().partition("\n")[0].strip()
+    known = {name for flag in flags for name in (flag.name, flag.short) if name}
+    match = _FLAG.match(first)
+    if not match or (name := re.sub("^[\u2013\u2014]", "--", match[1])) not in known:
+        return
+    try:
+        found, rest = parse(first, flags)
+    except UsageError:  # a mistyped flag, or one that lacks its value
+        found, rest = {}, ""
+    if not rest or "--dry-run" in found:
+        raise UsageError(
+            f"Nothing was sent, because the prompt starts with the flag {name}. Move it up to the "
+            "%%niuchat line. To send it as words, end that line with -- ."
+        )
+
+
 def _expression(line: str, start: int) -> tuple[str, int]:
     """Return Python as typed, up to a space outside its brackets and strings, and its end."""
     depth = 0

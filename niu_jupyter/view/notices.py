@@ -157,6 +157,7 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "Your function {name} did not run: the server answered for it. If the agent has a tool "
         "of that name, rename yours."
     ),
+    "key_masked": Phrase("The prompt holds a key, which is sent and stored as [key hidden]."),
     "nodes_ran": Phrase("Asking again would run these finished nodes again: {names}."),
     "other_agent": Phrase(
         "This prompt has a call that was deferred with another server or version of the agent, or "

@@ -16,6 +16,20 @@ from .markup import literal
 FAILURES_LISTED = 5
 
 
+def shortened(batch: Batch) -> list[str]:
+    """Return a line on the prompts in which a value was shortened, if there are any."""
+    if not (cut := [each for each in batch.records if "shortened" in each.state.notices]):
+        return []
+    line = say(
+        "A value was shortened in {count:,} prompt. In {first}: {notice}",
+        "A value was shortened in {count:,} prompts. In {first}: {notice}",
+        count=len(cut),
+        first=label(batch.labels[cut[0]]).partition(":")[0],
+        notice=notices.worded(cut[0].state.notices["shortened"]),
+    )
+    return [line]
+
+
 def summary(batch: Batch) -> dict[str, str]:
     states = [each.state for each in batch.records]
     decisions = Counter(wording.decision(made) for state in states for made in _acted_on(state))
@@ -24,16 +38,7 @@ def summary(batch: Batch) -> dict[str, str]:
         notes.append(say("{cause} The rest was not sent: retry() sends it.", cause=halted.message))
     elif batch.outcomes["deferred"] and batch.throttle.halted:
         notes.append(batch.throttle.halted.message)
-    if cut := [each for each in batch.records if "shortened" in each.state.notices]:
-        notes.append(
-            say(
-                "A value was shortened in {count:,} prompt. In {first}: {notice}",
-                "A value was shortened in {count:,} prompts. In {first}: {notice}",
-                count=len(cut),
-                first=label(batch.labels[cut[0]]).partition(":")[0],
-                notice=notices.worded(cut[0].state.notices["shortened"]),
-            )
-        )
+    notes += shortened(batch)
     if any(d.reply.by == "nobody" for state in states for d in state.decisions):
         notes.append(
             say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")

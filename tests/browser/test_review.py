@@ -1,5 +1,6 @@
 """The table of open calls."""
 
+import re
 import secrets
 
 from playwright.sync_api import expect
@@ -50,3 +51,28 @@ def test_only_ticked_lines_that_show_whole_are_approved(lab, model):
     expect(lab.output(3)).to_contain_text("[1, 20]")
     expect(lab.output(2)).to_contain_text("2 of 21 completed · 19 deferred")
     assert len(model.requests) == 23
+
+
+def test_a_line_that_approve_left_out_is_not_rejected_with_the_next(lab, model):
+    def tick(number):
+        line = lab.output(2).locator(".niu-line", has_text=re.compile(rf"prompt {number}(?!\d)"))
+        lab.click(line.locator("input"))
+
+    draft = DRAFT.format(url=model.url, file=f"{secrets.token_hex(3)}.niu.jsonl")
+    lab.create(draft.strip(), "results.review()", "[results[n].status for n in (1, 19, 20)]")
+    lab.run_all()
+    expect(lab.button("Tick all 21")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("→"))
+    tick(19)
+    tick(20)
+    expect(lab.button("Reject 2")).to_be_enabled()
+    lab.click(lab.button("Approve 1"))
+    expect(lab.button("Tick all 20")).to_be_visible()
+    lab.click(lab.button("←"))
+    tick(1)
+    expect(lab.button("Reject 1")).to_be_enabled()
+    lab.screenshot("review-after-approve")
+    lab.click(lab.button("Reject 1"))
+    expect(lab.button("Tick all 19")).to_be_visible()
+    lab.click(lab.button("Later").first)
+    expect(lab.output(3)).to_contain_text("['completed', 'completed', 'deferred']")

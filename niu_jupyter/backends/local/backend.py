@@ -1,6 +1,5 @@
 """The backend for an agent in this process."""
 
-import os
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from functools import cached_property
@@ -11,13 +10,13 @@ from ...config.local import Local
 from ...config.profile import Profile
 from ...core.errors import ConfigError, UsageError
 from ...core.jsons import JsonObject
-from ...core.secrets import mask_keys_in
 from ...core.turn.identity import KERNEL, AgentIdentity
 from ...core.turn.request import Request
 from ...runtime import offline, users_loop
 from ..agui.backend import AgUi
 from ..base import Toolbox
 from . import failures
+from .keys import keys_in
 
 if TYPE_CHECKING:
     from ...data.schema import Schema
@@ -52,6 +51,13 @@ class InKernel(AgUi):
             }
             self.features = tuple(each for each in self.features if has.get(each, True))
             self.title = "This graph"
+        if self._local.settings:
+            from .settings import check_names
+
+            check_names(self._local)
+
+    def api_keys(self) -> set[str]:
+        return super().api_keys() | keys_in(self._local.agent, self._local.settings)
 
     @cached_property
     def _runner(self) -> "AgentRunner | GraphRunner":
@@ -107,7 +113,6 @@ class InKernel(AgUi):
     async def _events(
         self, body: JsonObject, request: Request, toolbox: Toolbox | None
     ) -> AsyncIterator[JsonObject]:
-        mask_keys_in(os.environ)
         has_begun = False
         try:
             async with aclosing(self._runner.events(body, request, toolbox)) as events:

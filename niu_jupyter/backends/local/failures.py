@@ -5,8 +5,9 @@ import traceback
 
 from ...core.errors import ServiceError, described
 from ...core.jsons import JsonObject
-from ...core.secrets import Secret, without_pieces
+from ...core.secrets import Redactor, current_redactor, without_pieces
 from ...core.text import one_line
+from .keys import keys_in
 
 ERROR = "error"  # in a RUN_ERROR event, it holds the ServiceError itself
 _FULL_CONTEXT = re.compile(r"context.(length|window|size)|prompt is too long", re.IGNORECASE)
@@ -45,12 +46,12 @@ def refuse_if_cut(finish_reason: object) -> None:
 
 
 def _mask_the_keys_sent(raised: BaseException) -> None:
-    """A server may quote a key that only the agent's own client knows."""
+    """A server may quote the key of a client that the agent made only as it ran."""
     for each in filter(None, (raised, raised.__cause__)):
         for frame, _ in traceback.walk_tb(each.__traceback__):
             client = frame.f_locals.get("self")
             if type(client).__module__.startswith(("openai", "anthropic")):
-                Secret(str(getattr(client, "api_key", "")))
+                current_redactor.get(Redactor()).learn(keys_in(client))
 
 
 def _error_for(raised: BaseException) -> ServiceError:

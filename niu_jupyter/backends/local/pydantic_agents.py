@@ -2,12 +2,13 @@
 
 import json
 import os
-import re
 from collections.abc import AsyncGenerator, AsyncIterator
 from copy import copy
 from functools import cached_property
 from typing import Any
+from urllib.request import getproxies
 
+import httpx2
 from ag_ui.core import RunAgentInput
 from pydantic_ai import (
     Agent,
@@ -18,17 +19,20 @@ from pydantic_ai import (
     UserError,
 )
 from pydantic_ai.models import infer_model
+from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.ui.ag_ui import AGUIAdapter
 from pydantic_ai.usage import RunUsage
 
 from ...config.local import Local
 from ...config.profile import Profile
 from ...core.jsons import JsonObject
-from ...core.secrets import Secret
+from ...core.secrets import Redactor, current_redactor
 from ...core.turn.request import Request
+from ...runtime.network import is_loopback, proxy_for, tls_for
 from ..agui.frameworks import FINAL_ANSWER
 from ..base import Toolbox
 from . import failures, outputs
+from .keys import keys_in
 
 
 class AgentRunner:
@@ -51,7 +55,6 @@ class AgentRunner:
         local = self._local
         model = self._built_model() if local.model else None
         answering = model or self._agent.model
-        _mask_keys(answering, local.settings)
         agent, output_type = self._able_to_pause(request, answering)
         adapter = AGUIAdapter(agent, RunAgentInput.model_validate({**body, "tools": []}))
         usage = RunUsage()
@@ -119,6 +122,7 @@ class AgentRunner:
                 self._model = hash(str(keys)), _model_for(self._local.model, self._profile)
             except (UserError, ImportError, ValueError) as error:
                 raise failures.of_setting(error, self._local.model) from None
+            current_redactor.get(Redactor()).learn(keys_in(self._model[1]))
         return self._model[1]
 
     def _usage(self, usage: RunUsage, answering: Any) -> JsonObject:
@@ -131,13 +135,6 @@ class AgentRunner:
         return entry
 
 
-def _mask_keys(model: Any, settings: JsonObject) -> None:
-    Secret(str(getattr(getattr(model, "client", None), "api_key", "")))
-    for name, value in settings.get("extra_headers", {}).items():
-        if re.search("authorization|key|token|secret", name, re.IGNORECASE):
-            Secret(str(value).rpartition(" ")[2])
-
-
 def _model_for(name: str, profile: Profile) -> Any:
     model: Any
     if profile.base_url:
@@ -146,15 +143,32 @@ def _model_for(name: str, profile: Profile) -> Any:
 
         # With no key of ours, the provider would send OPENAI_API_KEY to this address.
         key = profile.key.value if profile.key else "none"
-        provider = OpenAIProvider(base_url=profile.base_url, api_key=key)
+        address = profile.base_url
+        provider = OpenAIProvider(base_url=address, api_key=key, http_client=_client_for(address))
         provider.client.organization = None
         provider.client.project = None
         model = OpenAIChatModel(name, provider=provider)
     else:
         model = infer_model(name)
+        # A provider's own variable, such as OLLAMA_BASE_URL, may name this machine.
+        if is_loopback(address := model.base_url or "") and getproxies():
+            direct = {"http_client": _client_for(address)}
+            model = infer_model(name, lambda kind: infer_provider_class(kind)(**direct))
     if hasattr(client := getattr(model, "client", None), "max_retries"):
         client.max_retries = 0  # type: ignore[union-attr]  # a batch has to see a 429 to slow down
     return model
+
+
+def _client_for(address: str) -> httpx2.AsyncClient:
+    """Return a client that follows our rules for proxies, with Pydantic AI's other defaults."""
+    proxy = proxy_for(address)
+    return httpx2.AsyncClient(
+        trust_env=False,
+        proxy=proxy,
+        verify=tls_for(address, proxy),
+        timeout=httpx2.Timeout(600, connect=5),
+        limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+    )
 
 
 def _toolsets(request: Request, toolbox: Toolbox | None) -> list[Any]:

@@ -1,6 +1,6 @@
 """Decides, before a turn starts, whether an entry answers it or it has to be asked."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
 from ...core.moments import now
@@ -13,7 +13,7 @@ from ...core.turn.request import Request
 from ...engine.conversation import TurnOptions
 from ...engine.shared_chat import SharedChat
 from ...runtime import offline
-from ..store.entries import Entries, Entry, RequestKey
+from ..store.entries import Entries, Entry, RequestKey, digest_of
 from . import matching
 from .journal import OpenJournal
 from .page import CellRun, Slot, Visit
@@ -33,6 +33,7 @@ class TurnPlan:
     execution: str
     keys: list[RequestKey]
     no_server: str  # why the notebook's server is out of reach, if none was chosen
+    typed: str = field(repr=False)  # the prompt, with only its own connection's keys masked
 
     @property
     def why_not_ask(self) -> str:
@@ -48,6 +49,7 @@ class TurnPlan:
         profile = self.chat.connection.profile.name
         entry = Entry(uuid4().hex[:16], now(), self.server, self.keys[0], key, profile)
         entry.cell = self.visit.cell
+        entry.typed = digest_of(self.typed) if self.typed not in ("", self.keys[0].prompt) else ""
         entry.above = above.id if above else ""
         entry.replaces = replaces.id if replaces else ""
         entry.resumes = bool(replaces and replaces.status == "deferred") and not self.how.fresh
@@ -67,7 +69,13 @@ class TurnPlan:
             return self._accepts(entry) and not (final_only and self.is_asked_again(entries, entry))
 
         at = above.id if above else ""
-        places = [(server, key, at) for server in self._servers(entries) for key in self.keys]
+        # Another process may have known more keys than this one, or fewer, and so masked others.
+        prompts = [
+            self.keys[0].prompt,
+            *([self.typed, digest_of(self.typed)] if self.typed else []),
+        ]
+        keys = [key._replace(prompt=each) for each in dict.fromkeys(prompts) for key in self.keys]
+        places = [(server, key, at) for server in self._servers(entries) for key in keys]
         return matching.take(entries, self.visit, places, accepts)
 
     def is_asked_again(self, entries: Entries, entry: Entry) -> bool:
@@ -189,6 +197,7 @@ def begin_plan(
     how: TurnOptions,
     cell: CellRun | None,
     no_server: str,
+    typed: str,
 ) -> TurnPlan:
     page = journal.page
     if chat.id and not page.knows(chat):
@@ -196,7 +205,9 @@ def begin_plan(
     visit = page.enter_batch(page.enter(cell), how.batch) if how.batch else page.enter(cell)
     no_server = no_server if no_server and journal.has_real_server else ""
     execution = cell.execution if cell else ""
-    return TurnPlan(journal, chat, how, visit, execution, RequestKey.all_of(request), no_server)
+    keys = RequestKey.all_of(request)
+    typed = chat.connection.redactor.masked(typed)
+    return TurnPlan(journal, chat, how, visit, execution, keys, no_server, typed)
 
 
 def _above_its_place(replaced: Entry, tip: Slot | None) -> Slot | None:

@@ -37,11 +37,12 @@ def plan_turn(
     how: TurnOptions,
     cell: CellRun | None,
     no_server: str,
+    typed: str,
 ) -> "EntryRecording":
     with journal.lock:
         journal.catch_up()
         entries = journal.read()
-        plan = begin_plan(journal, chat, request, how, cell, no_server)
+        plan = begin_plan(journal, chat, request, how, cell, no_server, typed)
         above, notes = plan.above(entries, request.prompt)
         if how.dry_run:
             entry = plan.new_entry(request.key, matching.entry_above(above, entries), None)
@@ -181,7 +182,7 @@ class EntryRecording:
 
     def follow_up(self, request: Request) -> "EntryRecording":
         how = TurnOptions(batch=self._plan.how.batch)
-        plan = replace(self._plan, how=how, keys=RequestKey.all_of(request))
+        plan = replace(self._plan, how=how, keys=RequestKey.all_of(request), typed="")
         try:
             with self._journal.lock:
                 self._journal.read()

@@ -71,6 +71,7 @@ class Entry:
     is_retry: bool = False  # what it replaces had failed, and was not only asked afresh
     had_callback: bool = False
     resumes: bool = False  # it goes on with the deferred turn that it replaces
+    typed: str = ""  # where a key was masked in its prompt: the digest of the prompt as typed
     is_stub: bool = False  # it was pruned or forgotten
     # The rest comes from its later lines, or from the lines before it.
     chat: str = ""
@@ -104,6 +105,7 @@ _OPTIONAL = {
     "is_retry": False,
     "had_callback": False,
     "resumes": False,
+    "typed": "",
     "is_stub": False,
 }
 
@@ -231,6 +233,8 @@ class Entries:
         self.in_order.append(entry)
         self.servers[server] = None
         self.by_place[server, request, entry.above].append(entry)
+        if entry.typed:
+            self.by_place[server, request._replace(prompt=entry.typed), entry.above].append(entry)
         self._by_prompt.setdefault(request.prompt, []).append(entry)
         if entry.above:
             self.followers[entry.above].append(entry)
@@ -281,6 +285,10 @@ class Entries:
     def _unreadable(self, number: int) -> ConfigError:
         problem = "It is not a whole record of a turn. Restore it, or remove that turn's lines."
         return self._file.damaged(number, problem)
+
+
+def digest_of(prompt: str) -> str:
+    return "sha256:" + hashlib.sha256(prompt.encode()).hexdigest()[:32]
 
 
 def is_failed_try(earlier: Entry, entry: Entry) -> bool:

@@ -17,7 +17,7 @@ _OUR_FIELDS = {
     *("approves", "takes_back", "approved_on", "seconds", "duration", "timestamp", "usage", "used"),
     *("status", "statuses", "role", "type", "kind", "by", "code", "topic", "advice", "next_step"),
     *("toolCallId", "call_id", "subagentRunId", "encryptedValue", "mimeType", "reason", "effects"),
-    *("ask_ids", "asked", "op"),
+    *("typed", "ask_ids", "asked", "op"),
 }
 # Inside these, any field's name may be a user's own word.
 _DATA = {"input", "state", "value", "result", "metadata", "rest", "anonymization"}

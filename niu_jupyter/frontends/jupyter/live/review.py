@@ -153,7 +153,11 @@ class Table:
         loop.get().call_later(INPUT_SETTLES, self._decide, yes, self._chosen(yes))
 
     def _decide(self, yes: bool, chosen: list[Key]) -> None:
-        for run, key in chosen if chosen == self._chosen(yes) else ():
+        if chosen != self._chosen(yes):
+            self._repaint()
+            return
+        self._ticked.clear()  # a line that Approve had to leave out must not meet the next button
+        for run, key in chosen:
             with suppress(UsageError):  # it is decided already, or has just become a repeat
                 run.decisions.send(key, Reply(yes, by="table"))
         self._repaint()

@@ -1,0 +1,24 @@
+"""Stops Run All after the running cell, without an exception that would lose the cell's results."""
+
+import sys
+import threading
+from typing import Any
+
+from ...core.errors import TurnError
+from .. import ipython
+from . import screen
+
+
+def stop_after_this_cell(why: str) -> None:
+    """Mark the cell as failed once it ends, so that the kernel drops the cells queued behind it."""
+    if not screen.current_request() or threading.current_thread() is not threading.main_thread():
+        return
+    events = ipython.shell().events
+
+    def fail(result: Any) -> None:
+        events.unregister("post_run_cell", fail)
+        if result and result.success:
+            result.error_in_exec = TurnError(why)
+            print(why, file=sys.stderr)
+
+    events.register("post_run_cell", fail)
