@@ -147,6 +147,7 @@ def test_a_notice(code):
     names = ["cause", "reads", "seconds", "names", "protocol", "error", "problems", "event", "kind"]
     arguments = {
         "follows": {"prompt": THEIRS},
+        "answered_by_server": {"name": THEIRS},
         "recorded_after": {"prompt": THEIRS},
         "quoted": {"count": 2, "is_cut": True},
         "not_again": {"subject": THEIRS, "at": "?"},

@@ -88,7 +88,7 @@ def test_a_second_interrupt_still_keeps_a_batchs_results(kernel, server):
     kernel.interrupt()
     kernel.until(lambda: server.posts("/cancel"))
     kernel.interrupt()
-    assert kernel.finish(cell).status == "ok"
+    assert kernel.finish(cell).status == "error"  # which stops Run All
     assert kernel.value("len(turns), turns[0].text") == (2, "Done")
 
 
