@@ -13,8 +13,8 @@ from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
 from ..engine.checks import CANNOT_DEFER
 from ..runtime import loop
-from . import arguments
 from .handles import behind, detached
+from .options import arguments
 
 if TYPE_CHECKING:
     from .turn import Turn

@@ -12,19 +12,20 @@ from ..core.text import one_line
 from ..core.turn.events import Notice
 from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
-from ..engine.batch import Batch
-from ..engine.brake import Brake
+from ..engine.batches.batch import Batch
+from ..engine.batches.brake import Brake
+from ..engine.batches.throttle import Throttle
 from ..engine.conversation import Conversation, TurnOptions
-from ..engine.decisions import Policy
-from ..engine.throttle import Throttle
+from ..engine.turn.decisions import Policy
 from ..frontends import choice, ipython
 from ..frontends.jupyter import screen
 from ..runtime.interrupts import uninterrupted
 from ..view import language
-from . import arguments, options
 from .action import Decider
 from .chat import Chat, equipped, rules
 from .handles import handle_on
+from .options import arguments
+from .options import destination as options
 from .results import Results, Setup, run_to_its_end
 from .turn import Turn
 

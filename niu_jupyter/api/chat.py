@@ -12,13 +12,14 @@ from ..core.answers import export
 from ..core.secrets import mask_keys_in
 from ..core.turn.request import Request
 from ..engine.conversation import Conversation, TurnOptions
-from ..engine.decisions import Policy
+from ..engine.turn.decisions import Policy
 from ..frontends import choice
 from ..runtime import users_loop
 from ..view import language
-from . import arguments, options
 from .action import Action, Decider, obey
 from .handles import Handle
+from .options import arguments
+from .options import destination as options
 from .turn import Turn, started
 
 

@@ -10,15 +10,15 @@ from ..core.turn.record import TurnRecord
 from ..core.turn.request import Request
 from ..engine.checks import check
 from ..engine.conversation import TurnOptions
-from ..engine.run import Run
+from ..engine.turn.run import Run
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
 from ..frontends.jupyter.live.dialogue import Dialogue
 from ..view import language
-from . import arguments
 from .action import Decider
 from .chat import Chat, equipped, rules
 from .handles import behind
+from .options import arguments
 from .turn import Turn
 
 

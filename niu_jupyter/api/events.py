@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 from ..core.turn import events
 from ..engine.conversation import Attempt
 from ..runtime.interrupts import Wakeup
-from ..view import language, notices
+from ..view import language
+from ..view.words import notices
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,8 +18,8 @@ from ..journal.store.store import Store
 from ..journal.store.words import Sought
 from ..runtime import loop
 from ..runtime.paths import typed_path
-from . import arguments
 from .handles import Handle
+from .options import arguments
 
 PROMPTS_SHOWN = 10
 

@@ -27,7 +27,7 @@ from ..data.tools import Functions
 from ..data.values import ValueWriter
 from ..frontends import ipython
 from ..runtime import main_thread
-from .attachments import of_picture
+from .options.attachments import of_picture
 
 MOST_PICTURES = 8
 MOST_PRINTED = 1_000_000  # characters that are kept of an endless print

@@ -6,17 +6,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+from ..core.chat import usage
 from ..core.errors import ConfigError, UsageError
 from ..core.text import counted
-from ..core.turn import effects, usage
-from ..engine.batch import Batch
-from ..engine.brake import Brake
-from ..engine.repair import lacks_only_its_repair
-from ..engine.throttle import Throttle
+from ..core.turn import effects
+from ..engine.batches.batch import Batch
+from ..engine.batches.brake import Brake
+from ..engine.batches.throttle import Throttle
+from ..engine.turn.repair import lacks_only_its_repair
 from ..frontends import choice, waiting
 from ..frontends.jupyter import run_all
-from . import arguments
 from .handles import behind
+from .options import arguments
 from .turn import Turn
 
 if TYPE_CHECKING:

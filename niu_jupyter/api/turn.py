@@ -17,10 +17,12 @@ from ..core.turn.record import TurnRecord
 from ..core.turn.steps import Step, ToolCall
 from ..engine.conversation import Attempt, Conversation
 from ..frontends import choice, waiting
-from ..view import advice, saved
-from . import arguments, events
+from ..view import saved
+from ..view.words import advice
+from . import events
 from .action import Action
 from .handles import Handle, behind, detached
+from .options import arguments
 
 if TYPE_CHECKING:
     from .chat import Chat

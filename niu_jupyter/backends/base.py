@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..config.profile import Profile
 from ..config.wire import DECISION_CALLS
+from ..core.chat.history import Message
+from ..core.chat.identity import SANDBOX, AgentIdentity
 from ..core.errors import ServiceError, UsageError
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
-from ..core.turn.history import Message
-from ..core.turn.identity import SANDBOX, AgentIdentity
 from ..core.turn.request import CheckedCall, Request, ToolResult
 from ..core.turn.state import TurnState
 

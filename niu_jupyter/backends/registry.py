@@ -6,8 +6,8 @@ from ..config.overrides import wire_from
 from ..config.profile import Profile
 from .agui.over_http import AgUiOverHttp
 from .base import Backend
-from .ndjson import Ndjson
-from .sse import Sse
+from .ndjson.backend import Ndjson
+from .niucore.backend import Sse
 
 BACKENDS: dict[str, type[Backend]] = {"sse": Sse, "ndjson": Ndjson, "ag-ui": AgUiOverHttp}
 NO_PROTOCOL_ANSWERS = (

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ..core.chat.identity import KERNEL
 from ..core.errors import ConfigError, not_set_up, suggest
 from ..core.secrets import Secret, quoted
-from ..core.turn.identity import KERNEL
 from ..runtime.network import checked_address, require_encryption
 from .local import Local
 from .overrides import wire_from

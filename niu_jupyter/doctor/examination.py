@@ -8,17 +8,17 @@ from typing import Any, TypeVar
 
 from ..backends import tapes
 from ..backends.registry import NO_PROTOCOL_ANSWERS, under_other_protocols
+from ..core.chat.history import Message
 from ..core.errors import ServiceError
 from ..core.text import one_line
 from ..core.turn import effects
 from ..core.turn.actions import TOOL
 from ..core.turn.events import Delta
-from ..core.turn.history import Message
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 from ..engine.connection import Connection
 from ..engine.conversation import Attempt, Conversation, Route, TurnOptions
-from ..engine.recovery import answer_with_id
+from ..engine.turn.recovery import answer_with_id
 from ..runtime import loop
 from . import clues
 from .findings import Finding, failed, judged, of_error, of_server

@@ -6,7 +6,7 @@ from ..core import limits
 from ..core.errors import UsageError
 from ..core.turn.events import Feature
 from ..core.turn.request import Request
-from .decisions import Policy
+from .turn.decisions import Policy
 
 _FEATURE_WORDS = {
     "approvals": "approvals",

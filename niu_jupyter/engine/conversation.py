@@ -4,24 +4,24 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ..backends.tapes import Tapes
+from ..core.chat.history import Message
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import join_surrogates
 from ..core.turn import effects
 from ..core.turn.events import Ended, MessageId, Notice, Opened, Original, Placed, Sent
-from ..core.turn.history import Message
 from ..core.turn.record import TurnRecord
 from ..core.turn.request import REPAIR_MARK, Request
 from ..runtime import loop
-from . import delivery
+from .batches.throttle import Throttle
 from .checks import CANNOT_DEFER, check
 from .connection import Connection
-from .decisions import Policy
-from .repair import Checking, Shape, lacks_only_its_repair, takes_its_value
-from .run import Run
 from .shared_chat import SharedChat
-from .source import Recording, Source, TurnIO
-from .throttle import Throttle
+from .turn import delivery
+from .turn.decisions import Policy
+from .turn.repair import Checking, Shape, lacks_only_its_repair, takes_its_value
+from .turn.run import Run
+from .turn.source import Recording, Source, TurnIO
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 
 from ..backends import tapes
 from ..backends.base import Sink
+from ..core.chat.history import Message
 from ..core.turn.events import MessageId, Notice
-from ..core.turn.history import Message
 from ..core.turn.masking import Passwords
 from ..runtime import loop
 from .connection import Connection

@@ -2,7 +2,7 @@
 
 import sys
 
-from ..engine.run import Run
+from ..engine.turn.run import Run
 from . import ipython
 from .frontend import Frontend
 from .jupyter import screen, voila

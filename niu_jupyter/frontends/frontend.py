@@ -7,9 +7,10 @@ from weakref import WeakSet
 
 from ..core.text import visible
 from ..core.turn.record import TurnRecord
-from ..engine.batch import Batch, Job
-from ..engine.run import Run
-from ..view import notices, progress
+from ..engine.batches.batch import Batch, Job
+from ..engine.turn.run import Run
+from ..view import progress
+from ..view.words import notices
 
 # Cells choose their front ends one by one, but a job that one of them shows is shown for all.
 with_cards: WeakSet[Run] = WeakSet()  # a person can decide its asks on the page

@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..engine.batch import Job
-from ..engine.run import Run
+from ..engine.batches.batch import Job
+from ..engine.turn.run import Run
 from ..runtime import main_thread
 from ..runtime.interrupts import Wakeup
 from . import ipython

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..core import moments
-from ..core.turn import effects, usage
+from ..core.chat import usage
+from ..core.turn import effects
 from ..core.turn.state import TurnState
 from .replay.sources import fold
 from .store.entries import Entries, Entry

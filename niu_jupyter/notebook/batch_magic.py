@@ -2,17 +2,17 @@
 
 from contextlib import suppress
 
-from ..api import arguments
 from ..api.batch import CONCURRENCY, BatchSpec, row_prompts
-from ..api.options import Destination
+from ..api.options import arguments
+from ..api.options.destination import Destination
 from ..api.results import run_to_its_end
 from ..core.errors import TurnError, UsageError
 from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
-from ..engine.batch import Batch
-from ..engine.brake import Brake
-from ..view import wording
+from ..engine.batches.batch import Batch
+from ..engine.batches.brake import Brake
+from ..view.words import wording
 from . import from_flags
 from .flags import Flags
 from .session import Session

@@ -14,7 +14,8 @@ from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
 from ..engine.conversation import Attempt, Conversation, TurnOptions
 from ..frontends import choice
-from ..view import language, wording
+from ..view import language
+from ..view.words import wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse, refuse_flags_in
 from .prompt.builder import Prompt, with_values

@@ -82,7 +82,7 @@ class Niu(Magics):
         if line.strip() in ("", "help", "--help", "-h"):
             print(_NIU_HELP, end="")
             return
-        from .commands import dispatch
+        from .niu.commands import dispatch
 
         dispatch(self.session, line)
 

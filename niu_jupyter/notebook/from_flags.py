@@ -5,13 +5,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from ..api import arguments
 from ..api.chat import equipped, rules
+from ..api.options import arguments
 from ..core.errors import UsageError
 from ..core.secrets import quoted
 from ..core.turn.request import Attachment, Request
 from ..data.expressions import expand
-from ..engine.decisions import Policy
+from ..engine.turn.decisions import Policy
 from .flags import Flags
 from .session import Session
 

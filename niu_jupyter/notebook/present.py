@@ -2,7 +2,7 @@
 
 from ..core.errors import TurnError
 from ..core.turn.record import TurnRecord
-from ..engine.batch import Batch, Job
+from ..engine.batches.batch import Batch, Job
 from ..engine.conversation import Attempt
 from ..frontends import choice, ipython, waiting
 from ..view import progress, saved

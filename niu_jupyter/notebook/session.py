@@ -7,7 +7,7 @@ from typing import Any
 
 from ..api.chat import Chat
 from ..api.handles import behind, handle_on
-from ..api.options import Destination, destination, running_cell
+from ..api.options.destination import Destination, destination, running_cell
 from ..api.results import Results
 from ..api.turn import Turn
 from ..config import choice

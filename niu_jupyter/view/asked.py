@@ -6,11 +6,11 @@ from textwrap import indent
 from ..core.phrases import Phrase
 from ..core.text import visible
 from ..core.turn.actions import Ask
-from . import wording
 from .language import translated
 from .markdown import renderer
 from .markdown.highlight import effort, highlighted
 from .markup import link, literal, table, tag
+from .words import wording
 
 _NO_SANDBOX = Phrase("This is no sandbox: the code can do whatever a cell of yours can.")
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from ..core.chat.history import Message
 from ..core.phrases import Phrase
 from ..core.text import as_text, printable, visible
-from ..core.turn.history import Message
-from . import parts, saved, wording
+from . import parts, saved
 from .language import say
 from .markdown import answer
 from .markup import inert, literal, tag
+from .words import wording
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 _SPEAKERS = (Phrase("You"), Phrase("Agent"))

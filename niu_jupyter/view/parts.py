@@ -10,9 +10,10 @@ from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step, ToolCall
-from . import advice, asked, failures, notices, record, wording
+from . import asked, record
 from .language import say, translated
 from .markup import inert, link, literal, table, tag
+from .words import advice, failures, notices, wording
 
 
 def step_head(step: Step, turn_ended: bool) -> str:

@@ -5,8 +5,9 @@ from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
-from . import advice, asked, failures, notices, record, wording
+from . import asked, record
 from .language import say
+from .words import advice, failures, notices, wording
 
 
 def turn(state: TurnState) -> str:

@@ -3,15 +3,17 @@
 import math
 from collections import Counter
 
+from ..core.chat import usage
 from ..core.phrases import Phrase
 from ..core.text import visible
-from ..core.turn import effects, usage
+from ..core.turn import effects
 from ..core.turn.actions import Decision
 from ..core.turn.state import TurnState
-from ..engine.batch import Batch
-from . import failures, notices, parts, saved, wording
+from ..engine.batches.batch import Batch
+from . import parts, saved
 from .language import say, translated
 from .markup import literal
+from .words import failures, notices, wording
 
 FAILURES_LISTED = 5
 

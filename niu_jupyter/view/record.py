@@ -7,9 +7,10 @@ from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.replies import NOT_SAVED, without_passwords
 from ..core.turn.state import TurnState
-from . import asked, wording
+from . import asked
 from .language import is_english, say, unmistakable
 from .markup import literal, table, tag
+from .words import wording
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,10 +2,11 @@
 
 from ..core.text import visible
 from ..core.turn.state import TurnState
-from . import parts, plain, record, wording
+from . import parts, plain, record
 from .markdown import answer
 from .markdown.settled import Settled
 from .style import SAVED
+from .words import wording
 
 MOST_STEPS_SHOWN_OPEN = 30
 

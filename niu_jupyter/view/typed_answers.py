@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ..core.forms import Field, Grouped, Typed
 from .language import is_english, translated, unmistakable
-from .wording import yes_and_no
+from .words.wording import yes_and_no
 
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,]\d{3})+([.,]\d*)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+")

@@ -11,10 +11,10 @@ import pytest
 
 from niu_jupyter import Chat, ask_many
 from niu_jupyter.core.turn.request import Request
-from niu_jupyter.engine.batch import Batch
-from niu_jupyter.engine.brake import Brake
+from niu_jupyter.engine.batches.batch import Batch
+from niu_jupyter.engine.batches.brake import Brake
+from niu_jupyter.engine.batches.throttle import Throttle
 from niu_jupyter.engine.conversation import TurnOptions
-from niu_jupyter.engine.throttle import Throttle
 from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT, finished, next_action
 

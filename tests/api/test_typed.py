@@ -423,7 +423,7 @@ def test_what_a_retry_brought_is_recorded(agent, path):
 def test_a_recorded_row_of_a_batch_that_was_stopped_is_not_sent_by_retry(agent, path, monkeypatch):
     each(GOOD, journal=path)
     with monkeypatch.context() as patch:
-        patch.setattr("niu_jupyter.engine.batch.Batch.start", lambda batch: batch.stop())
+        patch.setattr("niu_jupyter.engine.batches.batch.Batch.start", lambda batch: batch.stop())
         results = each(GOOD, journal=path)
     assert list(results.to_frame()["niu_status"]) == ["completed"]
     assert (results.retry()[0].recorded, len(agent.prompts())) == (True, 1)

@@ -8,7 +8,7 @@ import pytest
 from ag_ui.core import RunAgentInput
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.backends.agui import deciding
+from niu_jupyter.backends.agui.asking import deciding
 from tests.support.agui import (
     APPROVAL,
     ASKS,

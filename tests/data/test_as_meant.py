@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from pydantic import BaseModel, Field, HttpUrl, create_model
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.api import arguments
+from niu_jupyter.api.options import arguments
 from niu_jupyter.core.answers.code import code_in
 from niu_jupyter.core.errors import Misfit
 from niu_jupyter.data import rows, table

@@ -1,7 +1,8 @@
 import pytest
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.engine import connection, resending
+from niu_jupyter.engine import connection
+from niu_jupyter.engine.turn import resending
 from tests.support.scripted import CUT, START, action, answer, completed, delta, shown, sse
 from tests.support.waiting import finished, next_action, until
 

@@ -7,7 +7,8 @@ from string import Formatter
 import polib
 import pytest
 
-from niu_jupyter.view import failures, language
+from niu_jupyter.view import language
+from niu_jupyter.view.words import failures
 from tests.view.catalogue import marked_in, path_of, template
 
 UPDATE = "Run python -m tests.view.catalogue, and translate what it adds."

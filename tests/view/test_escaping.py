@@ -3,17 +3,18 @@
 import pytest
 
 from niu_jupyter.core import forms
+from niu_jupyter.core.chat.history import Message
 from niu_jupyter.core.errors import ServiceError
 from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Image, Notice
-from niu_jupyter.core.turn.history import Message
 from niu_jupyter.core.turn.steps import Step, ToolCall
-from niu_jupyter.frontends.jupyter.live.form import Form
+from niu_jupyter.frontends.jupyter.live.asking.form import Form
 from niu_jupyter.frontends.jupyter.live.widgets import Widgets
 from niu_jupyter.frontends.terminal import typed_form
 from niu_jupyter.frontends.terminal.transcript import Transcript
-from niu_jupyter.view import advice, conversation, markup, parts, plain, saved
+from niu_jupyter.view import conversation, markup, parts, plain, saved
 from niu_jupyter.view.markdown import renderer as markdown
+from niu_jupyter.view.words import advice
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 from tests.support.states import deciding, folded
 

@@ -16,9 +16,10 @@ from niu_jupyter.core.turn.events import Ended, Notice, Steps
 from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.terminal import typed_form
 from niu_jupyter.journal.replay import sources
-from niu_jupyter.view import failures, notices, parts, plain, saved, wording
-from niu_jupyter.view.field_hints import hints
+from niu_jupyter.view import parts, plain, saved
 from niu_jupyter.view.language import translated
+from niu_jupyter.view.words import failures, notices, wording
+from niu_jupyter.view.words.field_hints import hints
 from tests.frontends.jupyter.live.test_form import drawn
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 from tests.support.kernel import text_of

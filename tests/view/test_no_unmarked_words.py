@@ -9,18 +9,19 @@ import pytest
 from niu_jupyter import ask_many
 from niu_jupyter.api import batch as batches
 from niu_jupyter.core import forms
+from niu_jupyter.core.chat.history import Message
 from niu_jupyter.core.errors import ServiceError
 from niu_jupyter.core.turn.actions import NO, YES, Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Image, Notice, Opened, Placed, Recorded, Sent, Steps
-from niu_jupyter.core.turn.history import Message
 from niu_jupyter.core.turn.request import Request
 from niu_jupyter.core.turn.state import Asking
 from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.jupyter.live import severed
-from niu_jupyter.frontends.jupyter.live.card import Card
+from niu_jupyter.frontends.jupyter.live.asking.card import Card
 from niu_jupyter.frontends.jupyter.live.steps import LiveSteps
 from niu_jupyter.frontends.jupyter.live.widgets import Widgets
-from niu_jupyter.view import conversation, language, notices, plain, progress, saved
+from niu_jupyter.view import conversation, language, plain, progress, saved
+from niu_jupyter.view.words import notices
 from tests.support.scripted import KEY, START, completed
 from tests.support.states import deciding, folded
 

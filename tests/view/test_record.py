@@ -5,7 +5,8 @@ from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended
 from niu_jupyter.core.turn.state import TurnState
 from niu_jupyter.core.turn.steps import Step, ToolCall
-from niu_jupyter.view import advice, parts, plain, saved
+from niu_jupyter.view import parts, plain, saved
+from niu_jupyter.view.words import advice
 from tests.support.kernel import text_of
 from tests.support.scripted import KEY
 from tests.support.states import deciding, folded

@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from ...config.profile import Profile
+from ...core.chat.history import Message
 from ...core.errors import UsageError
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended, Feature, Notice
-from ...core.turn.history import Message
 from ...core.turn.request import Request, Tool
 from ...core.turn.state import TurnState
 from ...core.turn.steps import PYTHON

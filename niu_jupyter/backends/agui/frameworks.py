@@ -10,7 +10,7 @@ from typing import Any
 from ...core.jsons import JsonObject
 from ...core.turn.actions import Reply
 from ..payloads import cleaned, mapping, records, text
-from .steps import MICROSOFTS_CONFIRMATION, StreamedCall
+from .reading.steps import MICROSOFTS_CONFIRMATION, StreamedCall
 from .thread import new_id
 
 NODE_RAN = "niu_node"  # from a graph in this process: a node that the user wrote has finished

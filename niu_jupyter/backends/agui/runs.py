@@ -9,19 +9,19 @@ from functools import partial
 from typing import Any
 
 from ...core import limits
+from ...core.chat import usage
 from ...core.errors import Deferral, ServiceError
 from ...core.jsons import JsonObject
 from ...core.text import one_line
-from ...core.turn import usage
 from ...core.turn.events import Ended, Held, Notice, Started
 from ...core.turn.request import Request
 from .. import payloads
 from ..base import Sink, ended_early
 from ..payloads import mapping, records, text
 from . import frameworks
-from .deciding import Settler
-from .proposals import Pause, bring_back
-from .reader import Reader
+from .asking.deciding import Settler
+from .asking.deferred import Pause, bring_back
+from .reading.reader import Reader
 from .thread import NOT_RUN, REJECTED, UNKNOWN, Thread, new_id
 
 StartRun = Callable[[JsonObject], AbstractAsyncContextManager[AsyncIterator[JsonObject]]]

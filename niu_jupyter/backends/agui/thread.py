@@ -6,14 +6,14 @@ from typing import Any
 from uuid import uuid4
 
 from ...core import moments
+from ...core.chat.history import Message
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
-from ...core.turn.history import Message
 from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
 from ..payloads import mapping, records, text
-from .messages import with_results_in_place
+from .reading.messages import with_results_in_place
 
 REJECTED = "The user rejected this call, so it was not run."
 NOT_RUN = "This call was not run."

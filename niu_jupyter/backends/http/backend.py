@@ -4,7 +4,7 @@ from typing import Any
 
 from ...config.profile import Profile
 from ...core import limits
-from ...core.turn.history import Message
+from ...core.chat.history import Message
 from .. import payloads
 from ..base import Backend
 from .client import Http

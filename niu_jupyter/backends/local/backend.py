@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from ...config.local import Local
 from ...config.profile import Profile
+from ...core.chat.identity import KERNEL, AgentIdentity
 from ...core.errors import ConfigError, UsageError
 from ...core.jsons import JsonObject
-from ...core.turn.identity import KERNEL, AgentIdentity
 from ...core.turn.request import Request
 from ...runtime import offline, users_loop
 from ..agui.backend import AgUi

@@ -1,5 +1,5 @@
 """Where released pickles look for a batch's brake."""
 
-from ...engine.brake import Brake
+from ...engine.batches.brake import Brake
 
 __all__ = ["Brake"]

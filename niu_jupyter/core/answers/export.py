@@ -4,8 +4,8 @@ import re
 
 from markdown_it import MarkdownIt
 
+from ..chat.history import Message
 from ..text import as_text, fenced, printable
-from ..turn.history import Message
 from . import thinking
 
 _ACTIVE = ("html_block", "html_inline", "image")

@@ -11,13 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..chat.history import Message
 from ..errors import ServiceError
 from ..secrets import MASK, SHORTEST_MASKED, masked_of, without_pieces
 from ..text import as_text
 from . import events
 from .actions import Ask
 from .events import Event
-from .history import Message
 from .replies import NOT_SAVED
 from .state import TurnState
 from .steps import Step, ToolCall

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ...core.phrases import Phrase
 from ...core.turn.record import TurnRecord
-from ...engine.batch import Batch, Job
-from ...engine.run import Run
+from ...engine.batches.batch import Batch, Job
+from ...engine.turn.run import Run
 from ...runtime.interrupts import uninterrupted
 from ...view import parts, progress, saved
 from ...view.language import translated

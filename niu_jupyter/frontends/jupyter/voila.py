@@ -36,7 +36,8 @@ def keep_a_place() -> None:
 def _explain_our_error(outcome: Any) -> None:
     """Voilà shows only that a cell has failed."""
     if isinstance(error := outcome.error_in_exec, ConfigError | UsageError):
-        from ...view import failures, parts, saved
+        from ...view import parts, saved
+        from ...view.words import failures
 
         said = failures.for_a_visitor(error)
         ipython.show(saved.page(parts.notice(said), said))

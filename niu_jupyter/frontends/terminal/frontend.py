@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from ...core.errors import undrawable
 from ...core.turn.record import TurnRecord
-from ...engine.batch import Batch, Job, label_of
-from ...engine.run import Run
+from ...engine.batches.batch import Batch, Job, label_of
+from ...engine.turn.run import Run
 from ...view import progress
 from ...view.language import say
 from .. import ipython

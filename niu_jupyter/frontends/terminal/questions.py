@@ -8,10 +8,11 @@ from ...core.text import visible
 from ...core.turn import replies
 from ...core.turn.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ...core.turn.state import Asking
-from ...engine.run import Run
+from ...engine.turn.run import Run
 from ...runtime import loop
-from ...view import failures, plain, wording
+from ...view import plain
 from ...view.language import say, translated
+from ...view.words import failures, wording
 from .withdrawal import Withdrawn, input_while_open
 
 _QUESTIONS = {

@@ -2,8 +2,9 @@
 
 from ...core.text import printable, visible
 from ...core.turn.state import TurnState
-from ...view import notices, plain
+from ...view import plain
 from ...view.language import say
+from ...view.words import notices
 
 
 class Transcript:

@@ -8,8 +8,8 @@ from ...core import forms
 from ...core.forms.passwords import has_passwords
 from ...core.text import visible
 from ...view import typed_answers
-from ...view.field_hints import hints
 from ...view.language import say, translated
+from ...view.words.field_hints import hints
 
 # Enter alone keeps the default, so removing it needs a sign.
 EMPTY = '""'

@@ -8,7 +8,7 @@ import signal
 import threading
 
 from ...core.turn.state import Asking
-from ...engine.run import Run
+from ...engine.turn.run import Run
 
 
 class Withdrawn(BaseException):

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from ...core.chat.identity import SANDBOX
 from ...core.errors import ConfigError, NiuError
-from ...core.turn.identity import SANDBOX
-from ...engine.source import TurnIO
+from ...engine.turn.source import TurnIO
 from ...runtime.paths import typed_path
 from ..store.entries import Entry
 from ..store.store import Store

@@ -8,9 +8,9 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 
+from ...core.chat.identity import AgentIdentity
 from ...core.errors import ServiceError
 from ...core.turn import effects
-from ...core.turn.identity import AgentIdentity
 from ..store.entries import Entries, Entry, RequestKey
 from .page import Slot, Visit
 

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from uuid import uuid4
 
+from ...core.chat.identity import SANDBOX, AgentIdentity
 from ...core.moments import now
 from ...core.secrets import masked
 from ...core.text import one_line
 from ...core.turn import effects
 from ...core.turn.events import Notice
-from ...core.turn.identity import SANDBOX, AgentIdentity
 from ...core.turn.request import Request
 from ...engine.conversation import TurnOptions
 from ...engine.shared_chat import SharedChat

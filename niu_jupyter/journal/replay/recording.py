@@ -17,7 +17,7 @@ from ...core.turn.state import TurnState
 from ...core.turn.steps import ToolCall
 from ...engine.conversation import TurnOptions
 from ...engine.shared_chat import SharedChat
-from ...engine.source import Source, TurnIO
+from ...engine.turn.source import Source, TurnIO
 from ...runtime import offline
 from ..store.entries import Entry, RequestKey
 from . import matching, placing, repeats, sources

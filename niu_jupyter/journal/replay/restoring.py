@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ...core.turn.history import Message
+from ...core.chat.history import Message
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...engine.connection import Connection

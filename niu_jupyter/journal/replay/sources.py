@@ -8,9 +8,9 @@ from ...core.turn.events import Ended, Event
 from ...core.turn.replies import NOT_SAVED
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ...engine import recovery
 from ...engine.shared_chat import SharedChat
-from ...engine.source import TurnIO
+from ...engine.turn import recovery
+from ...engine.turn.source import TurnIO
 
 _LOST = "This turn had not ended when its kernel was lost."
 _IN_DOUBT = ServiceError("connection_lost", "The kernel was lost while this was being sent.")

@@ -13,12 +13,12 @@ from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ...core.chat.identity import AgentIdentity
 from ...core.errors import ConfigError
 from ...core.jsons import JsonObject
 from ...core.secrets import masked, scrubbed
 from ...core.turn import codec
 from ...core.turn.events import Ended, Event, Steps
-from ...core.turn.identity import AgentIdentity
 from ...core.turn.request import Request
 from . import states
 from .file import JournalFile

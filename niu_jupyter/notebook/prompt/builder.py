@@ -44,7 +44,7 @@ class Prompt:
         try:
             return self._writer.write(name, value)
         except UsageError:
-            from ...api.attachments import of_picture
+            from ...api.options.attachments import of_picture
 
             if isinstance(value, list | tuple | dict) or not (picture := of_picture(name, value)):
                 raise

@@ -2,13 +2,13 @@
 
 from html import escape
 
-from ....engine.batch import Batch
-from ....engine.run import Run
+from ....engine.batches.batch import Batch
+from ....engine.turn.run import Run
 from ....view.language import say
 from ....view.markup import tag
 from ....view.progress import label, standing, summary, warning
 from ....view.review import fits_a_line
-from .review import Table
+from .asking.review import Table
 from .views import Bundle, Live
 from .widgets import Widget, put
 

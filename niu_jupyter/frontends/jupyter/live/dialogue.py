@@ -6,12 +6,13 @@ from contextvars import copy_context
 from ....core.errors import NiuError
 from ....core.turn import effects
 from ....core.turn.record import TurnRecord
-from ....engine.run import Run
+from ....engine.turn.run import Run
 from ....runtime import loop
-from ....view import failures, parts, saved
+from ....view import parts, saved
 from ....view.language import say
 from ....view.markup import literal, tag
 from ....view.style import DIALOGUE
+from ....view.words import failures
 from . import severed
 from .views import Bundle, LiveTurn
 from .widgets import INPUT_SETTLES, Widgets, put

@@ -6,8 +6,8 @@ front end marks the widgets as disconnected.
 
 import shlex
 
-from ....engine.batch import Job, records_of
-from ....engine.run import Run
+from ....engine.batches.batch import Job, records_of
+from ....engine.turn.run import Run
 from ....view.language import say
 from ....view.markup import literal, tag
 

@@ -7,9 +7,10 @@ what changes around it, and where its content changes too the style sheet folds 
 from html import escape
 
 from ....core.turn.steps import Step, StepTree
-from ....view import parts, wording
+from ....view import parts
 from ....view.language import say
 from ....view.markup import tag
+from ....view.words import wording
 from .widgets import Column, Widget, Widgets, put
 
 FLOOD = 12  # more new rows than this in one frame share widgets

@@ -9,8 +9,8 @@ from functools import partial
 from ....core.errors import described
 from ....core.phrases import Phrase
 from ....core.text import one_line, visible
-from ....engine.batch import Job, records_of
-from ....engine.run import Run
+from ....engine.batches.batch import Job, records_of
+from ....engine.turn.run import Run
 from ....runtime import loop
 from ....runtime.interrupts import Finish
 from ....view import parts, saved
@@ -18,7 +18,7 @@ from ....view.language import say, translated
 from ....view.style import LIVE
 from . import severed
 from .answer import LiveAnswer
-from .cards import Cards
+from .asking.cards import Cards
 from .clock import clock
 from .steps import LiveSteps
 from .widgets import Column, Widget, Widgets, put

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from niu_jupyter.core import forms
-from niu_jupyter.frontends.jupyter.live.form import Form
+from niu_jupyter.frontends.jupyter.live.asking.form import Form
 from niu_jupyter.frontends.jupyter.live.widgets import Widgets
 from niu_jupyter.frontends.terminal import typed_form
 

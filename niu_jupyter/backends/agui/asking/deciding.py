@@ -1,0 +1,213 @@
+"""What happens between two runs: each interrupt and each local call is decided."""
+
+import asyncio
+import json
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from ....core.errors import Misfit, ServiceError
+from ....core.jsons import JsonObject
+from ....core.secrets import scrubbed
+from ....core.text import as_text
+from ....core.turn.actions import TOOL, Ask, Reply
+from ....core.turn.events import Image, Notice
+from ...base import Sink, Toolbox
+from ...payloads import misshapen, text
+from .. import frameworks
+from ..reading.reader import Reader
+from ..reading.steps import StreamedCall
+from ..thread import REJECTED, Thread
+from . import interrupts
+
+# For a server that goes by its own copy of the call, and would not see ours change.
+EDITED = "The user edited this call. It ran with the input {} instead, and gave:"
+
+
+class Settler:
+    def __init__(self, reader: Reader, thread: Thread, sink: Sink) -> None:
+        self._thread = thread
+        self.held_back: list[StreamedCall] = []  # nothing has let these run
+        self.expires: datetime | None = None
+        self.has_answered = False  # an answer may lead to an effect that shows as no tool call
+        self.is_owed = False  # the server waits for an answer, as far as we know
+        self._reader = reader
+        self._calls = reader.calls
+        self._sink = sink
+        self.ask_ids: Counter[str] = Counter()
+        self.was_deferred = False  # the cards to come are those of a deferred turn
+
+    async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
+        """The next run's resume, which may be empty. None if the turn needs no further run."""
+        toolbox = self._sink.toolbox
+        self.is_owed = bool(given)
+        self._reopen_placeholders()
+        paused = [interrupts.read(each, self._calls) for each in given] or self._unasked()
+        cards = [card for each in paused for card in each.cards]
+        for card in cards:
+            if card.call and card.call.answered and card.ask.kind == TOOL and not card.call.is_past:
+                self._calls.reopen(card.call)
+        waiting = [card.call for card in cards if card.call and not card.call.answered]
+        local = [call for call in self._calls.open() if call.is_local and call not in waiting]
+        self.is_owed = bool(paused or local)
+        _require_unchanged([card.call for card in cards if card.call] + local)
+        if not self.is_owed:
+            return None
+        fitting = [call for call in local if toolbox and await self._fits(call, toolbox)]
+        self.held_back = waiting + fitting
+        for call in self.held_back:
+            self._calls.mark(call, "waiting")
+        everything = [*cards, *map(_local_card, fitting)]
+        self.expires = min((each.expires for each in paused if each.expires), default=None)
+        replies = await self._replies(everything)
+        self.was_deferred = False
+        await self._sink.going_on()
+        for call, reply in zip(fitting, replies[len(cards) :], strict=True):
+            if toolbox:
+                await self._run(call, reply, toolbox)
+        self.require_in_time()
+        self.has_answered |= not all(card.ask.tools for card in cards)
+        for card, reply in zip(cards, replies, strict=False):
+            if card.call and card.call in waiting and card.call.status != "rejected":
+                is_approval = card.ask.kind == TOOL
+                card.call.edited = reply.content if is_approval else card.call.edited
+                self._calls.mark(
+                    card.call, "running" if reply.yes or not is_approval else "rejected"
+                )
+        return frameworks.as_taken(self._answers(paused, iter(replies)), given)
+
+    def require_in_time(self) -> None:
+        if self.expires and self.expires <= datetime.now(UTC):
+            raise _expired()
+
+    def _reopen_placeholders(self) -> None:
+        """Open each call to a user's function that the server has answered without running it.
+
+        If the agent has spoken since, the server may have run a tool of its own by that name.
+        """
+        for call in self._calls:
+            if call.has_placeholder and call.has_text_after:
+                about = {"name": call.name}
+                self._sink.emit(Notice(f"placeholder {call.name}", "answered_by_server", about))
+            elif call.has_placeholder:
+                self._calls.reopen(call)
+
+    def _unasked(self) -> list[interrupts.Interrupt]:
+        """Some servers ask leave for a call only by ending the run on it."""
+        calls = self._calls.open()
+        if any(call.is_local for call in calls):
+            return []  # the server may be holding its own calls back until ours are answered
+        calls = [c for c in calls if c.held and not (c.has_text_after or c.was_asked_about)]
+        asking = [call for call in calls if call.is_hidden] or calls
+        return [interrupts.of_last_call(call, self._calls) for call in asking]
+
+    def _answers(
+        self, paused: list[interrupts.Interrupt], replies: Iterator[Reply]
+    ) -> list[JsonObject]:
+        resume = []
+        for each in paused:
+            own = [next(replies) for _ in each.cards]
+            answer = each.answer(own)
+            for call in filter(None, [each.in_reply_to, *(card.call for card in each.cards)]):
+                call.was_asked_about = True
+            if each.in_reply_to:
+                self._calls.reply_to(each.in_reply_to, json.dumps(answer["payload"]), False)
+            else:
+                resume.append({"interruptId": each.id, **answer})
+        for call in self._calls.open():
+            call.was_asked_about |= call.is_hidden
+        return resume
+
+    async def _replies(self, cards: list[interrupts.Question]) -> list[Reply]:
+        self.require_in_time()
+        expires = self.expires
+        asks = (
+            replace(card.ask, id=self._ask_id(card.ask.id), was_deferred=self.was_deferred)
+            for card in cards
+        )
+        futures = dict(
+            zip((asyncio.ensure_future(self._sink.ask(a)) for a in asks), cards, strict=True)
+        )
+        undecided = set(futures)
+        while undecided:
+            patience = (expires - datetime.now(UTC)).total_seconds() if expires else None
+            decided, undecided = await asyncio.wait(
+                undecided, timeout=patience, return_when=asyncio.FIRST_COMPLETED
+            )
+            if not decided:
+                raise _expired()
+            if any(not (each.result().yes or futures[each].can_refuse) for each in decided):
+                self._sink.emit(Notice("no_way_to_decline", "no_way_to_decline"))
+                raise asyncio.CancelledError  # as Stop at a card does
+        return [future.result() for future in futures]
+
+    async def _fits(self, call: StreamedCall, toolbox: Toolbox) -> bool:
+        """Check the call's arguments, and answer it with the problem if they do not fit."""
+        try:
+            if call.checked and call.edited is not None:
+                call.checked = await _in_a_thread(toolbox.edit, call.checked, call.edited)
+            else:
+                call.checked = await _in_a_thread(toolbox.check, call.name, call.arguments)
+        except Misfit as misfit:
+            self._calls.answer(call, str(misfit), "skipped")
+            return False
+        return True
+
+    async def _run(self, call: StreamedCall, reply: Reply, toolbox: Toolbox) -> None:
+        call.edited = reply.content
+        if not reply.yes:
+            self._calls.answer(call, REJECTED, "rejected")
+        elif call.edited is None or await self._fits(call, toolbox):
+            self.held_back.remove(call)
+            self._calls.mark(call, "running")
+            names = self._thread.names
+            result = await _in_a_thread(toolbox.call, call.checked, names)
+            said = scrubbed(result.text)
+            if call.edited is not None and self._reader.server_keeps_history:
+                said = f"{EDITED.format(as_text(call.edited))}\n{said}"
+            self._calls.answer(
+                call, said, "failed" if result.failed else "completed", result.pictures
+            )
+            for each in result.pictures:
+                self._sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
+            if kept := result.shortened:
+                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": kept}))
+
+    def _ask_id(self, given: object) -> str:
+        """A server may use one id for its next question too."""
+        self.ask_ids[name := text(given)] += 1
+        return name if self.ask_ids[name] == 1 else f"{name} ({self.ask_ids[name]})"
+
+
+def _local_card(call: StreamedCall) -> interrupts.Question:
+    shown = call.shown()
+    payload = {"name": shown.name, "input": shown.input}
+    return interrupts.Question(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
+
+
+def _require_unchanged(calls: list[StreamedCall]) -> None:
+    if any(call.has_changed for call in calls):
+        raise misshapen("The agent", "changed a call after it was shown, so it is refused")
+
+
+def _expired() -> ServiceError:
+    return ServiceError("expired", "The agent's question expired, so no answer to it was sent.")
+
+
+async def _in_a_thread(function: Any, *arguments: object) -> Any:
+    """One of its own, since the user's code may block for good."""
+    outcome: Future[Any] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, name="niu-tool", daemon=True).start()
+    return await asyncio.wrap_future(outcome)

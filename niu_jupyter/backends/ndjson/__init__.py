@@ -1,0 +1,1 @@
+"""The backend for an agent API that streams one JSON object on each line."""

@@ -1,0 +1,1 @@
+"""The backend for NiuCore, which streams server-sent events."""

@@ -1,0 +1,46 @@
+"""A chat's history, as its server stores it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..turn.events import Ended, MessageId, Status
+from ..turn.steps import Step
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One row of a chat's history."""
+
+    id: MessageId | None
+    role: str
+    content: str
+    created_at: str | None = None
+    key: str | None = None  # the idempotency key, as it came back in the metadata
+    ended: Ended | None = None  # None for a prompt, and for an answer that may still be running
+    usage: dict[str, Any] = field(default_factory=dict)
+    steps: tuple[Step, ...] = ()
+    running: bool = False
+
+    @property
+    def speaker(self) -> str:
+        return {"user": "You", "assistant": "Agent"}.get(self.role, self.role)
+
+    @property
+    def status(self) -> Status | None:
+        """None for a prompt, and where the server does not say."""
+        if self.running:
+            return "running"
+        return self.ended.status if self.ended else None
+
+    @property
+    def trouble(self) -> str:
+        """How an answer falls short, where the server says so."""
+        if self.running:
+            return "not finished"
+        if not self.ended or self.ended.status == "completed":
+            return ""
+        return self.ended.status + (f" ({self.ended.error.code})" if self.ended.error else "")
+
+    def record(self) -> dict[str, Any]:
+        names = ("id", "role", "content", "created_at", "status")
+        return {name: getattr(self, name) for name in names}

@@ -1,0 +1,1 @@
+"""Runs many turns at once, at a pace and within limits."""

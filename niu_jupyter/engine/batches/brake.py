@@ -1,0 +1,46 @@
+"""When a batch has failed or cost too much to go on. What a journal answers is free."""
+
+from dataclasses import dataclass
+
+from ...core.chat import usage
+from ...core.errors import ServiceError
+from ...core.text import counted
+from ...core.turn import effects
+from ...core.turn.state import TurnState
+
+
+@dataclass
+class Brake:
+    max_failures: int | None = None
+    max_tokens: int | None = None
+    failures: int = 0
+    tokens: int = 0
+    max_cost: float | None = None
+    cost: float = 0.0
+
+    def count(self, state: TurnState) -> ServiceError | None:
+        """Given a turn that was asked. The error, if any, is for those that are not to be sent."""
+        if effects.never_left(state):
+            return None
+        tokens = usage.tokens(state.usage)
+        self.failures += state.status == "failed"
+        self.tokens += tokens or 0
+        if self.max_failures is not None and self.failures > self.max_failures:
+            return _not_sent(f"more than {counted(self.max_failures, 'failure')} (max_failures)")
+        if self.max_cost is not None:
+            self.cost += (cost := usage.cost(state.usage)) or 0
+            if self.cost >= self.max_cost:
+                return _not_sent(f"spent its ${self.max_cost:g} (max_cost)")
+            if state.status == "completed" and cost is None:
+                return _not_sent("an answer with no known price, so max_cost could not be kept")
+        if self.max_tokens is None:
+            return None
+        if self.tokens >= self.max_tokens:
+            return _not_sent(f"used its {counted(self.max_tokens, 'token')} (max_tokens)")
+        if state.status == "completed" and tokens is None:
+            return _not_sent("an answer with no count of tokens, so max_tokens could not be kept")
+        return None
+
+
+def _not_sent(why: str) -> ServiceError:
+    return ServiceError("not_sent", f"The batch had {why}.").before_any_effect()

@@ -1,0 +1,60 @@
+"""How many turns of a batch run at once: half as many after a 429, then slowly more again."""
+
+import asyncio
+import math
+import time
+from contextlib import suppress
+
+from ...core.errors import ServiceError
+
+
+class Throttle:
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.limit = float(most)
+        self.halted: ServiceError | None = None  # why nothing more may be sent
+        self._running: set[object] = set()
+        self._refused: set[object] = set()
+        self._resume_at = 0.0
+        self._changed = asyncio.Event()
+        self._returning = asyncio.Lock()
+
+    async def admit(self, turn: object) -> None:
+        """Wait for a place. Turns that were refused go before new ones."""
+        while self.limit < math.inf and turn not in self._running:
+            pause = self._resume_at - time.monotonic()
+            ahead = len(self._running) + (0 if turn in self._refused else len(self._refused))
+            if pause <= 0 and ahead < int(self.limit):
+                break
+            self._changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause if pause > 0 else None):
+                    await self._changed.wait()
+        self._refused.discard(turn)
+        self._running.add(turn)
+
+    async def readmit(self, turn: object) -> None:
+        """For a turn that released its place. They queue here, or each release would wake all."""
+        async with self._returning:
+            await self.admit(turn)
+
+    def slow_down(self, turn: object, pause: float) -> None:
+        now = time.monotonic()
+        if now >= self._resume_at:  # one wave of refusals counts once
+            self.limit = max(1.0, self.limit / 2)
+        self._resume_at = max(self._resume_at, now + pause)
+        self._running.discard(turn)
+        self._refused.add(turn)
+        self._changed.set()
+
+    def release(self, turn: object, succeeded: bool) -> None:
+        self._running.discard(turn)
+        self._refused.discard(turn)
+        if succeeded and self.limit < self.most:
+            self.limit = min(self.most, self.limit + 1 / self.limit)
+        self._changed.set()
+
+    def open_wide(self) -> None:
+        """After a stop, the turns that wait have only to be told so."""
+        self.limit = math.inf
+        self._changed.set()

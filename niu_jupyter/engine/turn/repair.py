@@ -1,0 +1,126 @@
+"""Checks an answer against its schema, and gives one that does not fit one more turn.
+
+The repair is a turn of its own to the server and to a journal. To the user both are one turn.
+"""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
+
+from ...core.chat import usage
+from ...core.errors import Misfit, ServiceError, described
+from ...core.text import one_line
+from ...core.turn import effects
+from ...core.turn.events import Delta, Ended, Notice, Recorded, Steps
+from ...core.turn.record import TurnRecord
+from ...core.turn.state import TurnState
+from ..batches.throttle import Throttle
+from .run import Run
+
+_HELD_BACK = "The brake held back its repair."
+
+
+class Shape(Protocol):
+    name: str
+    json_schema: dict[str, Any]
+
+    def asking(self, prompt: str) -> str: ...
+
+    def repairing(self, problems: str) -> str: ...
+
+    def read(self, answer: str) -> Any:
+        """Raises Misfit if the answer does not fit."""
+
+
+def lacks_only_its_repair(state: TurnState) -> bool:
+    error = state.error
+    return bool(error and error.code == "bad_shape" and error.message.endswith(_HELD_BACK))
+
+
+def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
+    """Read a recorded answer. False if it does not fit, which `Checking` then has to deal with."""
+    if shape and record.state.status == "completed":
+        try:
+            record.value = shape.read(record.state.text)
+        except (Exception, SystemExit):
+            return False
+    return True
+
+
+@dataclass(frozen=True)
+class Checking:
+    shape: Shape
+    plan_repair: Callable[[Run, str], Run]
+    throttle: Throttle | None = None
+
+    async def __call__(self, run: Run, ended: Ended) -> Ended:
+        try:
+            await self._read(run, run.state.text if ended.text is None else ended.text)
+        except Misfit as misfit:
+            return await self._repair(run, ended, str(misfit))
+        except ServiceError as error:
+            return replace(ended, status="failed", error=error)
+        return ended
+
+    async def _read(self, run: Run, answer: str) -> None:
+        try:
+            # A validator is the user's code, and may block.
+            run.record.value = await asyncio.to_thread(self.shape.read, answer)
+        except Misfit:
+            raise
+        except (Exception, SystemExit) as bug:
+            said = f"The schema's own code raised {one_line(described(bug), 200)}."
+            raise ServiceError("schema_error", said, "Fix its validator.") from None
+
+    async def _repair(self, run: Run, first: Ended, problems: str) -> Ended:
+        try:
+            repair = self.plan_repair(run, self.shape.repairing(problems))
+        except ServiceError as error:
+            return replace(first, status="failed", error=error)
+        if repair.is_new and self.throttle and self.throttle.halted:
+            return _misfit(first, problems, _HELD_BACK)
+        run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))
+        await run.follow_with(repair)
+        state = repair.state
+        ended = _take_in(run, first, repair)
+        if state.status == "cancelled":
+            return replace(ended, status="cancelled")
+        if state.error:
+            is_safe = effects.safe_to_retry(state)
+            return _misfit(ended, problems, f"Its repair failed. {state.error}", is_safe)
+        try:
+            await self._read(run, state.text)
+        except Misfit as misfit:
+            return _misfit(ended, str(misfit), "This was its second try.")
+        except ServiceError as error:
+            return replace(ended, status="failed", error=error)
+        run.emit(Notice("repair", "repaired", {"problems": _in_a_line(problems)}))
+        return ended
+
+
+def _take_in(run: Run, first: Ended, repair: Run) -> Ended:
+    """Merge a repair into its turn: both turns' steps and tokens, and the later answer if whole."""
+    state = repair.state
+    if state.sent and state.recorded_at is None:
+        run.emit(Recorded(""))
+    run.emit(Steps(first.steps))
+    run.emit(Steps(tuple(replace(step, key=f"repair:{step.key}") for step in state.steps.rows)))
+    if refused := [ask.subject for ask in state.asks]:
+        run.emit(Notice("repair asked", "repair_refused", {"subject": ", ".join(refused)}))
+    text = state.text if state.status == "completed" else first.text
+    if state.status == "completed":
+        run.emit(Delta(state.text, replace=True))
+    used = {**state.usage, **first.usage, **usage.summed([first.usage, state.usage])}
+    return replace(first, text=text, steps=(), usage=used, by_server=not state.abandoned)
+
+
+def _misfit(ended: Ended, problems: str, more: str, retryable: bool = True) -> Ended:
+    said = f"The answer does not fit the schema ({_in_a_line(problems)}). {more}"
+    return replace(
+        ended, status="failed", error=ServiceError("bad_shape", said, retryable=retryable)
+    )
+
+
+def _in_a_line(problems: str) -> str:
+    return one_line("; ".join(problems.splitlines()), 300).removesuffix(".")

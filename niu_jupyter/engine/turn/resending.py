@@ -1,0 +1,48 @@
+"""The only case in which a request is sent again unasked."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from ...core.errors import ServiceError
+from ...core.turn.events import Notice
+from ..batches.throttle import Throttle
+from .source import TurnIO
+
+T = TypeVar("T")
+
+REFUSED_DELAYS = (0.25, 0.5, 1.0)
+RATE_LIMITED_RESENDS = 8
+LONGEST_RETRY_AFTER = 60
+
+
+async def resending(
+    io: TurnIO, call: Callable[[], Awaitable[T]], throttle: Throttle | None = None
+) -> T:
+    """Repeat a call only while the server has certainly not acted on it."""
+    refusals = iter(REFUSED_DELAYS)
+    throttled = 0
+    while True:
+        try:
+            return await call()
+        except ServiceError as error:
+            delay = next(refusals, None) if error.code == "connection_refused" else None
+            unwelcome = error.may_have_landed or error.details.get("retryable") is False
+            if error.code == "rate_limited" and not unwelcome:
+                throttled += 1
+                patient = (error.retry_after or 0) <= LONGEST_RETRY_AFTER
+                if patient and throttled <= RATE_LIMITED_RESENDS:
+                    delay = error.retry_after
+                if throttle:
+                    throttle.slow_down(io, 1 if delay is None else delay)
+            if delay is None:
+                raise
+            io.emit(Notice("progress", "resending", {"cause": error.message, "seconds": delay}))
+        await asyncio.sleep(delay)
+        if throttle and throttled:
+            await throttle.admit(io)
+        if io.stopping or io.state.ended:
+            raise asyncio.CancelledError
+        if throttle and throttle.halted:
+            raise throttle.halted.with_request_id(None)  # a copy, as many turns share it
+        io.emit(Notice("progress"))

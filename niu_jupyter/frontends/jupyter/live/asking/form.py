@@ -1,0 +1,116 @@
+"""The inputs of a card: a form's fields, free text, or feedback on a plan.
+
+All that can be typed into is a text box. JupyterLab runs its one-letter shortcuts, such as d d to
+delete the cell, while a menu has the focus. And a date or number widget hides what was typed when
+it cannot read it.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from .....core.forms import Field, Typed
+from .....core.forms.validation import same
+from .....core.text import visible
+from .....view import typed_answers
+from .....view.language import translated
+from .....view.markup import literal, tag
+from .....view.words.field_hints import hints
+from ..widgets import Widget, Widgets
+
+# A widget's description is HTML in ipywidgets 7, and maths in every version.
+_LOOKALIKES = str.maketrans("<>&$\\", "\uff1c\uff1e\uff06\uff04\uff3c")
+_MARKUP = frozenset('<>"')
+LONGEST_ON_ONE_LINE = 60
+MOST_CHECKBOXES = 30
+
+
+class Form:
+    def __init__(self, widgets: Widgets) -> None:
+        self._widgets = widgets
+        self._readers: dict[str, Callable[[], Any]] = {}
+        self._first_inputs: dict[str, Widget] = {}  # of each field
+        self.children: list[Widget] = []
+        self.inputs: list[Widget] = []
+        self.last_edit = 0.0
+
+    def values(self) -> dict[str, Any]:
+        return {name: read() for name, read in self._readers.items()}
+
+    def add_text_box(self, name: str, label: str, value: str = "") -> None:
+        box = self._input("Textarea", label, value=value, rows=min(20, value.count("\n") + 2))
+        self._readers[name] = lambda: box.value.strip()
+
+    def focus(self, name: str | None = None) -> None:
+        """On that field, or the first. Keys typed at a button would run JupyterLab's shortcuts."""
+        target = self._first_inputs.get(name or "") or next(iter(self.inputs), None)
+        if target is not None and hasattr(target, "focus"):  # ipywidgets 7 cannot
+            target.focus()
+
+    def add(self, field: Field) -> None:
+        label = f"{field.label} *" if field.required else field.label
+        ticked = True
+        earlier_inputs = len(self.inputs)
+        if field.kind == "boolean" and field.default is not None:
+            box = self._input("Checkbox", field.label, value=field.default, indent=False)
+            self._readers[field.name] = lambda: box.value
+        elif field.kind == "choices" and len(field.options) <= MOST_CHECKBOXES:
+            self._add_checkboxes(field, label)
+        else:
+            ticked = False
+            self._add_typed(field, label)
+        self._first_inputs[field.name] = self.inputs[earlier_inputs]
+        if hint := tag("small", "niu-dim", literal(" · ".join(hints(field, typed=not ticked)))):
+            self.children.append(self._widgets.html(f"<div>{hint}</div>"))
+
+    def _add_checkboxes(self, field: Field, label: str) -> None:
+        self.children.append(self._widgets.html(tag("div", "niu-group", literal(label))))
+        default = field.default if isinstance(field.default, list) else []
+        values = [value for _, value in field.options]
+        at_first = [any(same(value, each) for each in default) for value in values]
+        boxes = [
+            self._input("Checkbox", name, "niu-option", value=ticked, indent=False)
+            for (name, _), ticked in zip(field.options, at_first, strict=True)
+        ]
+
+        def read() -> Any:
+            if [box.value for box in boxes] == at_first:
+                return Typed(field.default_text)
+            chosen = [value for box, value in zip(boxes, values, strict=True) if box.value]
+            return chosen or Typed("")
+
+        self._readers[field.name] = read
+
+    def _add_typed(self, field: Field, label: str) -> None:
+        # The default is sent unless it is changed, so nothing in it may be hidden.
+        shown = visible(typed_answers.shown_default(field))
+        read = typed_answers.reader(field)
+        if field.options:
+            # Older front ends paste suggestions into the page as HTML. The hint lists these too.
+            suggestions = [
+                translated(name) for name, _ in field.options if _MARKUP.isdisjoint(name)
+            ]
+            box = self._input("Combobox", label, value=shown, options=suggestions)
+        elif field.format == "password":
+            box = self._input("Password", label, value=shown)
+        elif field.kind == "json" or "\n" in shown or len(shown) > LONGEST_ON_ONE_LINE:
+            box = self._input("Textarea", label, value=shown)
+        else:
+            box = self._input("Text", label, value=shown)
+        self._readers[field.name] = lambda: (
+            Typed(field.default_text) if box.value == shown else read(box.value)
+        )
+
+    def _input(self, kind: str, label: str, *css: str, **traits: Any) -> Widget:
+        description = visible(label).translate(_LOOKALIKES)
+        if kind != "Checkbox":
+            # The whole text comes when the box is left, and so before the click that left it.
+            traits["continuous_update"] = False
+        widget = self._widgets.make(kind, "niu-input", *css, description=description, **traits)
+        widget.observe(self._edited, "value")
+        self.children.append(widget)
+        self.inputs.append(widget)
+        return widget
+
+    def _edited(self, _: object) -> None:
+        self.last_edit = time.monotonic()

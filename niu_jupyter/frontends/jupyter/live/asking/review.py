@@ -1,0 +1,170 @@
+"""Many open calls as a table, in which ticked lines are decided together.
+
+Only one page has widgets. A tick belongs to its call and not to its place, so a line that moves
+takes its tick along.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from .....core.errors import UsageError
+from .....core.turn.actions import Reply
+from .....core.turn.state import Asking
+from .....engine.turn.run import Run
+from .....runtime import loop
+from .....view import review
+from .....view.language import say
+from .....view.markup import literal, tag
+from ..widgets import INPUT_SETTLES, Widget, Widgets, put
+
+Key = tuple[Run, str]
+PAGE = 15
+
+
+class Table:
+    def __init__(
+        self, widgets: Widgets, repaint: Callable[[], None], defer: Callable[[], None]
+    ) -> None:
+        self.opened: set[Key] = set()  # these are shown as cards too
+        self._repaint = repaint
+        self._defer = defer
+        self._lines: dict[Key, tuple[review.Line, Asking]] = {}
+        self._columns: list[str] = []
+        self._ticked: set[Key] = set()
+        self._shown: dict[Key, tuple[Widgets, Widget]] = {}
+        self._page = 0
+        self._filter = widgets.make("Text", placeholder=say("Filter"))
+        self._filter.observe(self._filtered, "value")
+        self._all = widgets.button("", self._tick_all)
+        self._place = widgets.html()
+        turners = [
+            widgets.button(sign, partial(self._turn, step), "niu-turner")
+            for sign, step in (("←", -1), ("→", 1))
+        ]
+        self._head = widgets.html()
+        self._rows = widgets.make("Box", "niu-flow")
+        self._deciders = {
+            yes: widgets.button("", partial(self._click, yes), button_style="primary" * yes)
+            for yes in (True, False)
+        }
+        self._later = widgets.button(say("Later"), self._put_off)
+        # The buttons are above the lines, so they stay in place as the lines go.
+        bars = [
+            (self._filter, self._all, turners[0], self._place, turners[1]),
+            (*self._deciders.values(), self._later),
+        ]
+        top = [widgets.make("HBox", "niu-buttons", children=each) for each in bars]
+        children = (*top, self._head, self._rows)
+        self.box = widgets.make("Box", "niu-block", "niu-card", "niu-review", children=children)
+
+    def paint(self, waiting: dict[Key, Asking], label: Callable[[Run], str]) -> None:
+        for key in self._lines.keys() - waiting.keys():
+            del self._lines[key]
+        for key, asking in waiting.items():
+            if key not in self._lines:
+                line = review.Line.of(label(key[0]), asking.ask)
+                self._lines[key] = line, asking
+                self._columns += [name for name in line.cells if name not in self._columns]
+        del self._columns[review.MOST_COLUMNS :]
+        self._ticked &= waiting.keys()
+        matching = self._matching()
+        self._page = max(0, min(self._page, (len(matching) - 1) // PAGE))
+        self._paint_lines(matching[self._page * PAGE :][:PAGE])
+        place = f"{self._page + 1} / {max(1, -(-len(matching) // PAGE))}"
+        put(self._place, "value", tag("small", "niu-dim", literal(place)))
+        put(
+            self._head,
+            "value",
+            tag("div", "niu-head", review.row(["", say("tool"), *self._columns])),
+        )
+        put(
+            self._all,
+            "description",
+            say("Untick all") if self._ticked else say("Tick all {number}", number=len(matching)),
+        )
+        put(
+            self._deciders[True],
+            "description",
+            say("Approve {number}", number=len(self._chosen(True))),
+        )
+        put(self._deciders[False], "description", say("Reject {number}", number=len(self._ticked)))
+        for yes, button in self._deciders.items():
+            put(button, "disabled", not self._chosen(yes))
+        put(self._later, "disabled", not any(run.can_defer for run, _ in waiting))
+
+    def close(self) -> None:
+        self._paint_lines([])
+
+    def _matching(self) -> list[Key]:
+        sought = self._filter.value.strip()
+        return [key for key, (line, _) in self._lines.items() if not sought or line.holds(sought)]
+
+    def _chosen(self, yes: bool) -> list[Key]:
+        """A line that is clipped, or a repeat, can be approved only on its own card."""
+        lines = ((key, *self._lines[key]) for key in self._lines if key in self._ticked)
+        return [
+            key
+            for key, line, asking in lines
+            if not (yes and (line.is_clipped(self._columns) or _is_repeat(asking)))
+        ]
+
+    def _paint_lines(self, keys: list[Key]) -> None:
+        for key in keys:
+            self._shown[key] = self._shown.get(key) or self._new_line(key)
+            line, asking = self._lines[key]
+            tick, cells, _ = self._shown[key][1].children
+            put(tick, "value", key in self._ticked)
+            put(cells, "value", line.html(self._columns, _is_repeat(asking)))
+        put(self._rows, "children", tuple(self._shown[key][1] for key in keys))
+        for key in self._shown.keys() - keys:
+            self._shown.pop(key)[0].close()
+
+    def _new_line(self, key: Key) -> tuple[Widgets, Widget]:
+        widgets = Widgets()
+        tick = widgets.make("Checkbox", indent=False, value=key in self._ticked)
+        tick.observe(partial(self._tick, key), "value")
+        children = tick, widgets.html(), widgets.button(say("Open"), partial(self._open, key))
+        return widgets, widgets.make("HBox", "niu-line", children=children)
+
+    def _tick(self, key: Key, change: dict[str, bool]) -> None:
+        (self._ticked.add if change["new"] else self._ticked.discard)(key)
+        self._repaint()
+
+    def _tick_all(self) -> None:
+        self._ticked = set() if self._ticked else set(self._matching())
+        self._repaint()
+
+    def _filtered(self, _: object) -> None:
+        self._ticked.clear()  # or a line that is out of sight would be decided
+        self._page = 0
+        self._repaint()
+
+    def _turn(self, step: int) -> None:
+        self._page += step
+        self._repaint()
+
+    def _open(self, key: Key) -> None:
+        self.opened.add(key)
+        self._repaint()
+
+    def _click(self, yes: bool) -> None:
+        # A click can overtake the last tick. If one follows, the button's number was wrong.
+        loop.get().call_later(INPUT_SETTLES, self._decide, yes, self._chosen(yes))
+
+    def _decide(self, yes: bool, chosen: list[Key]) -> None:
+        if chosen != self._chosen(yes):
+            self._repaint()
+            return
+        self._ticked.clear()  # a line that Approve had to leave out must not meet the next button
+        for run, key in chosen:
+            with suppress(UsageError):  # it is decided already, or has just become a repeat
+                run.decisions.send(key, Reply(yes, by="table"))
+        self._repaint()
+
+    def _put_off(self) -> None:
+        loop.get().call_later(INPUT_SETTLES, self._defer)  # after any decision that came before it
+
+
+def _is_repeat(asking: Asking) -> bool:
+    return asking.ask.person_only or asking.ask.approved_before

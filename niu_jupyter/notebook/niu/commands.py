@@ -1,0 +1,160 @@
+"""The commands of %niu that are about chats and turns, and the way to all of them."""
+
+from collections.abc import Callable
+
+from ...api.handles import behind
+from ...api.turn import Turn, checked_retry
+from ...core.errors import UsageError, suggest
+from ...core.secrets import quoted
+from ...core.text import printable
+from ...engine.batches.batch import Batch, Job
+from ...frontends import ipython
+from ...runtime.paths import typed_path
+from ...view import conversation
+from .. import chat_magic
+from ..flags import COMMANDS, Flags, parse_command
+from ..present import show_again
+from ..prompt.builder import with_values
+from ..session import Session
+from . import journal_commands, server_commands
+
+_ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the turn ended."
+
+
+def dispatch(session: Session, line: str) -> None:
+    name, *rest = line.split(maxsplit=1)
+    if name not in COMMANDS:
+        raise UsageError(f"Unknown command {quoted(name)}. {suggest(name, COMMANDS)}")
+    flags, argument = parse_command(name, "".join(rest))
+    variables = session.shell.user_ns
+    if COMMANDS[name].argument != "PROMPT":
+        argument = with_values({"": argument}, variables)[""]
+    _HANDLERS[name](session, with_values(flags, variables), argument)
+
+
+def last(session: Session, flags: Flags, name: str) -> None:
+    if (results := session.batch(name)) is not None:
+        session.bind(flags, results)
+        print(results)
+        return
+    job = _unsaved(name) if name.isdecimal() else None
+    if isinstance(job, Batch):
+        if "--output" in flags:
+            raise UsageError("That is a batch, whose results are in its own variable. Remove -o.")
+        show_again(job, job, session.plain(flags))
+        return
+    turn = job.handle if job else session.turn(name)
+    session.bind(flags, turn)
+    show_again(behind(turn).record, behind(turn).run, session.plain(flags))
+
+
+def _unsaved(number: str) -> Job:
+    from ...frontends.jupyter.live.views import unsaved
+
+    if number not in map(str, range(1, len(unsaved) + 1)):
+        raise UsageError("No output of this kernel has that number. %niu last shows the last turn.")
+    return unsaved[int(number) - 1]
+
+
+def history(session: Session, flags: Flags, _: str) -> None:
+    chat = session.existing_chat(flags)
+    messages = behind(chat).history()
+    session.bind(flags, [message.record() for message in messages])
+    ipython.show(conversation.history(chat.id or "", messages))
+
+
+def usage(session: Session, flags: Flags, _: str) -> None:
+    results = None if flags.keys() - {"--output"} else session.batch()
+    if results is None:
+        records = session.existing_chat(flags).usage()
+    else:
+        records = [{"message_id": t.message_id, **t.usage} for t in results if t.usage]
+    session.bind(flags, records)
+    print(conversation.usage(records))
+
+
+def export(session: Session, flags: Flags, file: str) -> None:
+    if not file:
+        raise UsageError("Name the file to write: %niu export chat.md")
+    text = session.existing_chat(flags).to_markdown()
+    try:
+        with typed_path(file).open("w" if "--force" in flags else "x", encoding="utf-8") as out:
+            out.write(text)
+    except FileExistsError:
+        raise UsageError(f"{file} exists. Choose another name, or add --force.") from None
+    except OSError as error:
+        raise UsageError(f"Cannot write {file}: {error.strerror}. Check the path.") from None
+    print(printable(f"Wrote {file}."))
+
+
+def replay(session: Session, flags: Flags, name: str) -> None:
+    turn = session.turn(name)
+    _correct(turn)
+    session.run(
+        Turn(turn.chat, behind(turn.chat).plan_replay(behind(turn))), flags, in_place_of=turn
+    )
+
+
+def retry(session: Session, flags: Flags, name: str) -> None:
+    if (results := session.batch(name)) is not None:
+        session.bind(flags, results.retry(force="--force" in flags))
+        return
+    turn = session.turn(name)
+    # This line may stay in a notebook, and the next Run All must not ask twice because of it.
+    if turn.status == "completed":
+        session.bind(flags, turn)
+        print("The turn completed, so there is nothing to retry.")
+    else:
+        _correct(turn)
+        again = checked_retry(behind(turn.chat), behind(turn), "--force" in flags)
+        session.run(Turn(turn.chat, again), flags, in_place_of=turn)
+
+
+def _correct(turn: Turn) -> None:
+    if not behind(turn.chat).take_corrections():
+        print("The settings now name another server. This turn stays with its own, as it was set.")
+        print("To ask the other one, run the turn's cell again.")
+
+
+def cancel(session: Session, flags: Flags, name: str) -> None:
+    if flags:
+        _cancel_in_chat(session, flags)
+        return
+    turn = session.turn(name)
+    state = behind(turn).record.state
+    if not name and state.ended and (unfinished := behind(turn.chat).chat.unfinished):
+        turn = unfinished[-1].handle or turn  # one that no variable holds any more
+        state = behind(turn).record.state
+    if state.ended and not state.abandoned:
+        print(f"Nothing to cancel: the turn is {state.status}. For another, give its variable.")
+        return
+    turn.cancel()
+    print(_ASKED_TO_CANCEL if state.abandoned else f"The turn is {state.status}.")
+
+
+def _cancel_in_chat(session: Session, flags: Flags) -> None:
+    """For a turn that this kernel does not know, such as one from before a restart."""
+    chat = behind(session.existing_chat(flags))
+    running = [row for row in chat.history() if row.role != "user" and not row.ended]
+    for row in running:
+        chat.cancel(None, row.id)
+    print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
+
+
+_HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
+    "use": server_commands.use,
+    "connect": server_commands.connect,
+    "status": server_commands.status,
+    "doctor": server_commands.doctor,
+    "wire": server_commands.wire,
+    "journal": journal_commands.journal,
+    "chats": journal_commands.chats,
+    "history": history,
+    "usage": usage,
+    "export": export,
+    "explain": chat_magic.explain,
+    "last": last,
+    "cancel": cancel,
+    "replay": replay,
+    "retry": retry,
+}

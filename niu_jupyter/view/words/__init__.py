@@ -1,0 +1,1 @@
+"""The sentences that the user reads: advice, failures, hints and notices."""

@@ -1,0 +1,97 @@
+"""Words errors for display.
+
+An error's message is never translated, since programs read it and journals store it. Any other
+language shows a translated headline for the error's code, with the message as the detail.
+"""
+
+import re
+
+from ...core.errors import NiuError, ServiceError, UsageError
+from ...core.phrases import Phrase
+from ..language import is_english, say, translated
+
+HEADLINES = {
+    "turn_timeout": Phrase("The turn ran past the service's deadline."),
+    "upstream_error": Phrase("The service or its model provider failed."),
+    "persistence_failed": Phrase("The turn finished, but the service may not have saved it."),
+    "outcome_unknown": Phrase("The service does not know what it stored."),
+    "idempotency_outcome_unknown": Phrase("The service does not know what it stored."),
+    "no_answer": Phrase("The agent did not finish its answer."),
+    "run_error": Phrase("The agent failed."),
+    "agent_error": Phrase("The agent's own code failed."),
+    "model_error": Phrase("The model failed."),
+    "unknown_model": Phrase("There is no such model."),
+    "context_full": Phrase("The chat is too long for the model."),
+    "not_installed": Phrase("A library is missing."),
+    "expired": Phrase("The agent's question expired."),
+    "turn_lost": Phrase("Contact with the turn was lost, and it may still be running."),
+    "key_reused": Phrase("This key was used for another prompt in this chat."),
+    "key_ignored": Phrase("The server started a new turn in place of a replay."),
+    "unknown_action": Phrase("This client cannot answer what the agent asks."),
+    "decision_failed": Phrase("A decision could not be delivered."),
+    "cancelled": Phrase("The turn ended first."),
+    "unauthorized": Phrase("The server wants a valid key."),
+    "forbidden": Phrase("The server denied access."),
+    "not_found": Phrase("The server has no such chat or path."),
+    "conflict": Phrase("This is already running or settled."),
+    "rejected": Phrase("The server refused the request."),
+    "rate_limited": Phrase("The server is getting too many requests."),
+    "server_error": Phrase("The server or a gateway before it failed."),
+    "redirect": Phrase("The server redirects to another address."),
+    "not_the_api": Phrase("What answered is not the API."),
+    "bad_reply": Phrase("The server's reply could not be read."),
+    "dns_error": Phrase("The server's name was not found."),
+    "connection_refused": Phrase("The server accepts no connections."),
+    "connect_timeout": Phrase("The server did not answer."),
+    "tls_error": Phrase("No secure connection could be made."),
+    "proxy_error": Phrase("The proxy did not connect us to the server."),
+    "connection_lost": Phrase("The connection was cut."),
+    "silence": Phrase("The server went silent."),
+    "not_recorded": Phrase("This is not recorded, and no server can be asked."),
+    "interrupted": Phrase("This turn had not ended when its kernel was lost."),
+    "journal_unwritable": Phrase("The journal cannot be written."),
+    "journal_damaged": Phrase("The journal is damaged."),
+    "bad_shape": Phrase("The answer does not fit the schema."),
+    "schema_error": Phrase("The schema's own code failed."),
+    "not_sent": Phrase("The batch stopped before this was sent."),
+    "too_large": Phrase("A size limit was passed."),
+    "client_error": Phrase("This package has a bug."),
+}
+
+
+def explained(error: ServiceError, detail: str) -> str:
+    if is_english():
+        return detail
+    headline = translated(HEADLINES.get(error.code, Phrase("Something failed.")))
+    if not detail.strip():
+        return headline
+    return say("{headline} (Detail: {detail})", headline=headline, detail=detail.strip())
+
+
+def in_a_line(error: ServiceError) -> str:
+    return f"{error.code}: {explained(error, f'{error.message} {error.advice}')}".strip()
+
+
+def failed_send(error: ServiceError, in_doubt: bool) -> str:
+    if in_doubt:
+        return say(
+            "{cause} Your decision may have arrived, so only it can be sent again.",
+            cause=explained(error, error.message),
+        )
+    return say("Not sent. {cause}", cause=explained(error, f"{error.message} {error.advice}"))
+
+
+def refusal(error: UsageError) -> str:
+    """Return the translated reason why the user's answer was refused."""
+    return translated(error.args[0])
+
+
+def names_a_command(text: str) -> bool:
+    """Whether it is for someone with a notebook, which a visitor to an app has not."""
+    return bool(re.search(r"%niu|%config|(?<!\w)--[a-z]", text))
+
+
+def for_a_visitor(error: NiuError) -> str:
+    sentences = re.split(r"(?<=\.) ", str(error))
+    cause = " ".join(each for each in sentences if not names_a_command(each))
+    return say("This app cannot go on. Tell whoever runs it: {cause}", cause=cause)
