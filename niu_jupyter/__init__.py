@@ -59,3 +59,8 @@ def load_ipython_extension(shell: Any) -> None:
 def unload_ipython_extension(shell: Any) -> None:
     """Called by `%unload_ext`. It stops the turns on screen, and forgets any typed key."""
     _import_module(".notebook.extension", __name__).unload(shell)
+
+
+def _unpickled(*stored: Any) -> Any:
+    """Read a pickled turn or results. Pickles hold this function's name, so it must keep it."""
+    return _import_module(".api.unpickling", __name__).load(*stored)

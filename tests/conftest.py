@@ -3,7 +3,7 @@ import pytest
 from niu_jupyter import Chat
 from niu_jupyter.config import choice as config
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
 from tests.support import leaks
 from tests.support.kernel import Kernel

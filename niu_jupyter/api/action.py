@@ -1,5 +1,6 @@
 """The public face of one thing that the agent waits for."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
@@ -12,7 +13,7 @@ from ..core.turn import replies
 from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
 from ..engine.checks import CANNOT_DEFER
-from ..runtime import loop
+from ..runtime import loop, users_loop
 from .handles import behind, detached
 from .options import arguments
 
@@ -158,3 +159,10 @@ def obey(action: Action, verdict: object) -> None:
         action.submit()
     else:
         action.approve()
+
+
+def consult(decider: Decider, run: Any, key: str) -> None:
+    """Show one ask to the user's `on_action`, and do what it returns."""
+    action = Action(run.handle, key, by="on_action")
+    verdict = decider(action)
+    obey(action, users_loop.run(verdict) if inspect.isawaitable(verdict) else verdict)

@@ -1,38 +1,28 @@
 """Many prompts at once, each in a chat of its own."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.errors import UsageError
-from ..core.secrets import mask_keys_in, masked
+from ..core.secrets import masked
 from ..core.text import one_line
 from ..core.turn.events import Notice
-from ..core.turn.request import Request
 from ..data import DEFAULT_BUDGET, frames
 from ..engine.batches.batch import Batch
-from ..engine.batches.brake import Brake
 from ..engine.batches.throttle import Throttle
-from ..engine.conversation import Conversation, TurnOptions
-from ..engine.turn.decisions import Policy
 from ..frontends import choice, ipython
 from ..frontends.jupyter import screen
 from ..runtime.interrupts import uninterrupted
-from ..view import language
 from .action import Decider
-from .chat import Chat, equipped, rules
-from .handles import handle_on
+from .chat import Chat
+from .handles import behind, chat_on
 from .options import arguments
-from .options import destination as options
+from .options.checked import CONCURRENCY, Limits, Options
+from .options.destination import Destination
 from .results import Results, Setup, run_to_its_end
 from .turn import Turn
-
-if TYPE_CHECKING:
-    from ..data.schema import Schema
-
-CONCURRENCY = 8
 
 
 def ask_many(
@@ -79,36 +69,11 @@ def ask_many(
     After Stop or an interrupt the rest of the cell runs, but the cells queued behind it do not.
     The other keywords are those of `Chat` and `Chat.ask`.
     """
-    key = arguments.secret(api_key)
-    del api_key  # a verbose traceback prints a frame's arguments
-    mask_keys_in(os.environ)  # before a value is shortened, which could cut one in two
-    mode = arguments.text("permission_mode", permission_mode)
-    request = Request(
-        prompts if isinstance(prompts, str) else "", mode, arguments.metadata(metadata)
-    )
-    job = BatchSpec(
-        row_prompts(prompts, rows),
-        *equipped(
-            request,
-            rules(allow, allow_unattended, read_only, on_action, defer),
-            tools,
-            files,
-            python,
-        ),
-        arguments.schema(schema),
-        arguments.count("concurrency", concurrency),
-        Brake(
-            arguments.limit("max_failures", max_failures, 0),
-            arguments.limit("max_tokens", max_tokens, 1),
-            max_cost=arguments.amount("max_cost", max_cost),
-        ),
-        arguments.switch("fresh", fresh),
-    )
-    local = arguments.local(model, instructions, settings, deps)
-    destination = options.destination(
-        profile, base_url, key, protocol, agent, journal, local, agent_version
-    )
-    results, batch = job.plan(destination, prompts if rows is None else rows)
+    api_key = arguments.secret(api_key)  # type: ignore[assignment]  # a traceback may print it
+    given = {**locals(), "prompt": prompts if isinstance(prompts, str) else ""}
+    options = Options.of(given)
+    job = BatchSpec(row_prompts(prompts, rows), options, Limits.of(given))
+    results, batch = job.plan(Destination.of(given), prompts if rows is None else rows)
     if results:
         run_to_its_end(batch, plain=False)
     return results
@@ -141,42 +106,42 @@ class BatchSpec:
     """A batch whose arguments are checked."""
 
     row_prompts: list[RowPrompt]
-    request: Request  # all but the prompt and the key
-    policy: Policy
-    schema: "Schema | None"
-    concurrency: int
-    brake: Brake
-    fresh: bool
+    options: Options  # each row has a prompt and a key of its own
+    limits: Limits
     plain: bool = False
 
-    def plan(self, destination: options.Destination, rows: object) -> tuple[Results, Batch]:
-        """Nothing is sent until the batch starts."""
-        language.check()
+    def plan(self, destination: Destination, rows: object) -> tuple[Results, Batch]:
+        """Plan every row. Nothing is sent until the batch starts."""
         destination.connection.learn_keys()
         attended = choice.is_attended(self.plain)
-        throttle = Throttle(min(self.concurrency, len(self.row_prompts)))
-        how = TurnOptions(self.policy, self.schema, throttle=throttle, fresh=self.fresh)
-        how = replace(how, attended=attended, batch=_execution(attended))
+        throttle = Throttle(min(self.limits.concurrency, len(self.row_prompts)))
+        how = self.options.for_the_engine(
+            throttle=throttle,
+            attended=attended,
+            batch=_execution(attended),
+            journaling=destination.journaling_here(),
+        )
         turns = []
         labels = {}
         for each in self.row_prompts:
-            conversation = Conversation(destination)
-            request = replace(self.request.with_new_key(), prompt=each.prompt)
+            chat = chat_on(Chat, destination)
+            request = replace(self.options.request.with_new_key(), prompt=each.prompt)
             own = replace(how, notices=each.notices) if each.notices else how
-            attempt = conversation.plan(request, own)
-            turns.append(Turn(handle_on(Chat, conversation), attempt))
+            attempt = behind(chat).plan(request, own)
+            turns.append(Turn(chat, attempt))
             labels[attempt] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
-        setup = Setup(list(labels.values()), self.concurrency, self.brake, self.plain)
+        brake = self.limits.brake
+        setup = Setup(list(labels.values()), self.limits.concurrency, brake, self.plain)
         for at, attempt in enumerate(labels):
-            if attempt.recording and (earlier := attempt.recording.earlier_usage()):
+            if earlier := attempt.earlier_usage():
                 setup.replaced[at] = earlier
-        if schema := self.schema or destination.connection.backend.own_schema:
+        if schema := self.options.schema or destination.connection.backend.own_schema:
             setup.schema = schema
             setup.layout = schema.layout
         if frames.is_frame(rows):
             setup.library = frames.library_of(rows)
             setup.index = getattr(rows, "index", None)
-        return Results(turns, setup), Batch(labels, throttle, replace(self.brake))
+        return Results(turns, setup), Batch(labels, throttle, replace(brake))
 
 
 def _execution(attended: bool) -> object:

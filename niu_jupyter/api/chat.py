@@ -1,29 +1,21 @@
 """The public face of one conversation."""
 
-import inspect
-import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..core.answers import export
-from ..core.secrets import mask_keys_in
-from ..core.turn.request import Request
-from ..engine.conversation import Conversation, TurnOptions
-from ..engine.turn.decisions import Policy
+from ..engine.conversation import Conversation
 from ..frontends import choice
-from ..runtime import users_loop
-from ..view import language
-from .action import Action, Decider, obey
-from .handles import Handle
+from .action import Decider
+from .handles import ChatHandle, follow_the_agents_variable, messages_of
 from .options import arguments
-from .options import destination as options
+from .options.checked import Options
+from .options.destination import Destination
 from .turn import Turn, started
 
 
-class Chat(Handle[Conversation]):
+class Chat(ChatHandle):
     """A conversation with an agent, which remembers its earlier turns.
 
         turn = Chat().ask("Where is order 8842?")
@@ -55,14 +47,10 @@ class Chat(Handle[Conversation]):
         deps: Any = None,
         agent_version: str | None = None,
     ) -> None:
-        key = arguments.secret(api_key)
-        del api_key  # a verbose traceback prints a frame's arguments
+        api_key = arguments.secret(api_key)  # type: ignore[assignment]  # a traceback may print it
         chat_id = arguments.chat_id(id)
-        local = arguments.local(model, instructions, settings, deps)
-        destination = options.destination(
-            profile, base_url, key, protocol, agent, journal, local, agent_version
-        )
-        self._inner = Conversation(destination, chat_id)
+        self._destination = Destination.of(locals())
+        self._inner = Conversation(self._destination.connection, chat_id)
 
     @property
     def id(self) -> str | None:
@@ -107,71 +95,28 @@ class Chat(Handle[Conversation]):
         defer: keep a call that no rule decides in the journal, and end the turn as `deferred`.
         files: paths and pictures to send with the prompt.
         """
-        language.check()
-        mask_keys_in(os.environ)  # before the files and the tools are read
-        request = Request(
-            prompt,
-            arguments.text("permission_mode", permission_mode),
-            arguments.metadata(metadata),
-            arguments.switch("stream", stream),
-            arguments.key(key),
-        )
-        policy = rules(allow, allow_unattended, read_only, on_action, defer)
-        request, policy = equipped(request, policy, tools, files, python)
+        options = Options.of(locals())
         wait = arguments.switch("wait", wait)
-        shape = arguments.schema(schema)
-        fresh = arguments.switch("fresh", fresh)
-        how = TurnOptions(policy, shape, fresh=fresh, attended=choice.is_attended(waits=wait))
-        return started(self, self._inner.plan(request, how), wait)
+        follow_the_agents_variable(self)
+        how = options.for_the_engine(
+            attended=choice.is_attended(waits=wait), journaling=self._destination.journaling_here()
+        )
+        return started(self, self._inner.plan(options.request, how), wait)
 
     def history(self) -> list[dict[str, Any]]:
         """The server's messages, oldest first: `id`, `role`, `content`, `created_at`, `status`."""
-        return [row.record() for row in self._inner.history()]
+        return [row.record() for row in messages_of(self)]
 
     def usage(self) -> list[dict[str, Any]]:
         """The tokens of each finished answer, as the server counts them."""
-        finished = [row for row in self._inner.history() if not row.running]
+        finished = [row for row in messages_of(self) if not row.running]
         return [{"message_id": row.id, **row.usage} for row in finished if row.usage]
 
     def to_markdown(self) -> str:
         """The whole chat as a Markdown document, in which a viewer runs and fetches nothing."""
-        return export.document(self.id or "", self._inner.history())
+        return export.document(self.id or "", messages_of(self))
 
     def __repr__(self) -> str:
         profile = self._inner.connection.profile
         where = "the sandbox" if profile.sandbox else profile.host
         return f"<Chat {self.id!r} on {profile.local.title if profile.local else where}>"
-
-
-def rules(
-    allow: object,
-    allow_unattended: object,
-    read_only: object,
-    on_action: object = None,
-    defer: object = False,
-) -> Policy:
-    decider = arguments.function("on_action", on_action)
-    return Policy(
-        arguments.tool_names("allow", allow),
-        arguments.tool_names("allow_unattended", allow_unattended),
-        partial(_consult, decider) if decider else None,
-        read_only=arguments.tool_names("read_only", read_only),
-        defer=arguments.switch("defer", defer),
-    )
-
-
-def equipped(
-    request: Request, policy: Policy, tools: object, files: object, python: object = False
-) -> tuple[Request, Policy]:
-    toolbox = arguments.tools(tools, python, str(request.prompt))
-    attached = (*request.files, *arguments.files(files))
-    if not (toolbox or attached):
-        return request, policy
-    offered = toolbox.offered if toolbox else ()
-    return replace(request, tools=offered, files=attached), replace(policy, toolbox=toolbox)
-
-
-def _consult(decider: Decider, run: Any, key: str) -> None:
-    action = Action(run.handle, key, by="on_action")
-    verdict = decider(action)
-    obey(action, users_loop.run(verdict) if inspect.isawaitable(verdict) else verdict)

@@ -7,18 +7,16 @@ from typing import Any
 import ipywidgets
 
 from ..core.turn.record import TurnRecord
-from ..core.turn.request import Request
 from ..engine.checks import check
-from ..engine.conversation import TurnOptions
 from ..engine.turn.run import Run
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
 from ..frontends.jupyter.live.dialogue import Dialogue
-from ..view import language
 from .action import Decider
-from .chat import Chat, equipped, rules
-from .handles import behind
+from .chat import Chat
+from .handles import behind, destination_of, follow_the_agents_variable
 from .options import arguments
+from .options.checked import Options
 from .turn import Turn
 
 
@@ -44,12 +42,9 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
     ) -> None:
         if not isinstance(chat, Chat):
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
-        language.check()
+        self._options = Options.of({**locals(), "prompt": "?"})
         self._chat = chat
-        self._request, self._policy = equipped(
-            Request("?"), rules(allow, (), read_only, on_action), tools, (), python
-        )
-        check(behind(chat).connection.backend, self._request, self._policy)
+        check(behind(chat).connection.backend, self._options.request, self._options.policy)
         self._turns: list[Turn] = []
         tap = screen.tap()
         self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))
@@ -71,8 +66,10 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         return f"<ChatBox of {self._chat!r}>"
 
     def _ask(self, prompt: str) -> tuple[TurnRecord, Run | None]:
-        request = replace(self._request, prompt=prompt).with_new_key()
-        how = TurnOptions(self._policy, attended=True, from_a_widget=True)
+        request = replace(self._options.request, prompt=prompt).with_new_key()
+        follow_the_agents_variable(self._chat)
+        journaling = destination_of(self._chat).journaling()  # a click belongs to no cell
+        how = self._options.for_the_engine(attended=True, journaling=journaling)
         attempt = behind(self._chat).plan(request, how)
         self._turns.append(Turn(self._chat, attempt))
         with_output.add(attempt.record)

@@ -1,22 +1,60 @@
-"""A public object is a handle on an engine object. This is the only way between the two."""
+"""Leads from a public object to the engine's, without adding to the public names."""
 
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
+from ..core.chat.history import Message
 from ..core.errors import UsageError
+from ..engine.conversation import Conversation
+from .options.destination import Destination
 
 T = TypeVar("T")
-H = TypeVar("H", bound="Handle[Any]")
+C = TypeVar("C", bound="ChatHandle")
 
 
 class Handle(Generic[T]):
+    """A public object, which only fronts for an object of a lower layer."""
+
     _inner: T
 
 
-def handle_on(kind: type[H], inner: object) -> H:
-    """Make a handle without the public constructor, which would choose a server."""
-    handle = kind.__new__(kind)
-    object.__setattr__(handle, "_inner", inner)
-    return handle
+class ChatHandle(Handle[Conversation]):
+    """A handle on a conversation, which also knows the settings that it was made with."""
+
+    _destination: Destination
+
+
+def chat_on(kind: type[C], destination: Destination, chat_id: str | None = None) -> C:
+    """Make a chat without the public constructor, which would choose a server."""
+    chat = kind.__new__(kind)
+    vars(chat).update(
+        _destination=destination, _inner=Conversation(destination.connection, chat_id)
+    )
+    return chat
+
+
+def destination_of(chat: ChatHandle) -> Destination:
+    """Return where the chat's turns go."""
+    destination: Destination = vars(chat)["_destination"]
+    return destination
+
+
+def take_corrections(chat: ChatHandle, corrected: Destination | None = None) -> bool:
+    """Go on with the settings as they are now. Return False if they name another server."""
+    corrected = corrected or destination_of(chat).corrected()
+    if is_same_server := behind(chat).reconnect(corrected.connection):
+        vars(chat)["_destination"] = corrected
+    return is_same_server
+
+
+def follow_the_agents_variable(chat: ChatHandle) -> None:
+    """Take the agent that `%niu use`'s variable holds by now."""
+    if (local := behind(chat).connection.profile.local) and local.look_up:
+        take_corrections(chat)
+
+
+def messages_of(chat: ChatHandle) -> list[Message]:
+    """Return the chat's history."""
+    return behind(chat).history(destination_of(chat).journaling())
 
 
 def behind(handle: Handle[T]) -> T:

@@ -12,10 +12,10 @@ from ..core.errors import ConfigError, UsageError
 from ..core.text import counted, one_line, visible
 from ..data import table
 from ..journal import audit
-from ..journal.replay.writer import once_unlocked
 from ..journal.store import removal
 from ..journal.store.store import Store
 from ..journal.store.words import Sought
+from ..journal.writer import once_unlocked
 from ..runtime import loop
 from ..runtime.paths import typed_path
 from .handles import Handle

@@ -13,11 +13,11 @@ from ..core.turn import effects
 from ..engine.batches.batch import Batch
 from ..engine.batches.brake import Brake
 from ..engine.batches.throttle import Throttle
-from ..engine.turn.repair import lacks_only_its_repair
 from ..frontends import choice, waiting
 from ..frontends.jupyter import run_all
-from .handles import behind
+from .handles import behind, destination_of, take_corrections
 from .options import arguments
+from .pickling import pickled
 from .turn import Turn
 
 if TYPE_CHECKING:
@@ -39,6 +39,30 @@ class Setup:
     # A pickle cannot hold the schema, whose validators are code, so it holds each row's cells.
     cells: list[dict[str, Any]] | None = None
     replaced: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # earlier tries' usage
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what results that can send nothing still need, but for the user's objects."""
+        return {
+            "labels": self.labels,
+            "library": self.library,
+            "layout": self.layout and [self.layout.kinds, self.layout.has_fields],
+            "replaced": list(self.replaced.items()),
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], index: Any, cells: list[dict[str, Any]]) -> "Setup":
+        from ..data.schema import Layout
+
+        return cls(
+            stored["labels"],
+            concurrency=1,
+            brake=Brake(),
+            library=stored["library"],
+            index=index,
+            layout=stored["layout"] and Layout(*stored["layout"]),
+            cells=cells,
+            replaced=dict(stored["replaced"]),
+        )
 
 
 class Results(list[Turn]):
@@ -164,14 +188,14 @@ class Results(list[Turn]):
         throttle = Throttle(min(setup.concurrency, len(places)))
         labels = {}
         with suppress(ConfigError):  # the settings that it was made with still serve
-            corrected = conversations[places[0]].route.corrected()
-            for conversation in conversations.values():
-                conversation.take_corrections(corrected)
+            corrected = destination_of(self[places[0]].chat).corrected()
+            for at in places:
+                take_corrections(self[at].chat, corrected)
         conversations[places[0]].connection.learn_keys()
         for at, conversation in conversations.items():
             earlier = behind(self[at])
             attempt = conversation.plan_retry(earlier, force, throttle)
-            if not (is_review or lacks_only_its_repair(earlier.record.state)):
+            if not (is_review or earlier.record.state.lacks_its_repair):
                 setup.replaced.setdefault(at, []).append(self[at].usage)
             self[at] = Turn(self[at].chat, attempt)
             labels[attempt] = setup.labels[at]
@@ -195,8 +219,8 @@ class Results(list[Turn]):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        setup = replace(self._setup, schema=None, cells=self._cells())
-        return Results, (list(self), setup), {"_prompts": self._prompts}
+        stored = {"setup": self._setup.as_json(), "prompts": self._prompts}
+        return pickled("results", stored, list(self), self._setup.index, self._cells())
 
     def __copy__(self) -> "Results":
         replaced = {at: list(tries) for at, tries in self._setup.replaced.items()}
@@ -246,4 +270,4 @@ def _is_asked_again(turn: Turn, force: bool) -> bool:
     if turn.status not in ("failed", "cancelled"):
         return False
     state = behind(turn).last_sent.state
-    return force or lacks_only_its_repair(state) or effects.safe_to_retry(state)
+    return force or state.lacks_its_repair or effects.safe_to_retry(state)

@@ -8,10 +8,11 @@ from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from ..backends.tapes import Exchange
+from ..core import released
 from ..core.answers.code import code_in, json_in
 from ..core.errors import ConfigError, ServiceError, TurnError, UsageError
 from ..core.text import one_line
-from ..core.turn import effects
+from ..core.turn import codec, effects
 from ..core.turn.events import Event, MessageId, Status
 from ..core.turn.record import TurnRecord
 from ..core.turn.steps import Step, ToolCall
@@ -21,11 +22,14 @@ from ..view import saved
 from ..view.words import advice
 from . import events
 from .action import Action
-from .handles import Handle, behind, detached
+from .handles import Handle, behind, detached, take_corrections
 from .options import arguments
+from .pickling import pickled
 
 if TYPE_CHECKING:
     from .chat import Chat
+
+released.expect_format_1_pickles()
 
 
 @dataclass(frozen=True, slots=True)
@@ -275,14 +279,14 @@ class Turn(Handle[Attempt]):
 
     def _conversation(self) -> Conversation:
         """Return it with any settings that were corrected since."""
-        conversation = behind(self.chat)
         with suppress(ConfigError):  # the settings that it was made with still serve
-            conversation.take_corrections()
-        return conversation
+            take_corrections(self.chat)
+        return behind(self.chat)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._inner.require_ended("pickled")
-        return unpickled, (self._record.storable(), self._is_typed, self._record.value)
+        log = list(map(codec.encode, self._record.storable()))
+        return pickled("turn", {"log": log, "is_typed": self._is_typed}, self._record.value)
 
     def __copy__(self) -> "Turn":
         return self
@@ -302,7 +306,8 @@ class Turn(Handle[Attempt]):
 
 
 def unpickled(log: list[Event], is_typed: bool, value: Any) -> Turn:
-    return Turn(None, Attempt(TurnRecord(log, value)), is_typed)
+    """Return a finished turn that belongs to no chat. Pickles of format 1 hold this name."""
+    return Turn(None, Attempt(TurnRecord(released.upgraded(log), value)), is_typed)
 
 
 def started(chat: "Chat", attempt: Attempt, wait: bool) -> Turn:

@@ -165,4 +165,6 @@ class Backend(ABC):
 
 
 def ended_early() -> ServiceError:
-    return ServiceError("connection_lost", "The stream ended before the turn did.")
+    return ServiceError(
+        "connection_lost", "The stream ended before the turn did.", cause="ended_early"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..core import limits
 from ..core.errors import ServiceError
+from ..core.jsons import mapped
 from ..core.secrets import masked
 from ..core.text import as_text, join_surrogates
 from ..core.turn.events import MessageId
@@ -23,16 +24,17 @@ def parse(text: str, what: str, decoder: json.JSONDecoder = _DECODER) -> Any:
         raise unreadable(f"{what} is not valid JSON.") from None
 
 
-def cleaned(value: Any, depth: int = 0) -> Any:
-    """The value with no key, half character or infinity in it, and within the nesting limit."""
+def cleaned(value: Any) -> Any:
+    """Return the value with no key, half character or infinity in it. Its nesting is limited."""
+    try:
+        return mapped(value, _clean, limits.JSON_DEPTH)
+    except RecursionError:
+        raise _too_deep() from None
+
+
+def _clean(value: Any) -> Any:
     if isinstance(value, str):
         return masked(join_surrogates(value))
-    if isinstance(value, dict | list):
-        if depth >= limits.JSON_DEPTH:
-            raise _too_deep()
-        if isinstance(value, list):
-            return [cleaned(item, depth + 1) for item in value]
-        return {cleaned(name): cleaned(item, depth + 1) for name, item in value.items()}
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

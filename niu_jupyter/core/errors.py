@@ -37,6 +37,8 @@ class ConfigError(NiuError):
 class TurnError(NiuError):
     """A turn did not complete, or its answer is not what was needed."""
 
+    problem = ""  # where it is set: what is wrong with the answer, without the advice to the user
+
 
 class Misfit(TurnError):
     """An answer does not fit its schema. The message lists how."""
@@ -47,6 +49,7 @@ class ServiceError(NiuError):
 
     `code` names the failure, and `message` says it in words. `retryable` is true where a new turn
     is safe and may work. `request_id`, `details` and the HTTP `status` are set where known.
+    `cause` tells apart failures that share a code.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class ServiceError(NiuError):
         details: Mapping[str, Any] | None = None,
         status: int | None = None,
         retry_after: float | None = None,
+        cause: str = "",
     ) -> None:
         super().__init__(code, message)
         self.code = code
@@ -74,6 +78,7 @@ class ServiceError(NiuError):
         self.details = dict(details or {})
         self.status = status
         self.retry_after = retry_after
+        self.cause = cause
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message} {self.advice}".strip()

@@ -14,6 +14,7 @@ from html import unescape
 from itertools import groupby
 from typing import Any
 
+from .jsons import mapped
 from .text import join_surrogates
 
 MASK = "[key hidden]"
@@ -104,11 +105,9 @@ def masked_of(text: str, secrets: list[str]) -> str:
 
 def scrubbed(value: Any) -> Any:
     """Return a copy of a JSON value with keys masked and lone surrogates replaced."""
-    if isinstance(value, str):
-        return masked(join_surrogates(value))
-    if isinstance(value, dict):
-        return {scrubbed(name): scrubbed(item) for name, item in value.items()}
-    return [scrubbed(item) for item in value] if isinstance(value, list | tuple) else value
+    return mapped(
+        value, lambda each: masked(join_surrogates(each)) if isinstance(each, str) else each
+    )
 
 
 def quoted(word: str) -> str:

@@ -74,7 +74,7 @@ class Schema:
         try:
             found = json_in(answer)
         except TurnError as error:
-            raise Misfit(str(error).partition(" Ask for one")[0]) from None
+            raise Misfit(error.problem or str(error)) from None
         if self._is_echoed_in(found):
             raise Misfit("It repeats the schema. Give a value that fits the schema instead.")
         value = validated(self._adapter, found)

@@ -17,7 +17,8 @@ from ..core.turn.events import Delta
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState
 from ..engine.connection import Connection
-from ..engine.conversation import Attempt, Conversation, Route, TurnOptions
+from ..engine.conversation import Attempt, Conversation
+from ..engine.turn.options import TurnOptions
 from ..engine.turn.recovery import answer_with_id
 from ..runtime import loop
 from . import clues
@@ -44,7 +45,7 @@ class Doctor:
     def __init__(self, connection: Connection, tool_prompt: str) -> None:
         self._connection = connection
         self._tool_prompt = tool_prompt
-        self._conversation = Conversation(Route(connection))
+        self._conversation = Conversation(connection)
         self._backend = connection.backend
         self._chat = self._conversation.chat
         self._outcomes: dict[str, str] = {}
@@ -107,7 +108,7 @@ class Doctor:
 
     def _protocol_that_answers(self) -> str:
         for connection in map(Connection, under_other_protocols(self._connection.profile)):
-            attempt = Conversation(Route(connection)).plan(Request(PROMPT), TurnOptions())
+            attempt = Conversation(connection).plan(Request(PROMPT), TurnOptions())
             state = self._finish(attempt).record.state
             loop.run(connection.backend.close())
             if state.status == "completed":

@@ -45,7 +45,7 @@ def of_error(check: str, error: ServiceError, call: str, reading: str) -> Findin
             if error.status == 401
             else finding
         )
-    if error.status == 401 or (error.status == 403 and "none was sent" in error.message):
+    if error.status == 401 or error.cause == "no_key":
         return Finding("auth", "FAILED", f"{error.message} {error.advice}")
     if error.status == 403:
         return failed("auth", error.message, "the key, headers.auth or extra_headers")

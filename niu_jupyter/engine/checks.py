@@ -6,7 +6,7 @@ from ..core import limits
 from ..core.errors import UsageError
 from ..core.turn.events import Feature
 from ..core.turn.request import Request
-from .turn.decisions import Policy
+from .turn.options import Policy
 
 _FEATURE_WORDS = {
     "approvals": "approvals",

@@ -16,10 +16,11 @@ from ..core.errors import ConfigError
 from ..core.secrets import Redactor, Secret, mask_keys_in
 from ..runtime import loop
 from ..runtime.interrupts import uninterrupted
-from .approvals import Approvals
+from .ledger import Ledger
 
 if TYPE_CHECKING:
     from ..sandbox import Sandbox
+    from .journaling.restoring import RecordedChat
 
 RECENT_AGENTS = 8  # whose chats can still be joined by id once nobody holds them
 
@@ -31,13 +32,13 @@ class Connection:
         self.backend = backend
         self.profile = backend.profile
         self.redactor = Redactor()
-        self.approvals = Approvals(backend)
+        self.ledger = Ledger(backend)
         self.warned = False  # that the server is unconfirmed
         self.first_prompts: dict[str, str] = {}  # the start of each, by chat
         self.sandbox = _sandboxes.get(self.profile.sandbox)  # the one inside this process
         self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
         self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
-        self.to_restore: dict[str, Callable[[], None]] = {}  # recorded chats, not yet rebuilt
+        self.recorded_chats: dict[str, RecordedChat] = {}  # those that are not rebuilt yet
 
     def learn_keys(self) -> None:
         """Look for keys again, since the environment and a user's agent can change at any time."""
@@ -45,8 +46,9 @@ class Connection:
         self.redactor.learn(self.backend.api_keys())
 
     def restore(self, chat_id: str | None) -> None:
-        if restore := self.to_restore.pop(chat_id or "", None):
-            restore()
+        """Rebuild a chat that was played from a journal, now that its history is needed."""
+        if chat_id and (recorded := self.recorded_chats.pop(chat_id, None)):
+            recorded.restore(chat_id, self.backend, self.sandbox)
 
     @property
     def in_use(self) -> bool:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ..backends.tapes import Tapes
 from ..core.chat.history import Message
 from ..core.errors import UsageError
 from ..core.secrets import masked
@@ -12,56 +12,23 @@ from ..core.turn import effects
 from ..core.turn.events import Ended, MessageId, Notice, Opened, Original, Placed, Sent
 from ..core.turn.record import TurnRecord
 from ..core.turn.request import REPAIR_MARK, Request
-from ..runtime import loop
+from ..core.turn.state import TurnState
+from ..runtime import loop, offline
 from .batches.throttle import Throttle
 from .checks import CANNOT_DEFER, check
 from .connection import Connection
 from .shared_chat import SharedChat
 from .turn import delivery
-from .turn.decisions import Policy
-from .turn.repair import Checking, Shape, lacks_only_its_repair, takes_its_value
+from .turn.options import Journaling, Policy, TurnOptions
+from .turn.repair import Checking, takes_its_value
 from .turn.run import Run
-from .turn.source import Recording, Source, TurnIO
+from .turn.source import Source, TurnIO
 
+# `journaling` is imported where it is used, so that a turn with no journal does not wait for it.
+if TYPE_CHECKING:
+    from .journaling.recording import Recording
 
-@dataclass(frozen=True)
-class TurnOptions:
-    """All that a turn is asked with, beside its request."""
-
-    policy: Policy = field(default_factory=Policy)
-    shape: Shape | None = None
-    notices: tuple[Notice, ...] = ()
-    magic_flags: str | None = None
-    throttle: Throttle | None = None
-    tapes: Tapes | None = None  # where several turns share them
-    # The rest matters only to a journal.
-    fresh: bool = False
-    dry_run: bool = False
-    attended: bool = False  # a person is there to decide
-    follows_the_page: bool = False  # a magic that goes on with the chat of the cell above
-    from_a_widget: bool = False  # so it belongs to no cell
-    batch: object = None  # the same for all batches that are asked together
-
-
-@dataclass(frozen=True)
-class Route:
-    """Where a conversation's turns go. This one has no journal, and its settings never change."""
-
-    connection: Connection
-
-    def corrected(self) -> "Route":
-        """Return what the same choice gives now, after any change to a key or a profile."""
-        return self
-
-    def recording(
-        self, chat: SharedChat, request: Request, how: TurnOptions, typed: str
-    ) -> Recording | None:
-        """Return the turn's place in a journal. `typed` is its prompt before keys were masked."""
-        return None
-
-    def recorded_history(self, chat: SharedChat) -> list[Message]:
-        """Where no server can be asked: return what a journal holds of the chat."""
-        return []
+_GONE_ON = (Notice("gone_on", "gone_on"),)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -71,7 +38,7 @@ class Attempt:
     record: TurnRecord
     run: Run | None = None
     options: TurnOptions = field(default_factory=TurnOptions)
-    recording: Recording | None = None
+    recording: "Recording | None" = None
     replay_of: "Attempt | None" = None
 
     @property
@@ -81,6 +48,14 @@ class Attempt:
             self.record if self.record.state.sent or not self.replay_of else self.replay_of.record
         )
 
+    def earlier_usage(self) -> list[dict[str, Any]]:
+        """Return what a journal knows the failed tries before this one to have used."""
+        if not (self.recording and self.recording.entry.is_retry):
+            return []
+        from .journaling.playing import earlier_usage
+
+        return earlier_usage(self.recording)
+
     def require_ended(self, verb: str) -> None:
         if not (state := self.record.state).ended:
             raise UsageError(f"A turn that is still {state.status} cannot be {verb}. Wait first.")
@@ -89,27 +64,22 @@ class Attempt:
 class Conversation:
     """It plans turns, and sends nothing. A planned turn begins when its run is started."""
 
-    def __init__(self, route: Route, chat_id: str | None = None) -> None:
-        self.route = route
-        self.chat = SharedChat.join(route.connection, chat_id)
-        route.connection.holders.add(self)
+    def __init__(self, connection: Connection, chat_id: str | None = None) -> None:
+        self.chat = SharedChat.join(connection, chat_id)
+        connection.holders.add(self)
 
     @property
     def connection(self) -> Connection:
         return self.chat.connection
 
-    def take_corrections(self, route: Route | None = None) -> bool:
-        """Return False if the settings now name another server, to which this does not move."""
-        route = route or self.route.corrected()
-        if not self.chat.reconnect(route.connection):
-            return False
-        self.route = route
-        route.connection.holders.add(self)
-        return True
+    def reconnect(self, connection: Connection) -> bool:
+        """Go on with corrected settings. Return False, with no change, for another server."""
+        if is_same_server := self.chat.reconnect(connection):
+            connection.holders.add(self)
+        return is_same_server
 
     def plan(self, request: Request, options: TurnOptions) -> Attempt:
-        if (local := self.connection.profile.local) and local.look_up:
-            self.take_corrections()  # its variable may hold another agent by now
+        """Check a new turn, and return it either played from the journal or ready to run."""
         if not options.batch:  # which does it once for all its rows
             self.connection.learn_keys()
         backend = self.connection.backend
@@ -127,21 +97,28 @@ class Conversation:
             request = replace(request, prompt=prompt)
         if prompt != typed:
             options = replace(options, notices=(*options.notices, Notice("masked", "key_masked")))
-        recording = self.route.recording(self.chat, request, options, typed)
+        recording = None
+        is_gone_on_with = False
+        if options.journaling:
+            from .journaling import planning, playing
+
+            recording = planning.plan_turn(options.journaling, self.chat, request, options, typed)
+            is_gone_on_with = playing.is_gone_on_with(recording)
         if options.policy.defer and not (recording and "deferral" in backend.features):
             raise UsageError(CANNOT_DEFER)
         opened = Opened(
             recording.request if recording else request,
             backend.features,
-            options.notices + (recording.notices if recording else ()),
+            options.notices + (recording.notices if recording else ()) + _GONE_ON * is_gone_on_with,
             options.magic_flags,
             journaled=bool(recording),
             schema=schema_name,
+            is_gone_on_with=is_gone_on_with,
         )
         if options.dry_run:
             return Attempt(self._new_record(opened), None, options, recording)
         if recording and not self.chat.unfinished:
-            played = recording.play(self._new_record(opened))
+            played = playing.play(recording, self._new_record(opened))
             if played and takes_its_value(played, options.shape):
                 return Attempt(played, None, options, recording)
         return self._attempt(opened, options, recording)
@@ -160,9 +137,7 @@ class Conversation:
         )
         record = attempt.record
         opened = replace(_next_try(record, record.request), original=known)
-        recording = attempt.recording and attempt.recording.next_try(
-            record.request, record.state, is_replay=True
-        )
+        recording = _next_recording(attempt, record.request, record.state, is_replay=True)
         # No rule approves anything here: a server that ignored the key would repeat the effect.
         options = replace(attempt.options, policy=Policy(), throttle=None)
         source = partial(delivery.replay, self.chat)
@@ -176,16 +151,14 @@ class Conversation:
             self.connection.learn_keys()
         state = attempt.last_sent.state
         request = attempt.record.request
-        if lacks_only_its_repair(state):
+        if state.lacks_its_repair:
             return self._plan_repair_alone(attempt, throttle)
         if state.error and state.error.code == "key_reused":
             request = replace(request, chosen_key=None)  # the key stays with its own prompt
         # A chosen key that was never sent is kept, so that it still prevents a second turn.
         if state.sent or forced or not request.chosen_key:
             request = request.with_new_key()
-        recording = attempt.recording and attempt.recording.next_try(
-            request, attempt.record.state, is_replay=False
-        )
+        recording = _next_recording(attempt, request, attempt.record.state, is_replay=False)
         opened = _next_try(attempt.record, recording.request if recording else request)
         if state.status == "deferred":  # it goes on, and brings its earlier calls along
             opened = replace(opened, earlier_effects={})
@@ -200,12 +173,23 @@ class Conversation:
             io.emit(Sent())
             return Ended("completed", state.text, steps=(*state.steps.rows,), usage=state.usage)
 
-        recording = attempt.recording and attempt.recording.once_more()
+        recording = None
+        if attempt.recording:
+            from .journaling.planning import plan_reading_again
+
+            recording = plan_reading_again(attempt.recording)
         options = replace(attempt.options, throttle=throttle)
         return self._attempt(state.opened, options, recording, first_answer)
 
-    def history(self) -> list[Message]:
-        return self.route.recorded_history(self.chat) or loop.run(self.chat.history())
+    def history(self, under: Journaling | None = None) -> list[Message]:
+        """Return the chat's messages: the server's, or the journal's where none can be asked."""
+        has_no_server = under and under.no_server and under.journal.has_real_server
+        if under and self.chat.id and (has_no_server or offline.reason()):
+            from .journaling.restoring import recorded_history
+
+            if recorded := recorded_history(under.journal, self.chat.id):
+                return recorded
+        return loop.run(self.chat.history())
 
     def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:
         """Ask the server to stop a turn that no run of this process follows."""
@@ -219,7 +203,7 @@ class Conversation:
         self,
         opened: Opened,
         options: TurnOptions,
-        recording: Recording | None,
+        recording: "Recording | None",
         source: Source | None = None,
     ) -> Attempt:
         record = self._new_record(opened)
@@ -227,6 +211,7 @@ class Conversation:
         shape = options.shape
         review = Checking(shape, self._plan_repair, options.throttle) if shape else None
         run = Run(record, self.chat, source, options.policy, recording, review, options.tapes)
+        run.is_a_row = bool(options.batch)
         return Attempt(record, run, options, recording)
 
     def _plan_repair(self, run: Run, prompt: str) -> Run:
@@ -238,13 +223,27 @@ class Conversation:
             prompt, None, first.metadata, first.stream, key if may_be_stored else None, key
         )
         request = replace(request, shape=first.shape)
-        if recording := run.recording and run.recording.follow_up(request):
+        recording = None
+        if run.recording:
+            from .journaling.planning import plan_repair
+
+            recording = plan_repair(run.recording, request)
             request = recording.request
         opened = Opened(request, run.state.opened.features, journaled=bool(recording))
         source = partial(delivery.live, self.chat)
         return Run(
             self._new_record(opened), self.chat, source, Policy(), recording, None, run.tapes
         )
+
+
+def _next_recording(
+    attempt: Attempt, request: Request, state: TurnState, is_replay: bool
+) -> "Recording | None":
+    if not attempt.recording:
+        return None
+    from .journaling.planning import plan_next_try
+
+    return plan_next_try(attempt.recording, request, state, is_replay)
 
 
 def _next_try(record: TurnRecord, request: Request) -> Opened:
@@ -255,4 +254,5 @@ def _next_try(record: TurnRecord, request: Request) -> Opened:
         notices=tuple(notice for notice in opened.notices if notice.topic == "shortened"),
         earlier_effects=effects.of_turn(record.state),
         original=None,
+        is_gone_on_with=False,
     )

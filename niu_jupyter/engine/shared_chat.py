@@ -40,6 +40,15 @@ class SharedChat:
                 turn.emit(Notice("progress"))
             yield
 
+    async def wait_behind(self, other: Any) -> None:
+        """Wait for a run of another chat, whose cards meanwhile count as ahead of this chat's."""
+        self.unfinished.insert(0, other)
+        try:
+            await other.finished.wait_on_the_loop()
+        finally:
+            if other in self.unfinished:
+                self.unfinished.remove(other)
+
     def reset_after_fork(self) -> object:
         inherited = self.unfinished
         self.unfinished = []
@@ -59,7 +68,7 @@ class SharedChat:
             return False
         if self.id and connection is not old:
             old.restore(self.id)
-            connection.approvals.take_over(self.id, old.approvals)
+            connection.ledger.take_over(self.id, old.ledger)
             connection.backend.take_over(self.id, old.backend)
             connection.chats.setdefault(self.id, self)
         self.connection = connection

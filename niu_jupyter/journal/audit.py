@@ -9,7 +9,7 @@ from ..core import moments
 from ..core.chat import usage
 from ..core.turn import effects
 from ..core.turn.state import TurnState
-from .replay.sources import fold
+from .playback import fold
 from .store.entries import Entries, Entry
 
 Row = dict[str, Any]

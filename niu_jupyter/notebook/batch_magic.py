@@ -2,8 +2,9 @@
 
 from contextlib import suppress
 
-from ..api.batch import CONCURRENCY, BatchSpec, row_prompts
+from ..api.batch import BatchSpec, row_prompts
 from ..api.options import arguments
+from ..api.options.checked import CONCURRENCY, Limits
 from ..api.options.destination import Destination
 from ..api.results import run_to_its_end
 from ..core.errors import TurnError, UsageError
@@ -11,7 +12,6 @@ from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
 from ..engine.batches.batch import Batch
-from ..engine.batches.brake import Brake
 from ..view.words import wording
 from . import from_flags
 from .flags import Flags
@@ -29,19 +29,14 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         raise UsageError("--each needs a variable for its answers. Add: -o results")
     session.check_output(flags)
     rows = from_flags.value(flags, "--each", session.shell.user_ns)
-    job = BatchSpec(
-        row_prompts(template, rows),
-        *from_flags.request_and_policy(session, template, flags),
-        from_flags.schema(session, flags),
-        _number(flags, "--concurrency", 1) or CONCURRENCY,
-        Brake(
-            _number(flags, "--max-failures", 0),
-            _number(flags, "--max-tokens", 1),
-            max_cost=_cost(flags),
-        ),
-        "--fresh" in flags,
-        session.plain(flags),
-    )
+    options = from_flags.options(session, template, flags)
+    limits = {
+        "concurrency": _number(flags, "--concurrency", 1) or CONCURRENCY,
+        "max_failures": _number(flags, "--max-failures", 0),
+        "max_tokens": _number(flags, "--max-tokens", 1),
+        "max_cost": _cost(flags),
+    }
+    job = BatchSpec(row_prompts(template, rows), options, Limits.of(limits), session.plain(flags))
     destination = session.destination(flags)
     if "--dry-run" in flags:
         _show_prompts(job, destination)
@@ -89,11 +84,12 @@ def _show_prompts(job: BatchSpec, destination: Destination) -> None:
     destination.connection.learn_keys()
     backend = destination.connection.backend
     server = backend.profile.title
-    is_asked_in_words = job.schema and not backend.takes_shape(job.schema.json_schema)
+    schema = job.options.schema
+    is_asked_in_words = schema and not backend.takes_shape(schema.json_schema)
     blocks = [f"Nothing was sent. {counted(len(job.row_prompts), 'prompt')} would go to {server}."]
-    blocks += filter(None, ["\n".join(wording.extras(job.request))])
+    blocks += filter(None, ["\n".join(wording.extras(job.options.request))])
     for each in job.row_prompts[:PROMPTS_SHOWN]:
-        prompt = job.schema.asking(each.prompt) if job.schema and is_asked_in_words else each.prompt
+        prompt = schema.asking(each.prompt) if schema and is_asked_in_words else each.prompt
         blocks.append(f"── {each.label}\n{prompt}")
     if (more := len(job.row_prompts) - PROMPTS_SHOWN) > 0:
         blocks.append(f"── and {more:,} more")

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from ..api.handles import behind
+from ..api.handles import behind, destination_of
 from ..api.turn import Turn
 from ..backends.registry import only_with
 from ..core.answers.code import cell_code_in
@@ -12,7 +12,7 @@ from ..core.errors import UsageError
 from ..core.secrets import mask_keys_in, masked
 from ..core.text import as_text, counted, one_line, printable
 from ..core.turn.events import Notice
-from ..engine.conversation import Attempt, Conversation, TurnOptions
+from ..engine.conversation import Attempt, Conversation
 from ..frontends import choice
 from ..view import language
 from ..view.words import wording
@@ -53,8 +53,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         raise UsageError("--code needs the cell to wait. Remove --background, or use turn.code.")
     prompt = Prompt(session.shell.user_ns, session.recorder, session.settings.value_budget)
     text = prompt.build(typed, flags, about)
-    request, policy = from_flags.request_and_policy(session, text, flags, prompt.pictures)
-    schema = from_flags.schema(session, flags)
+    options = from_flags.options(session, text, flags, prompt.pictures)
     notices = (
         [Notice("shortened", "shortened", {"kept": prompt.shortened})] if prompt.shortened else []
     )
@@ -70,17 +69,15 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
             f"Nothing was sent, because {{{{ {one_line(prompt.pictures[0].name, 60)} }}}} is not "
             f"text. Name the data behind it instead. {only_with('files')}"
         )
-    how = TurnOptions(
-        policy,
-        schema,
-        tuple(notices),
-        _flags_to_go_on(flags),
-        fresh="--fresh" in flags,
+    how = options.for_the_engine(
+        notices=tuple(notices),
+        magic_flags=_flags_to_go_on(flags),
+        journaling=destination_of(chat).journaling_here(),
         dry_run="--dry-run" in flags,
         follows_the_page=not flags.keys() & {"--new", "--chat"},
         attended=choice.is_attended(session.plain(flags), "--background" not in flags),
     )
-    attempt = conversation.plan(request, how)
+    attempt = conversation.plan(options.request, how)
     if how.dry_run:
         _show_request(conversation, attempt)
         return
@@ -125,9 +122,11 @@ def _flags_to_go_on(flags: Flags) -> str:
 
 def _show_request(conversation: Conversation, attempt: Attempt) -> None:
     request = attempt.record.request
-    chat_id, quote = (
-        attempt.recording.preview() if attempt.recording else (conversation.chat.id, "")
-    )
+    chat_id, quote = conversation.chat.id, ""
+    if attempt.recording:
+        from ..engine.journaling.playing import preview
+
+        chat_id, quote = preview(attempt.recording)
     connection = conversation.connection
     body = connection.backend.body(chat_id, replace(request, prompt="(below)"))
     lines = [f"Nothing was sent. This would go to {connection.profile.title}:", as_text(body)]

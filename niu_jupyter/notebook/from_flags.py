@@ -2,63 +2,57 @@
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from ..api.chat import equipped, rules
-from ..api.options import arguments
+from ..api.options.checked import Options
 from ..core.errors import UsageError
 from ..core.secrets import quoted
-from ..core.turn.request import Attachment, Request
+from ..core.turn.request import Attachment
 from ..data.expressions import expand
-from ..engine.turn.decisions import Policy
 from .flags import Flags
 from .session import Session
-
-if TYPE_CHECKING:
-    from ..data.schema import Schema
 
 _TYPES: dict[str, Any] = {kind.__name__: kind for kind in (bool, dict, float, int, list, str)}
 _TYPES["Literal"] = Literal
 
 
-def _request(session: Session, prompt: str, flags: Flags) -> Request:
-    return Request(
-        prompt,
-        permission_mode=flags.get("--permission-mode") or session.settings.permission_mode or None,
-        metadata=dict(map(_pair, flags.get("--meta", ()))),
-        stream="--no-stream" not in flags,
-        chosen_key=arguments.key(flags.get("--key")),
-    )
+_SWITCHES = {"python": "--python", "defer": "--defer", "fresh": "--fresh"}
+_LISTS_OF_TOOLS = {
+    "allow": "--allow",
+    "allow_unattended": "--allow-unattended",
+    "read_only": "--read-only",
+}
 
 
-def request_and_policy(
+def options(
     session: Session, prompt: str, flags: Flags, pictures: Iterable[Attachment] = ()
-) -> tuple[Request, Policy]:
+) -> Options:
+    """Return the options that the flags stand for, with those of `%niu use`."""
     flags = session.with_standing(flags)
-    tools = functions(session, flags)
-    request = replace(_request(session, prompt, flags), files=tuple(pictures))
-    return equipped(
-        request, _policy(session, flags), tools, flags.get("--attach"), "--python" in flags
-    )
+    variables = session.shell.user_ns
+    given = {
+        "prompt": prompt,
+        "permission_mode": flags.get("--permission-mode")
+        or session.settings.permission_mode
+        or None,
+        "metadata": dict(map(_pair, flags.get("--meta", ()))),
+        "stream": "--no-stream" not in flags,
+        "key": flags.get("--key"),
+        "tools": functions(session, flags),
+        "files": flags.get("--attach"),
+        **{name: flag in flags for name, flag in _SWITCHES.items()},
+        **{name: ",".join(flags.get(flag, ())) for name, flag in _LISTS_OF_TOOLS.items()},
+    }
+    if "--on-action" in flags:
+        given["on_action"] = value(flags, "--on-action", variables)
+    if "--schema" in flags:
+        given["schema"] = value(flags, "--schema", ChainMap(variables, _TYPES))
+    return Options.of(given, tuple(pictures))
 
 
 def functions(session: Session, flags: Flags) -> list[Any]:
     names = dict.fromkeys(filter(None, ",".join(flags.get("--tools", ())).split(",")))
     return [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
-
-
-def _policy(session: Session, flags: Flags) -> Policy:
-    names = ("--allow", "--allow-unattended", "--read-only")
-    allow, allow_unattended, read_only = (",".join(flags.get(name, ())) for name in names)
-    decider = value(flags, "--on-action", session.shell.user_ns) if "--on-action" in flags else None
-    return rules(allow, allow_unattended, read_only, decider, "--defer" in flags)
-
-
-def schema(session: Session, flags: Flags) -> "Schema | None":
-    if "--schema" not in flags:
-        return None
-    return arguments.schema(value(flags, "--schema", ChainMap(session.shell.user_ns, _TYPES)))
 
 
 def value(flags: Flags, name: str, variables: Mapping[str, Any]) -> Any:

@@ -28,7 +28,7 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
         frontend.close(run)
     else:
         frontend.show_ended(attempt.record, whole=True)
-    is_as_meant = state.status in ("completed", "deferred") or "gone_on" in state.notices
+    is_as_meant = state.status in ("completed", "deferred") or state.opened.is_gone_on_with
     if not (is_as_meant or background):
         error = state.error
         raise TurnError(f"The turn failed ({error.code})." if error else "The turn was stopped.")

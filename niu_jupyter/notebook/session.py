@@ -3,11 +3,11 @@
 import gc
 import keyword
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..api.chat import Chat
-from ..api.handles import behind, handle_on
-from ..api.options.destination import Destination, destination, running_cell
+from ..api.handles import behind, chat_on, take_corrections
+from ..api.options.destination import Destination, running_cell
 from ..api.results import Results
 from ..api.turn import Turn
 from ..config import choice
@@ -16,11 +16,13 @@ from ..config.profile import Profile
 from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
 from ..engine.connection import Connection, close_unused
-from ..engine.conversation import Conversation
 from ..frontends.jupyter import screen
 from .flags import CHAT, SERVER, Flags
 from .present import present
 from .prompt.cells import Recorder
+
+if TYPE_CHECKING:
+    from ..engine.journaling.notebook_pass import CellTurns, NotebookPass
 
 Place = tuple[str, ...]  # a profile's name, then its server
 
@@ -63,24 +65,26 @@ class Session:
         target = self.destination(flags)
         connection = target.connection
         place = _place(connection)
-        visit = self._visit()
         chat: Chat | None = self._chats.get(place)
-        if visit:
-            page = self.settings.journal.page
-            if chat and chat.id and not page.knows(behind(chat).chat):
-                page.earlier_chats[place] = chat
-            chat = page.magic_chat(visit, place)
+        if entered := self._enter_cell():
+            known, here = entered
+            if chat and chat.id and not known.knows(behind(chat).chat):
+                known.earlier_chats[place] = chat
+            chat = known.magic_chat(here, place)
         if "--new" in flags or "--chat" in flags or not chat:
-            return handle_on(Chat, Conversation(target, flags.get("--chat")))
-        behind(chat).take_corrections(target)
+            return chat_on(Chat, target, flags.get("--chat"))
+        take_corrections(chat, target)
         return chat
 
-    def _visit(self) -> Any:
-        """Return the running cell as the journal's page knows it, or None with no journal."""
+    def _enter_cell(self) -> "tuple[NotebookPass, CellTurns] | None":
+        """Return the pass through the journal, with the running cell's turns. None without one."""
         if not (journal := self.settings.journal):
             return None
+        from ..engine.journaling.notebook_pass import pass_through
+
         with journal.lock:
-            return journal.page.enter(running_cell(), journal.entries)
+            known = pass_through(journal)
+            return known, known.enter(running_cell(), entries=journal.entries)
 
     def has_moved(self, chat: Chat) -> bool:
         """Whether this chat is new only because its profile now names another server."""
@@ -92,18 +96,15 @@ class Session:
         return any(each[0] == name and held.id for each, held in self._chats.items())
 
     def destination(self, flags: Flags) -> Destination:
-        profile, protocol, agent, _, version = (flags.get(flag.name) for flag in SERVER)
-        local = self._local(flags)
-        return destination(
-            profile, protocol=protocol, agent=agent, local=local, agent_version=version
-        )
+        given = {flag.name[2:].replace("-", "_"): flags.get(flag.name) for flag in SERVER}
+        return Destination.of({**given, "instructions": self._local(flags).instructions})
 
     def existing_chat(self, flags: Flags) -> Chat:
         """The chat that the flags name, or else the last turn's."""
         named = flags.keys() & {flag.name for flag in (CHAT, *SERVER)}
         chat = self.last.chat if self.last and not named else self.chat(flags)
         with suppress(ConfigError):  # the settings that it was made with still serve
-            behind(chat).take_corrections()
+            take_corrections(chat)
         if chat.id is None:
             raise UsageError(
                 "There is no chat yet. Ask something, or use %niu chats and --chat ID."
@@ -147,8 +148,11 @@ class Session:
         self.last = turn
         self.last_batch = None
         place = _place(behind(turn.chat).connection)
-        visit = None if in_place_of else self._visit()
-        holders = [self._chats, *([visit.magic_chats] if visit else [])]
+        entered = None if in_place_of else self._enter_cell()
+        holders: list[dict[Any, Chat]] = [
+            self._chats,
+            *([entered[1].magic_chats] if entered else []),
+        ]
         earlier = [dict(each) for each in holders]
         for each in holders:
             each[place] = turn.chat
@@ -166,7 +170,7 @@ class Session:
         self.last_batch = None
         self._chats.clear()
         if self.settings.journal:
-            from ..journal.replay.journal import forget_journals
+            from ..journal.opened import forget_journals
 
             forget_journals()
         choice.disconnect()

@@ -18,7 +18,7 @@ MODULES = (
     "..engine.conversation",
     "..frontends.jupyter.live.views",
     ".chat_magic",
-    "..frontends.jupyter.live.card",
+    "..frontends.jupyter.live.asking.card",
 )
 
 

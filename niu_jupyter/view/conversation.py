@@ -6,20 +6,20 @@ from ..core.chat.history import Message
 from ..core.phrases import Phrase
 from ..core.text import as_text, printable, visible
 from . import parts, saved
-from .language import say
+from .language import say, translated
 from .markdown import answer
 from .markup import inert, literal, tag
 from .words import wording
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
-_SPEAKERS = (Phrase("You"), Phrase("Agent"))
+_SPEAKERS = {"user": Phrase("You"), "assistant": Phrase("Agent")}
 
 
 def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
     html = []
     text = []
     for message in messages:
-        facts = [wording.recognised(message.speaker, _SPEAKERS), _trouble(message)]
+        facts = [translated(_SPEAKERS.get(message.role, message.role)), _trouble(message)]
         who = " · ".join(filter(None, [*facts, say("message {id}", id=message.id)]))
         if message.role == "user":
             said = f'<div style="white-space:pre-wrap">{inert(message.content)}</div>'

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from niu_jupyter import Chat
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import shown
 from tests.support.waiting import next_action
 

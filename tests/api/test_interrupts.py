@@ -14,7 +14,7 @@ from niu_jupyter.core.turn.request import Request
 from niu_jupyter.engine.batches.batch import Batch
 from niu_jupyter.engine.batches.brake import Brake
 from niu_jupyter.engine.batches.throttle import Throttle
-from niu_jupyter.engine.conversation import TurnOptions
+from niu_jupyter.engine.turn.options import TurnOptions
 from tests.support.scripted import START, action, completed, sse
 from tests.support.waiting import TIMEOUT, finished, next_action
 

@@ -19,7 +19,7 @@ import pytest
 from pydantic import BaseModel, Field, TypeAdapter, field_validator
 
 from niu_jupyter import Chat, TurnError, UsageError, ask_many
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import KEY, START, action, completed, shown, sse
 from tests.support.waiting import finished
 

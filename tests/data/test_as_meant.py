@@ -23,7 +23,7 @@ from niu_jupyter.core.errors import Misfit
 from niu_jupyter.data import rows, table
 from niu_jupyter.data.schema import Schema
 from niu_jupyter.data.values import ValueWriter
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.notebook.flags import CHAT_FLAGS, parse
 from tests.support import agui
 

@@ -14,7 +14,7 @@ from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.engine import connection
 from niu_jupyter.engine.batches.batch import Batch
 from niu_jupyter.engine.batches.brake import Brake
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support import agui
 from tests.support.scripted import shown
 from tests.support.waiting import TIMEOUT, finished, next_action, until

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from niu_jupyter import Chat, ask_many
-from niu_jupyter.journal.replay import placing
+from niu_jupyter.journal.planning import placing
 from niu_jupyter.sandbox.server import service_of
 from tests.support.scripted import shown
 
@@ -30,11 +30,11 @@ def test_a_follow_up_is_about_the_cell_that_now_stands_above_it(notebook, order)
     assert "1 turn above quoted" in shown(due)
 
 
-def test_offline_it_shows_with_the_turn_that_it_really_followed(notebook, monkeypatch):
+def test_offline_an_answer_that_followed_other_turns_is_not_shown(notebook, monkeypatch):
     notebook.run_all(ORDERS)
     monkeypatch.setenv("NIU_OFFLINE", "1")
     due = notebook.run_all(only("ac"))["c"]
-    assert (due.recorded, "the last being: Where is order 8841?" in shown(due)) == (True, True)
+    assert (due.error.code, due.text) == ("not_recorded", "")
 
 
 def test_an_edit_that_was_undone_is_not_in_the_chat(notebook, sandbox):

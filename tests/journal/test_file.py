@@ -14,8 +14,8 @@ import pytest
 
 from niu_jupyter import Chat, ConfigError, NiuError
 from niu_jupyter.core import limits
-from niu_jupyter.journal.replay import writer
-from niu_jupyter.journal.replay.journal import OpenJournal, forget_journals
+from niu_jupyter.journal import writer
+from niu_jupyter.journal.opened import OpenJournal, forget_journals
 from tests.support.scripted import KEY, START, action, completed, delta, line, shown
 from tests.support.waiting import TIMEOUT, finished, next_action
 

@@ -8,8 +8,8 @@ import pytest
 
 from niu_jupyter import Chat, ConfigError, ServiceError
 from niu_jupyter.core.turn import codec, events
-from niu_jupyter.journal.replay import sources
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal import playback
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.hostile import EVIL, assert_inert_html, assert_inert_text
 from tests.support.scripted import KEY, START, Scripted, answer, completed, shown
 
@@ -142,6 +142,6 @@ def test_a_decision_in_doubt_stays_on_record_when_a_second_try_fails():
     asked, decided = (json.loads(REAL.splitlines()[n])["events"][0] for n in (3, 4))
     refused = events.Delivered("'act_1'", ServiceError("unreachable", "").before_any_effect())
     log = [*map(codec.decode, (asked, decided, decided)), refused, events.Ended("failed")]
-    assert [(made.reply.yes, made.confirmed) for made in sources.fold(log).decisions] == [
+    assert [(made.reply.yes, made.confirmed) for made in playback.fold(log).decisions] == [
         (True, False)
     ]

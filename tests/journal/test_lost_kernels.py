@@ -55,7 +55,7 @@ class Notebook:
         assert len(self.server.requests) == requests
 
 
-FORGET = "from niu_jupyter.journal.replay.journal import forget_journals; forget_journals()\n"
+FORGET = "from niu_jupyter.journal.opened import forget_journals; forget_journals()\n"
 
 
 @pytest.fixture

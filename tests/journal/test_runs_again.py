@@ -6,7 +6,7 @@ import pytest
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
 from tests.support import agui
 from tests.support.scripted import START, USAGE, action, completed, shown, sse

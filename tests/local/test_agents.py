@@ -12,7 +12,7 @@ from pydantic_ai import Agent, FunctionToolset, NativeOutput, RunContext
 
 from niu_jupyter import Chat, UsageError, ask_many
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.notebook import Notebook
 from tests.support.scripted import shown
 from tests.support.waiting import TIMEOUT, until

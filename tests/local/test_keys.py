@@ -17,7 +17,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 from niu_jupyter import Chat, UsageError, ask_many
 from niu_jupyter.core import secrets
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import Scripted, shown
 
 

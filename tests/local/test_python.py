@@ -15,7 +15,7 @@ from niu_jupyter import Chat, UsageError
 from niu_jupyter.api.python_tool import WithPython
 from niu_jupyter.core.secrets import masked
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import shown
 from tests.support.waiting import until
 

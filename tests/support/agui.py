@@ -4,7 +4,7 @@ import json
 
 from niu_jupyter import Chat
 from niu_jupyter.engine import connection
-from niu_jupyter.journal.replay.journal import forget_journals
+from niu_jupyter.journal.opened import forget_journals
 
 
 def event(kind, **data):

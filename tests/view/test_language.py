@@ -15,7 +15,6 @@ from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Notice, Steps
 from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.terminal import typed_form
-from niu_jupyter.journal.replay import sources
 from niu_jupyter.view import parts, plain, saved
 from niu_jupyter.view.language import translated
 from niu_jupyter.view.words import failures, notices, wording
@@ -173,11 +172,10 @@ def test_an_error_opens_in_spanish_and_keeps_its_message():
     assert failures.failed_send(error, in_doubt=True).startswith("El servidor dejó")
 
 
-@pytest.mark.parametrize("code", ["resending", "looking", "looking_after_card", "recovered"])
+@pytest.mark.parametrize("code", ["looking", "looking_after_card", "recovered"])
 def test_no_notice_opens_with_an_english_cause(code):
-    arguments = {"cause": "A cause of another release.", "reads": 1, "seconds": 1.125}
+    arguments = {"cause": "new", "detail": "A cause of another release.", "reads": 1}
     assert "(Detalle: A cause of another release.)" in notices.worded(Notice("", code, arguments))
-    assert sources._LOST in notices.CAUSES
 
 
 @pytest.mark.parametrize(

@@ -145,14 +145,24 @@ def test_the_live_steps(widgets):
 
 @pytest.mark.parametrize("code", [code for code in notices._WORDS if code != "nobody_there"])
 def test_a_notice(code):
-    names = ["cause", "reads", "seconds", "names", "protocol", "error", "problems", "event", "kind"]
+    names = [
+        "cause",
+        "detail",
+        "reads",
+        "seconds",
+        "names",
+        "protocol",
+        "error",
+        "problems",
+        "event",
+        "kind",
+    ]
     arguments = {
         "follows": {"prompt": THEIRS},
         "answered_by_server": {"name": THEIRS},
-        "recorded_after": {"prompt": THEIRS},
         "quoted": {"count": 2, "is_cut": True},
-        "not_again": {"subject": THEIRS, "at": "?"},
-        "repair_refused": {"subject": ", ".join(ask.subject for ask in ASKS)},
+        "not_again": {"asks": [ASKS[0].about], "at": "?"},
+        "repair_refused": {"asks": [ask.about for ask in ASKS]},
         "shortened": {"kept": {THEIRS: THEIRS}},
     }.get(code, dict.fromkeys(names, 1))
     assert unmarked(notices.worded(Notice("", code, arguments))) == set()
@@ -160,7 +170,7 @@ def test_a_notice(code):
 
 @pytest.mark.parametrize("ask", ASKS[:-1], ids=lambda ask: ask.key)
 def test_the_notice_that_nobody_is_there(ask):
-    about = {"kind": ask.kind, "subject": ask.subject, "has_tools": bool(ask.tools)}
+    about = {"asks": [ask.about]}
     assert unmarked(notices.worded(Notice("", "nobody_there", about))) == set()
 
 

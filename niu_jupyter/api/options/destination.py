@@ -1,67 +1,65 @@
-"""Turns the keywords that `Chat` and `ask_many` share into a server, a journal and a policy."""
+"""Where turns go: the server, model or agent that the settings choose, and the journal."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...config import choice
-from ...config.local import Local
-from ...core.chat.history import Message
 from ...core.errors import ConfigError, is_not_set_up
-from ...core.secrets import Secret
-from ...core.turn.request import Request
-from ...engine.connection import connect
-from ...engine.conversation import Route, TurnOptions
-from ...engine.shared_chat import SharedChat
-from ...engine.turn.source import Recording
+from ...engine.connection import Connection, connect
+from ...engine.turn.options import CellRun, Journaling
 from ...frontends import ipython
 from ...frontends.jupyter import screen
-from ...runtime import offline
 from . import arguments
 
 if TYPE_CHECKING:
-    from ...journal.replay.journal import OpenJournal
-    from ...journal.replay.page import CellRun
+    from ...journal.opened import OpenJournal
 
 _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
+_KEYWORDS = (
+    *("profile", "base_url", "api_key", "protocol", "agent", "journal"),
+    *("model", "instructions", "settings", "deps", "agent_version"),
+)
 
 
 @dataclass(frozen=True)
-class Destination(Route):
-    """The route that the user's settings choose, with their journal."""
+class Destination:
+    """An open connection, with the keywords that chose it."""
 
-    journal: "OpenJournal | None" = None  # its own; without one, it takes that of %niu journal
+    connection: Connection
+    own_journal: "OpenJournal | None" = None
     no_server: str = ""  # why there is none, should a journal hold a real server's turns
-    choose_again: Callable[[], "Destination"] | None = field(default=None, repr=False)
+    keywords: Mapping[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Destination":
+        """Choose by those of `Chat`'s keywords that are given. `api_key` must be a `Secret`."""
+        keywords = {name: given.get(name) for name in _KEYWORDS}
+        own = None
+        if path := arguments.path("journal", keywords["journal"]):
+            from ...journal.opened import open_journal
+
+            own = open_journal(path)
+        connection, no_server = _connected(keywords, own or ipython.configured_journal())
+        return cls(connection, own, no_server, keywords)
 
     def corrected(self) -> "Destination":
-        again = self.choose_again() if self.choose_again else self
-        return replace(self, connection=again.connection, no_server=again.no_server)
+        """Return what the same keywords give now, after any change to a key or a profile."""
+        return replace(Destination.of(self.keywords), own_journal=self.own_journal)
 
-    def recording(
-        self, chat: SharedChat, request: Request, how: TurnOptions, typed: str
-    ) -> Recording | None:
-        if not (journal := self.journal or ipython.configured_journal()):
-            return None
-        from ...journal.replay.recording import plan_turn
+    def journaling(self, cell: CellRun | None = None) -> Journaling | None:
+        """Return its own journal, or else that of `%niu journal`, for a turn of that cell."""
+        journal = self.own_journal or ipython.configured_journal()
+        return Journaling(journal, cell, self.no_server) if journal else None
 
-        cell = None if how.from_a_widget else running_cell()
-        return plan_turn(journal, chat, request, how, cell, self.no_server, typed)
-
-    def recorded_history(self, chat: SharedChat) -> list[Message]:
-        journal = self.journal or ipython.configured_journal()
-        has_no_server = bool(self.no_server) and bool(journal and journal.has_real_server)
-        if not (journal and chat.id and (has_no_server or offline.reason())):
-            return []
-        from ...journal.replay.restoring import recorded_history
-
-        return recorded_history(journal, chat.id)
+    def journaling_here(self) -> Journaling | None:
+        """Return the same for the cell that is running."""
+        under = self.journaling()
+        return under and replace(under, cell=running_cell())
 
 
-def running_cell() -> "CellRun | None":
-    from ...journal.replay.page import CellRun
-
+def running_cell() -> CellRun | None:
+    """Return the execution of the cell that is running, or None outside a kernel's cell."""
     if not (request := screen.current_request()):
         return None
     if not request.cell_id or not (tap := screen.tap()):
@@ -71,51 +69,34 @@ def running_cell() -> "CellRun | None":
     return CellRun(str(request.cell_id), request.id, tap.cells.burst_of(request), tap.has_company)
 
 
-def destination(
-    profile: object = None,
-    base_url: object = None,
-    key: Secret | None = None,
-    protocol: object = None,
-    agent: object = None,
-    journal: object = None,
-    local: Local | None = None,
-    agent_version: object = None,
-) -> Destination:
-    again = partial(
-        destination, profile, base_url, key, protocol, agent, journal, local, agent_version
-    )
-    local = local or Local()
+def _connected(keywords: dict[str, Any], journal: "OpenJournal | None") -> tuple[Connection, str]:
+    """Return the connection, and why no real server is set if none is."""
+    local = arguments.local(*map(keywords.get, ("model", "instructions", "settings", "deps")))
+    agent = keywords["agent"]
     if not isinstance(agent, str | None):
         local = replace(local, agent=agent)
         agent = None
-    name = arguments.text("profile", profile)
-    address = arguments.text("base_url", base_url)
-    name = name or (None if address or key or local.names_one else ipython.configured_profile())
-    protocol = arguments.text("protocol", protocol)
-    agent = arguments.text("agent", agent)
-    version = arguments.version(agent_version)
-    own = None
-    if path := arguments.path("journal", journal):
-        from ...journal.replay.journal import open_journal
-
-        own = open_journal(path)
-    in_force = own or ipython.configured_journal()
+    address = arguments.text("base_url", keywords["base_url"])
+    name = arguments.text("profile", keywords["profile"])
+    if not (name or address or keywords["api_key"] or local.names_one):
+        name = ipython.configured_profile()
+    protocol = arguments.text("protocol", keywords["protocol"])
     try:
         chosen = choice.resolve(
             name,
             base_url=address,
-            api_key=key,
+            api_key=keywords["api_key"],
             protocol=protocol,
             agent=agent,
             local=local,
-            agent_version=version,
+            agent_version=arguments.version(keywords["agent_version"]),
         )
     except ConfigError as error:
-        if not (is_not_set_up(error) and in_force and in_force.has_real_server):
+        if not (is_not_set_up(error) and journal and journal.has_real_server):
             raise
         why = str(error)
     else:
         why = _NO_SERVER if chosen.by_default else ""
-        if not (why and in_force and in_force.has_real_server):
-            return Destination(connect(chosen), own, why, again)
-    return Destination(connect(choice.absent(name, why, protocol, agent)), own, why, again)
+        if not (why and journal and journal.has_real_server):
+            return connect(chosen), why
+    return connect(choice.absent(name, why, protocol, agent)), why

@@ -88,7 +88,7 @@ class Runs:
         try:
             ended = await self._all_runs()
         except asyncio.CancelledError:  # closing the connection is this protocol's way to stop
-            ended = Ended("cancelled")
+            ended = Ended("cancelled", could_not_decline=self._deciding.could_not_decline)
         except ServiceError as error:
             if not self._heard and not error.may_have_landed:
                 if self._is_in_kernel:
@@ -223,6 +223,7 @@ class Runs:
         else:
             reader.break_off()
             if reader.nodes_run and ended.status != "deferred":
+                ended = replace(ended, has_unseen_effects=True)
                 self._sink.emit(
                     Notice("nodes", "nodes_ran", {"names": ", ".join(reader.nodes_run)})
                 )

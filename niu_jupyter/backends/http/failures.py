@@ -48,7 +48,8 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     status = _usual_status(response.status_code, call, profile)
     general = _REDIRECT if status < 400 else _OTHER if status < 500 else _SERVER
     code, cause, fix = _STATUSES.get(status, general)
-    if status in (401, 403) and not profile.key:
+    lacks_a_key = status in (401, 403) and not profile.key
+    if lacks_a_key:
         where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
         cause = "The server wants a key, and none was sent"
         fix = f"{where}, or run %niu connect."
@@ -97,6 +98,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         details=details,
         status=status,
         retry_after=_retry_after(response) if status == 429 else None,
+        cause="no_key" if lacks_a_key else "",
     )
 
 

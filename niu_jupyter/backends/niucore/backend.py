@@ -109,8 +109,8 @@ class Sse(HttpBackend):
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
         stream = _Stream(chat_id)
         try:
-            async with aclosing(server_events(chunks)) as events:
-                async for event in events:
+            async with aclosing(server_events(chunks)) as arriving:
+                async for event in arriving:
                     if (name := event.event) in _EVENTS:
                         data = payloads.parse(event.data, _EVENTS[name])
                         if ended := self._translate(stream, name, data, sink):

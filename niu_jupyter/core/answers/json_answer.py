@@ -62,9 +62,10 @@ def value_in(answer: str) -> Any:
 
 
 def _refusal(holds: str, answer: str) -> TurnError:
-    return TurnError(
-        f"The answer holds {holds}. Ask for one JSON value only. It reads: {one_line(answer, 80)!r}"
-    )
+    problem = f"The answer holds {holds}."
+    error = TurnError(f"{problem} Ask for one JSON value only. It reads: {one_line(answer, 80)!r}")
+    error.problem = problem
+    return error
 
 
 def _sources(answer: str) -> list[str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..phrases import Joined, Phrase
-from .pickles import opens_older_pickles
 from .steps import ToolCall
 
 TOOL = "tool_approval"
@@ -49,7 +48,15 @@ _EDITED = Phrase("edited")
 _UNCONFIRMED = Phrase("the server did not confirm it")
 
 
-@opens_older_pickles
+def subject_of(kind: str, tools: list[str], connector: str) -> str:
+    """Return the words for what an ask is about, such as "the plan"."""
+    if kind == TOOL:
+        return ", ".join(tools) or A_TOOL
+    if kind == AUTH:
+        return CONNECTING.filled(connector=connector or A_CONNECTOR)
+    return SUBJECTS.get(kind, kind)
+
+
 @dataclass(frozen=True, slots=True)
 class Ask:
     """A request for a decision. `rest` holds all of the payload that no other field does."""
@@ -94,11 +101,12 @@ class Ask:
 
     @property
     def subject_phrase(self) -> str:
-        if self.kind == TOOL:
-            return ", ".join(self.tool_names) or A_TOOL
-        if self.kind == AUTH:
-            return CONNECTING.filled(connector=self.connector or A_CONNECTOR)
-        return SUBJECTS.get(self.kind, self.kind)
+        return subject_of(**self.about)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """What it asks about, as JSON that a notice can hold."""
+        return {"kind": self.kind, "tools": self.tool_names, "connector": self.connector}
 
     def approved_by(self, reply: "Reply") -> tuple[ToolCall, ...]:
         """The calls that this reply lets run."""
@@ -115,7 +123,6 @@ class Ask:
         return not self.person_only and self.is_among(allowed)
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Reply:
     yes: bool

@@ -55,7 +55,7 @@ def safe_to_retry(state: TurnState) -> bool:
     """The one rule for whether a turn may be asked again unforced: it can repeat no effect."""
     if of_turn(state) or (state.error and state.error.code == "key_reused"):
         return False
-    if "nodes" in state.notices:  # a graph's own code has run, and we cannot see what it did
+    if state.has_unseen_effects:
         return False
     # An agent that was stopped at a card had done nothing that its steps do not show.
     asks = state.askings.values()

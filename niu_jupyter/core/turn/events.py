@@ -5,7 +5,6 @@ from typing import Any, ClassVar, Literal
 
 from ..errors import ServiceError
 from .actions import Ask, Reply
-from .pickles import opens_older_pickles
 from .request import Request
 from .steps import Step
 
@@ -37,7 +36,6 @@ class Original:
     steps: tuple[Step, ...] = ()
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Opened:
     """The first event: all that is known before anything is sent."""
@@ -51,6 +49,7 @@ class Opened:
     original: Original | None = None
     journaled: bool = False
     schema: str = ""  # the name of the type that it was asked with
+    is_gone_on_with: bool = False  # it did not complete, and a later turn has finished its job
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +114,6 @@ class Image:
     trusted: bool  # whether a browser may fetch it with no click
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Held:
     """Where the client holds the chat: this turn's messages so far, and the agent's state."""
@@ -133,7 +131,6 @@ class Asked:
     ask: Ask
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Referred:
     """No rule has decided the ask with this key, so it is a person's."""
@@ -185,6 +182,9 @@ class Ended:
     synthetic_ids: bool = False
     seconds: float | None = None
     by_server: bool = True  # False where only this client has ended it
+    has_unseen_effects: bool = False  # code has run that shows as no call, as a graph's node does
+    could_not_decline: bool = False  # it was stopped because its question has no way to say no
+    lacks_its_repair: bool = False  # its answer does not fit, and a brake held the repair back
 
 
 Progress = Started | Delta | Steps | Image | Notice | Held

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..chat.history import Message
 from ..errors import ServiceError
+from ..jsons import mapped
 from ..secrets import MASK, SHORTEST_MASKED, masked_of, without_pieces
 from ..text import as_text
 from . import events
@@ -65,10 +66,9 @@ class Passwords:
         return text
 
     def in_json(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self.in_text(name): self.in_json(each) for name, each in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.in_json(each) for each in value]
+        return mapped(value, self._in_plain_value)
+
+    def _in_plain_value(self, value: Any) -> Any:
         if isinstance(value, str):
             return MASK if value in self._whole else self.in_text(value)
         is_pin = type(value) is int and len(str(value)) >= SHORTEST_IN_TEXT

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from .pickles import opens_older_pickles
-
 # A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
 RETRY_MARK = ":retry:"
 REPAIR_MARK = ":repair"  # ends the key of the turn that corrects an answer
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Tool:
     """One of the user's functions, as the agent is told of it."""
@@ -69,7 +66,6 @@ class ToolResult:
     pictures: tuple[Attachment, ...] = ()
 
 
-@opens_older_pickles
 @dataclass(frozen=True, slots=True)
 class Request:
     prompt: str

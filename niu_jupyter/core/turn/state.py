@@ -75,6 +75,9 @@ class TurnState:
     seconds: float | None = None
     sent: bool = False  # the request has reached the server, or may have
     ended_by_server: bool = False
+    has_unseen_effects: bool = False
+    could_not_decline: bool = False
+    lacks_its_repair: bool = False
     recorded_at: str | None = None
     found_key: str | None = None
     held: events.Held | None = None
@@ -258,5 +261,8 @@ class TurnState:
         self.synthetic_ids = event.synthetic_ids
         self.seconds = event.seconds
         self.ended_by_server = event.by_server
+        self.has_unseen_effects = event.has_unseen_effects
+        self.could_not_decline = event.could_not_decline
+        self.lacks_its_repair = event.lacks_its_repair
         self.error = event.error and event.error.with_request_id(self.request_id)
         self.status = event.status

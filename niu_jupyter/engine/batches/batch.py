@@ -47,8 +47,7 @@ class Batch:
         self._begun = False
         self._rest_is_for_later = False
         for attempt in attempts:
-            if attempt.recording:
-                self._add_usage(usage.summed(attempt.recording.earlier_usage()))
+            self._add_usage(usage.summed(attempt.earlier_usage()))
             if not attempt.run:
                 self._count(attempt.record.state)
 

@@ -4,14 +4,13 @@ All of it runs on the loop, so of two deciders the first is simply first.
 """
 
 import asyncio
-import threading
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from ...backends.base import Post, Toolbox
+from ...backends.base import Post
 from ...backends.tapes import Tapes, current
 from ...core import moments
 from ...core.errors import (
@@ -30,21 +29,15 @@ from ...core.turn.events import Asked, Closed, Decided, Delivered, Notice, Refer
 from ...core.turn.state import Asking
 from ...core.turn.steps import LOCAL, ToolCall
 from ...runtime import host, loop
+from ...runtime.threads import in_own_thread
+from ..ledger import Approval
 from ..shared_chat import SharedChat
+from .options import Policy
 from .resending import resending
-from .source import Recording, TurnIO
+from .source import TurnIO
 
-
-@dataclass(frozen=True)
-class Policy:
-    allow: frozenset[str] = frozenset()
-    allow_unattended: frozenset[str] = frozenset()
-    # The user's function, given the turn and the ask's key. It may decide, and it may block.
-    on_action: Callable[[TurnIO, str], None] | None = None
-    toolbox: Toolbox | None = None
-    # Tools that have no effect. It is not compared, since it holds even where nothing is asked.
-    read_only: frozenset[str] = field(default=frozenset(), compare=False)
-    defer: bool = False  # a new ask that no rule decides is kept for later
+if TYPE_CHECKING:
+    from ..journaling.recording import Recording
 
 
 @dataclass
@@ -54,6 +47,7 @@ class _Channel:
     post: Post | None
     delivered: asyncio.Future[Reply] = field(default_factory=asyncio.Future)
     last_sent: Reply | None = None  # with the passwords that the turn's state leaves out
+    approval: Approval | None = None  # the ledger's record of that reply
 
 
 class Decisions:
@@ -62,7 +56,7 @@ class Decisions:
         io: TurnIO,
         chat: SharedChat,
         policy: Policy,
-        recording: Recording | None,
+        recording: "Recording | None",
         tapes: Tapes,
     ) -> None:
         self.policy = policy
@@ -71,9 +65,9 @@ class Decisions:
         self._io = io
         self._chat = chat
         self._recording = recording
+        self._ledger = chat.connection.ledger
         self._page = host.page()
         self._channels: dict[str, _Channel] = {}  # by each ask's key
-        self._approving: dict[str, Asking] = {}  # by each call's digest
         self._sending: dict[str, asyncio.Task[ServiceError | None]] = {}
 
     def open(self, ask: Ask, post: Post | None) -> Awaitable[Reply]:
@@ -101,7 +95,12 @@ class Decisions:
         if reply.yes and not first and not reply.may_repeat:
             self._refuse_a_repeat(asking.ask, reply)
         self._channels[key].last_sent = reply
-        self._approving |= {call.digest: asking for call in asking.ask.approved_by(reply)}
+        # Added first, because the agent's next request can overtake the reply to this one.
+        digests = frozenset(call.digest for call in self._approved(asking.ask, reply))
+        entry = self._recording.entry_id if self._recording else ""
+        approval = Approval(digests, self._chat.id, reply.at, self._page, entry)
+        self._channels[key].approval = approval
+        self._ledger.add(approval)
         self._io.emit(Decided(key, reply))
         self._sending[key] = asyncio.create_task(self._deliver(asking, reply))
         return asyncio.shield(self._sending[key])
@@ -117,14 +116,12 @@ class Decisions:
             self._io.emit(Closed())
             self._channels[waiting[0]].delivered.set_exception(Deferral())
 
-    def take_back_what_was_put_off(self) -> None:
-        """An approval that a deferred turn never acted on makes no repeat."""
-        approvals = self._chat.connection.approvals
+    def take_back_the_deferred(self) -> None:
+        """Forget the approvals that a deferred turn never acted on, so they make no repeat."""
         for asking in effects.put_off(self._io.state):
-            if asking.ask.key in self._channels and asking.reply and not asking.error:
-                approved = self._approved(asking.ask, asking.reply)
-                approvals.take_back(self._chat.id, approved)
-                approvals.forget_page(() if asking.ask.approved_on else approved)
+            channel = self._channels.get(asking.ask.key)
+            if channel and channel.approval and not asking.error:
+                self._ledger.take_back(channel.approval)
 
     def leave_unattended(self) -> None:
         """From any thread: nobody will come to decide."""
@@ -144,14 +141,8 @@ class Decisions:
 
     def _approved_on(self, calls: Sequence[ToolCall]) -> str:
         """When one of these calls was approved before, if that makes it a repeat. Or else ""."""
-        approvals = self._chat.connection.approvals
         calls = self._with_effects(calls)
-        found = [approvals.on_another_page(self._page, calls)]
-        if self._recording and calls:
-            # This turn's latest approvals may not have reached the journal yet.
-            own = (self._approving[c.digest].reply for c in calls if c.digest in self._approving)
-            found += [self._recording.approved_on(calls), *(r.at for r in own if r and r.yes)]
-        return max(found)
+        return self._ledger.repeated_from(calls, self._chat.id, self._page, self._recording)
 
     def _approved(self, ask: Ask, reply: Reply) -> list[ToolCall]:
         return self._with_effects([*ask.tools, *ask.approved_by(reply)] if reply.yes else [])
@@ -198,34 +189,31 @@ class Decisions:
         return error and self._chat.passwords.in_error(error)
 
     async def _post(self, ask: Ask, reply: Reply) -> None:
-        chat_id = self._chat.id
-        approvals = self._chat.connection.approvals
-        # Noted first, because the agent's next request can overtake the reply to this one.
-        approved = self._approved(ask, reply)
-        approvals.add(chat_id, approved)
-        approvals.note_page(self._page, approved, reply.at)
+        channel = self._channels[ask.key]
+        approval = channel.approval
+        assert approval
         try:
             if self._recording and not self._io.stopping:
-                await self._recording.commit(unless_repeated=() if reply.may_repeat else approved)
+                unless_repeated = () if reply.may_repeat else self._approved(ask, reply)
+                await self._recording.commit_decision(unless_repeated)
             if self._io.stopping:
                 raise asyncio.CancelledError
-            if post := self._channels[ask.key].post:
-                await resending(self._io, partial(post, reply))
+            if channel.post:
+                await resending(self._io, partial(channel.post, reply))
         except asyncio.CancelledError:
-            approvals.take_back(chat_id, approved)
+            self._ledger.take_back(approval)
             raise ServiceError("cancelled", "The turn ended first.").before_any_effect() from None
         except ServiceError as error:
             if not error.may_have_landed:
-                approvals.take_back(chat_id, approved)
+                self._ledger.take_back(approval)
             raise
 
     async def _apply_rules(self, asking: Asking) -> None:
-        """What they leave open goes to a person."""
+        """Try read_only, allow and on_action; otherwise ask a person."""
         ask = asking.ask
         policy = self.policy
         chat_id = self._chat.id
-        approvals = self._chat.connection.approvals
-        approved_before = bool(ask.approved_on) or approvals.covers(chat_id, ask)
+        approved_before = bool(ask.approved_on) or self._ledger.is_approved_in(chat_id, ask.tools)
         if asking.stage != "open":
             return
         if ask.answerable and ask.covered_by(policy.read_only):
@@ -241,9 +229,10 @@ class Decisions:
         )
         if asking.stage == "open" and is_for_later:
             self.defer()
-        if asking.stage == "open" and not (self.unattended or asking.reply or approved_before):
-            await approvals.recall(chat_id, ask)
-            approved_before = approvals.covers(chat_id, ask)
+        needs_no_warning = self.unattended or asking.reply or approved_before or not ask.tools
+        if asking.stage == "open" and not needs_no_warning:
+            await self._ledger.recall(chat_id)
+            approved_before = self._ledger.is_approved_in(chat_id, ask.tools)
         if asking.stage == "open":
             self._io.emit(Referred(ask.key, approved_before, self._approved_on(ask.tools)))
             if self.unattended:
@@ -251,20 +240,16 @@ class Decisions:
 
     async def _consult(self, asking: Asking, decider: Callable[[TurnIO, str], None]) -> None:
         ask = asking.ask
-        failure = Future[str]()
-
-        def decide() -> None:
-            try:
-                with suppress(Repeat):  # which leaves it to a person
-                    decider(self._io, ask.key)
-            except BaseException as error:  # even sys.exit() must not leave the turn waiting
-                failure.set_result(one_line(described(error), 300))
-            else:
-                failure.set_result("")
-
-        # The user's code may block, and the loop's own few threads are needed to look up hosts.
-        threading.Thread(target=decide, name="niu-on-action", daemon=True).start()
-        if (said := await asyncio.wrap_future(failure)) and not asking.error:
+        try:
+            await in_own_thread(decider, self._io, ask.key)
+        except Repeat:  # which leaves it to a person
+            return
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:  # even sys.exit() must not leave the turn waiting
+            if asking.error:
+                return
+            said = one_line(described(error), 300)
             self._io.emit(Notice(f"callback {ask.id}", "callback_failed", {"error": said}))
             await self._send_by_rule(ask, Reply(False, by="on_action_failed"))
 
@@ -283,9 +268,9 @@ class Decisions:
             self.defer()
         if not asking.error and asking.stage == "open":
             ask = asking.ask  # which may have turned out to be a repeat
-            about = {"kind": ask.kind, "subject": ask.subject, "has_tools": bool(ask.tools)}
+            about: dict[str, Any] = {"asks": [ask.about]}
             if ask.approved_on:
-                about = {"subject": ask.subject, "at": ask.approved_on}
+                about["at"] = ask.approved_on
             code = "not_again" if ask.approved_on else "nobody_there"
             self._io.emit(Notice(f"unattended {ask.id}", code, about))
             await self._send_by_rule(ask, Reply(False, by="nobody"))

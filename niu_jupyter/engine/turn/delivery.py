@@ -76,7 +76,7 @@ async def _prepare_chat(
     try:
         if chat.id is None:
             chat.identify(await resending(io, connection.backend.new_chat, throttle))
-            connection.approvals.known_chats.add(chat.id)
+            connection.ledger.known_chats.add(chat.id)
         elif look_first:
             stored = await recovery.find_by_key(chat, request.key, io)
     except ServiceError as error:
@@ -96,7 +96,7 @@ async def _send_or_recover(
     except ServiceError as error:
         if "lookup" not in features or error.code not in BROKEN_OFF:
             raise
-        return await recovery.follow(chat, error.message, request, io)
+        return await recovery.follow(chat, recovery.Cause.of(error), request, io)
     _greet(chat, io)
     if (ignored := _ignored_key(io, ended)) and not io.stopping:
         raise ignored

@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 from ...core.chat.history import Message
 from ...core.errors import ServiceError
@@ -17,6 +18,20 @@ FIRST_DELAY = 0.25
 LONGEST_DELAY = 8.0
 
 StoredPair = tuple[Message | None, Message | None]  # a prompt and its answer
+
+
+class Cause(NamedTuple):
+    """Why a turn is looked for in the history: a code for the view, and the same in English."""
+
+    cause: str
+    detail: str
+
+    @classmethod
+    def of(cls, error: ServiceError) -> "Cause":
+        return cls(error.cause or error.code, error.message)
+
+
+_KEY_RUNNING = Cause("key_running", "This key's turn has not finished.")
 
 
 async def find_by_key(chat: SharedChat, key: str, io: TurnIO) -> StoredPair | None:
@@ -40,7 +55,7 @@ async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: 
     await io.before_sending()
     io.emit(Sent())
     ended = answer.ended if answer else None
-    ended = ended or await follow(chat, "This key's turn has not finished.", request, io)
+    ended = ended or await follow(chat, _KEY_RUNNING, request, io)
     # A server that anonymises stores other words than were sent.
     if prompt and not ended.anonymization and prompt.content.strip() != request.prompt.strip():
         io.emit(Sent(False))
@@ -54,7 +69,7 @@ async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: 
 
 
 async def follow(
-    chat: SharedChat, cause: str, request: Request, io: TurnIO, waits: bool = True
+    chat: SharedChat, cause: Cause, request: Request, io: TurnIO, waits: bool = True
 ) -> Ended:
     """The source that reads the history until the turn is finished there, or the time is up.
 
@@ -67,11 +82,11 @@ async def follow(
     trouble = ""
     while True:
         reads += 1
-        io.emit(Notice("progress", _looking(io), {"cause": cause, "reads": reads}))
+        io.emit(Notice("progress", _looking(io), {**cause._asdict(), "reads": reads}))
         io.milestone.clear()
         try:
             if ended := await look(chat, io):
-                io.emit(Notice("recovered", "recovered", {"cause": cause}))
+                io.emit(Notice("recovered", "recovered", cause._asdict()))
                 return replace(ended, status="cancelled") if io.stopping else ended
             trouble = ""
         except ServiceError as error:
@@ -83,7 +98,7 @@ async def follow(
             waited = f" after {patience:g} s" if waits or reads > 1 else ""
             raise ServiceError(
                 "turn_lost",
-                f"{cause} No finished answer was in the history{waited}.{trouble}",
+                f"{cause.detail} No finished answer was in the history{waited}.{trouble}",
                 "The turn may still be running, or waiting for a decision that never reached us.",
                 next_step="cancel",
             )

@@ -3,10 +3,8 @@
 The repair is a turn of its own to the server and to a journal. To the user both are one turn.
 """
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
 
 from ...core.chat import usage
 from ...core.errors import Misfit, ServiceError, described
@@ -14,28 +12,10 @@ from ...core.text import one_line
 from ...core.turn import effects
 from ...core.turn.events import Delta, Ended, Notice, Recorded, Steps
 from ...core.turn.record import TurnRecord
-from ...core.turn.state import TurnState
+from ...runtime.threads import in_own_thread
 from ..batches.throttle import Throttle
+from .options import Shape
 from .run import Run
-
-_HELD_BACK = "The brake held back its repair."
-
-
-class Shape(Protocol):
-    name: str
-    json_schema: dict[str, Any]
-
-    def asking(self, prompt: str) -> str: ...
-
-    def repairing(self, problems: str) -> str: ...
-
-    def read(self, answer: str) -> Any:
-        """Raises Misfit if the answer does not fit."""
-
-
-def lacks_only_its_repair(state: TurnState) -> bool:
-    error = state.error
-    return bool(error and error.code == "bad_shape" and error.message.endswith(_HELD_BACK))
 
 
 def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
@@ -66,7 +46,7 @@ class Checking:
     async def _read(self, run: Run, answer: str) -> None:
         try:
             # A validator is the user's code, and may block.
-            run.record.value = await asyncio.to_thread(self.shape.read, answer)
+            run.record.value = await in_own_thread(self.shape.read, answer)
         except Misfit:
             raise
         except (Exception, SystemExit) as bug:
@@ -79,7 +59,8 @@ class Checking:
         except ServiceError as error:
             return replace(first, status="failed", error=error)
         if repair.is_new and self.throttle and self.throttle.halted:
-            return _misfit(first, problems, _HELD_BACK)
+            held_back = _misfit(first, problems, "The brake held back its repair.")
+            return replace(held_back, lacks_its_repair=True)
         run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))
         await run.follow_with(repair)
         state = repair.state
@@ -106,8 +87,8 @@ def _take_in(run: Run, first: Ended, repair: Run) -> Ended:
         run.emit(Recorded(""))
     run.emit(Steps(first.steps))
     run.emit(Steps(tuple(replace(step, key=f"repair:{step.key}") for step in state.steps.rows)))
-    if refused := [ask.subject for ask in state.asks]:
-        run.emit(Notice("repair asked", "repair_refused", {"subject": ", ".join(refused)}))
+    if refused := [ask.about for ask in state.asks]:
+        run.emit(Notice("repair asked", "repair_refused", {"asks": refused}))
     text = state.text if state.status == "completed" else first.text
     if state.status == "completed":
         run.emit(Delta(state.text, replace=True))

@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...backends import tapes
 from ...backends.base import Post, Toolbox
@@ -21,10 +22,14 @@ from ...runtime import host, loop
 from ...runtime.interrupts import Finish
 from ..shared_chat import SharedChat
 from .cancelling import cancel_on_server
-from .decisions import Decisions, Policy
+from .decisions import Decisions
+from .options import Policy
 from .resending import T, resending
-from .source import Recording, Source
+from .source import Source
 from .watchers import Watchers
+
+if TYPE_CHECKING:
+    from ..journaling.recording import Recording
 
 # Looks at a turn that its server has completed, and returns the end that counts.
 Review = Callable[["Run", Ended], Awaitable[Ended]]
@@ -40,7 +45,7 @@ class Run:
         chat: SharedChat,
         source: Source,
         policy: Policy,
-        recording: Recording | None = None,
+        recording: "Recording | None" = None,
         review: Review | None = None,
         shared_tapes: tapes.Tapes | None = None,
     ) -> None:
@@ -51,6 +56,7 @@ class Run:
         self.recording = recording
         self.tapes = tapes.Tapes(chat.passwords) if shared_tapes is None else shared_tapes
         self.decisions = Decisions(self, chat, policy, recording, self.tapes)
+        self.is_a_row = False  # of a batch
         self.handle: Any = None  # the public object for this turn, which `on_action` is shown
         self.readmit: Callable[[], Awaitable[None]] | None = None  # once it has given up its slot
         self.watchers = Watchers()
@@ -83,11 +89,11 @@ class Run:
     @property
     def is_new(self) -> bool:
         """Whether starting it sends a turn. If not, it is read from a journal or looked up."""
-        return not self.recording or self.recording.is_new
+        return not self.recording or self.recording.plan.is_new
 
     @property
     def resumes(self) -> bool:
-        return bool(self.recording and self.recording.resumes)
+        return bool(self.recording and self.recording.plan.action == "resume")
 
     @property
     def needs_person(self) -> bool:
@@ -149,7 +155,7 @@ class Run:
 
     async def before_sending(self) -> None:
         if self.recording:
-            await self.recording.before_sending()
+            await self.recording.commit_sending()
 
     async def follow_with(self, other: "Run") -> None:
         """Run another turn while this one holds its place in the queue. Nobody decides for it."""
@@ -225,8 +231,8 @@ class Run:
         if self._stops and self._stops[0]:
             ended = replace(ended, status="failed", error=self._stops[0])
         was_held_back = ended.error.code == "not_sent" if ended.error else self.stopping
-        if was_held_back and self.recording:
-            ended = self.recording.as_deferred(self) or ended
+        if was_held_back and self.recording and self.is_a_row:
+            ended = self.recording.leave_deferred(self) or ended
         if self.state.recorded_at is None:
             ended = replace(ended, seconds=time.monotonic() - began)
         await self._end(ended)
@@ -241,9 +247,11 @@ class Run:
             return ended
         self.emit(Closed())
         await self.decisions.settle(REPLY_SECONDS)
-        if self.recording:
-            whole = self.chat.passwords.in_end(ended)
-            self.recording.end(replace(whole, seconds=time.monotonic() - began), self.state)
+        if self.recording:  # which keeps the server's own end, whatever the review makes of it
+            whole = replace(self.chat.passwords.in_end(ended), seconds=time.monotonic() - began)
+            state = deepcopy(self.state)
+            state.apply(whole)
+            self.recording.note(whole, state)
         return await self._review(self, ended)
 
     async def _end(self, ended: Ended) -> None:
@@ -253,9 +261,9 @@ class Run:
             self.emit(ended)
         except ServiceError as error:  # the terminal event itself is past a limit
             self.emit(Ended("failed", error=error, seconds=ended.seconds))
-        self.decisions.take_back_what_was_put_off()
+        self.decisions.take_back_the_deferred()
         if self.recording:
-            await self.recording.settle()
+            await self.recording.close()
         self._leave_queue()
         self.watchers.clear()
         del self._source, self._review, self._masking  # a batch keeps thousands of ended runs

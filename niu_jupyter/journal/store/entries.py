@@ -13,6 +13,7 @@ from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from ...core import released
 from ...core.chat.identity import AgentIdentity
 from ...core.errors import ConfigError
 from ...core.jsons import JsonObject
@@ -35,7 +36,7 @@ class RequestKey(NamedTuple):
     extras: str = ""  # a digest of its tools and files
 
     @classmethod
-    def all_of(cls, request: Request) -> list["RequestKey"]:
+    def all_of(cls, request: Request) -> tuple["RequestKey", ...]:
         """Return the key to store, then any that an earlier release stored for this request."""
         metadata = ""
         if request.metadata:
@@ -45,16 +46,17 @@ class RequestKey(NamedTuple):
             request.prompt, mode, metadata, request.stream, masked(request.chosen_key or "")
         )
         if not (request.tools or request.files or request.shape):
-            return [plain]
+            return (plain,)
         tools = [(each.name, each.description, each.parameters) for each in request.tools]
-        files = list(map(astuple, request.files))
         defaults = sorted(each.defaults for each in request.tools if each.defaults)
-        more = [*files, *defaults, *filter(None, [request.shape])]
-        in_any_order = json.dumps([*sorted(tools, key=lambda t: t[0]), *more], sort_keys=True)
-        as_given = json.dumps([*tools, *files, *filter(None, [request.shape])])
-        digests = (hashlib.sha256(each.encode()).hexdigest() for each in (in_any_order, as_given))
-        newest, older = (plain._replace(extras=digest[:24]) for digest in digests)
-        return [newest._replace(extras=f"2{newest.extras}"), older]
+        more = [*map(astuple, request.files), *defaults, *filter(None, [request.shape])]
+        written = json.dumps([*sorted(tools, key=lambda tool: tool[0]), *more], sort_keys=True)
+        extras = f"2{hashlib.sha256(written.encode()).hexdigest()[:24]}"
+        older = released.first_digest_of_extras(request)
+        return plain._replace(extras=extras), plain._replace(extras=older)
+
+
+Place = tuple[AgentIdentity, RequestKey, str]  # an agent, a request, and the entry above
 
 
 @dataclass(slots=True, eq=False)
@@ -120,11 +122,11 @@ class Entries:
         # For each call's digest: who approved it, and when. None stands for an entry that is gone.
         self.approvals: defaultdict[str, list[tuple[Entry | None, str]]] = defaultdict(list)
         self.followers: defaultdict[str, list[Entry]] = defaultdict(list)
-        self.by_place: defaultdict[tuple[AgentIdentity, RequestKey, str], list[Entry]]
-        self.by_place = defaultdict(list)
+        self.by_place: defaultdict[Place, list[Entry]] = defaultdict(list)
         self.newest_of_cell: dict[str, Entry] = {}
         self._by_prompt: dict[str, list[Entry]] = {}
         self.successors: defaultdict[str, list[Entry]] = defaultdict(list)
+        self._ranked: dict[tuple[Place, str], list[Entry]] = {}
         self._last_state: tuple[Entry | None, Any] = None, None
 
     def add(self, number: int, record: JsonObject, text: bytes) -> None:
@@ -177,6 +179,16 @@ class Entries:
             yield entry
             entry = self.by_id.get(entry.above)
 
+    def ranked(self, place: Place, cell: str) -> list[Entry]:
+        """Return the entries at that place: the cell's own first, and then the oldest.
+
+        Entries that are read later are added at the end, so an index into the list stays valid.
+        """
+        stored = self.by_place.get(place, [])
+        ranked = self._ranked.setdefault((place, cell), []) if stored else []
+        ranked += sorted(stored[len(ranked) :], key=lambda entry: (entry.cell != cell, entry.age))
+        return ranked
+
     def with_prompt(self, prompt: str) -> list[Entry]:
         return self._by_prompt.get(prompt, [])
 
@@ -194,7 +206,7 @@ class Entries:
                     events.append(_with_real_times(codec.decode(stored)))
             except (ValueError, LookupError, OverflowError, RecursionError):
                 raise self._unreadable(number) from None
-        return events
+        return released.upgraded(events)
 
     def state_after(self, entry_id: str) -> Any:
         """Return the agent's state as that entry left it. Raise ValueError if it is not stored."""

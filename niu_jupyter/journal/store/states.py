@@ -4,15 +4,10 @@ import json
 from typing import Any
 
 from ...core.jsons import JsonObject
+from ...core.patches import patched as with_a_patch
 
 CHANGE = "held_change"  # takes the place of a "held" event
 SMALL = 2_000  # characters; a state under this size is stored whole
-_OPERATIONS = (
-    "add",
-    "remove",
-    "replace",
-    "move",
-)  # with "copy", a short line could fill the memory
 
 
 def as_change(held: JsonObject, before: Any) -> JsonObject:
@@ -35,16 +30,9 @@ def as_change(held: JsonObject, before: Any) -> JsonObject:
 
 def patched(state: Any, patches: list[Any]) -> Any:
     """Return a changed copy. Raise ValueError for a patch that does not apply."""
-    if not any(patches):
-        return state
-    import jsonpatch
-
-    state = json.loads(json.dumps(state))
-    try:
-        for patch in patches:
-            if any(each["op"] not in _OPERATIONS for each in patch):
-                raise ValueError
-            state = jsonpatch.apply_patch(state, json.loads(json.dumps(patch)), in_place=True)
-    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
-        raise ValueError from None
-    return state
+    if not all(isinstance(patch, list) for patch in patches):
+        raise ValueError
+    operations = [each for patch in patches for each in patch]
+    if any(isinstance(each, dict) and each.get("op") == "copy" for each in operations):
+        raise ValueError  # we write none, and a short line of them could fill the memory
+    return with_a_patch(state, operations) if operations else state

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...api.handles import behind
+from ...api.handles import behind, messages_of, take_corrections
 from ...api.turn import Turn, checked_retry
 from ...core.errors import UsageError, suggest
 from ...core.secrets import quoted
@@ -58,7 +58,7 @@ def _unsaved(number: str) -> Job:
 
 def history(session: Session, flags: Flags, _: str) -> None:
     chat = session.existing_chat(flags)
-    messages = behind(chat).history()
+    messages = messages_of(chat)
     session.bind(flags, [message.record() for message in messages])
     ipython.show(conversation.history(chat.id or "", messages))
 
@@ -111,7 +111,7 @@ def retry(session: Session, flags: Flags, name: str) -> None:
 
 
 def _correct(turn: Turn) -> None:
-    if not behind(turn.chat).take_corrections():
+    if not take_corrections(turn.chat):
         print("The settings now name another server. This turn stays with its own, as it was set.")
         print("To ask the other one, run the turn's cell again.")
 
@@ -134,10 +134,10 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
 
 def _cancel_in_chat(session: Session, flags: Flags) -> None:
     """For a turn that this kernel does not know, such as one from before a restart."""
-    chat = behind(session.existing_chat(flags))
-    running = [row for row in chat.history() if row.role != "user" and not row.ended]
+    chat = session.existing_chat(flags)
+    running = [row for row in messages_of(chat) if row.role != "user" and not row.ended]
     for row in running:
-        chat.cancel(None, row.id)
+        behind(chat).cancel(None, row.id)
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
 
 

@@ -14,21 +14,22 @@ from ..flags import Flags
 from ..session import Session
 
 if TYPE_CHECKING:
-    from ...journal.replay.journal import OpenJournal
+    from ...journal.opened import OpenJournal
 
 CHATS_LISTED = 40
 
 
 def journal(session: Session, flags: Flags, file: str) -> None:
     if file:
-        from ...journal.replay.journal import open_journal
+        from ...engine.journaling.notebook_pass import pass_through
+        from ...journal.opened import open_journal
 
         if "." not in Path(file).name:  # such as "off", or a mistyped command
             raise UsageError("Give the journal's file a suffix: %niu journal report.niu.jsonl")
         named = open_journal(Path(file))
         session.settings.journal = named
         with named.lock:
-            named.page.start_from(running_cell())
+            pass_through(named).start_from(running_cell())
         is_a_test_run = ipython.kernel() and not screen.has_person()
         if not named.file.path.exists() and not is_a_test_run:
             print(
@@ -64,11 +65,14 @@ def chats(session: Session, flags: Flags, _: str) -> None:
 
 
 def _contents(open_one: "OpenJournal") -> list[str]:
+    from ...engine.journaling.notebook_pass import pass_through
+
+    known = pass_through(open_one)
     with open_one.lock:
         entries = open_one.read()
         sent = [entry for entry in entries.in_order if entry.sent]
         current = list(filter(entries.counts, sent))
-        used = {each for visit in open_one.page.visits() for each in visit.used}
+        used = set(known.used())
         unused = sum(entry.id not in used for entry in current)
         chat_count = len(open_one.chats())
     held = [f"{counted(len(current), 'turn')} in {counted(chat_count, 'chat')}"]
@@ -78,12 +82,12 @@ def _contents(open_one: "OpenJournal") -> list[str]:
         held.append(f"and {len(sent) - len(current):,} superseded")
     servers = dict.fromkeys(one_line(entry.server.address, 80) for entry in current)
     path = open_one.file.path
-    recorded = len(open_one.read_back)
+    recorded = len(known.played)
     if path.is_relative_to(Path.cwd()):  # the output may be shared
         path = path.relative_to(Path.cwd())
     return [
         f"file         {path}",
         f"holds        {', '.join(held)}",
         f"from         {', '.join(servers) or 'no server yet'}",
-        f"this kernel  {recorded:,} recorded, {open_one.asked:,} asked, {unused:,} not used",
+        f"this kernel  {recorded:,} recorded, {known.asked:,} asked, {unused:,} not used",
     ]

@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
-from ...api.chat import equipped
+from ...api.options.checked import Options
 from ...backends import tapes
 from ...backends.registry import BACKENDS
 from ...config import choice, config_file
@@ -14,11 +14,9 @@ from ...config.profile import Profile, checked_key
 from ...core.errors import UsageError
 from ...core.secrets import Secret, quoted
 from ...core.text import one_line, visible
-from ...core.turn.request import Request
 from ...doctor import Doctor
 from ...engine import connection
 from ...engine.checks import check
-from ...engine.turn.decisions import Policy
 from ...frontends.choice import current as current_frontend
 from ...runtime.network import checked_address
 from .. import from_flags
@@ -57,8 +55,8 @@ def use(session: Session, flags: Flags, target: str) -> None:
         local = replace(local, model="", variable=name, look_up=partial(_agent_in, session, name))
     profile = choice.resolve(local=local, base_url=address or None)
     # All that can be refused is tried first, so that a mistake leaves the old choice in force.
-    tools = from_flags.functions(session, flags)
-    check(connection.connect(profile).backend, *equipped(Request("?"), Policy(), tools, ()))
+    options = Options.of({"prompt": "?", "tools": from_flags.functions(session, flags)})
+    check(connection.connect(profile).backend, options.request, options.policy)
     profile = choice.use(local, address, flags.get("--agent-version", ""))
     session.settings.profile = ""
     session.standing = flags

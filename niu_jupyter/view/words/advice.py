@@ -31,7 +31,7 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
         error.code in ("not_recorded", "journal_damaged") or error.next_step == "new_chat"
     ):
         return []  # their own words have the fix
-    if "gone_on" in state.notices:
+    if state.opened.is_gone_on_with:
         return []
     if state.opened.journaled and state.sent and not effects.safe_to_retry(state):
         fresh = "fresh=True" if state.opened.magic_flags is None else "--fresh"

@@ -8,17 +8,14 @@ from ...core.phrases import Phrase
 from ...core.turn import actions
 from ...core.turn.events import Notice
 from ..language import is_english, say, translated
-from .wording import recognised
 
-# A notice holds its cause and its subject as English text, and so do journals.
-CAUSES = (
-    Phrase("The stream ended before the turn did."),
-    Phrase("The connection was cut."),
-    Phrase("The server went silent."),
-    Phrase("This key's turn has not finished."),
-    Phrase("This turn had not ended when its kernel was lost."),
-)
-_SUBJECTS = (actions.A_TOOL, actions.A_CONNECTOR, *actions.SUBJECTS.values())
+_CAUSES = {
+    "ended_early": Phrase("The stream ended before the turn did."),
+    "connection_lost": Phrase("The connection was cut."),
+    "silence": Phrase("The server went silent."),
+    "key_running": Phrase("This key's turn has not finished."),
+    "kernel_lost": Phrase("This turn had not ended when its kernel was lost."),
+}
 _UNATTENDED = {
     actions.TOOL: Phrase(
         "Rejected {subject}: nobody is here to decide.",
@@ -31,34 +28,31 @@ _UNATTENDED = {
 }
 
 
-def _subject(stored: str) -> dict[str, Any]:
-    def worded(name: str) -> str:
-        if (connector := name.removeprefix("connecting ")) != name:
-            return translated(actions.CONNECTING, connector=recognised(connector, _SUBJECTS))
-        return recognised(name, _SUBJECTS)
-
-    names = stored.split(", ")
-    return {"subject": ", ".join(map(worded, names)), "count": len(names)}
+def _subject(asks: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the words for what these asks are about, and how many things that is."""
+    words = (translated(actions.subject_of(**each)) for each in asks)
+    return {"subject": ", ".join(words), "count": sum(len(each["tools"]) or 1 for each in asks)}
 
 
 def _after_a_break(words: Phrase) -> Callable[..., str]:
-    def worded(cause: str, **values: Any) -> str:
-        if cause not in CAUSES and not is_english():
-            cause = say("Contact with the turn was lost. (Detail: {detail})", detail=cause)
-        return translated(words, cause=recognised(cause, CAUSES), **values)
+    def worded(cause: str, detail: str, **values: Any) -> str:
+        if is_english():
+            said = detail
+        elif cause in _CAUSES:
+            said = translated(_CAUSES[cause])
+        else:
+            said = say("Contact with the turn was lost. (Detail: {detail})", detail=detail)
+        return translated(words, cause=said, **values)
 
     return worded
 
 
-def _nobody_there(kind: str, subject: str, has_tools: bool) -> str:
-    said = [translated(_UNATTENDED[kind], **_subject(subject))]
-    if kind == actions.TOOL and has_tools:
-        said.append(
-            say(
-                "To approve it in such runs: --allow-unattended {tools}",
-                tools=subject.replace(" ", ""),
-            )
-        )
+def _nobody_there(asks: list[dict[str, Any]]) -> str:
+    (ask,) = asks
+    said = [translated(_UNATTENDED[ask["kind"]], **_subject(asks))]
+    if ask["kind"] == actions.TOOL and ask["tools"]:
+        tools = ",".join(ask["tools"]).replace(" ", "")
+        said.append(say("To approve it in such runs: --allow-unattended {tools}", tools=tools))
     return " ".join(said)
 
 
@@ -70,22 +64,22 @@ def _shortened(kept: dict[str, str]) -> str:
     return " ".join([*said, say("%config Niu.value_budget sets the size.")])
 
 
-def _not_again(subject: str, at: str) -> str:
+def _not_again(asks: list[dict[str, Any]], at: str) -> str:
     return say(
         "Rejected {subject}: the journal shows the same call as approved on {date}, "
         "and only a person can approve it again.",
         "Rejected {subject}: the journal shows the same call as approved on {date}, "
         "and only a person can approve it again.",
         date=moments.shown(at),
-        **_subject(subject),
+        **_subject(asks),
     )
 
 
-def _repair_refused(subject: str) -> str:
+def _repair_refused(asks: list[dict[str, Any]]) -> str:
     return say(
         "Rejected {subject}: nothing is approved during a correction.",
         "Rejected {subject}: nothing is approved during a correction.",
-        **_subject(subject),
+        **_subject(asks),
     )
 
 
@@ -93,16 +87,6 @@ def _follows(prompt: str) -> str:
     if not prompt:
         return say("This starts a new chat, since no cell above it has run since %niu journal.")
     return say("This follows: {prompt}", prompt=prompt)
-
-
-def _recorded_after(prompt: str) -> str:
-    if not prompt:
-        return say("Nothing can be asked here. This answer was given at the start of a chat.")
-    return say(
-        "Nothing can be asked here. This answer was given after other turns than those above, "
-        "the last being: {prompt}",
-        prompt=prompt,
-    )
 
 
 def _quoted(count: int, is_cut: bool) -> str:
@@ -188,7 +172,6 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "for yes. So nothing was sent, and the turn was stopped."
     ),
     "follows": _follows,
-    "recorded_after": _recorded_after,
     "quoted": _quoted,
     "seen_others": Phrase("The agent has also seen other turns of this chat than those above."),
     "gone_on": Phrase(

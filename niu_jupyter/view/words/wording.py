@@ -48,13 +48,9 @@ _STATUSES = (
 _UNDER_WAY = {"running": Phrase("working…"), "waiting": Phrase("waiting for a decision")}
 
 
-def recognised(text: str, ours: tuple[Phrase, ...]) -> str:
-    """For words that reach the view as plain text: translated only if they are among these."""
-    return translated(ours[ours.index(text)]) if text in ours else text
-
-
-def status(word: str) -> str:
-    return recognised(word, _STATUSES)
+def status(code: str) -> str:
+    """Return the word for a status. A server's own, which we do not know, stays as it is."""
+    return translated(_STATUSES[_STATUSES.index(code)]) if code in _STATUSES else code
 
 
 def yes_and_no() -> dict[str, str]:

@@ -2,13 +2,10 @@
 
 import asyncio
 import json
-import threading
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any
 
 from ....core.errors import Misfit, ServiceError
 from ....core.jsons import JsonObject
@@ -16,6 +13,7 @@ from ....core.secrets import scrubbed
 from ....core.text import as_text
 from ....core.turn.actions import TOOL, Ask, Reply
 from ....core.turn.events import Image, Notice
+from ....runtime.threads import in_own_thread
 from ...base import Sink, Toolbox
 from ...payloads import misshapen, text
 from .. import frameworks
@@ -35,6 +33,7 @@ class Settler:
         self.expires: datetime | None = None
         self.has_answered = False  # an answer may lead to an effect that shows as no tool call
         self.is_owed = False  # the server waits for an answer, as far as we know
+        self.could_not_decline = False
         self._reader = reader
         self._calls = reader.calls
         self._sink = sink
@@ -142,6 +141,7 @@ class Settler:
                 raise _expired()
             if any(not (each.result().yes or futures[each].can_refuse) for each in decided):
                 self._sink.emit(Notice("no_way_to_decline", "no_way_to_decline"))
+                self.could_not_decline = True
                 raise asyncio.CancelledError  # as Stop at a card does
         return [future.result() for future in futures]
 
@@ -149,9 +149,9 @@ class Settler:
         """Check the call's arguments, and answer it with the problem if they do not fit."""
         try:
             if call.checked and call.edited is not None:
-                call.checked = await _in_a_thread(toolbox.edit, call.checked, call.edited)
+                call.checked = await in_own_thread(toolbox.edit, call.checked, call.edited)
             else:
-                call.checked = await _in_a_thread(toolbox.check, call.name, call.arguments)
+                call.checked = await in_own_thread(toolbox.check, call.name, call.arguments)
         except Misfit as misfit:
             self._calls.answer(call, str(misfit), "skipped")
             return False
@@ -165,7 +165,7 @@ class Settler:
             self.held_back.remove(call)
             self._calls.mark(call, "running")
             names = self._thread.names
-            result = await _in_a_thread(toolbox.call, call.checked, names)
+            result = await in_own_thread(toolbox.call, call.checked, names)
             said = scrubbed(result.text)
             if call.edited is not None and self._reader.server_keeps_history:
                 said = f"{EDITED.format(as_text(call.edited))}\n{said}"
@@ -196,18 +196,3 @@ def _require_unchanged(calls: list[StreamedCall]) -> None:
 
 def _expired() -> ServiceError:
     return ServiceError("expired", "The agent's question expired, so no answer to it was sent.")
-
-
-async def _in_a_thread(function: Any, *arguments: object) -> Any:
-    """One of its own, since the user's code may block for good."""
-    outcome: Future[Any] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            outcome.set_result(function(*arguments))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=work, name="niu-tool", daemon=True).start()
-    return await asyncio.wrap_future(outcome)

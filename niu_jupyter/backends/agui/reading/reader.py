@@ -6,6 +6,7 @@ from typing import Any
 
 from ....core import limits
 from ....core.jsons import JsonObject
+from ....core.patches import patched
 from ....core.text import fenced
 from ....core.turn.events import Event, Notice
 from ....core.turn.request import Request
@@ -15,7 +16,6 @@ from .. import frameworks
 from ..thread import Thread, new_id, prompt_message
 from .calls import Calls
 from .messages import TurnMessages
-from .patches import patched
 from .snapshots import with_our_secrets
 from .steps import StepBoard, without_keys
 
@@ -172,7 +172,7 @@ class Reader:
 
     def _patched(self, document: Any, patch: Any) -> Any:
         try:
-            return patched(document, patch)
+            return cleaned(patched(document, patch))
         except ValueError:
             self._emit(Notice("state", "patch_skipped"))
             return document

@@ -13,17 +13,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ...core.errors import ConfigError, NiuError, ServiceError
-from ...core.jsons import JsonObject
-from ...core.secrets import scrubbed
-from ...core.turn import codec, effects, events
-from ...core.turn.events import Event
-from ...core.turn.state import TurnState
-from ...runtime import loop
-from ..store import states
-from ..store.entries import Entry
-from ..store.file import Locked
-from .journal import OpenJournal
+from ..core.errors import ConfigError, NiuError, ServiceError
+from ..core.jsons import JsonObject
+from ..core.secrets import scrubbed
+from ..core.turn import codec, effects, events
+from ..core.turn.events import Event
+from ..core.turn.state import TurnState
+from ..runtime import loop
+from .opened import OpenJournal
+from .store import states
+from .store.entries import Entry
+from .store.file import Locked
 
 T = TypeVar("T")
 LOCK_SECONDS = 10
@@ -44,6 +44,30 @@ async def once_unlocked(work: Callable[[], T]) -> T:
 
 
 class EntryWriter:
+    """Stores one turn, in four steps: `claim`, then `note` and `commit`, and last `close`."""
+
+    @classmethod
+    def claim(
+        cls, journal: OpenJournal, still_to_ask: Callable[[], Entry | None]
+    ) -> "EntryWriter | None":
+        """Begin the entry that `still_to_ask` gives under the file's lock, if it gives one."""
+        with journal.lock, journal.file.locked() as append:
+            if not (entry := still_to_ask()):
+                return None
+            journal.file.claims.claim(entry.id)
+            try:
+                append(entry.first_line())
+            except ServiceError:
+                journal.file.claims.release(entry.id)
+                raise
+            return cls(journal, entry, is_new=True)
+
+    @classmethod
+    def take_over(cls, journal: OpenJournal, entry: Entry) -> "EntryWriter":
+        """Claim an entry whose process has died, to store how it ended."""
+        journal.file.claims.claim(entry.id)
+        return cls(journal, entry, is_new=False)
+
     def __init__(self, journal: OpenJournal, entry: Entry, is_new: bool) -> None:
         self.fields: dict[str, Any] = {}  # for the next line
         self._journal = journal
@@ -53,10 +77,14 @@ class EntryWriter:
         self._chat = "" if is_new else entry.chat  # as last written
         self._chat_now = ""
         self._has_ended = False
+        self._takes_no_more = False
         self._written: list[JsonObject] = [json.loads(text) for _, text in entry.lines]
 
     def note(self, event: Event, state: TurnState) -> None:
-        """Called once the state has taken the event. It never raises."""
+        """Store an event that the state has taken. It never raises."""
+        if self._takes_no_more:
+            return
+        self._takes_no_more = state.ended
         with self._journal.lock:
             self._chat_now = state.chat_id or ""
             self._entry.chat = self._chat_now or self._entry.chat
@@ -86,24 +114,28 @@ class EntryWriter:
                 case events.Ended() if self._entry.sent:
                     self._end(event, state)
 
-    async def before_sending(self) -> None:
+    async def commit(self, check: Callable[[], None] | None = None) -> None:
+        """Store that the turn is being sent, or raise ServiceError.
+
+        For a decision, give a `check`, which runs under the file's lock. All that was noted then
+        reaches the disk, so that it survives even the loss of the machine.
+        """
         if not self._entry.sent:
             await once_unlocked(lambda: self._write(events.Sent()))
             self._entry.sent = True
+        if check:
+            await once_unlocked(lambda: self._write(check=check))
+            await asyncio.to_thread(self._journal.file.sync)
 
-    async def commit(self, check: Callable[[], None]) -> None:
-        """A decision survives even the loss of the machine. `check` runs under the file's lock."""
-        await once_unlocked(lambda: self._write(check=check))
-        await asyncio.to_thread(self._journal.file.sync)
-
-    async def settle(self) -> None:
-        """Wait until the end is written, unless that takes more than a lock."""
+    async def close(self) -> None:
+        """Wait until the end is written, unless that takes more than a lock, and end the claim."""
         try:
-            if self._write_late in self._journal.behind:
+            if self._write_late in self._journal.pending_writes:
                 await once_unlocked(self._write_late)
         except NiuError as error:
             said = "A turn's end is not recorded yet. It will be, once that is possible. %s"
             logging.getLogger("niu_jupyter").warning(said, error)
+        self._journal.file.claims.release(self._entry.id)
 
     def _end(self, ended: events.Ended, state: TurnState) -> None:
         self._has_ended = True
@@ -134,17 +166,17 @@ class EntryWriter:
         try:
             self._write()
         except NiuError:
-            if self._write_late not in self._journal.behind:
-                self._journal.behind[self._write_late] = None
+            if self._write_late not in self._journal.pending_writes:
+                self._journal.pending_writes[self._write_late] = None
                 loop.submit(self._keep_trying())
 
     def _write_late(self) -> None:
         self._write()
 
     async def _keep_trying(self) -> None:
-        while self._write_late in self._journal.behind:
+        while self._write_late in self._journal.pending_writes:
             await asyncio.sleep(RETRY_SECONDS)
-            if self._write_late in self._journal.behind:
+            if self._write_late in self._journal.pending_writes:
                 with suppress(NiuError):
                     self._write()
 
@@ -176,7 +208,7 @@ class EntryWriter:
                 if self._has_ended:  # or else a later edit of the file could pass for this line
                     with suppress(ConfigError):
                         journal.read()
-            journal.behind.pop(self._write_late, None)
+            journal.pending_writes.pop(self._write_late, None)
 
     def _encoded(self, event: Event) -> JsonObject:
         encoded = codec.encode(event)

@@ -1,20 +1,18 @@
-"""Applies a server's JSON Patch to the agent's state, or to an activity."""
+"""Applies a JSON Patch, from a server or from a journal."""
 
 import json
-from copy import deepcopy
 from typing import Any
 
-from ....core import limits
-from ...payloads import cleaned, records
+from . import limits
 
 
 def patched(document: Any, patch: Any) -> Any:
-    """Return a changed copy. Raise ValueError for a patch that does not apply."""
+    """Return a copy with a JSON Patch applied. Raise ValueError for one that does not apply."""
     import jsonpatch  # on first use, as few agents send one
 
-    if not isinstance(patch, list) or patch != records(patch):
+    if not isinstance(patch, list) or not all(isinstance(each, dict) for each in patch):
         raise ValueError
-    document = deepcopy(document)
+    document, patch = json.loads(json.dumps([document, patch]))
     try:
         for operation in patch:
             document = jsonpatch.apply_patch(document, [operation], in_place=True)
@@ -23,4 +21,4 @@ def patched(document: Any, patch: Any) -> Any:
                 raise limits.too_large("The agent's state", limits.EVENT_BYTES, "bytes")
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):
         raise ValueError from None
-    return cleaned(document)
+    return document

@@ -1,4 +1,4 @@
-"""One open journal: its store, and what this process has done with it."""
+"""The journals that this process has open, one for each file."""
 
 import atexit
 import os
@@ -6,23 +6,20 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from ...core.chat.identity import SANDBOX
-from ...core.errors import ConfigError, NiuError
-from ...engine.turn.source import TurnIO
-from ...runtime.paths import typed_path
-from ..store.entries import Entry
-from ..store.store import Store
-from .page import Page
+from ..core.chat.identity import SANDBOX
+from ..core.errors import ConfigError, NiuError
+from ..runtime.paths import typed_path
+from .store.entries import Entry
+from .store.store import Store
 
 
 class OpenJournal(Store):
+    """A journal that turns are asked under."""
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.page = Page()
-        self.running: dict[str, TurnIO] = {}  # by entry, in this process
-        self.behind: dict[Callable[[], None], None] = {}  # each writes lines that have had to wait
-        self.read_back: set[str] = set()  # the entries that have answered a turn
-        self.asked = 0
+        # Each writes lines that have met a lock or a full disk.
+        self.pending_writes: dict[Callable[[], None], None] = {}
 
     @property
     def has_real_server(self) -> bool:
@@ -36,9 +33,9 @@ class OpenJournal(Store):
             chats = (list(filter(entries.counts, chat)) for chat in entries.chats.values())
             return [chat for chat in chats if chat]
 
-    def catch_up(self) -> None:
+    def write_pending(self) -> None:
         """Try again to write what met a full disk or a lock."""
-        for write in list(self.behind):
+        for write in list(self.pending_writes):
             with suppress(NiuError):
                 write()
 
@@ -74,16 +71,15 @@ def open_journal(path: Path) -> OpenJournal:
 def forget_journals() -> None:
     """The next use of each starts a new pass, as after a restart."""
     for journal in _open.values():
-        journal.catch_up()
-        journal.behind.clear()
+        journal.write_pending()
+        journal.pending_writes.clear()
     _open.clear()
     _as_given.clear()
 
 
 def _forget_the_parents_turns() -> None:
     for journal in _open.values():
-        journal.running.clear()
-        journal.behind.clear()
+        journal.pending_writes.clear()
 
 
 if hasattr(os, "register_at_fork"):

@@ -4,14 +4,13 @@ from collections.abc import Iterable
 
 from ...core.turn.steps import ToolCall
 from ..store.entries import Entries, Entry
-from .page import Visit
+from .values import Position
 
 
 def approved_on(
     entries: Entries,
     own: Entry,
-    visit: Visit,
-    execution: str,
+    position: Position,
     calls: Iterable[ToolCall],
     but_own: bool,
 ) -> str:
@@ -20,13 +19,11 @@ def approved_on(
     others = (
         (entry, at) for entry, at in earlier if not (but_own and entry and entry.id == own.id)
     )
-    related = (at for entry, at in others if _is_related(entries, entry, own, visit, execution))
+    related = (at for entry, at in others if _is_related(entries, entry, own, position))
     return max(related, default="")
 
 
-def _is_related(
-    entries: Entries, earlier: Entry | None, own: Entry, visit: Visit, execution: str
-) -> bool:
+def _is_related(entries: Entries, earlier: Entry | None, own: Entry, position: Position) -> bool:
     if earlier is None or earlier.root == own.root:
         return True
     # All tries at one turn share an age, however many lie between them.
@@ -35,11 +32,11 @@ def _is_related(
     if earlier.server == own.server:
         if earlier.chat == own.chat:
             return True
-        if visit.used.get(earlier.id) == execution:  # another row, or another chat of this cell
+        if position.used_here.get(earlier.id) == position.execution:  # another row, or chat
             return False
     if earlier.request.prompt.split() == own.request.prompt.split():
         return True
-    if visit.has_used(earlier):  # it still stands on the page, as a job of its own
+    if position.has_used(earlier):  # it still stands on the page, as a job of its own
         return False
     # With no cell ids, any turn that has left the notebook may be the one that was edited.
     if not (earlier.cell and own.cell):

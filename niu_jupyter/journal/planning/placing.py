@@ -1,14 +1,12 @@
 """Finds a new turn a chat that holds exactly its chain."""
 
-from dataclasses import dataclass
-
 from ...core.text import as_text
 from ...core.turn import effects
 from ...core.turn.events import Notice
 from ...core.turn.state import TurnState
-from ...engine.shared_chat import SharedChat
+from ..playback import fold
 from ..store.entries import Entries, Entry, is_failed_try
-from .sources import fold
+from .values import Placement, Position, Wanted
 
 QUOTE_CHARACTERS = 40_000
 LONGEST_QUOTED = 8_000  # characters of one prompt, answer or input
@@ -20,43 +18,41 @@ _CLOSING = "End of the quote. Answer only this new message:"
 _SEEN_OTHERS = Notice("chain", "seen_others")
 
 
-@dataclass(frozen=True)
-class Placement:
-    chat: str | None  # None starts a new one
-    carries_chain: bool = False
-    notice: Notice | None = None
-
-
-def place(entries: Entries, entry: Entry, chat: SharedChat, read_only: frozenset[str]) -> Placement:
-    """`entry` is not in the file yet."""
-    above = entries.by_id.get(entry.above)
-    if entry.above and not above:  # the file was deleted or replaced, so only the server knows
-        return Placement(chat.id)
-    if chat.pinned:
-        is_known = _last_in(entries, entry, chat.id or "")
-        is_exact = not is_known or _holds_only_the_chain(entries, entry, chat.id or "")
-        return Placement(chat.id, notice=None if is_exact else _SEEN_OTHERS)
-    chats = [_chat_of_last_try(entries, entry), above.chat if above else "", chat.id]
-    for chat_id in filter(None, chats):
-        if _holds_only_the_chain(entries, entry, chat_id):
-            return Placement(chat_id)
-    if above and above.chat and not can_be_left(entries, entry, chat, read_only):
+def place(
+    entries: Entries, draft: Entry, position: Position, wanted: Wanted, replays: Entry | None
+) -> Placement:
+    """Return the chat for an entry that is not in the file yet."""
+    if replays and replays.chat:
+        return Placement(replays.chat, replays.carries_chain)
+    above = entries.by_id.get(draft.above)
+    if draft.above and not above:  # the file was deleted or replaced, so only the server knows
+        return Placement(wanted.chat or None)
+    if wanted.is_pinned:
+        last = _last_in(entries, draft, wanted.chat, position)
+        is_exact = not last or _is_only_the_chain(last, draft)
+        return Placement(wanted.chat or None, notice=None if is_exact else _SEEN_OTHERS)
+    replaced = entries.by_id.get(draft.replaces)
+    chats = [each.chat for each in (replaced, above) if each]
+    for chat in filter(None, [*chats, wanted.chat]):
+        if _is_only_the_chain(_last_in(entries, draft, chat, position), draft):
+            return Placement(chat)
+    if above and above.chat and not can_be_left(entries, draft, wanted):
         return Placement(above.chat, notice=_SEEN_OTHERS)
     return Placement(None, carries_chain=bool(above))
 
 
-def can_be_left(
-    entries: Entries, entry: Entry, chat: SharedChat, read_only: frozenset[str]
-) -> bool:
-    """A quote could set a tool off again, and where no approval is asked nothing would stop it."""
-    backend = chat.connection.backend
+def can_be_left(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
+    """Say whether the entry's chain may be quoted into a new chat.
+
+    A quote could set a tool off again, and where no approval is asked nothing would stop it.
+    """
 
     def asks_first(each: Entry) -> bool:
         is_manual = each.request.permission_mode == "manual" and each.request.stream
-        return is_manual and "approvals" in backend.features
+        return is_manual and wanted.has_approvals
 
-    return not chat.pinned and not any(
-        effects.of_turn(fold(entries.events(each))).keys() - read_only
+    return not wanted.is_pinned and not any(
+        effects.of_turn(fold(entries.events(each))).keys() - wanted.read_only
         for each in entries.upwards(entries.by_id.get(entry.above))
         if not (asks_first(each) and asks_first(entry))
     )
@@ -94,18 +90,14 @@ def _quoted_turn(prompt: str, state: TurnState) -> str:
     return "\n".join(lines)
 
 
-def _chat_of_last_try(entries: Entries, entry: Entry) -> str:
-    replaced = entries.by_id.get(entry.replaces)
-    return replaced.chat if replaced else ""
+def _last_in(entries: Entries, draft: Entry, chat: str, position: Position) -> Entry | None:
+    """Return the chat's last turn, counting one that another process is about to send."""
+    turns = reversed(entries.chats.get((draft.server, chat), ()))
+    return next((e for e in turns if e.sent or (not e.ended and e.id in position.running)), None)
 
 
-def _last_in(entries: Entries, entry: Entry, chat_id: str) -> Entry | None:
-    """Another process may be about to send a turn there."""
-    turns = reversed(entries.chats.get((entry.server, chat_id), ()))
-    return next((e for e in turns if e.sent or entries.is_running(e)), None)
-
-
-def _holds_only_the_chain(entries: Entries, entry: Entry, chat_id: str) -> bool:
-    if not (last := _last_in(entries, entry, chat_id)):
-        return not entry.above
-    return last.saw_only_chain and (last.id == entry.above or is_failed_try(last, entry))
+def _is_only_the_chain(last: Entry | None, draft: Entry) -> bool:
+    """Say whether the chat that ends in `last` holds the draft's chain and nothing else."""
+    if not last:
+        return not draft.above
+    return last.saw_only_chain and (last.id == draft.above or is_failed_try(last, draft))

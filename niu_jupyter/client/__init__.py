@@ -1,1 +1,0 @@
-"""Only for pickles of released results, which name a module under here."""

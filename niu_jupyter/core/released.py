@@ -1,0 +1,126 @@
+"""Opens what earlier releases stored, and converts it on load. No other module knows of that.
+
+- Pickles of format 1 hold our objects by module path, and their fields by position.
+- Older logs, in journals and pickles, hold some facts only as notices or as English.
+- The first journals know a request with tools by another digest.
+"""
+
+import hashlib
+import json
+import sys
+from dataclasses import astuple, fields, replace
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from .turn import actions, events, request, steps
+from .turn.events import Ended, Event, Notice
+from .turn.request import Request
+
+# The fields of format 1, in the order of their values. A pickle may lack the last ones.
+_PICKLED_FIELDS: dict[type, str] = {
+    actions.Ask: "id kind payload tools plan message schema url connector rest approved_before "
+    "approved_on person_only editable was_deferred",
+    actions.Reply: "yes feedback content by at repeat who",
+    events.Asked: "ask",
+    events.Closed: "",
+    events.Decided: "key reply",
+    events.Delivered: "key error",
+    events.Delta: "text replace",
+    events.Ended: "status text error chat_id message_id steps sources usage metadata anonymization "
+    "synthetic_ids seconds by_server",
+    events.Found: "key effects",
+    events.Held: "messages state thread pause",
+    events.Image: "url trusted",
+    events.Notice: "topic code arguments",
+    events.Opened: "request features notices magic_flags earlier_effects original journaled schema",
+    events.Original: "sent message_id found_key text steps",
+    events.Placed: "chat_id sandbox",
+    events.Recorded: "at",
+    events.Referred: "key approved_before approved_on",
+    events.Sent: "may_have_arrived",
+    events.Started: "chat_id message_id request_id",
+    events.Steps: "steps",
+    request.Attachment: "name media_type base64",
+    request.Request: "prompt permission_mode metadata stream chosen_key random_key tools files "
+    "shape resumes",
+    request.Tool: "name description parameters defaults note",
+    steps.Step: "key label status duration tool_calls text timestamp",
+    steps.ToolCall: "id name server input result withheld",
+}
+_GONE_MODULES = ("client", "client.engine", "client.engine.brake", "engine.brake")
+_CAUSES = {
+    "The stream ended before the turn did.": "ended_early",
+    "The connection was cut.": "connection_lost",
+    "The server went silent.": "silence",
+    "This key's turn has not finished.": "key_running",
+    "This turn had not ended when its kernel was lost.": "kernel_lost",
+}
+_KINDS = {
+    "a tool": actions.TOOL,
+    "the plan": actions.PLAN,
+    "the question": actions.QUESTION,
+    "the request": actions.CONFIRM,
+}
+_ABOUT_ASKS = ("nobody_there", "not_again", "repair_refused")
+
+
+def expect_format_1_pickles() -> None:
+    """Give back the names and the field orders that such a pickle asks for."""
+    for kind, names in _PICKLED_FIELDS.items():
+        _read_by_position(kind, names.split())
+    for name in _GONE_MODULES:
+        module = sys.modules.setdefault(f"niu_jupyter.{name}", ModuleType(name))
+        vars(module)["Brake"] = SimpleNamespace
+
+
+def _read_by_position(kind: Any, names: list[str]) -> None:
+    def get_state(self: Any) -> dict[str, Any]:  # so that today's copies are told apart
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def set_state(self: Any, state: list[Any] | dict[str, Any]) -> None:
+        given = state if isinstance(state, dict) else dict(zip(names, state, strict=False))
+        type(self).__init__(self, **given)
+
+    kind.__getstate__ = get_state
+    kind.__setstate__ = set_state
+
+
+def upgraded(log: list[Event]) -> list[Event]:
+    """Return a stored log with each fact as a field."""
+    topics = {event.topic for event in log if isinstance(event, Notice) and event.code}
+    return [_upgraded(event, topics) for event in log]
+
+
+def _upgraded(event: Event, topics: set[str]) -> Event:
+    match event:
+        case events.Opened(notices=notices) if any(each.topic == "gone_on" for each in notices):
+            return replace(event, is_gone_on_with=True)
+        case Ended(error=error) if topics or error:
+            is_held_back = error and error.message.endswith("The brake held back its repair.")
+            return replace(
+                event,
+                has_unseen_effects=event.has_unseen_effects or "nodes" in topics,
+                could_not_decline=event.could_not_decline or "no_way_to_decline" in topics,
+                lacks_its_repair=event.lacks_its_repair or bool(is_held_back),
+            )
+        case Notice(code="recovered", arguments={"cause": str(said)}) if " " in said:
+            return replace(event, arguments={"cause": _CAUSES.get(said, ""), "detail": said})
+        case Notice(code=code, arguments={"subject": str(subject)}) if code in _ABOUT_ASKS:
+            at = {"at": event.arguments.get("at", "")} if code == "not_again" else {}
+            return replace(event, arguments={"asks": [_ask_named(subject)], **at})
+    return event
+
+
+def _ask_named(subject: str) -> dict[str, Any]:
+    if subject in _KINDS:
+        return {"kind": _KINDS[subject], "tools": [], "connector": ""}
+    if (connector := subject.removeprefix("connecting ")) != subject:
+        return {"kind": actions.AUTH, "tools": [], "connector": connector}
+    return {"kind": actions.TOOL, "tools": subject.split(", "), "connector": ""}
+
+
+def first_digest_of_extras(asked: Request) -> str:
+    """Return the digest of a request's tools, files and shape that the first journals hold."""
+    tools = [(each.name, each.description, each.parameters) for each in asked.tools]
+    written = json.dumps([*tools, *map(astuple, asked.files), *filter(None, [asked.shape])])
+    return hashlib.sha256(written.encode()).hexdigest()[:24]

@@ -1,0 +1,134 @@
+"""Asks the journal for a plan: for a new turn, for another try at one, and for its repair."""
+
+from dataclasses import replace
+
+from ...core.chat.identity import AgentIdentity
+from ...core.errors import ConfigError
+from ...core.secrets import masked
+from ...core.turn.request import Request
+from ...core.turn.state import TurnState
+from ...journal.planning import matching
+from ...journal.planning.planner import plan
+from ...journal.planning.values import NextTry, Wanted
+from ...journal.store.entries import RequestKey
+from ...journal.writer import damaged
+from ...runtime import offline
+from ..shared_chat import SharedChat
+from ..turn.options import Journaling, TurnOptions
+from .notebook_pass import pass_through
+from .recording import Recording, Site
+
+
+def plan_turn(
+    under: Journaling, chat: SharedChat, request: Request, options: TurnOptions, typed: str
+) -> Recording:
+    """Plan a new turn. `typed` is its prompt before any key was masked."""
+    journal = under.journal
+    known = pass_through(journal)
+    with journal.lock:
+        journal.write_pending()
+        entries = journal.read()
+        if chat.id and not known.knows(chat):
+            chat.pinned = True  # it holds turns that no entry knows of
+        no_server = under.no_server if under.no_server and journal.has_real_server else ""
+        wanted = _wanted(chat, request, options, typed, no_server)
+        here = known.enter(under.cell, options.batch)
+        above = known.turn_above(here, chat, options.follows_the_page)
+        recorded = None if known.knows(chat) else entries.by_id.get(above)
+        if recorded and recorded.server not in matching.servers_for(entries, wanted):
+            above = ""  # the journal knows this cell's place only on another server
+        execution = under.cell.execution if under.cell else ""
+        site = Site(journal, chat, here, execution, above, no_server=no_server)
+        position = replace(
+            site.position(),
+            is_run_alone=bool(options.follows_the_page and here.cell and not here.is_in_page_order),
+            follows_the_last_run=above == known.ran_last(wanted.server),
+        )
+        planned = plan(entries, position, wanted)
+        if planned.above != position.above:
+            site = replace(site, above=planned.above)
+        recording = Recording(site, request, wanted, planned)
+        if not options.dry_run:
+            recording.take_its_place()
+            is_replaceable = not (options.fresh or options.batch)
+            known.add(here, chat, wanted.server, recording.entry.id, is_replaceable)
+        return recording
+
+
+def plan_repair(first: Recording, request: Request) -> Recording:
+    """Plan the turn that corrects an answer. It stands right below that answer."""
+    site = replace(first.site, above=first.entry.id, is_repair=True)
+    wanted = _wanted(site.chat, request, TurnOptions(), "", site.no_server)
+    try:
+        with site.journal.lock:
+            planned = plan(site.journal.read(), site.position(), wanted)
+            repair = Recording(site, request, wanted, planned)
+            repair.take_its_place()
+            pass_through(site.journal).links.add_repair(first.entry.id, repair.entry.id)
+            return repair
+    except ConfigError as damage:
+        raise damaged(damage) from None
+
+
+def plan_reading_again(earlier: Recording) -> Recording:
+    """Plan a turn that reads the same entry as an earlier one."""
+    planned = replace(earlier.plan, action="wait", entry=earlier.entry, notices=())
+    with earlier.site.journal.lock:
+        return Recording(earlier.site, earlier.request, earlier.wanted, planned)
+
+
+def plan_next_try(
+    earlier: Recording, request: Request, state: TurnState, is_replay: bool
+) -> Recording:
+    """Plan a retry or a replay. `state` is how the earlier try ended."""
+    was_never_read = not earlier.plan.is_new and not state.sent and state.recorded_at is None
+    if was_never_read or (is_replay and state.status == "completed"):
+        return plan_reading_again(earlier)
+    site = earlier.site
+    with site.journal.lock:
+        entries = site.journal.read()
+        old = entries.by_id.get(earlier.entry.id)
+        # A try that was never sent has replaced nothing, so the one before it still counts.
+        replaced = old if old and old.sent else entries.by_id.get(earlier.entry.replaces)
+        next_try = NextTry(
+            replaces=replaced.id if replaced else "",
+            resumes="deferred" in (state.status, replaced and replaced.status),
+            replays=old if is_replay else None,
+        )
+        wanted = replace(
+            earlier.wanted, server=_identity(site.chat), fresh=False, next_try=next_try
+        )
+        again = Recording(site, request, wanted, plan(entries, site.position(), wanted))
+        again.take_its_place(instead_of=earlier.entry.id)
+        return again
+
+
+def _wanted(
+    chat: SharedChat, request: Request, options: TurnOptions, typed: str, no_server: str
+) -> Wanted:
+    profile = chat.connection.profile
+    policy = options.policy
+    named = ("", "") if profile.sandbox else (profile.agent, profile.name)
+    return Wanted(
+        keys=RequestKey.all_of(request),
+        server=_identity(chat),
+        typed=chat.connection.redactor.masked(typed),
+        profile=profile.name,
+        chat=chat.id or "",
+        is_pinned=chat.pinned,
+        fresh=options.fresh,
+        can_ask=not (no_server or offline.reason()),
+        any_server=named if no_server else None,
+        has_approvals="approvals" in chat.connection.backend.features,
+        attended=options.attended,
+        has_callback=bool(policy.on_action),
+        allowed=policy.allow | policy.allow_unattended | policy.read_only,
+        read_only=policy.read_only,
+    )
+
+
+def _identity(chat: SharedChat) -> AgentIdentity:
+    """Return the chat's agent as the file names it."""
+    identity = chat.connection.backend.identity
+    address = masked(identity.address)
+    return identity if address == identity.address else identity._replace(address=address)

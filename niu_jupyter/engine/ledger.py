@@ -1,0 +1,98 @@
+"""Answers the one question "was this call approved before?"."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Protocol
+
+from ..backends.base import Backend
+from ..core.errors import NiuError
+from ..core.turn.steps import ToolCall
+
+RECALL_SECONDS = 2  # how long a card may wait for its warning
+
+
+class Journaled(Protocol):
+    """A turn whose approvals a journal holds, beside those of all earlier turns."""
+
+    @property
+    def entry_id(self) -> str: ...
+
+    def approved_on(self, calls: Iterable[ToolCall]) -> str: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Approval:
+    """One yes to some calls, which may have reached the agent."""
+
+    digests: frozenset[str]
+    chat: str | None
+    at: str = ""
+    page: str = ""  # the load of the browser's page on which it was given
+    entry: str = ""  # of its turn, under a journal
+
+
+class Ledger:
+    """The approvals of one connection: in memory, and over the journal if a turn has one.
+
+    A call that its chat has approved only gets a warning on its card. A *repeat* needs a person. It
+    is a call that a journal shows as approved, or one from before the page was reloaded.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self.known_chats: set[str | None] = set()  # begun here, or read from their history
+        self._backend = backend
+        self._by_chat: defaultdict[str | None, list[Approval]] = defaultdict(list)
+        self._on_pages: defaultdict[str, list[Approval]] = defaultdict(list)  # by each digest
+
+    def add(self, approval: Approval) -> None:
+        self._by_chat[approval.chat].append(approval)
+        for digest in approval.digests if approval.page else ():
+            self._on_pages[digest].append(approval)
+
+    def take_back(self, approval: Approval) -> None:
+        """Forget an approval that the agent has certainly not acted on."""
+        lists = [self._by_chat[approval.chat], *(self._on_pages[d] for d in approval.digests)]
+        for approvals in lists:
+            with suppress(ValueError):
+                approvals.remove(approval)
+
+    def is_approved_in(self, chat: str | None, calls: Sequence[ToolCall]) -> bool:
+        return bool(self._in_chat(chat, calls))
+
+    def repeated_from(
+        self, calls: Sequence[ToolCall], chat: str | None, page: str, turn: Journaled | None
+    ) -> str:
+        """Return when one of the calls was approved, if that makes it a repeat. Otherwise ""."""
+        on_pages = (self._on_pages.get(call.digest, ()) for call in calls if page)
+        times = [each[-1].at for each in on_pages if each and each[-1].page != page]
+        if turn and calls:
+            # Its latest approvals may not have reached the file yet.
+            times += [each.at for each in self._in_chat(chat, calls) if each.entry == turn.entry_id]
+            times.append(turn.approved_on(calls))
+        return max(times, default="")
+
+    def take_over(self, chat: str, earlier: "Ledger") -> None:
+        """Go on with a chat under corrected settings."""
+        own = self._by_chat[chat]
+        own += [each for each in earlier._by_chat[chat] if each not in own]  # noqa: SLF001
+        for digest, approvals in earlier._on_pages.items():  # noqa: SLF001
+            self._on_pages[digest] = self._on_pages[digest] or list(approvals)
+
+    async def recall(self, chat: str | None) -> None:
+        """Learn what ran in a chat before this process joined it, as before a restart."""
+        if chat in self.known_chats:
+            return
+        with suppress(TimeoutError, NiuError):
+            async with asyncio.timeout(RECALL_SECONDS):
+                rows = await self._backend.history(chat or "")
+            self.known_chats.add(chat)
+            steps = (step for row in rows for step in row.steps)
+            ran = (step for step in steps if step.finished and not step.refused)
+            self.add(Approval(frozenset(c.digest for step in ran for c in step.tool_calls), chat))
+
+    def _in_chat(self, chat: str | None, calls: Sequence[ToolCall]) -> list[Approval]:
+        digests = {call.digest for call in calls}
+        return [each for each in self._by_chat.get(chat, ()) if each.digests & digests]

@@ -1,0 +1,80 @@
+"""All that a turn is asked with, beside its request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ...backends.base import Toolbox
+from ...backends.tapes import Tapes
+from ...core.turn.events import Notice
+from ..batches.throttle import Throttle
+from .source import TurnIO
+
+if TYPE_CHECKING:
+    from ...journal.opened import OpenJournal
+
+
+@dataclass(frozen=True)
+class Policy:
+    """The rules that decide a turn's asks, and the functions that it offers."""
+
+    allow: frozenset[str] = frozenset()
+    allow_unattended: frozenset[str] = frozenset()
+    # The user's function, given the turn and the ask's key. It may decide, and it may block.
+    on_action: Callable[[TurnIO, str], None] | None = None
+    toolbox: Toolbox | None = None
+    # Tools that have no effect. It is not compared, since it holds even where nothing is asked.
+    read_only: frozenset[str] = field(default=frozenset(), compare=False)
+    defer: bool = False  # a new ask that no rule decides is kept for later
+
+
+class Shape(Protocol):
+    """The type that an answer must have."""
+
+    name: str
+    json_schema: dict[str, Any]
+
+    def asking(self, prompt: str) -> str: ...
+
+    def repairing(self, problems: str) -> str: ...
+
+    def read(self, answer: str) -> Any:
+        """Return the answer as a value, or raise Misfit."""
+
+
+@dataclass(frozen=True)
+class CellRun:
+    """One execution of a notebook's cell, as the front end reports it."""
+
+    id: str  # "" where the front end sends none
+    execution: str
+    burst: object  # the same for cells that were queued together
+    is_one_of_many: Callable[[], bool] = bool  # whether its burst has any other cell
+
+
+@dataclass(frozen=True)
+class Journaling:
+    """The journal that a turn is asked under, and the cell that asks it."""
+
+    journal: "OpenJournal"
+    cell: CellRun | None = None
+    no_server: str = ""  # why there is none, should the journal hold a real server's turns
+
+
+@dataclass(frozen=True)
+class TurnOptions:
+    """How the engine runs one turn."""
+
+    policy: Policy = field(default_factory=Policy)
+    shape: Shape | None = None
+    notices: tuple[Notice, ...] = ()
+    magic_flags: str | None = None
+    throttle: Throttle | None = None
+    tapes: Tapes | None = None  # where several turns share them
+    journaling: Journaling | None = None
+    # The rest matters only to a journal.
+    fresh: bool = False
+    dry_run: bool = False
+    attended: bool = False  # a person is there to decide
+    follows_the_page: bool = False  # a magic that goes on with the chat of the cell above
+    batch: object = None  # the same for all batches that are asked together

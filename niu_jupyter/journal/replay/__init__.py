@@ -1,1 +1,0 @@
-"""Decides which entry answers a turn, plays it, and records the turns that are new."""
