@@ -29,17 +29,5 @@ class TurnFailure(Exception):
         return body
 
 
-class SettingError(UsageError, ValueError):
+class SettingError(UsageError):
     """The sandbox cannot start as it was asked to. The message names the fix."""
-
-
-class UnavailableError(SettingError, OSError):
-    """A setting names a resource that is unavailable, such as a busy port or a missing folder."""
-
-    def __init__(self, message: str, errno: int | None = None) -> None:
-        super().__init__(message)
-        self.errno = errno
-
-
-class PortError(UnavailableError, OverflowError):
-    """The port number is invalid. Sockets raise OSError or OverflowError, so this is both."""

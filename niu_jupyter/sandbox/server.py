@@ -18,7 +18,7 @@ from tornado.web import Application
 
 from . import dialects, routes
 from .chats import Service
-from .failure import PortError, SettingError, UnavailableError
+from .failure import SettingError
 from .library.folder import Folder
 from .library.index import Library
 from .model.agent import ModelAgent
@@ -128,11 +128,10 @@ def _check_arguments(pace: object, allow_http: object, library: object, **texts:
 def _listen(port: object) -> list[socket.socket]:
     digits = "0" if port is None else str(port)
     if not re.fullmatch("[0-9]{1,5}", digits) or int(digits) > 65_535:
-        raise PortError("port must be a whole number up to 65535, or 0 for any free one.")
+        raise SettingError("port must be a whole number up to 65535, or 0 for any free one.")
     try:
         return bind_sockets(int(digits), "127.0.0.1")
     except OSError as error:
-        raise UnavailableError(
-            f"Cannot listen on port {port} ({error.strerror}). Choose another, or leave it out.",
-            error.errno,
+        raise SettingError(
+            f"Cannot listen on port {port} ({error.strerror}). Choose another, or leave it out."
         ) from None

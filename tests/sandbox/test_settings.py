@@ -1,6 +1,5 @@
 """Wrong arguments, and what the environment says about the way to a model."""
 
-import errno
 import os
 import sys
 
@@ -15,38 +14,35 @@ HI = b'data: {"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]
 
 
 @pytest.mark.parametrize(
-    ("name", "value", "also"),
+    ("name", "value"),
     [
-        ("port", "a", OSError),
-        ("port", 1.5, OSError),
-        ("port", -1, OSError),
-        ("port", 70_000, OverflowError),
-        *(("pace", value, ValueError) for value in (None, "a", -1, float("nan"))),
-        *(("library", value, ValueError) for value in (5, b"a", "~no one", "a\0", "a" * 300)),
-        ("model_url", 3, ValueError),
-        ("model_url", "http://localhost/v1", ValueError),
-        ("model", ["a"], ValueError),
-        ("model_key", b"a", ValueError),
-        ("allow_http", "no", ValueError),
+        ("port", "a"),
+        ("port", 1.5),
+        ("port", -1),
+        ("port", 70_000),
+        *(("pace", value) for value in (None, "a", -1, float("nan"))),
+        *(("library", value) for value in (5, b"a", "~no one", "a\0", "a" * 300)),
+        ("model_url", 3),
+        ("model_url", "http://localhost/v1"),
+        ("model", ["a"]),
+        ("model_key", b"a"),
+        ("allow_http", "no"),
     ],
 )
-def test_a_wrong_argument_is_named(name, value, also):
-    with pytest.raises(UsageError, match=name) as raised:
+def test_a_wrong_argument_is_named(name, value):
+    with pytest.raises(UsageError, match=name):
         Sandbox(**{name: value})
-    assert isinstance(raised.value, also)
 
 
 def test_a_port_in_use_is_named(sandbox):
-    with pytest.raises(UsageError, match=r"^Cannot listen on port") as raised:
+    with pytest.raises(UsageError, match=r"^Cannot listen on port"):
         Sandbox(port=int(sandbox.url.rpartition(":")[2]))
-    assert raised.value.errno == errno.EADDRINUSE
 
 
 def test_a_missing_certificate_file_is_named(monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "gone.pem"))
-    with pytest.raises(UsageError, match=r"^SSL_CERT_FILE names .*gone.pem") as raised:
+    with pytest.raises(UsageError, match=r"^SSL_CERT_FILE names .*gone.pem"):
         Sandbox(model_url="https://127.0.0.1/v1", model="m")
-    assert isinstance(raised.value, OSError)
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime.paths import typed_path
-from ..failure import SettingError, UnavailableError
+from ..failure import SettingError
 
 SUFFIXES = (".md", ".markdown", ".txt", ".ipynb")
 _OTHER_DOCUMENTS = {
@@ -68,7 +68,7 @@ class Folder:
 
     def _scan(self, unlisted: list[str]) -> dict[Path, tuple[int, ...]]:
         if not os.path.isdir(self.path):  # noqa: PTH112
-            raise UnavailableError(
+            raise SettingError(
                 f"The library {self.path} is not a folder. "
                 "Check NIU_SANDBOX_LIBRARY, or sandbox_library."
             )

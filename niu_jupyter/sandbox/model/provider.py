@@ -12,7 +12,7 @@ import httpx
 
 from ...core.errors import ConfigError
 from ...runtime.network import checked_address, proxy_for, require_encryption, tls_for
-from ..failure import SettingError, TurnFailure, UnavailableError
+from ..failure import SettingError, TurnFailure
 from .completion import Completion, error_in
 from .events import events
 
@@ -45,11 +45,10 @@ class Provider:
         self._host = urlsplit(self._url).netloc
         try:
             self._tls = tls_for(self._url)
-        except OSError as error:
-            raise UnavailableError(
+        except OSError:
+            raise SettingError(
                 f"SSL_CERT_FILE names {os.environ.get('SSL_CERT_FILE')}, which cannot be used. "
-                "Set it to a PEM file of certificates, or unset it.",
-                error.errno,
+                "Set it to a PEM file of certificates, or unset it."
             ) from None
         given = [os.environ.get(f"NIU_SANDBOX_MODEL_{name}", "").strip() for name in ("URL", "KEY")]
         self._settings = _IN_THE_ENVIRONMENT if given == [url, self._key] else _ELSEWHERE
