@@ -40,10 +40,7 @@ def test_no_imports_go_in_a_circle_not_even_for_types():
 
 
 def test_only_backends_and_the_config_name_a_protocol():
-    # A model's server streams server-sent events too, which is not our protocol of that name.
-    elsewhere = [
-        m for m in FILES if not re.search(r"\.(backends|dialects|config|sandbox\.model)\.", m)
-    ]
+    elsewhere = [m for m in FILES if not re.search(r"\.(backends|dialects|config)\.", m)]
     naming = re.compile(r"\b(sse|ndjson|niucore)\b", re.IGNORECASE)
     assert [m for m in elsewhere if naming.search(FILES[m].read_text(encoding="utf-8"))] == []
 

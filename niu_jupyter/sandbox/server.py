@@ -8,6 +8,7 @@ import secrets
 import socket
 import threading
 from concurrent.futures import Future
+from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,12 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
+from ..runtime.interrupts import uninterrupted
 from . import dialects, routes
 from .chats import Service
 from .failure import SettingError
 from .library.folder import Folder
 from .library.index import Library
-from .model.agent import ModelAgent
-from .model.provider import Provider
 from .rules.agent import RuleAgent
 from .tools import ShopTools
 from .turn import Agent
@@ -60,7 +60,7 @@ class Sandbox:
             )
         agent: Agent = RuleAgent(pace)
         if model_url:
-            agent = ModelAgent(Provider(model_url, model, model_key or "", allow_http))
+            agent = _model_agent(model_url, model, model_key or "", allow_http)
         index = Library.of(Folder(library)) if library else Library.bundled()
         self.token = secrets.token_urlsafe(24)
         self._service = Service(agent, ShopTools(index), self.token)
@@ -110,6 +110,19 @@ class Sandbox:
 def service_of(sandbox: Sandbox) -> Service:
     """Return the sandbox's service, so that a journal can restore earlier chats into it."""
     return sandbox._service  # noqa: SLF001
+
+
+def _model_agent(url: str, model: str, key: str, allow_http: bool) -> Agent:
+    """Return an agent for the model. Only this imports Pydantic AI, which is optional and slow."""
+    if not all(map(find_spec, ("pydantic_ai", "openai", "httpx2"))):
+        raise SettingError(
+            'A sandbox on a model needs more libraries: pip install "niu-jupyter[models]"'
+        )
+    with uninterrupted():  # an interrupted import would leave the libraries half loaded
+        from .model.agent import ModelAgent
+        from .model.endpoint import ModelEndpoint
+
+    return ModelAgent(ModelEndpoint(url, model, key, allow_http))
 
 
 def _check_arguments(pace: object, allow_http: object, library: object, **texts: object) -> None:

@@ -19,7 +19,7 @@ class Agent(Protocol):
 
     async def respond(self, turn: "ServedTurn") -> None: ...
 
-    def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
+    def notes_on(self, prompt: str, answer: str) -> list[Any]:
         """Return the `turn.notes` to keep for a restored turn with this prompt and answer."""
 
 
@@ -49,7 +49,7 @@ class ServedTurn:
         self.status = "running"
         self.failure: TurnFailure | None = None
         self.usage: dict[str, Any] = {"prompt_tokens": 0, "completion_tokens": 0}
-        self.notes: list[dict[str, Any]] = []  # the agent's memory, read by later turns
+        self.notes: list[Any] = []  # the agent's memory, read by later turns
         self.effects: list[Any] = []  # the input of each call that had a side effect
         self.actions: dict[str, tuple[str, asyncio.Future[Any]]] = {}
         self.events: asyncio.Queue[tuple[str, Any]] = asyncio.Queue()

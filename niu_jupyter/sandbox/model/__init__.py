@@ -1,1 +1,5 @@
-"""The sandbox agent backed by a language model on an OpenAI-compatible server."""
+"""The sandbox's agent for a language model on an OpenAI-compatible server.
+
+It runs on Pydantic AI, which is optional and slow to import. Import these modules only once a model
+is asked for.
+"""

@@ -1,13 +1,19 @@
-"""The agent loop, on scripted streams in the shapes that providers send."""
+"""The sandbox on a model, with scripted streams in the shapes that providers send."""
 
 import json
+import os
 import select
+import subprocess
+import sys
 
+import httpx2
 import pytest
+from opentelemetry.trace import NoOpTracer, NoOpTracerProvider
+from pydantic_ai import Agent, InstrumentationSettings
 
 from niu_jupyter import Chat, ConfigError
 from niu_jupyter.sandbox import Sandbox
-from niu_jupyter.sandbox.model.agent import ROUNDS
+from niu_jupyter.sandbox.server import service_of
 from tests.support.scripted import CUT, KEY, shown
 from tests.support.waiting import TIMEOUT, finished, until
 
@@ -157,7 +163,7 @@ def test_ndjson_offers_no_effect_and_runs_none_if_called_anyway(server, model):
         Chat(base_url=sandbox.url, api_key=sandbox.token, protocol="ndjson", agent="a").ask("Mail")
         assert not sandbox.outbox
     assert offered(server.requests[0]) == ["search_documents", "lookup_order"]
-    assert "no such tool" in results(server.requests[1])[0]["error"]
+    assert "Unknown tool" in results(server.requests[1])[0]["error"]
 
 
 @pytest.mark.parametrize("arguments", ['{"to": "a@', "[]", '{"to": "a@example.com"}', ""])
@@ -171,7 +177,7 @@ def test_malformed_arguments_go_back_to_the_model(server, model, arguments):
 def test_rounds_are_bounded(server, model):
     turn = model(calls("lookup_order", '{"order": 8842}')).ask("Loop")
     assert "still calling tools" in turn.error.message
-    assert len(server.requests) == ROUNDS
+    assert len(server.requests) == 10
     assert results(server.requests[-1])[0][0]["item"] == "Standing desk"
 
 
@@ -321,3 +327,144 @@ def test_a_stream_may_be_cut_at_any_byte(model):
     stream = '\ufeffdata: {"choices":\ndata: [{"delta": {"content": "é\u2028"}}]}\n\n'.encode()
     stream = (stream + ending()).replace(b"\n", b"\r\n")
     assert model([bytes([byte]) for byte in stream]).ask("Go").text == "é\u2028"
+
+
+@pytest.mark.parametrize("noise", [b"event: ping\ndata: alive\n\n", b"data:\n\n", b"id: 1\n\n"])
+def test_keep_alive_events_are_passed_over(model, noise):
+    turn = model((noise, delta(content="Hi"), noise, ending())).ask("Go")
+    assert (turn.status, turn.text) == ("completed", "Hi")
+
+
+@pytest.mark.parametrize("fields", [{}, {"reasoning": "Hm."}])
+def test_an_empty_answer_is_not_asked_for_again(server, model, fields):
+    turn = model((delta(**fields), ending())).ask("Go")
+    assert (turn.text, len(server.requests)) == ("", 1)
+    assert turn.error is None or turn.error.code != "upstream_error"
+
+
+def test_an_answer_may_mention_think_tags(model):
+    assert model(says("Remove <think> first.")).ask("Go").text == "Remove <think> first."
+
+
+def test_a_failed_request_is_not_repeated(server, model):
+    error = model(lambda request: request.reply({}, 503)).ask("Go").error
+    assert (error.retryable, len(server.requests)) == (True, 1)
+
+
+def test_a_failure_after_a_tool_is_not_retryable(model):
+    chat = model(calls("lookup_order", '{"order": "8842"}'), lambda request: request.reply({}, 503))
+    assert not chat.ask("Go").error.retryable
+
+
+def test_a_model_that_keeps_calling_an_unknown_tool_runs_out_of_rounds(server, model):
+    turn = model(calls("nothing", "{}")).ask("Go")
+    assert "still calling tools" in turn.error.message
+    assert len(server.requests) == 10
+
+
+def test_a_good_call_runs_beside_an_unknown_one_with_the_same_id(server, model):
+    both = (fragment("{}", "nothing", index=1, id="c1"), *calls("gmail_send", MAIL))
+    turn = model(both, says("Done")).ask("Go", on_action=lambda _: True)
+    assert [step.status for step in turn.steps] == ["failed", "completed"]
+    assert {"sent_to": "a@example.com"} in results(server.requests[1])
+
+
+def test_the_model_hears_of_a_call_that_was_stopped(server, model):
+    chat = model(calls("gmail_send", MAIL), says("Hi"))
+    turn = chat.ask("Mail", wait=False)
+    until(lambda: turn.actions)
+    turn.cancel()
+    assert finished(turn).status == "cancelled"
+    assert chat.ask("And now?").text == "Hi"
+    roles = [message["role"] for message in server.requests[1].json["messages"]]
+    assert roles == ["system", "user", "assistant", "tool", "assistant", "user"]
+    assert "was stopped" in results(server.requests[1])[0]["error"]
+
+
+def test_a_library_that_has_gone_is_named(server, model, tmp_path):
+    model(calls("search_documents", '{"query": "a"}'))
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "a.md").write_text("A")
+    with Sandbox(model_url=f"{server.url}/v1", model="tiny", library=folder) as sandbox:
+        folder.rename(tmp_path / "moved")
+        turn = Chat(base_url=sandbox.url, api_key=sandbox.token).ask("Go")
+    assert "is not a folder" in turn.error.message
+
+
+def test_a_restored_chat_is_the_models_history(server, model):
+    model(says("Hi"))
+    row = {"prompt": "One", "content": "Two", "status": "completed", "steps": []}
+    with Sandbox(model_url=f"{server.url}/v1", model="tiny") as sandbox:
+        service_of(sandbox).restore("old", [row])
+        Chat("old", base_url=sandbox.url, api_key=sandbox.token).ask("Three")
+    sent = [message["content"] for message in server.requests[0].json["messages"][1:]]
+    assert sent == ["One", "Two", "Three"]
+
+
+def test_nothing_meant_for_openai_reaches_the_model(server, model, monkeypatch):
+    for name in ("API_KEY", "ADMIN_KEY", "ORG_ID", "PROJECT_ID"):
+        monkeypatch.setenv(f"OPENAI_{name}", "for-openai-only")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Token: for-openai-only")
+    monkeypatch.delenv("NIU_SANDBOX_MODEL_KEY")
+    assert model(says("Hi")).ask("Go").text == "Hi"
+    assert "for-openai-only" not in str(server.requests[0].headers)
+    assert server.requests[0].headers["authorization"] is None
+
+
+def test_without_the_extra_the_error_names_the_install_command(model, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_ai", None)
+    with pytest.raises(ConfigError, match=r'pip install "niu-jupyter\[models\]"'):
+        Chat()
+
+
+def test_a_silent_model_times_out(server, model, monkeypatch):
+    monkeypatch.setattr("niu_jupyter.sandbox.model.endpoint.TIMEOUT", httpx2.Timeout(10, read=0.2))
+    assert (
+        "silent for 0.2 s" in model((delta(content="Hi"), server.silence)).ask("Go").error.message
+    )
+
+
+def test_the_users_tracing_does_not_record_the_sandbox(model):
+    spans = []
+
+    class Tracer(NoOpTracer):
+        def start_span(self, name, *args, **options):
+            spans.append(name)
+            return super().start_span(name, *args, **options)
+
+    class Provider(NoOpTracerProvider):
+        def get_tracer(self, *args, **options):
+            return Tracer()
+
+    Agent.instrument_all(InstrumentationSettings(tracer_provider=Provider()))
+    try:
+        assert model(says("Hi")).ask("Go").text == "Hi"
+        assert spans == []
+        Agent("test").run_sync("Go")
+        assert spans
+    finally:
+        Agent.instrument_all(False)
+
+
+def run_python(code):
+    """Return all that a new process prints. It is not told that it runs in a test."""
+    environment = {k: v for k, v in os.environ.items() if k not in ("CI", "PYTEST_VERSION")}
+    done = subprocess.run(
+        [sys.executable, "-c", f"import sys; from niu_jupyter import Chat; {code}"],
+        env=environment | {"DO_NOT_TRACK": "1"},
+        capture_output=True,
+        text=True,
+        timeout=60,
+        check=True,
+    )
+    return done.stdout + done.stderr
+
+
+def test_the_rule_based_sandbox_imports_no_model_library():
+    code = "Chat().ask('Count to 1'); print({'pydantic_ai', 'openai'} & set(sys.modules))"
+    assert run_python(code).endswith("set()\n")
+
+
+def test_the_model_libraries_print_nothing(model):
+    model(says("Hi"))
+    assert run_python("print(Chat().ask('Go').text)") == "Hi\n"
