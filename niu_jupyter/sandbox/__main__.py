@@ -1,4 +1,4 @@
-"""python -m niu_jupyter.sandbox"""
+"""The command that runs the sandbox as its own process: python -m niu_jupyter.sandbox."""
 
 import argparse
 import os
@@ -11,6 +11,7 @@ from .failure import SettingError
 
 
 def main() -> None:
+    """Run a sandbox until Ctrl+C, and print the variables that connect to it."""
     parser = argparse.ArgumentParser(
         prog="python -m niu_jupyter.sandbox",
         description="Run the sandbox until Ctrl+C.",

@@ -12,15 +12,20 @@ from .turn import Agent, ServedTurn
 
 @dataclass
 class StoredChat:
+    """One chat's turns, in order. `by_key` finds a turn by its idempotency key."""
+
     id: str = field(default_factory=lambda: str(uuid4()))
     turns: list[ServedTurn] = field(default_factory=list)
     by_key: dict[str, ServedTurn] = field(default_factory=dict)
 
     def rows(self) -> list[dict[str, Any]]:
+        """Return the chat's history: a row for each prompt, and one for its answer."""
         return [row for turn in self.turns for row in (turn.prompt_row(), turn.row())]
 
 
 class Service:
+    """The state that all routes share: the agent, its tools, the token and the chats."""
+
     def __init__(self, agent: Agent, tools: ShopTools, token: str) -> None:
         self.agent = agent
         self.tools = tools
@@ -29,6 +34,7 @@ class Service:
         self._message_ids = count(2, 2)  # answers get even ids; the prompt's is one less
 
     def new_chat(self) -> StoredChat:
+        """Create and return an empty chat."""
         chat = StoredChat()
         self.chats[chat.id] = chat
         return chat
@@ -47,6 +53,10 @@ class Service:
     def start(
         self, chat: StoredChat, prompt: str, key: str | None = None, **options: Any
     ) -> ServedTurn:
+        """Add a turn to the chat, and have the agent start on it.
+
+        `key` is the request's idempotency key. `options` are passed to `ServedTurn`.
+        """
         turn = ServedTurn(
             next(self._message_ids), chat.id, prompt, self.tools, chat.turns, **options
         )
@@ -57,6 +67,7 @@ class Service:
         return turn
 
     async def stop_turns(self) -> None:
+        """Cancel every running turn, and wait until all have ended."""
         running = [t for chat in self.chats.values() for t in chat.turns if not t.ended.is_set()]
         for turn in running:
             turn.cancel()

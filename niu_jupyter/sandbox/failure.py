@@ -6,7 +6,10 @@ from ..core.errors import UsageError
 
 
 class TurnFailure(Exception):
-    """Ends a turn with one of the documented error codes."""
+    """An error that ends a turn with one of the documented error codes.
+
+    `outage` names the kind of failure, where the cause is a service behind the sandbox.
+    """
 
     def __init__(self, code: str, message: str, outage: str = "", stored: bool = False) -> None:
         super().__init__(message)
@@ -17,6 +20,7 @@ class TurnFailure(Exception):
         self.did_nothing = False  # no tool was called, so the turn can be asked again
 
     def body(self) -> dict[str, Any]:
+        """Return the error as it is sent to the client, with whether a retry is safe."""
         body = {"code": self.code, "message": self.message, "retryable": self.did_nothing}
         if self.outage:
             body["details"] = {
@@ -30,4 +34,4 @@ class TurnFailure(Exception):
 
 
 class SettingError(UsageError):
-    """The sandbox cannot start as it was asked to. The message names the fix."""
+    """A wrong setting, or a port or folder that cannot be used. The message names the fix."""

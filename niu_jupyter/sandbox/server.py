@@ -78,7 +78,7 @@ class Sandbox:
         return list(self._service.tools.outbox)
 
     def close(self) -> None:
-        """Cancel its turns and stop it. Leaving a `with` block does this too."""
+        """Cancel the running turns and stop the server. Leaving a `with` block does this too."""
         if not self._closing.done():
             self._closing.set_result(None)
         self._thread.join()

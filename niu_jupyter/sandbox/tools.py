@@ -13,16 +13,19 @@ Sources = dict[int, dict[str, Any]]  # by file id
 
 
 class ToolError(Exception):
-    """The call was wrong. The message goes back to the agent."""
+    """A tool call that cannot be carried out. The agent gets the message, and the turn goes on."""
 
 
 @dataclass(frozen=True)
 class Signature:
+    """What a model is told about a tool: its name, its purpose and its parameters."""
+
     name: str
     description: str
     parameters: dict[str, str]  # each is required text, with its description
 
     def check(self, given: Any) -> None:
+        """Raise ToolError unless the arguments are exactly the parameters, each as text."""
         fits = isinstance(given, dict) and given.keys() == self.parameters.keys()
         if not fits or not all(isinstance(value, str) for value in given.values()):
             names = ", ".join(self.parameters)
@@ -31,17 +34,28 @@ class Signature:
 
 @dataclass(frozen=True)
 class ShopTool(Signature):
+    """A tool that the sandbox can run.
+
+    `label` is the text of its step. A tool with `has_effect` needs the user's approval.
+    """
+
     server: str
     label: str
     function: Callable[..., Awaitable[Any]]
     has_effect: bool = False
 
     async def run(self, given: Any, sources: Sources) -> Any:
+        """Check the arguments and return the tool's result. A search also adds to `sources`."""
         self.check(given)
         return await self.function(sources, **given)
 
 
 class ShopTools:
+    """The made-up shop's tools: search the documents, look up an order and send a mail.
+
+    The order tool is left out if the library has no orders. Mails only reach `outbox`.
+    """
+
     def __init__(self, library: Library) -> None:
         self.library = library
         self.outbox: list[dict[str, Any]] = []

@@ -15,15 +15,24 @@ NOT_ASKED = "This call needs an approval, which cannot be asked here, so it did 
 
 
 class Agent(Protocol):
+    """What answers the sandbox's turns: the built-in rules, or a language model."""
+
     model: str
 
-    async def respond(self, turn: "ServedTurn") -> None: ...
+    async def respond(self, turn: "ServedTurn") -> None:
+        """Write the answer into the turn, or raise TurnFailure."""
 
     def notes_on(self, prompt: str, answer: str) -> list[Any]:
         """Return the `turn.notes` to keep for a restored turn with this prompt and answer."""
 
 
 class ServedTurn:
+    """One prompt and its answer, as the server sees them.
+
+    The agent works through methods such as `say`, `use` and `ask`. Each puts events on the `events`
+    queue, which a route streams to the client in its own protocol.
+    """
+
     def __init__(
         self,
         id: int,
@@ -65,15 +74,18 @@ class ServedTurn:
 
     @property
     def earlier(self) -> Sequence["ServedTurn"]:
+        """The turns before this one, oldest first, with those quoted from an earlier chat."""
         return [
             each for turn in self._chat[: self._position] for each in (*turn.quoted, turn)
         ] + self.quoted
 
     @property
     def text(self) -> str:
+        """The answer so far."""
         return "".join(self._words)
 
     def start(self, agent: Agent) -> None:
+        """Have the agent answer in a background task, which outlives the client's connection."""
         self.usage["model"] = agent.model
         self._task = asyncio.create_task(agent.respond(self))
         self._task.add_done_callback(self._end)
@@ -94,13 +106,16 @@ class ServedTurn:
         self.ended.set()
 
     def cancel(self) -> None:
+        """Stop the agent, unless the turn has already ended."""
         if not self.ended.is_set():
             self._task.cancel()
 
     def emit(self, kind: str, data: Any = None) -> None:
+        """Queue an event for the route that streams this turn."""
         self.events.put_nowait((kind, data))
 
     def say(self, text: str, replace: bool = False) -> None:
+        """Add text to the answer. With `replace`, discard the answer so far first."""
         self._end_thought()
         if replace:
             self._words.clear()
@@ -108,6 +123,7 @@ class ServedTurn:
         self.emit("delta", {"text": text, "replace": replace})
 
     def think(self, text: str) -> None:
+        """Add text to the current reasoning step, starting one if needed."""
         if not self._thought:
             self._thought = _Thought(self._step("reasoning", "Thinking", "running"))
         self.emit("thinking", text)
@@ -190,10 +206,12 @@ class ServedTurn:
             await self._await_action("auth_required", {"connector": name}, resolution=resolution)
 
     def prompt_row(self) -> dict[str, Any]:
+        """Return the user's message, as it appears in the chat's history."""
         row = {"id": self.id - 1, "chat_id": self.chat_id, "role": "user", "content": self.prompt}
         return {**row, "created_at": self._created, "metadata": self.metadata}
 
     def row(self) -> dict[str, Any]:
+        """Return the agent's message, as it appears in the chat's history."""
         row = {**self.prompt_row(), "id": self.id, "role": "assistant", "content": self.text}
         row |= {"status": self.status, "steps": self._steps, "anonymization": None}
         if self.status != "running" and self.usage:
@@ -249,6 +267,7 @@ class _Thought:
         self.began = time.monotonic()
 
     def grow(self, text: str) -> bool:
+        """Add the text, and return whether it is time to send an update."""
         self.text += text
         return len(self.text) > 1.1 * len(self.step.get("text", ""))
 

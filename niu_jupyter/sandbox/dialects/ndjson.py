@@ -9,10 +9,13 @@ from ..turn import ServedTurn
 
 
 class AgentMessages(Handler):
+    """The route that takes a prompt for an agent, in a new chat or an existing one."""
+
     _turn: ServedTurn | None = None
     _speaking = False
 
     async def post(self, agent: str) -> None:
+        """Start a turn, and stream it or send the finished messages."""
         chat_id = self.field("chat_id", str, None)
         prompt = self.prompt()
         streams = self.field("stream", bool, True)
@@ -34,7 +37,7 @@ class AgentMessages(Handler):
         self.finish({"chat": about, "messages": rows})
 
     def on_connection_close(self) -> None:
-        # With no cancel call, hanging up is the only way to stop.
+        """Cancel the turn. This protocol has no cancel call, so a client stops by hanging up."""
         if self._turn:
             self._turn.cancel()
 

@@ -21,12 +21,17 @@ _KINDS = {
 
 
 class NewChat(Handler):
+    """The route that creates a chat."""
+
     def post(self) -> None:
+        """Create an empty chat and send its id."""
         self.set_status(201)
         self.finish({"id": self.service.new_chat().id})
 
 
 class TurnRoute(Handler):
+    """The base of the two routes that start a turn."""
+
     def begin(self, chat: StoredChat, streams: bool) -> ServedTurn | None:
         """Start and return a turn. For a repeated idempotency key, send the stored result.
 
@@ -51,7 +56,10 @@ class TurnRoute(Handler):
 
 
 class Stream(TurnRoute):
+    """The route that answers a prompt with a stream of events."""
+
     async def post(self, chat_id: str) -> None:
+        """Start a turn and stream its events until it ends."""
         if turn := self.begin(self.chat(chat_id), streams=True):
             self.set_header("Content-Type", "text/event-stream; charset=utf-8")
             start = {"chat_id": chat_id, "message_id": turn.id, "request_id": str(uuid4())}
@@ -60,14 +68,20 @@ class Stream(TurnRoute):
 
 
 class Messages(TurnRoute, History):
+    """The route that lists a chat's messages, or answers a prompt without streaming."""
+
     async def post(self, chat_id: str) -> None:
+        """Start a turn, wait for it to end, and send its answer or its error."""
         if turn := self.begin(self.chat(chat_id), streams=False):
             await turn.ended.wait()
             self.finish(turn.failure.body() if turn.failure else turn.row())
 
 
 class Cancel(Handler):
+    """The route that stops turns."""
+
     def post(self, chat_id: str) -> None:
+        """Cancel the turn that `message_id` names, or every turn of the chat if it names none."""
         turns = self.chat(chat_id).turns
         wanted = self.field("message_id", int, None)
         chosen = [turn for turn in turns if wanted in (None, turn.id)]
@@ -79,7 +93,10 @@ class Cancel(Handler):
 
 
 class Decide(Handler):
+    """The route that takes the user's decision on an approval, a plan or a question."""
+
     def post(self, chat_id: str, name: str) -> None:
+        """Pass the decision to the turn that waits for it. An action is decided only once."""
         action_id = self.field("action_id", str)
         known = (turn.actions.get(action_id) for turn in self.chat(chat_id).turns)
         kind, answer = next(filter(None, known), None) or self.refuse(404, "No such action.")

@@ -38,6 +38,8 @@ _log = logging.getLogger("niu_jupyter")
 
 
 class Folder:
+    """A folder of the user's documents, which can tell what has changed since it was last read."""
+
     def __init__(self, path: str | Path) -> None:
         # Absolute, since the kernel may change directory. os.path's functions here never raise.
         self.path = typed_path(path).absolute()

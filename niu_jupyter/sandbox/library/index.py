@@ -19,6 +19,8 @@ HITS = 3
 
 @dataclass(frozen=True)
 class Hit:
+    """A passage that a search found, with its file and a score between 0 and 1."""
+
     file_id: int
     file: str
     under: str
@@ -28,6 +30,11 @@ class Hit:
 
 
 class Library:
+    """A searchable set of documents, with the shop's orders if it has any.
+
+    The index is kept in memory, and several threads may search it.
+    """
+
     def __init__(
         self, documents: Iterable[tuple[str, str]], orders: Iterable[dict[str, str]] = ()
     ) -> None:
@@ -57,6 +64,7 @@ class Library:
 
     @classmethod
     def bundled(cls) -> "Library":
+        """Return the made-up shop's library, which comes with the package."""
         folder = files(__package__) / "documents"
         texts = {file.name: file.read_text(encoding="utf-8") for file in folder.iterdir()}
         orders = list(csv.DictReader(texts.pop("orders.csv").splitlines()))

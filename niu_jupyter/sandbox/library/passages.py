@@ -16,12 +16,15 @@ _UP_TO_A_SPACE = re.compile(r".*\s", re.DOTALL)
 
 @dataclass(frozen=True)
 class Passage:
+    """A piece of a document that is short enough to quote, with the headings above it."""
+
     under: str  # the parent headings, joined by " > "
     heading: str
     text: str
 
 
 def passages(document: str) -> Iterator[Passage]:
+    """Split a Markdown document at its headings, and split long sections further."""
     trail: dict[int, str] = {}
     blocks: list[str] = []
     for level, text in _blocks(document):

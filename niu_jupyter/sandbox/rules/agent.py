@@ -31,18 +31,23 @@ _GO_ON = re.compile(r"go on(?: with my request \((.*)\))?\s*(?:[.!]|$)", re.IGNO
 
 
 class RuleAgent:
+    """The built-in agent, which matches the prompt against rules and needs no model.
+
+    It pauses `pace` seconds after each word, so that streaming can be watched.
+    """
+
     model = "no model"
 
     def __init__(self, pace: float) -> None:
         self._pace = pace
 
     def notes_on(self, prompt: str, answer: str) -> list[dict[str, Any]]:
-        return [
-            {"order": number}
-            for number in re.findall(r"(?i)(?:order|pedido) \*\*(\d+)", answer)[:1]
-        ]
+        """Return the order that a restored answer was about, so that a follow-up can mean it."""
+        mention = re.search(r"(?i)(?:order|pedido) \*\*(\d+)", answer)
+        return [{"order": mention[1]}] if mention else []
 
     async def respond(self, turn: ServedTurn) -> None:
+        """Answer the turn: simulate a fault, go on with an earlier request, or apply a rule."""
         speaker = Speaker(turn, self._pace)
         turn.usage["prompt_tokens"] = len(turn.prompt.split())
         rows, turn.asked = quotes.split(turn.prompt)

@@ -24,6 +24,7 @@ HIGHEST_COUNT = 100_000
 
 
 async def explain(speaker: Speaker, prompt: str) -> None:
+    """Explain the last Python error in the prompt, and give a hint for fixing it."""
     kind, detail = re.findall(_ERROR, prompt)[-1]
     meaning = getattr(builtins, kind).__doc__.splitlines()[0] if hasattr(builtins, kind) else ""
     said = f"The cell raised **{kind}**" + (f" with `{detail}`." if detail else ".")
@@ -32,6 +33,7 @@ async def explain(speaker: Speaker, prompt: str) -> None:
 
 
 async def about_table(speaker: Speaker, prompt: str) -> None:
+    """Summarise the table in the prompt, or write code that groups it if code is asked for."""
     head, *rows = list(csv.reader(re.findall(_TABLE, prompt)[0].splitlines())) or [[]]
     columns = {name: [row[at] for row in rows if len(row) > at] for at, name in enumerate(head)}
     numbers = {name: found for name, cells in columns.items() if (found := _numbers(cells))}
@@ -54,6 +56,7 @@ async def about_table(speaker: Speaker, prompt: str) -> None:
 
 
 async def classify(speaker: Speaker, prompt: str) -> None:
+    """Answer in JSON with the topic and the article that best match the prompt's message."""
     message = prompt.partition(_SHAPE)[0].partition(":")[2]
     hits = await speaker.use("search_documents", query=message.strip()[:500])
     topic, article = (
@@ -80,6 +83,7 @@ async def _say_json(speaker: Speaker, fields: dict[str, str | None]) -> None:
 
 
 async def count(speaker: Speaker, prompt: str) -> None:
+    """Count up to the number in the prompt, which gives an answer of any length to stream."""
     last = min(int(re.findall(r"count to (\d{1,9})", prompt.lower())[0]), HIGHEST_COUNT)
     await speaker.say(", ".join(map(str, range(1, last + 1))) + ".")
 

@@ -23,6 +23,7 @@ def job(prompt: str) -> str:
 
 
 async def simulate(speaker: Speaker, request: re.Match[str], answer: Skill) -> None:
+    """Answer the prompt with `answer`, and make the turn fail in the way that was requested."""
     turn = speaker.turn
     fault = request[1].lower()
     prompt = job(request.string)

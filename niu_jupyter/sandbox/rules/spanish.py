@@ -15,6 +15,7 @@ Pruebe con: *¿Dónde está el pedido 8842? Avisa al cliente.*"""
 
 
 async def order_status(speaker: Speaker, prompt: str) -> None:
+    """Say in Spanish where an order is, and mail the customer if the prompt asks for that."""
     noted = (note["order"] for past in reversed(speaker.turn.earlier) for note in past.notes)
     number = next(iter(re.findall(r"\d{1,12}", prompt)), None) or next(noted, None)
     found: Any = await speaker.use("lookup_order", order=number) if number else {"error": ""}
@@ -39,6 +40,7 @@ async def order_status(speaker: Speaker, prompt: str) -> None:
 
 
 async def abilities(speaker: Speaker, _: str) -> None:
+    """Say in Spanish what the agent can do in that language."""
     await speaker.say(_ABILITIES)
 
 

@@ -11,6 +11,11 @@ WORDS_PER_TOOL = 12  # a tool takes as long as this many words
 
 
 class Speaker:
+    """The built-in agent's way to write an answer and call tools, slowly enough to be watched.
+
+    A simulated fault sets `after_word` or `after_mail`, to strike at that point.
+    """
+
     def __init__(self, turn: ServedTurn, pace: float) -> None:
         self.turn = turn
         self._pace = pace
@@ -19,6 +24,7 @@ class Speaker:
         self.already_sent: list[Any] = []  # mails sent by the turns that this one resumes
 
     async def say(self, text: str) -> None:
+        """Add the text to the answer word by word, counting each word as a token."""
         for word in re.findall(r"\s*\S+|\s+", text):
             self.turn.say(word)
             self.turn.usage["completion_tokens"] += 1
@@ -26,9 +32,11 @@ class Speaker:
             await asyncio.sleep(self._pace)
 
     async def use(self, tool: str, **given: str) -> Any:
+        """Call one tool and return its result."""
         return (await self.use_all([(tool, given)]))[0]
 
     async def use_all(self, calls: Iterable[tuple[str, Any]]) -> list[Any]:
+        """Call several tools, with at most one approval for all, and return their results."""
         return await self.turn.use(*calls, delay=self._pace * WORDS_PER_TOOL)
 
 
@@ -36,6 +44,8 @@ Skill = Callable[[Speaker, str], Awaitable[None]]
 
 
 def table(head: Iterable[object], rows: Iterable[Iterable[object]]) -> str:
+    """Return a Markdown table with these column names and rows."""
+
     def line(cells: Iterable[object]) -> str:
         texts = (" ".join(str(cell).split()).replace("|", "\\|") for cell in cells)
         return f"| {' | '.join(texts)} |"

@@ -17,6 +17,7 @@ _NOBODY_ASKED = "I could not ask you here"
 
 
 async def order_status(speaker: Speaker, prompt: str) -> None:
+    """Say where an order is, and mail the customer if the prompt asks for that."""
     if not (order := await _find_order(speaker, prompt)):
         return
     await speaker.say(f"Order **{order['id']}** {_whereabouts(order)}.\n\n")
@@ -27,6 +28,7 @@ async def order_status(speaker: Speaker, prompt: str) -> None:
 
 
 async def plan(speaker: Speaker, _: str) -> None:
+    """Propose a plan to mail the customers of delayed orders, and carry it out if approved."""
     late = await speaker.use("lookup_order", order="delayed")
     steps = [
         f"Mail {o['email']} that order {o['id']} is now due on {_day(o['due'])}." for o in late
@@ -36,10 +38,12 @@ async def plan(speaker: Speaker, _: str) -> None:
         await speaker.say(await _mail(speaker, late, postscript=feedback))
     else:
         why = "The plan was rejected" if speaker.turn.can_ask else _NOBODY_ASKED
-        await speaker.say(f"{why}, so I did nothing." + (f" Noted: {feedback}" * bool(feedback)))
+        noted = f" Noted: {feedback}" if feedback else ""
+        await speaker.say(f"{why}, so I did nothing.{noted}")
 
 
 async def refund(speaker: Speaker, prompt: str) -> None:
+    """Ask for a refund's details in a form, and show the draft."""
     if not (order := await _find_order(speaker, prompt)):
         return
     total = float(order["total"])
@@ -64,23 +68,28 @@ async def refund(speaker: Speaker, prompt: str) -> None:
 
 
 async def payment_link(speaker: Speaker, _: str) -> None:
+    """Send the user to a payment page, to show a question that is answered through a link."""
     message = "Card numbers do not belong in a chat. Enter them on this page, then submit."
     done = await speaker.turn.ask(message, url="https://pay.example.com/details?shop=sandbox")
     await speaker.say("Nothing was changed." if done is None else "Thank you. I saw none of it.")
 
 
 async def calendar(speaker: Speaker, _: str) -> None:
+    """Ask the user to connect a calendar, to show a request for a connector."""
     await speaker.turn.require_connector("calendar")
     await speaker.say("The calendar is not connected, so I booked nothing.")
 
 
 async def outbox(speaker: Speaker, _: str) -> None:
+    """List the mails that have been sent."""
     rows = [(mail["to"], mail["subject"]) for mail in speaker.turn.tools.outbox]
-    heading = f"The outbox holds {len(rows)} mail{'s' * (len(rows) != 1)}."
+    noun = "mail" if len(rows) == 1 else "mails"
+    heading = f"The outbox holds {len(rows)} {noun}."
     await speaker.say(f"{heading}\n\n{table(['To', 'Subject'], rows)}" if rows else heading)
 
 
 async def chart(speaker: Speaker, _: str) -> None:
+    """Show the orders by status: as a bar chart, or as a table if pictures cannot be sent."""
     counts = Counter(order["status"] for order in speaker.turn.tools.library.orders).most_common()
     speaker.turn.think("One bar for each status shows best where the orders stand.")
     if not speaker.turn.pictures:
