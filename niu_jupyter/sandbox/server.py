@@ -8,6 +8,7 @@ import secrets
 import socket
 import threading
 from concurrent.futures import Future
+from importlib.util import find_spec
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,12 @@ from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application
 
+from ..runtime.interrupts import uninterrupted
 from . import dialects, routes
 from .chats import Service
-from .failure import PortError, SettingError, UnavailableError
+from .failure import SettingError
 from .library.folder import Folder
 from .library.index import Library
-from .model.agent import ModelAgent
-from .model.provider import Provider
 from .rules.agent import RuleAgent
 from .tools import ShopTools
 from .turn import Agent
@@ -60,7 +60,7 @@ class Sandbox:
             )
         agent: Agent = RuleAgent(pace)
         if model_url:
-            agent = ModelAgent(Provider(model_url, model, model_key or "", allow_http))
+            agent = _model_agent(model_url, model, model_key or "", allow_http)
         index = Library.of(Folder(library)) if library else Library.bundled()
         self.token = secrets.token_urlsafe(24)
         self._service = Service(agent, ShopTools(index), self.token)
@@ -78,7 +78,7 @@ class Sandbox:
         return list(self._service.tools.outbox)
 
     def close(self) -> None:
-        """Cancel its turns and stop it. Leaving a `with` block does this too."""
+        """Cancel the running turns and stop the server. Leaving a `with` block does this too."""
         if not self._closing.done():
             self._closing.set_result(None)
         self._thread.join()
@@ -112,6 +112,19 @@ def service_of(sandbox: Sandbox) -> Service:
     return sandbox._service  # noqa: SLF001
 
 
+def _model_agent(url: str, model: str, key: str, allow_http: bool) -> Agent:
+    """Return an agent for the model. Only this imports Pydantic AI, which is optional and slow."""
+    if not all(map(find_spec, ("pydantic_ai", "openai", "httpx2"))):
+        raise SettingError(
+            'A sandbox on a model needs more libraries: pip install "niu-jupyter[models]"'
+        )
+    with uninterrupted():  # an interrupted import would leave the libraries half loaded
+        from .model.agent import ModelAgent
+        from .model.endpoint import ModelEndpoint
+
+    return ModelAgent(ModelEndpoint(url, model, key, allow_http))
+
+
 def _check_arguments(pace: object, allow_http: object, library: object, **texts: object) -> None:
     """Raise SettingError for a bad argument, without quoting it: it may be a misplaced key."""
     if not isinstance(pace, Real) or not 0 <= float(pace) < math.inf:
@@ -128,11 +141,10 @@ def _check_arguments(pace: object, allow_http: object, library: object, **texts:
 def _listen(port: object) -> list[socket.socket]:
     digits = "0" if port is None else str(port)
     if not re.fullmatch("[0-9]{1,5}", digits) or int(digits) > 65_535:
-        raise PortError("port must be a whole number up to 65535, or 0 for any free one.")
+        raise SettingError("port must be a whole number up to 65535, or 0 for any free one.")
     try:
         return bind_sockets(int(digits), "127.0.0.1")
     except OSError as error:
-        raise UnavailableError(
-            f"Cannot listen on port {port} ({error.strerror}). Choose another, or leave it out.",
-            error.errno,
+        raise SettingError(
+            f"Cannot listen on port {port} ({error.strerror}). Choose another, or leave it out."
         ) from None

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ...runtime.paths import typed_path
-from ..failure import SettingError, UnavailableError
+from ..failure import SettingError
 
 SUFFIXES = (".md", ".markdown", ".txt", ".ipynb")
 _OTHER_DOCUMENTS = {
@@ -38,6 +38,8 @@ _log = logging.getLogger("niu_jupyter")
 
 
 class Folder:
+    """A folder of the user's documents, which can tell what has changed since it was last read."""
+
     def __init__(self, path: str | Path) -> None:
         # Absolute, since the kernel may change directory. os.path's functions here never raise.
         self.path = typed_path(path).absolute()
@@ -68,7 +70,7 @@ class Folder:
 
     def _scan(self, unlisted: list[str]) -> dict[Path, tuple[int, ...]]:
         if not os.path.isdir(self.path):  # noqa: PTH112
-            raise UnavailableError(
+            raise SettingError(
                 f"The library {self.path} is not a folder. "
                 "Check NIU_SANDBOX_LIBRARY, or sandbox_library."
             )
