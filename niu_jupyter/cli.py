@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from .api.handles import behind
+from .api.handles import inner_of
 from .api.journal import Journal
 from .core import moments
 from .core.errors import NiuError
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
                 sys.exit(1)
         else:
             with suppress(BrokenPipeError):
-                (_show if given.command == "show" else _calls)(behind(journal).read())
+                (_show if given.command == "show" else _calls)(inner_of(journal).read())
     except NiuError as error:
         sys.exit(visible(str(error)))
 

@@ -14,7 +14,7 @@ from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ..core.turn.steps import ToolCall
 from ..engine.checks import CANNOT_DEFER
 from ..runtime import loop, users_loop
-from .handles import behind, detached
+from .handles import detached, inner_of
 from .options import arguments
 
 if TYPE_CHECKING:
@@ -33,8 +33,8 @@ class Action:
 
     def __init__(self, turn: "Turn", key: str, by: str = "code") -> None:
         self._turn = turn
-        self._run = behind(turn).run
-        self._state = behind(turn).record.state
+        self._run = inner_of(turn).run
+        self._state = inner_of(turn).record.state
         self._asking = self._state.askings[key]
         self._by = by
 

@@ -17,7 +17,7 @@ from ..frontends.jupyter import screen
 from ..runtime.interrupts import uninterrupted
 from .action import Decider
 from .chat import Chat
-from .handles import behind, chat_on
+from .handles import chat_on, inner_of
 from .options import arguments
 from .options.checked import CONCURRENCY, Limits, Options
 from .options.destination import Destination
@@ -127,7 +127,7 @@ class BatchSpec:
             chat = chat_on(Chat, destination)
             request = replace(self.options.request.with_new_key(), prompt=each.prompt)
             own = replace(how, notices=each.notices) if each.notices else how
-            attempt = behind(chat).plan(request, own)
+            attempt = inner_of(chat).plan(request, own)
             turns.append(Turn(chat, attempt))
             labels[attempt] = f"{masked(each.label)}: {one_line(masked(each.prompt), 80)}"
         brake = self.limits.brake

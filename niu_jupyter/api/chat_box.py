@@ -14,7 +14,7 @@ from ..frontends.jupyter import screen
 from ..frontends.jupyter.live.dialogue import Dialogue
 from .action import Decider
 from .chat import Chat
-from .handles import behind, destination_of, follow_the_agents_variable
+from .handles import destination_of, follow_the_agents_variable, inner_of
 from .options import arguments
 from .options.checked import Options
 from .turn import Turn
@@ -44,7 +44,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
         self._options = Options.of({**locals(), "prompt": "?"})
         self._chat = chat
-        check(behind(chat).connection.backend, self._options.request, self._options.policy)
+        check(inner_of(chat).connection.backend, self._options.request, self._options.policy)
         self._turns: list[Turn] = []
         tap = screen.tap()
         self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))
@@ -70,7 +70,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         follow_the_agents_variable(self._chat)
         journaling = destination_of(self._chat).journaling()  # a click belongs to no cell
         how = self._options.for_the_engine(attended=True, journaling=journaling)
-        attempt = behind(self._chat).plan(request, how)
+        attempt = inner_of(self._chat).plan(request, how)
         self._turns.append(Turn(self._chat, attempt))
         with_output.add(attempt.record)
         if attempt.run:

@@ -41,23 +41,23 @@ def destination_of(chat: ChatHandle) -> Destination:
 def take_corrections(chat: ChatHandle, corrected: Destination | None = None) -> bool:
     """Go on with the settings as they are now. Return False if they name another server."""
     corrected = corrected or destination_of(chat).corrected()
-    if is_same_server := behind(chat).reconnect(corrected.connection):
+    if is_same_server := inner_of(chat).reconnect(corrected.connection):
         vars(chat)["_destination"] = corrected
     return is_same_server
 
 
 def follow_the_agents_variable(chat: ChatHandle) -> None:
     """Take the agent that `%niu use`'s variable holds by now."""
-    if (local := behind(chat).connection.profile.local) and local.look_up:
+    if (local := inner_of(chat).connection.profile.local) and local.look_up:
         take_corrections(chat)
 
 
 def messages_of(chat: ChatHandle) -> list[Message]:
     """Return the chat's history."""
-    return behind(chat).history(destination_of(chat).journaling())
+    return inner_of(chat).history(destination_of(chat).journaling())
 
 
-def behind(handle: Handle[T]) -> T:
+def inner_of(handle: Handle[T]) -> T:
     """Return the engine object, for a handle that the user has passed back to us."""
     inner: T = object.__getattribute__(handle, "_inner")
     return inner

@@ -4,13 +4,13 @@ A pickle names only `niu_jupyter._unpickled`, so our modules and fields are free
 """
 
 import json
+from importlib import import_module
 from typing import Any
-
-from .. import _unpickled
 
 FORMAT = 2
 
 
 def pickled(kind: str, stored: dict[str, Any], *users_objects: Any) -> tuple[Any, ...]:
     """Return what `__reduce__` gives for a turn or for results."""
-    return _unpickled, (kind, FORMAT, json.dumps(stored), *users_objects)
+    load = vars(import_module("niu_jupyter"))["_unpickled"]
+    return load, (kind, FORMAT, json.dumps(stored), *users_objects)

@@ -15,7 +15,7 @@ from ..engine.batches.brake import Brake
 from ..engine.batches.throttle import Throttle
 from ..frontends import choice, waiting
 from ..frontends.jupyter import run_all
-from .handles import behind, destination_of, take_corrections
+from .handles import destination_of, inner_of, take_corrections
 from .options import arguments
 from .pickling import pickled
 from .turn import Turn
@@ -85,7 +85,7 @@ class Results(list[Turn]):
         `total_tokens` is None if the server reported none.
         """
         earlier = (each for tries in self._setup.replaced.values() for each in tries)
-        was_sent = any(behind(turn).record.state.sent for turn in self)
+        was_sent = any(inner_of(turn).record.state.sent for turn in self)
         counts = usage.summed([*earlier, *(turn.usage for turn in self)])
         return {"total_tokens": None if was_sent else 0, **counts}
 
@@ -120,7 +120,7 @@ class Results(list[Turn]):
         from .journal import frame
 
         self._require_order()
-        states = (behind(turn).record.state for turn in self)
+        states = (inner_of(turn).record.state for turn in self)
         rows = [
             {"row": at, **row}
             for at, state in enumerate(states)
@@ -184,7 +184,7 @@ class Results(list[Turn]):
 
     def _ask_again(self, places: list[int], force: bool, is_review: bool = False) -> None:
         setup = self._setup
-        conversations = {at: behind(self[at].chat) for at in places}
+        conversations = {at: inner_of(self[at].chat) for at in places}
         throttle = Throttle(min(setup.concurrency, len(places)))
         labels = {}
         with suppress(ConfigError):  # the settings that it was made with still serve
@@ -193,7 +193,7 @@ class Results(list[Turn]):
                 take_corrections(self[at].chat, corrected)
         conversations[places[0]].connection.learn_keys()
         for at, conversation in conversations.items():
-            earlier = behind(self[at])
+            earlier = inner_of(self[at])
             attempt = conversation.plan_retry(earlier, force, throttle)
             if not (is_review or earlier.record.state.lacks_its_repair):
                 setup.replaced.setdefault(at, []).append(self[at].usage)
@@ -263,11 +263,11 @@ def run_to_its_end(batch: Batch, plain: bool) -> None:
 
 
 def _status(turn: Turn) -> str:
-    return effects.outcome(behind(turn).record.state)
+    return effects.outcome(inner_of(turn).record.state)
 
 
 def _is_asked_again(turn: Turn, force: bool) -> bool:
     if turn.status not in ("failed", "cancelled"):
         return False
-    state = behind(turn).last_sent.state
+    state = inner_of(turn).last_sent.state
     return force or state.lacks_its_repair or effects.safe_to_retry(state)

@@ -22,7 +22,7 @@ from ..view import saved
 from ..view.words import advice
 from . import events
 from .action import Action
-from .handles import Handle, behind, detached, take_corrections
+from .handles import Handle, detached, inner_of, take_corrections
 from .options import arguments
 from .pickling import pickled
 
@@ -254,7 +254,7 @@ class Turn(Handle[Attempt]):
             self._run.stop()
             self._run.finished.wait()
         elif self._state.abandoned:
-            behind(self.chat).cancel(self.chat_id, self.message_id)
+            inner_of(self.chat).cancel(self.chat_id, self.message_id)
 
     def raise_for_status(self) -> "Turn":
         """Raise TurnError unless the turn has completed. Returns the turn, for chaining."""
@@ -281,7 +281,7 @@ class Turn(Handle[Attempt]):
         """Return it with any settings that were corrected since."""
         with suppress(ConfigError):  # the settings that it was made with still serve
             take_corrections(self.chat)
-        return behind(self.chat)
+        return inner_of(self.chat)
 
     def __reduce__(self) -> tuple[Any, ...]:
         self._inner.require_ended("pickled")

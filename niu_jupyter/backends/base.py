@@ -58,7 +58,7 @@ class Sink(Protocol):
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Make a later request of the turn, and again while the server certainly has not acted."""
 
-    async def going_on(self) -> None:
+    async def reacquire_batch_slot(self) -> None:
         """Wait for leave to go on, after a pause in which the turn held no connection."""
 
 

@@ -29,7 +29,7 @@ _PICKLED_FIELDS: dict[type, str] = {
     events.Ended: "status text error chat_id message_id steps sources usage metadata anonymization "
     "synthetic_ids seconds by_server",
     events.Found: "key effects",
-    events.Held: "messages state thread pause",
+    events.HistorySnapshot: "messages state thread pause",
     events.Image: "url trusted",
     events.Notice: "topic code arguments",
     events.Opened: "request features notices magic_flags earlier_effects original journaled schema",
@@ -68,6 +68,7 @@ def expect_format_1_pickles() -> None:
     """Give back the names and the field orders that such a pickle asks for."""
     for kind, names in _PICKLED_FIELDS.items():
         _read_by_position(kind, names.split())
+    vars(events)["Held"] = events.HistorySnapshot
     for name in _GONE_MODULES:
         module = sys.modules.setdefault(f"niu_jupyter.{name}", ModuleType(name))
         vars(module)["Brake"] = SimpleNamespace

@@ -65,7 +65,7 @@ _sandboxes: dict[object, "Sandbox"] = {}
 
 def connect(profile: Profile) -> Connection:
     with _lock:
-        for connection, known in _open.items():
+        for connection, known in list(_open.items()):
             if known == profile:
                 return connection
         reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile

@@ -24,7 +24,7 @@ class Journaled(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Approval:
+class LedgerLine:
     """One yes to some calls, which may have reached the agent."""
 
     digests: frozenset[str]
@@ -44,15 +44,15 @@ class Ledger:
     def __init__(self, backend: Backend) -> None:
         self.known_chats: set[str | None] = set()  # begun here, or read from their history
         self._backend = backend
-        self._by_chat: defaultdict[str | None, list[Approval]] = defaultdict(list)
-        self._on_pages: defaultdict[str, list[Approval]] = defaultdict(list)  # by each digest
+        self._by_chat: defaultdict[str | None, list[LedgerLine]] = defaultdict(list)
+        self._on_pages: defaultdict[str, list[LedgerLine]] = defaultdict(list)  # by each digest
 
-    def add(self, approval: Approval) -> None:
+    def add(self, approval: LedgerLine) -> None:
         self._by_chat[approval.chat].append(approval)
         for digest in approval.digests if approval.page else ():
             self._on_pages[digest].append(approval)
 
-    def take_back(self, approval: Approval) -> None:
+    def take_back(self, approval: LedgerLine) -> None:
         """Forget an approval that the agent has certainly not acted on."""
         lists = [self._by_chat[approval.chat], *(self._on_pages[d] for d in approval.digests)]
         for approvals in lists:
@@ -91,8 +91,8 @@ class Ledger:
             self.known_chats.add(chat)
             steps = (step for row in rows for step in row.steps)
             ran = (step for step in steps if step.finished and not step.refused)
-            self.add(Approval(frozenset(c.digest for step in ran for c in step.tool_calls), chat))
+            self.add(LedgerLine(frozenset(c.digest for step in ran for c in step.tool_calls), chat))
 
-    def _in_chat(self, chat: str | None, calls: Sequence[ToolCall]) -> list[Approval]:
+    def _in_chat(self, chat: str | None, calls: Sequence[ToolCall]) -> list[LedgerLine]:
         digests = {call.digest for call in calls}
         return [each for each in self._by_chat.get(chat, ()) if each.digests & digests]

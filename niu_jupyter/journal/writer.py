@@ -89,8 +89,10 @@ class EntryWriter:
             self._chat_now = state.chat_id or ""
             self._entry.chat = self._chat_now or self._entry.chat
             match event:
-                case events.Held():  # written with the next ask, so that a kill cannot lose it
-                    self._unwritten = [e for e in self._unwritten if not isinstance(e, events.Held)]
+                case events.HistorySnapshot():  # written with the next ask, so that a kill cannot lose it
+                    self._unwritten = [
+                        e for e in self._unwritten if not isinstance(e, events.HistorySnapshot)
+                    ]
                     self._unwritten.append(event)
                 case events.Placed() | events.Found():
                     self._unwritten.append(event)
@@ -139,7 +141,7 @@ class EntryWriter:
 
     def _end(self, ended: events.Ended, state: TurnState) -> None:
         self._has_ended = True
-        for asking in effects.put_off(state):
+        for asking in effects.deferred_asks(state):
             calls = asking.ask.approved_by(asking.reply) if asking.reply else ()
             self._add_to(
                 "takes_back", {call.digest: "" for call in (*asking.ask.tools, *calls) if calls}
@@ -214,7 +216,7 @@ class EntryWriter:
         encoded = codec.encode(event)
         entries = self._journal.entries
         above = entries.by_id.get(self._entry.above)
-        if isinstance(event, events.Held) and event.state and above and above.ended:
+        if isinstance(event, events.HistorySnapshot) and event.state and above and above.ended:
             with suppress(ValueError, LookupError):
                 return states.as_change(scrubbed(encoded), entries.state_after(above.id))
         return encoded

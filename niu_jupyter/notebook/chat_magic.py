@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from ..api.handles import behind, destination_of
+from ..api.handles import destination_of, inner_of
 from ..api.turn import Turn
 from ..backends.registry import only_with
 from ..core.answers.code import cell_code_in
@@ -61,7 +61,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         notices.append(Notice("key", "key_without_chat"))
     session.check_output(flags)  # before the journal counts this turn as asked
     chat = session.chat(flags)
-    conversation = behind(chat)
+    conversation = inner_of(chat)
     if not flags.keys() & {"--new", "--chat", "--protocol", "--agent"} and session.has_moved(chat):
         notices.append(Notice("moved", "moved"))
     if prompt.pictures and "files" not in conversation.connection.backend.features:

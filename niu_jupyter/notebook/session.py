@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..api.chat import Chat
-from ..api.handles import behind, chat_on, take_corrections
+from ..api.handles import chat_on, inner_of, take_corrections
 from ..api.options.destination import Destination, running_cell
 from ..api.results import Results
 from ..api.turn import Turn
@@ -68,7 +68,7 @@ class Session:
         chat: Chat | None = self._chats.get(place)
         if entered := self._enter_cell():
             known, here = entered
-            if chat and chat.id and not known.knows(behind(chat).chat):
+            if chat and chat.id and not known.knows(inner_of(chat).chat):
                 known.earlier_chats[place] = chat
             chat = known.magic_chat(here, place)
         if "--new" in flags or "--chat" in flags or not chat:
@@ -88,7 +88,7 @@ class Session:
 
     def has_moved(self, chat: Chat) -> bool:
         """Whether this chat is new only because its profile now names another server."""
-        connection = behind(chat).connection
+        connection = inner_of(chat).connection
         place = _place(connection)
         name = connection.profile.name
         if not name or connection.profile.sandbox or place in self._chats:
@@ -147,7 +147,7 @@ class Session:
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
         self.last_batch = None
-        place = _place(behind(turn.chat).connection)
+        place = _place(inner_of(turn.chat).connection)
         entered = None if in_place_of else self._enter_cell()
         holders: list[dict[Any, Chat]] = [
             self._chats,
@@ -157,7 +157,7 @@ class Session:
         for each in holders:
             each[place] = turn.chat
         try:
-            present(behind(turn), self.plain(flags), "--background" in flags)
+            present(inner_of(turn), self.plain(flags), "--background" in flags)
         finally:
             if "--chat" in flags and turn.error and turn.error.status == 404:
                 for each, before in zip(holders, earlier, strict=True):  # the id was mistyped

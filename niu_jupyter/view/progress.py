@@ -73,7 +73,7 @@ def summary(batch: Batch) -> dict[str, str]:
 
 
 def _acted_on(state: TurnState) -> list[Decision]:
-    put_off = {each.ask.key for each in effects.put_off(state)}
+    put_off = {each.ask.key for each in effects.deferred_asks(state)}
     return [made for made in state.decisions if made.ask.key not in put_off]
 
 

@@ -13,14 +13,14 @@ from ...core.chat import usage
 from ...core.errors import Deferral, ServiceError
 from ...core.jsons import JsonObject
 from ...core.text import one_line
-from ...core.turn.events import Ended, Held, Notice, Started
+from ...core.turn.events import Ended, HistorySnapshot, Notice, Started
 from ...core.turn.request import Request
 from .. import payloads
 from ..base import Sink, ended_early
 from ..payloads import mapping, records, text
 from . import frameworks
 from .asking.deciding import Settler
-from .asking.deferred import Pause, bring_back
+from .asking.deferred import Pause, resume_deferred
 from .reading.reader import Reader
 from .thread import NOT_RUN, REJECTED, UNKNOWN, Thread, new_id
 
@@ -80,7 +80,7 @@ class Runs:
         self._deciding = Settler(self._reader, thread, sink)
         self._id = new_id()
         self._heard = False
-        self._kept: Held | None = None  # once the turn is deferred
+        self._kept: HistorySnapshot | None = None  # once the turn is deferred
         self._server_gave_up = False
         self._used = list[JsonObject]()
 
@@ -103,7 +103,7 @@ class Runs:
         resume: list[JsonObject] | None = []
         for earlier_runs in range(limits.RUNS):
             if not earlier_runs and self._request.resumes:
-                paused = self._bring_back(self._request.resumes)
+                paused = self._resume(self._request.resumes)
             else:
                 run = partial(self._run, resume or [])
                 last = await (self._sink.resending(run) if earlier_runs else run())
@@ -116,21 +116,23 @@ class Runs:
                 paused = self._interrupts(outcome)
             prompt, *own = deepcopy(self._reader.messages())
             # The prompt's files would otherwise be stored again at every card.
-            self._sink.emit(Held([{**prompt, "content": ""}, *own], self._reader.state))
+            self._sink.emit(HistorySnapshot([{**prompt, "content": ""}, *own], self._reader.state))
             pause = Pause(self._thread.id, paused, self._used, self._deciding.ask_ids.copy())
             try:
                 resume = await self._deciding.settle(paused)
             except Deferral:
                 reader = self._reader
-                self._kept = Held(deepcopy(reader.messages()), reader.state, "", pause.kept(reader))
+                self._kept = HistorySnapshot(
+                    deepcopy(reader.messages()), reader.state, "", pause.kept(reader)
+                )
                 return Ended("deferred")
             if resume is None:
                 self._reader.show_typed_output()
                 return Ended("completed")
         raise limits.too_large("The turn", limits.RUNS, "runs")
 
-    def _bring_back(self, held: Held) -> list[JsonObject]:
-        pause = bring_back(held, self._reader, self._thread)
+    def _resume(self, held: HistorySnapshot) -> list[JsonObject]:
+        pause = resume_deferred(held, self._reader, self._thread)
         self._used = pause.used
         self._deciding.ask_ids = pause.ask_ids
         self._deciding.was_deferred = True
@@ -237,7 +239,7 @@ class Runs:
         steps = tuple(reader.steps.of(call) for call in reader.calls if not call.is_hidden)
         thread.add_rows(self._request, ended, steps)
         self._sink.emit(
-            self._kept or Held(own, reader.state, "" if thread.has_moved else thread.id)
+            self._kept or HistorySnapshot(own, reader.state, "" if thread.has_moved else thread.id)
         )
         return ended
 

@@ -71,7 +71,7 @@ def never_left(state: TurnState) -> bool:
     return held_back and not may_have_run(state)
 
 
-def put_off(state: TurnState) -> list[Asking]:
+def deferred_asks(state: TurnState) -> list[Asking]:
     """Return the asks that a deferred turn ended on. None was acted on, even if it was decided."""
     steps = state.steps.rows if state.status == "deferred" else ()
     waiting = {call.id for step in steps if step.status == "waiting" for call in step.tool_calls}
@@ -110,8 +110,8 @@ def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | N
     rejected = bool(asking and asking.stage == "decided" and asking.reply and not asking.reply.yes)
     if step and step.succeeded:
         return None if rejected else True  # a step may complete without a call that was rejected
-    is_put_off = state.status == "deferred" and step and step.status == "waiting"
-    if rejected or is_put_off or (step and step.refused):
+    is_deferred = state.status == "deferred" and step and step.status == "waiting"
+    if rejected or is_deferred or (step and step.refused):
         return False
     never_answered = asking is not None and asking.reply is None
     return (

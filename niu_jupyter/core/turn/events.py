@@ -115,7 +115,7 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class HistorySnapshot:
     """Where the client holds the chat: this turn's messages so far, and the agent's state."""
 
     type: ClassVar[str] = "held"
@@ -187,6 +187,6 @@ class Ended:
     lacks_its_repair: bool = False  # its answer does not fit, and a brake held the repair back
 
 
-Progress = Started | Delta | Steps | Image | Notice | Held
+Progress = Started | Delta | Steps | Image | Notice | HistorySnapshot
 Deciding = Asked | Referred | Decided | Delivered | Closed
 Event = Opened | Recorded | Placed | Sent | Found | Progress | Deciding | Ended

@@ -150,7 +150,7 @@ class Masking:
                 yield events.Decided(key, replace(reply, content=content, feedback=feedback))
             case events.Delivered(key, error):
                 yield events.Delivered(key, passwords.in_error(error))
-            case events.Held():
+            case events.HistorySnapshot():
                 yield replace(
                     event,
                     messages=passwords.in_json(event.messages),

@@ -77,7 +77,9 @@ class Request:
     tools: tuple[Tool, ...] = ()
     files: tuple[Attachment, ...] = ()
     shape: dict[str, Any] | None = None  # the answer's JSON Schema, unless the prompt has it
-    resumes: Any = field(default=None, repr=False)  # the last Held of the deferred turn it takes up
+    resumes: Any = field(
+        default=None, repr=False
+    )  # the last HistorySnapshot of the deferred turn it takes up
 
     @property
     def key(self) -> str:

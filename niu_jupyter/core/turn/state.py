@@ -80,7 +80,7 @@ class TurnState:
     lacks_its_repair: bool = False
     recorded_at: str | None = None
     found_key: str | None = None
-    held: events.Held | None = None
+    held: events.HistorySnapshot | None = None
     earlier_effects: Effects = field(default_factory=dict)
 
     def __eq__(self, other: object) -> bool:
@@ -142,7 +142,7 @@ class TurnState:
                 self.request_id = event.request_id or self.request_id
             case Image():
                 self.images.append(event)
-            case events.Held():
+            case events.HistorySnapshot():
                 self.held = event
             case Notice(topic, ""):
                 self.notices.pop(topic, None)

@@ -45,7 +45,7 @@ class Batch:
         self.warning: Notice | None = None
         self._active: dict[Run, None] = {}
         self._begun = False
-        self._rest_is_for_later = False
+        self._rest_is_to_be_deferred = False
         for attempt in attempts:
             self._add_usage(usage.summed(attempt.earlier_usage()))
             if not attempt.run:
@@ -66,7 +66,7 @@ class Batch:
 
     def defer(self) -> None:
         """On the loop: keep the open calls for later, with those that are still being read back."""
-        self._rest_is_for_later = True
+        self._rest_is_to_be_deferred = True
         for run in self.runs():
             if run.needs_person:
                 run.defer()
@@ -99,7 +99,7 @@ class Batch:
             self._active[run] = None
             run.watchers.add(partial(self._changed, run))
             run.finished.then(partial(self._ended, run))
-            if self.stopping or (self._rest_is_for_later and run.resumes):
+            if self.stopping or (self._rest_is_to_be_deferred and run.resumes):
                 run.stop()
             elif self.throttle.halted and run.is_new:
                 run.stop(self.throttle.halted)

@@ -101,9 +101,9 @@ class Recording:
                     await self._wait_until_settled(io)
                 if self.plan.action == "play":
                     return self._play(io)
-                self._require_server()
                 if self.plan.action == "look_up":
                     return await self._look_up(io)
+                self._require_server()
                 if await once_unlocked(partial(self._claim, io)):
                     return await self._send(live, request, io)
         except ConfigError as damage:
@@ -224,6 +224,7 @@ class Recording:
             log = entries.events(self.entry)
             was_given_up = self.entry.was_lost or matching.is_gone_on_with(entries, self.entry)
         self.leave_chat_as_recorded()
+        self._require_server()
         ended = await cut_off.look_up(log, chat, io, self.wanted.attended)
         self._writer = EntryWriter.take_over(self._journal, self.entry)
         self._pass.runs[self.entry.id] = io

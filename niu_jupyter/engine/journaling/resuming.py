@@ -11,13 +11,13 @@ from ...journal.store.entries import Entry
 from ..turn.source import TurnIO
 
 
-def show_what_was_settled(log: list[Event], io: TurnIO) -> events.Held:
+def show_what_was_settled(log: list[Event], io: TurnIO) -> events.HistorySnapshot:
     """Give the turn its earlier pictures and decisions. Return what its backend goes on from."""
     state = playback.fold(log)
     if not (state.held and state.held.pause):
         said = "The journal no longer holds what was deferred."
         raise ServiceError("journal_damaged", said, "Ask again.").before_any_effect()
-    deferred = {each.ask.key for each in effects.put_off(state)}
+    deferred = {each.ask.key for each in effects.deferred_asks(state)}
     for event in playback.harmless(log):
         is_about_an_ask = isinstance(event, events.Asked | events.Decided | events.Delivered)
         key = event.ask.key if isinstance(event, events.Asked) else getattr(event, "key", "")

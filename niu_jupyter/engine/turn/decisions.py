@@ -30,7 +30,7 @@ from ...core.turn.state import Asking
 from ...core.turn.steps import LOCAL, ToolCall
 from ...runtime import host, loop
 from ...runtime.threads import in_own_thread
-from ..ledger import Approval
+from ..ledger import LedgerLine
 from ..shared_chat import SharedChat
 from .options import Policy
 from .resending import resending
@@ -47,7 +47,7 @@ class _Channel:
     post: Post | None
     delivered: asyncio.Future[Reply] = field(default_factory=asyncio.Future)
     last_sent: Reply | None = None  # with the passwords that the turn's state leaves out
-    approval: Approval | None = None  # the ledger's record of that reply
+    approval: LedgerLine | None = None  # the ledger's record of that reply
 
 
 class Decisions:
@@ -98,7 +98,7 @@ class Decisions:
         # Added first, because the agent's next request can overtake the reply to this one.
         digests = frozenset(call.digest for call in self._approved(asking.ask, reply))
         entry = self._recording.entry_id if self._recording else ""
-        approval = Approval(digests, self._chat.id, reply.at, self._page, entry)
+        approval = LedgerLine(digests, self._chat.id, reply.at, self._page, entry)
         self._channels[key].approval = approval
         self._ledger.add(approval)
         self._io.emit(Decided(key, reply))
@@ -118,7 +118,7 @@ class Decisions:
 
     def take_back_the_deferred(self) -> None:
         """Forget the approvals that a deferred turn never acted on, so they make no repeat."""
-        for asking in effects.put_off(self._io.state):
+        for asking in effects.deferred_asks(self._io.state):
             channel = self._channels.get(asking.ask.key)
             if channel and channel.approval and not asking.error:
                 self._ledger.take_back(channel.approval)
@@ -224,10 +224,10 @@ class Decisions:
             await self._consult(asking, policy.on_action)
         if sending := self._sending.get(ask.key):
             await asyncio.wait([sending])
-        is_for_later = policy.defer and not (
+        is_to_be_deferred = policy.defer and not (
             ask.was_deferred or ask.covered_by(policy.allow_unattended)
         )
-        if asking.stage == "open" and is_for_later:
+        if asking.stage == "open" and is_to_be_deferred:
             self.defer()
         needs_no_warning = self.unattended or asking.reply or approved_before or not ask.tools
         if asking.stage == "open" and not needs_no_warning:

@@ -132,7 +132,7 @@ class _FirstHeard:
         self._heard = False
         self.toolbox = io.toolbox
         self.resending = io.resending
-        self.going_on = io.going_on
+        self.reacquire_batch_slot = io.reacquire_batch_slot
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)

@@ -125,7 +125,7 @@ class Run:
         if self.can_defer:
             loop.call(self.decisions.defer)
 
-    async def going_on(self) -> None:
+    async def reacquire_batch_slot(self) -> None:
         if self.readmit:
             await self.readmit()
 

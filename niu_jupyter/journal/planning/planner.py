@@ -100,7 +100,9 @@ def _is_asked_again(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
     if state.status != "completed" and matching.is_gone_on_with(entries, entry):
         return False
     if state.status == "deferred":
-        has_a_rule = any(each.ask.covered_by(wanted.allowed) for each in effects.put_off(state))
+        has_a_rule = any(
+            each.ask.covered_by(wanted.allowed) for each in effects.deferred_asks(state)
+        )
         return wanted.attended or wanted.has_callback or has_a_rule
     if state.status != "completed" and not state.could_not_decline:
         return effects.safe_to_retry(state)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ...api.handles import behind, messages_of, take_corrections
+from ...api.handles import inner_of, messages_of, take_corrections
 from ...api.turn import Turn, checked_retry
 from ...core.errors import UsageError, suggest
 from ...core.secrets import quoted
@@ -45,7 +45,7 @@ def last(session: Session, flags: Flags, name: str) -> None:
         return
     turn = job.handle if job else session.turn(name)
     session.bind(flags, turn)
-    show_again(behind(turn).record, behind(turn).run, session.plain(flags))
+    show_again(inner_of(turn).record, inner_of(turn).run, session.plain(flags))
 
 
 def _unsaved(number: str) -> Job:
@@ -91,7 +91,7 @@ def replay(session: Session, flags: Flags, name: str) -> None:
     turn = session.turn(name)
     _correct(turn)
     session.run(
-        Turn(turn.chat, behind(turn.chat).plan_replay(behind(turn))), flags, in_place_of=turn
+        Turn(turn.chat, inner_of(turn.chat).plan_replay(inner_of(turn))), flags, in_place_of=turn
     )
 
 
@@ -106,7 +106,7 @@ def retry(session: Session, flags: Flags, name: str) -> None:
         print("The turn completed, so there is nothing to retry.")
     else:
         _correct(turn)
-        again = checked_retry(behind(turn.chat), behind(turn), "--force" in flags)
+        again = checked_retry(inner_of(turn.chat), inner_of(turn), "--force" in flags)
         session.run(Turn(turn.chat, again), flags, in_place_of=turn)
 
 
@@ -121,10 +121,10 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
         _cancel_in_chat(session, flags)
         return
     turn = session.turn(name)
-    state = behind(turn).record.state
-    if not name and state.ended and (unfinished := behind(turn.chat).chat.unfinished):
+    state = inner_of(turn).record.state
+    if not name and state.ended and (unfinished := inner_of(turn.chat).chat.unfinished):
         turn = unfinished[-1].handle or turn  # one that no variable holds any more
-        state = behind(turn).record.state
+        state = inner_of(turn).record.state
     if state.ended and not state.abandoned:
         print(f"Nothing to cancel: the turn is {state.status}. For another, give its variable.")
         return
@@ -137,7 +137,7 @@ def _cancel_in_chat(session: Session, flags: Flags) -> None:
     chat = session.existing_chat(flags)
     running = [row for row in messages_of(chat) if row.role != "user" and not row.ended]
     for row in running:
-        behind(chat).cancel(None, row.id)
+        inner_of(chat).cancel(None, row.id)
     print(_ASKED_TO_CANCEL if running else "Nothing to cancel: the history has no running turn.")
 
 

@@ -64,7 +64,7 @@ class Settler:
         self.expires = min((each.expires for each in paused if each.expires), default=None)
         replies = await self._replies(everything)
         self.was_deferred = False
-        await self._sink.going_on()
+        await self._sink.reacquire_batch_slot()
         for call, reply in zip(fitting, replies[len(cards) :], strict=True):
             if toolbox:
                 await self._run(call, reply, toolbox)

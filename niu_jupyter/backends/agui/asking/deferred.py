@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from ....core.jsons import JsonObject
-from ....core.turn.events import Held
+from ....core.turn.events import HistorySnapshot
 from ...payloads import mapping, records, text
 from ..reading.reader import Reader
 from ..thread import Thread, restored_messages
@@ -25,10 +25,10 @@ class Pause:
         return {**vars(self), "ask_ids": dict(self.ask_ids), "statuses": statuses, "asked": asked}
 
 
-def bring_back(held: Held, reader: Reader, thread: Thread) -> Pause:
+def resume_deferred(held: HistorySnapshot, reader: Reader, thread: Thread) -> Pause:
     """The cards are made from the messages that will be sent, so they show what would run."""
     kept = mapping(held.pause)
-    reader.take_up(restored_messages(records(held.messages)[1:]), held.state)
+    reader.resume_from(restored_messages(records(held.messages)[1:]), held.state)
     statuses = mapping(kept.get("statuses"))
     for call in reader.calls:
         call.was_asked_about = call.id in mapping(kept.get("asked"))

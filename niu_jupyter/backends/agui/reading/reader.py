@@ -16,7 +16,7 @@ from .. import frameworks
 from ..thread import Thread, new_id, prompt_message
 from .calls import Calls
 from .messages import TurnMessages
-from .snapshots import with_our_secrets
+from .snapshots import restore_encrypted_reasoning
 from .steps import StepBoard, without_keys
 
 _TEXT = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
@@ -66,7 +66,7 @@ class Reader:
             return
         self._emit(self._joiner.delta(self.text, replace=True))
 
-    def take_up(self, messages: list[JsonObject], state: Any) -> None:
+    def resume_from(self, messages: list[JsonObject], state: Any) -> None:
         """Go on from the messages that a deferred turn had, after its prompt."""
         self._take_snapshot([*self.earlier, *self.messages(), *messages])
         self.server_keeps_history = False
@@ -214,8 +214,8 @@ class Reader:
         ]
         if self._prompt_id in ids or prompts:
             start = ids.index(self._prompt_id) if self._prompt_id in ids else prompts[-1]
-            self.earlier = with_our_secrets(theirs[:start], self.earlier)
-            own = with_our_secrets(theirs[start:], own)
+            self.earlier = restore_encrypted_reasoning(theirs[:start], self.earlier)
+            own = restore_encrypted_reasoning(theirs[start:], own)
         else:  # it holds only a part
             fresh = {m["id"]: m for m in theirs if m["id"] not in earlier_ids}
             own = list(({m["id"]: m for m in own} | fresh).values())

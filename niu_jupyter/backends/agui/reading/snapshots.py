@@ -4,7 +4,9 @@ from ....core.jsons import JsonObject
 from ...payloads import records, text
 
 
-def with_our_secrets(theirs: list[JsonObject], ours: list[JsonObject]) -> list[JsonObject]:
+def restore_encrypted_reasoning(
+    theirs: list[JsonObject], ours: list[JsonObject]
+) -> list[JsonObject]:
     """A snapshot may leave out reasoning and its encrypted values, which must go back."""
     keeps_reasoning = any(message["role"] == "reasoning" for message in theirs)
     before: dict[str, list[JsonObject]] = {}

@@ -82,7 +82,7 @@ class Card:
         self._status = widgets.html()
         self._outcome = widgets.html()
         self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
-        self._later = [widgets.button(say("Later"), self._put_off)] if run.can_defer else []
+        self._later = [widgets.button(say("Later"), self._defer_the_rest)] if run.can_defer else []
         row = (*self._picks, *self._buttons.values(), *self._edit, *self._later, self._outcome)
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about) + (self._label() if choices else ""))
@@ -154,7 +154,7 @@ class Card:
         put(self._buttons[True], "description", say("Run edited"))
         loop.get().call_later(INPUT_SETTLES, self._form.focus)  # once the page has drawn the box
 
-    def _put_off(self) -> None:
+    def _defer_the_rest(self) -> None:
         if self._asking.stage == "open" and self._takes_click():
             self._run.defer()
 

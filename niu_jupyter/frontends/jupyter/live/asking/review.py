@@ -48,7 +48,7 @@ class Table:
             yes: widgets.button("", partial(self._click, yes), button_style="primary" * yes)
             for yes in (True, False)
         }
-        self._later = widgets.button(say("Later"), self._put_off)
+        self._later = widgets.button(say("Later"), self._defer_the_rest)
         # The buttons are above the lines, so they stay in place as the lines go.
         bars = [
             (self._filter, self._all, turners[0], self._place, turners[1]),
@@ -162,7 +162,7 @@ class Table:
                 run.decisions.send(key, Reply(yes, by="table"))
         self._repaint()
 
-    def _put_off(self) -> None:
+    def _defer_the_rest(self) -> None:
         loop.get().call_later(INPUT_SETTLES, self._defer)  # after any decision that came before it
 
 
