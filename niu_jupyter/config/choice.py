@@ -28,7 +28,7 @@ _connected: dict[str, Any] = {}
 
 
 def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str | None) -> Profile:
-    """Make a profile or an address the default, in memory only."""
+    """Make a profile or an address the default for this process. Nothing is saved to disk."""
     choice: dict[str, Any] = _present(protocol=protocol, agent=agent)
     if "://" in target:
         address = target.strip().rstrip("/")
@@ -45,7 +45,7 @@ def connect_to(target: str, key: Secret | None, protocol: str | None, agent: str
 
 
 def use(local: Local, address: str, agent_version: str) -> Profile:
-    """Make a model or an agent the default, in memory only."""
+    """Make a model or an in-process agent the default for this process. Nothing is saved."""
     at = {"base_url": address, "api_key": _key_for(address.rstrip("/"))} if address else {}
     return _make_default({"local": local, "agent_version": agent_version, **at})
 
@@ -63,12 +63,14 @@ def _make_default(choice: dict[str, Any]) -> Profile:
 
 
 def disconnect() -> None:
+    """Forget the default set by `connect_to` or `use`, and every key that was typed."""
     _typed_keys.clear()
     _typed_for.clear()
     _connected.clear()
 
 
 def usual_target(file: ConfigFile) -> str | None:
+    """Return the default address or profile name from the environment or the config file."""
     return env("NIU_BASE_URL") or env("NIU_PROFILE") or file.default
 
 
@@ -82,6 +84,11 @@ def resolve(
     local: Local = _NOTHING,
     agent_version: str = "",
 ) -> Profile:
+    """Return the profile to use, given these arguments. Raise ConfigError if they conflict.
+
+    If they name no server, model or agent, it takes the default set by `connect_to` or `use`, then
+    the environment, then the config file's default, and last the built-in sandbox.
+    """
     flags = _present(protocol=protocol, agent=agent)
     if _connected and not (profile or base_url or api_key or local.names_one):
         local = _connected.get("local", _NOTHING).overridden_by(local)
@@ -161,10 +168,12 @@ def absent(name: str | None, why: str, protocol: str | None, agent: str | None) 
 
 
 def env(name: str) -> str:
+    """Return an environment variable without surrounding whitespace, or "" if it is not set."""
     return os.environ.get(name, "").strip()
 
 
 def settings_of(file: ConfigFile, name: str) -> dict[str, Any]:
+    """Return the settings of the named profile. Raise ConfigError if there is no such profile."""
     profiles = {SANDBOX: {}, **file.profiles}
     if name.lower() not in profiles and re.search(r"[.:/]", name):
         raise not_set_up(

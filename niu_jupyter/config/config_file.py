@@ -61,12 +61,15 @@ _EXPECTED = {
 
 @dataclass(frozen=True)
 class ConfigFile:
+    """The validated contents of the config file. Profile names are in lower case."""
+
     path: Path
     default: str | None = None
     profiles: dict[str, dict[str, Any]] = field(default_factory=dict, repr=False)
 
 
 def location() -> Path:
+    """Return the config file's path: NIU_CONFIG, or else the platform's usual place."""
     named = os.environ.get("NIU_CONFIG", "").strip()
     return typed_path(named) if named else _usual_location()
 
@@ -76,6 +79,10 @@ def _usual_location() -> Path:
 
 
 def load() -> ConfigFile:
+    """Read and validate the config file. Raise ConfigError, with the fix, if it is invalid.
+
+    A missing file counts as empty, unless NIU_CONFIG points somewhere other than the usual place.
+    """
     path = location()
     if path == _usual_location() and not path.exists():
         return ConfigFile(path)

@@ -1,4 +1,4 @@
-"""A model, or an agent in this process, with what it is to be run with."""
+"""Settings for a model or an agent that runs in this process, not behind a chat server."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
@@ -9,16 +9,18 @@ from ..core.errors import ConfigError
 
 @dataclass(frozen=True, eq=False)
 class Local:
+    """A model's name or a user's agent object, with its instructions, settings and deps."""
+
     model: str = ""
     instructions: str = field(default="", repr=False)
     settings: dict[str, Any] = field(default_factory=dict, repr=False)
     agent: Any = field(default=None, repr=False)
     deps: Any = field(default=None, repr=False)
-    variable: str = ""  # that holds the agent
-    look_up: Callable[[], Any] | None = field(default=None, repr=False)  # gives its value now
+    variable: str = ""  # the name of the variable that holds the agent
+    look_up: Callable[[], Any] | None = field(default=None, repr=False)  # reads that variable
 
     def __eq__(self, other: object) -> bool:
-        """The user's own objects are the same only if they are one object."""
+        """Compare by value, except for the user's agent and deps, which compare by identity."""
         return (
             isinstance(other, Local)
             and (self.model, self.instructions, self.settings, self.variable)
@@ -32,6 +34,7 @@ class Local:
 
     @property
     def names_one(self) -> bool:
+        """Whether a model or an agent is given, and not just settings for one."""
         return bool(self.model or self.look_up) or self.agent is not None
 
     @property
@@ -45,12 +48,16 @@ class Local:
         return f"the agent {self.variable}" if self.variable else "an agent in this process"
 
     def overridden_by(self, other: "Local") -> "Local":
+        """Return a copy in which every field that `other` sets replaces this one's."""
         given = {each.name: getattr(other, each.name) for each in fields(other)}
         own = {n: v for n, v in given.items() if v is not None and (n in ("agent", "deps") or v)}
         return replace(self, **own)
 
     def checked(self) -> "Local":
-        """Return it with the agent that its variable holds now."""
+        """Look up the agent's variable afresh, and return the settings with its current value.
+
+        Raises ConfigError if the agent is of an unsupported kind, or cannot take these settings.
+        """
         local = replace(self, agent=self.look_up()) if self.look_up else self
         if local.agent is not None and not (local.is_graph or _is_a(local.agent, "AbstractAgent")):
             fix = " Call its compile() first." if hasattr(local.agent, "compile") else ""
@@ -75,5 +82,5 @@ class Local:
 
 
 def _is_a(value: object, class_name: str) -> bool:
-    """By name, so that neither framework is imported to tell."""
+    """Check the value's class by name, so that neither agent framework has to be imported."""
     return any(kind.__name__ == class_name for kind in type(value).__mro__)

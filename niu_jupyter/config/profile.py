@@ -22,6 +22,8 @@ ONLY_FOR_A_MODEL = (
 
 @dataclass(frozen=True)
 class SandboxSetup:
+    """The settings of the built-in sandbox: the model behind it, and its library folder."""
+
     model_url: str = field(repr=False)  # not checked yet, so it may hold a password
     model: str
     model_key: Secret
@@ -31,6 +33,8 @@ class SandboxSetup:
 
 @dataclass(frozen=True)
 class Profile:
+    """The resolved settings for reaching one server, model or in-process agent."""
+
     name: str  # "" where the address did not come from the file
     source: str
     base_url: str  # "" until a sandbox has started
@@ -48,9 +52,9 @@ class Profile:
     cancel_timeout: float = 5
     recovery_timeout: float = 120
     sandbox: SandboxSetup | None = None
-    local: Local | None = None  # with one, the address is its model's
+    local: Local | None = None  # if this is set, base_url is the address of its model
     agent_version: str = ""
-    by_default: bool = field(default=False, compare=False)  # nobody chose the sandbox
+    by_default: bool = field(default=False, compare=False)  # the sandbox, used as a fallback
 
     @property
     def host(self) -> str:
@@ -58,7 +62,7 @@ class Profile:
 
     @property
     def server(self) -> tuple[str, str, str]:
-        """Two profiles with the same one reach the same chats."""
+        """The server's identity. Two profiles with the same value reach the same chats."""
         if local := self.local:
             return self.base_url, KERNEL, local.variable or local.model
         return self.base_url, self.protocol, self.agent
@@ -72,13 +76,13 @@ class Profile:
 
     @property
     def unused_agent(self) -> str:
-        """A sentence, if an agent is set that no request names."""
+        """A warning if an agent is set but the protocol never sends its name, or else ""."""
         if not self.agent or self.sandbox or "{agent}" in "".join(self.wire.paths.values()):
             return ""
         return 'An agent is set, but this protocol names none: you may need protocol = "ndjson".'
 
     def trusts_image(self, url: str) -> bool:
-        """Whether a browser may fetch this with no click."""
+        """Return whether a browser may load this image without the user clicking first."""
         if re.fullmatch(r"data:image/(png|jpeg|gif|webp|svg\+xml);base64,[A-Za-z0-9+/=]+", url):
             return True
         # Strict on purpose: a browser and urlsplit disagree on where odd addresses point.
@@ -91,6 +95,7 @@ class Profile:
 
 
 def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> Profile:
+    """Validate settings and make a profile of them. `source` says where they came from."""
     settings = {setting: value for setting, value in settings.items() if setting != "key_env"}
     local = Local(*(settings.pop(each, "") for each in ("model", "instructions")))
     if local.model:
@@ -122,6 +127,7 @@ def build(name: str, source: str, key: str | None, settings: dict[str, Any]) -> 
 
 
 def checked_key(key: str | None) -> Secret | None:
+    """Return the key as a Secret, or None if it is empty. Refuse one that no header can carry."""
     secret = Secret((key or "").strip())
     if not re.fullmatch(r"[ -~]*", secret.value):
         raise ConfigError("The key holds a character that no header can carry. Copy it again.")

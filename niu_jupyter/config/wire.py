@@ -1,4 +1,4 @@
-"""Every wire detail that a profile can override, with its default. docs/wire.md marks the guesses.
+"""The protocol details that a profile can override. docs/wire.md marks the guessed defaults.
 
 A field's name may hold dots, which reach into nested objects.
 """
@@ -108,6 +108,12 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
 
 @dataclass(frozen=True)
 class Wire:
+    """How one server spells its protocol: its paths, headers, field names and values.
+
+    `send` maps our name for a field to the server's name in requests, and `read` does so for
+    replies.
+    """
+
     paths: Mapping[str, str]
     headers: Mapping[str, str]
     send: Mapping[str, str]
@@ -124,6 +130,7 @@ class Wire:
         return name, f"niu_{name}"
 
     def path(self, name: str, **values: str) -> str:
+        """Return the path of a call, with its placeholders filled in and URL-escaped."""
         path = self.paths[name]
         for placeholder, value in values.items():
             segment = quote(value, safe="", errors="replace")
@@ -147,11 +154,13 @@ class Wire:
         return body
 
     def get(self, value: Any, name: str) -> Any:
+        """Return the field that we call `name` from a server's JSON, or None if it is missing."""
         for part in self.read[name].split("."):
             value = value.get(part) if isinstance(value, dict) else None
         return value
 
     def role(self, row: Any) -> str:
+        """Return a history row's role in lower case, with the server's word for "user" mapped."""
         said = self.get(row, "role")
         role = "" if said is None else str(said).lower()
         return "user" if role == str(self.values.get("user", "user")).lower() else role

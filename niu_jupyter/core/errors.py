@@ -23,11 +23,14 @@ class UsageError(NiuError):
 
 
 class Repeat(UsageError):
-    """An approval that would repeat an effect, from a rule or from code that did not say so."""
+    """An approval was refused because it would repeat a call that was approved before.
+
+    It came from a rule, or from code that did not say that it meant to repeat the call.
+    """
 
 
 class Deferral(Exception):
-    """Raised where a backend waits for a reply that has been put off."""
+    """Raised in a backend that is waiting for a reply, to tell it that the turn is deferred."""
 
 
 class ConfigError(NiuError):
@@ -37,7 +40,7 @@ class ConfigError(NiuError):
 class TurnError(NiuError):
     """A turn did not complete, or its answer is not what was needed."""
 
-    problem = ""  # where it is set: what is wrong with the answer, without the advice to the user
+    problem = ""  # what is wrong with the answer, without the advice to the user; may be empty
 
 
 class Misfit(TurnError):
@@ -45,7 +48,7 @@ class Misfit(TurnError):
 
 
 class ServiceError(NiuError):
-    """The server, or the way to it, failed.
+    """The server, or the connection to it, failed.
 
     `code` names the failure, and `message` says it in words. `retryable` is true where a new turn
     is safe and may work. `request_id`, `details` and the HTTP `status` are set where known.
@@ -90,11 +93,11 @@ class ServiceError(NiuError):
         return hash((self.code, self.message))
 
     def parts(self) -> dict[str, Any]:
-        """The arguments that make an equal error."""
+        """Return the keyword arguments that would construct an equal error."""
         return {name: value for name, value in vars(self).items() if not name.startswith("_")}
 
     def with_request_id(self, request_id: str | None) -> "ServiceError":
-        """A copy that has this id, unless it had one."""
+        """Return a copy with this request id, unless the error already has one."""
         return ServiceError(**{**self.parts(), "request_id": self.request_id or request_id})
 
     def before_any_effect(self) -> "ServiceError":
@@ -106,27 +109,35 @@ class ServiceError(NiuError):
 
 
 def described(error: BaseException) -> str:
-    """Someone else's exception, fit to show: its message may quote a key."""
+    """Return another library's exception as text, masking any key that its message quotes."""
     return masked(f"{type(error).__name__}: {error}")
 
 
 def not_set_up(message: str) -> ConfigError:
-    """For a profile or a key that is missing, and which a journal can do without."""
+    """Return the error for a missing profile or key, marked for `is_not_set_up`.
+
+    The mark lets a caller carry on with a journal, whose recorded turns need neither.
+    """
     error = ConfigError(message)
     vars(error)["not_set_up"] = True
     return error
 
 
 def is_not_set_up(error: ConfigError) -> bool:
+    """Return whether the error was made by `not_set_up`."""
     return "not_set_up" in vars(error)
 
 
 def client_error(bug: Exception) -> ServiceError:
+    """Return the error that ends a turn when this package itself has a bug."""
     return ServiceError("client_error", described(bug), "Please report it.")
 
 
 def undrawable(bug: Exception) -> ServiceError:
-    """The end of a turn whose question cannot be shown, and which would otherwise wait for good."""
+    """Return the error that ends a turn whose question could not be shown.
+
+    Nobody could answer that question, so the turn would otherwise wait forever.
+    """
     return ServiceError(
         "client_error",
         f"The agent's question could not be shown ({one_line(described(bug), 200)}), "
@@ -136,7 +147,7 @@ def undrawable(bug: Exception) -> ServiceError:
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:
-    """The sentence that follows an unknown name."""
+    """Return a hint for an unknown name: the closest known name, or else all of them."""
     names = list(known)
     close = get_close_matches(wrong.lower(), names, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."

@@ -1,4 +1,4 @@
-"""What the package does to JSON values of any shape."""
+"""Helpers for JSON values of any shape."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +7,7 @@ JsonObject = dict[str, Any]
 
 
 def mapped(value: Any, change: Callable[[Any], Any], deepest: float = float("inf")) -> Any:
-    """Return a copy in which each name and each plain value has gone through `change`.
+    """Return a copy in which `change` has been applied to each object key and each scalar.
 
     Raises RecursionError if lists and objects are nested deeper than `deepest`.
     """

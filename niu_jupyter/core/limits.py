@@ -1,4 +1,4 @@
-"""How much a server may send, and a journal hold. docs/failures.md states the same figures."""
+"""Size limits on what a server sends and a journal holds. docs/failures.md lists them too."""
 
 from .errors import ServiceError
 
@@ -15,6 +15,7 @@ JOURNAL_BYTES = 2_000_000_000
 
 
 def too_large(what: str, limit: int, unit: str) -> ServiceError:
+    """Return the error for something that exceeds a limit. `what` starts the sentence."""
     return ServiceError(
         "too_large",
         f"{what} is past the limit of {limit:,} {unit}.",

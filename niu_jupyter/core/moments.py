@@ -1,4 +1,4 @@
-"""Moments as text, which is how events hold them."""
+"""Timestamps as ISO 8601 text, which is how events store them."""
 
 from datetime import UTC, datetime
 
@@ -6,10 +6,12 @@ from .phrases import Phrase
 
 
 def now() -> str:
+    """Return the current time in UTC, as ISO 8601 text."""
     return datetime.now(UTC).isoformat()
 
 
 def parsed(moment: str) -> datetime | None:
+    """Parse an ISO 8601 timestamp into UTC, or return None if it is invalid."""
     try:
         return datetime.fromisoformat(moment).astimezone(UTC)
     except (ValueError, OverflowError):
@@ -17,6 +19,6 @@ def parsed(moment: str) -> datetime | None:
 
 
 def shown(moment: str) -> str:
-    """In UTC, so that an output reads the same wherever it is drawn."""
+    """Format a timestamp for display, in UTC so that an output reads the same everywhere."""
     known = parsed(moment)
     return f"{known:%Y-%m-%d %H:%M} UTC" if known else Phrase("an unknown date")

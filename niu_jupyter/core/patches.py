@@ -8,7 +8,7 @@ from . import limits
 
 def patched(document: Any, patch: Any) -> Any:
     """Return a copy with a JSON Patch applied. Raise ValueError for one that does not apply."""
-    import jsonpatch  # on first use, as few agents send one
+    import jsonpatch  # imported on first use, as few agents send a patch
 
     if not isinstance(patch, list) or not all(isinstance(each, dict) for each in patch):
         raise ValueError
@@ -16,7 +16,7 @@ def patched(document: Any, patch: Any) -> Any:
     try:
         for operation in patch:
             document = jsonpatch.apply_patch(document, [operation], in_place=True)
-            # Each copy can double it.
+            # Each "copy" operation can double the document's size.
             if operation["op"] == "copy" and len(json.dumps(document)) > limits.EVENT_BYTES:
                 raise limits.too_large("The agent's state", limits.EVENT_BYTES, "bytes")
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException, TypeError, LookupError):

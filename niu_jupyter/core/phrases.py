@@ -27,6 +27,7 @@ class Phrase(str):
         return phrase
 
     def filled(self, **values: Any) -> Self:
+        """Return this phrase with more of its template's values filled in."""
         return type(self)(self.message, self.plural, **self.values, **values)
 
 

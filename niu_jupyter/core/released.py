@@ -1,8 +1,8 @@
-"""Opens what earlier releases stored, and converts it on load. No other module knows of that.
+"""Converts data stored by earlier releases on load, so other modules know only one format.
 
 - Pickles of format 1 hold our objects by module path, and their fields by position.
 - Older logs, in journals and pickles, hold some facts only as notices or as English.
-- The first journals know a request with tools by another digest.
+- The first journals identify a request with tools by a different digest.
 """
 
 import hashlib
@@ -65,7 +65,7 @@ _ABOUT_ASKS = ("nobody_there", "not_again", "repair_refused")
 
 
 def expect_format_1_pickles() -> None:
-    """Give back the names and the field orders that such a pickle asks for."""
+    """Restore the module names, class names and field orders that format 1 pickles rely on."""
     for kind, names in _PICKLED_FIELDS.items():
         _read_by_position(kind, names.split())
     vars(events)["Held"] = events.HistorySnapshot
@@ -75,7 +75,8 @@ def expect_format_1_pickles() -> None:
 
 
 def _read_by_position(kind: Any, names: list[str]) -> None:
-    def get_state(self: Any) -> dict[str, Any]:  # so that today's copies are told apart
+    # Current objects save their state as a dict, which tells them apart from format 1's lists.
+    def get_state(self: Any) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def set_state(self: Any, state: list[Any] | dict[str, Any]) -> None:
@@ -87,7 +88,7 @@ def _read_by_position(kind: Any, names: list[str]) -> None:
 
 
 def upgraded(log: list[Event]) -> list[Event]:
-    """Return a stored log with each fact as a field."""
+    """Return a stored log with the facts that were once notices or English moved into fields."""
     topics = {event.topic for event in log if isinstance(event, Notice) and event.code}
     return [_upgraded(event, topics) for event in log]
 

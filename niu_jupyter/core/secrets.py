@@ -36,16 +36,18 @@ _ORDINARY = re.compile(r"[A-Za-z][a-z]*([-_ ][a-z]+)*|[A-Z_-]+|\d+")
 
 
 class Redactor:
-    """The keys of one connection, which it knows before any of its turns is planned.
+    """Masks the API keys of one connection. It learns them before any turn is planned.
 
-    A key that cannot be taken for ordinary text is also masked on every other connection, so that
-    one server never gets another's. An ordinary one is masked only in its own connection's errors.
+    A distinctive key, one that cannot be mistaken for ordinary text, is also masked on every other
+    connection, so that one server never gets another's key. A key that looks like ordinary text is
+    masked only in its own connection's errors.
     """
 
     def __init__(self) -> None:
         self.keys: list[str] = []
 
     def learn(self, keys: Iterable[str]) -> None:
+        """Add keys to this connection, and mask the distinctive ones everywhere from now on."""
         for key in set(keys).difference(self.keys):
             self.keys = sorted([*self.keys, key], key=len, reverse=True)
             _mask_everywhere(key)
@@ -55,7 +57,7 @@ class Redactor:
         return masked_of(text, list(filter(_is_distinctive, self.keys)))
 
 
-current_redactor: ContextVar[Redactor] = ContextVar("redactor")  # that of the running turn
+current_redactor: ContextVar[Redactor] = ContextVar("redactor")  # the running turn's redactor
 
 # The distinctive keys. They are longest first, since one key may hold another.
 _known: tuple[str, ...] = ()
@@ -65,7 +67,7 @@ _lock = threading.Lock()
 
 @dataclass(frozen=True, slots=True)
 class Secret:
-    """A key that no repr shows. It is masked from now on, even if no connection comes of it."""
+    """An API key that no repr shows. It is masked from creation, even if it is never used."""
 
     value: str = field(repr=False)
 
@@ -87,7 +89,7 @@ def _mask_everywhere(key: str) -> None:
 
 
 def mask_keys_in(environment: Mapping[str, str]) -> None:
-    """Mask from now on the keys that libraries and an agent's code can find there by themselves."""
+    """Mask the keys in an environment from now on, since libraries and agents' code can read it."""
     for name in filter(_KEY_VARIABLE.search, list(environment)):
         if len(value := environment.get(name, "").strip()) >= SHORTEST_FOUND:
             _mask_everywhere(value)

@@ -57,6 +57,7 @@ def as_text(value: Any, indent: int | None = None) -> str:
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a count with its English noun, such as "1 row" or "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 

@@ -54,7 +54,7 @@ def parts(value: Any) -> Iterator[Any]:
 
 
 def as_json(value: Any) -> Any:
-    """Return a checked value as JSON that leaves nothing of it out.
+    """Return a validated value as JSON, with every field that was given.
 
     A model's own serializers are not used, since they may hide or round a field.
     """

@@ -84,7 +84,10 @@ def _expression(source: str) -> ast.expr | None:
 
 
 def _refuse_doubt(node: ast.AST, variables: Mapping[str, Any]) -> None:
-    """A column may be called 2024 or a-b, which Python would read as something else."""
+    """Raise UsageError if part of the expression is also the name of a column.
+
+    A column may be called 2024 or a-b, which Python would read as a number or a subtraction.
+    """
     typed = ast.unparse(node)
     names = [name for name in (typed, typed.replace(" ", "")) if name in variables]
     if names and not isinstance(node, ast.Name):
@@ -107,7 +110,8 @@ def _value(node: ast.expr | None, variables: Mapping[str, Any], attribute: Gette
             return variables[name]
         case ast.Name(name):
             hint = suggest(name, (known for known in variables if not known.startswith("_")))
-            raise UsageError(f"{name} is not defined.{f' {hint}' * hint.endswith('?')}")
+            close_match = f" {hint}" if hint.endswith("?") else ""
+            raise UsageError(f"{name} is not defined.{close_match}")
         case ast.Attribute(holder, name):
             if name.startswith("_") or isinstance(found := attribute(of(holder), name), FrameType):
                 raise UsageError(f"{name} is private. Assign it to a variable first.")

@@ -23,11 +23,13 @@ class _Table(NamedTuple):
 
 
 def library_of(value: object) -> str:
+    """Return "pandas", "polars" or "numpy" if the value's class derives from one, or else ""."""
     roots = (kind.__module__.partition(".")[0] for kind in type(value).__mro__)
     return next((root for root in roots if root in ("pandas", "polars", "numpy")), "")
 
 
 def is_frame(value: object) -> bool:
+    """Return whether the value is a pandas or Polars DataFrame, Series or Index."""
     kinds = {kind.__name__ for kind in type(value).__mro__}
     return library_of(value) in ("pandas", "polars") and bool(
         kinds & {"DataFrame", "Series", "Index"}
@@ -35,6 +37,7 @@ def is_frame(value: object) -> bool:
 
 
 def is_lazy(value: object) -> bool:
+    """Return whether the value is a Polars LazyFrame."""
     return library_of(value) == "polars" and type(value).__name__ == "LazyFrame"
 
 

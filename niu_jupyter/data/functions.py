@@ -1,4 +1,4 @@
-"""What can be seen of a user's function, so that a journal notices a change to it."""
+"""Fingerprints a user's function, so that a journal notices when it changes."""
 
 import dis
 import inspect
@@ -8,7 +8,7 @@ from typing import Any
 
 
 def as_written(function: Any) -> list[Any]:
-    """Return its source, where Python can find that, its defaults and the texts it encloses."""
+    """Return a function's fingerprint: its name, source, defaults and closed-over strings."""
     if isinstance(function, partial):
         return [*as_written(function.func), _shown(function.args), _shown(function.keywords)]
     name = getattr(function, "__name__", type(function).__name__)
@@ -26,10 +26,10 @@ def as_written(function: Any) -> list[Any]:
 
 
 def _enclosed_texts(function: Any) -> dict[str, str]:
-    """Return the texts that a factory made it with.
+    """Return the strings in the function's closure that it does not assign to.
 
-    Other outer values are left out. The agent's own run may change them, and it would then be
-    another agent on every Run All.
+    These are typically a factory's arguments. Other outer values are left out: the agent's own run
+    may change them, and it would then count as a different agent on every Run All.
     """
     try:
         enclosed = inspect.getclosurevars(function).nonlocals
@@ -40,6 +40,7 @@ def _enclosed_texts(function: Any) -> dict[str, str]:
 
 
 def defaults_of(function: Any) -> dict[str, str]:
+    """Return each parameter's default as text, or {} if the signature cannot be read."""
     try:
         parameters = inspect.signature(function).parameters.values()
     except (TypeError, ValueError):
@@ -60,7 +61,7 @@ def _source(code: CodeType, _file: str) -> str:
 
 
 def _shown(value: Any) -> str:
-    """An address in memory, or a set's order, would differ after every restart."""
+    """Return a repr that is stable across restarts: no memory address, and sets sorted."""
     if factory := getattr(value, "default_factory", None):
         return repr(as_written(factory)[:2])
     written = repr(sorted(value, key=repr) if isinstance(value, set | frozenset) else value)

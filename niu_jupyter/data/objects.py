@@ -27,6 +27,10 @@ _TEXTS = ("_repr_markdown_", "_repr_latex_", "_repr_json_", "_repr_html_")
 
 
 def text_of(value: Any) -> str:
+    """Return an object's text, much as a notebook would show it.
+
+    Raises UsageError for a widget, an iterator, a picture, or an object with only a default repr.
+    """
     if isinstance(value, _PLAIN) or library_of(value) == "numpy":
         return str(value)
     kind = type(value)

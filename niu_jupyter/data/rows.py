@@ -18,6 +18,8 @@ WHOLE_ROW = "row"
 
 
 class Filled(NamedTuple):
+    """The prompt made from one row, with the row's label and which values were shortened."""
+
     label: str
     prompt: str
     shortened: dict[str, str]
@@ -40,7 +42,7 @@ def fill(template: str, rows: object, budget: int) -> list[Filled]:
 
 
 class _Cells(dict[str, Any]):
-    """A row's values. A column can also be named as it reads, with plain spaces in its header."""
+    """A row's values by column. A lookup ignores odd spaces and invisible characters in names."""
 
     def __missing__(self, name: str) -> Any:
         same = [column for column in self if _as_it_reads(column) == _as_it_reads(str(name))]
@@ -98,7 +100,7 @@ def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
 
 @lru_cache(maxsize=4096)
 def _as_it_reads(header: str) -> str:
-    """Return it without invisible characters, and with one plain space for any white space."""
+    """Return a header without invisible characters, and with whitespace as single spaces."""
     shown = "".join(each for each in header if unicodedata.category(each) != "Cf")
     return " ".join(unicodedata.normalize("NFC", shown).split())
 

@@ -32,6 +32,11 @@ class Layout:
 
 
 class Schema:
+    """The type that an answer must have, given as anything that pydantic can validate.
+
+    It words the request for JSON, validates the answer, and turns the value into a row of a frame.
+    """
+
     def __init__(self, wanted: Any) -> None:
         if isinstance(wanted, dict | list | str):
             raise UsageError("schema must be a type, such as a pydantic model or list[str].")
@@ -58,9 +63,11 @@ class Schema:
         self._fields = set(_resolved(self.json_schema, self.json_schema).get("properties", ()))
 
     def asking(self, prompt: str) -> str:
+        """Return the prompt, followed by the instruction to answer with JSON that fits."""
         return f"{prompt}\n\n{self._instruction}"
 
     def repairing(self, problems: str) -> str:
+        """Return the prompt that asks the agent to correct an answer with these problems."""
         return (
             f"That answer does not fit the schema:\n{problems}\n\n"
             f"Correct it. Call no tool, and repeat nothing that is done.\n\n{self._instruction}"
@@ -84,6 +91,7 @@ class Schema:
         return value
 
     def cells(self, value: Any) -> dict[str, Any]:
+        """Return a validated value as a row: one cell for each of the layout's columns."""
         try:
             plain = _as_cell(self._adapter.dump_python(value, by_alias=False, warnings=False))
         except Exception as error:
@@ -91,6 +99,7 @@ class Schema:
         return (plain or {}) if self.layout.has_fields else {ONLY_COLUMN: plain}
 
     def _is_echoed_in(self, found: Any) -> bool:
+        """Return whether the answer repeats the schema itself, or a model within it."""
         shapes = [self.json_schema, *self.json_schema.get("$defs", {}).values()]
         titles = [
             each.get("title")
@@ -149,7 +158,7 @@ def _resolved(part: Any, whole: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_cell(value: Any) -> Any:
-    """Turn what neither frame library has a column for into what JSON would hold."""
+    """Convert values that neither pandas nor Polars has a column type for to their JSON form."""
     if isinstance(value, dict):
         return {_as_cell(name): _as_cell(each) for name, each in value.items()}
     if isinstance(value, list | tuple | set | frozenset | deque):

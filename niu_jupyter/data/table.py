@@ -15,6 +15,7 @@ _LARGEST = 2**63
 
 
 def frame(columns: dict[str, TypedColumn], name: str, index: Any) -> Any:
+    """Build a frame with the library called `name`. Only pandas uses `index`."""
     if name not in ("pandas", "polars"):
         raise UsageError('library must be "pandas" or "polars".')
     try:

@@ -63,7 +63,7 @@ class Functions:
             fix = "Give it named parameters, of types that JSON can carry."
             raise UsageError(f"{name} cannot be a tool: {why.rstrip('.')}. {fix}") from None
         for each in parameters["properties"].values():
-            each.pop("default", None)  # it may be a key
+            each.pop("default", None)  # a default may be an API key
         self._functions[name] = function, arguments
         defaults = defaults_of(function)
         digest = hashlib.sha256(masked(repr([name, defaults])).encode()).hexdigest()[:16]
@@ -73,6 +73,7 @@ class Functions:
         return Tool(name, description, parameters, digest if defaults else "")
 
     def check(self, name: str, arguments: Any) -> CheckedCall:
+        """Validate a call's arguments without running it. Raise Misfit if they do not fit."""
         if arguments is None:
             raise Misfit("The arguments are not one JSON object, so the call was not run.")
         adapter = self._functions[name][1]
@@ -94,14 +95,17 @@ class Functions:
             raise Misfit(masked(said)) from None
         except Exception as error:
             raise Misfit(described(error)) from None
-        # A number stays as it was written, so that a journal still knows the same call again.
+        # A number stays as it was written, so that a journal still recognises the same call.
         return CheckedCall(name, arguments, values, _restored(shown, arguments, arguments))
 
     def edit(self, call: CheckedCall, shown: dict[str, Any]) -> CheckedCall:
-        # A validator that converts a value must not convert it a second time.
+        """Validate a call again, after a person has edited the arguments that were shown."""
+        # Unedited parts go back to what the agent wrote, so no validator converts them twice.
         return self.check(call.name, _restored(shown, call.shown, call.given))
 
     def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
+        """Run a validated call. An exception becomes a failed result for the agent to read."""
+
         def run() -> Any:
             result = self._functions[call.name][0](**call.values)
             return users_loop.run(result) if inspect.iscoroutine(result) else result
@@ -113,6 +117,7 @@ class Functions:
         return self.written(f"{call.name}()", result)
 
     def written(self, name: str, value: Any) -> ToolResult:
+        """Return a value as a tool's result: as text, or as a picture if it has no text."""
         writer = ValueWriter(self._budget)
         try:
             try:
@@ -125,7 +130,7 @@ class Functions:
             return ToolResult(f"The call ran, but its result cannot be sent. {error}")
 
     def _as_the_caller(self, function: Callable[..., T], *arguments: Any) -> T:
-        """Call it with the context variables of the code that offered the tools."""
+        """Call a function with the context variables of the code that offered the tools."""
         return self._context.copy().run(function, *arguments)
 
 
@@ -158,6 +163,7 @@ def _restored(value: Any, before: Any, original: Any) -> Any:
 
 
 def is_toolset(value: object) -> bool:
+    """Return whether the value is a Pydantic AI toolset, without importing that library."""
     return any(kind.__name__ == "AbstractToolset" for kind in type(value).__mro__)
 
 
@@ -180,7 +186,7 @@ def _stand_in(function: Callable[..., Any]) -> Any:
     arguments.__annotations__ = {p.name: p.annotation for p in named if p.annotation is not p.empty}
     known = getattr(inner, "__globals__", None) or vars(inspect.getmodule(inner) or inspect)
     hints = get_type_hints(arguments, known, include_extras=True)
-    arguments.__annotations__ = {name: _with_its_words(hint) for name, hint in hints.items()}
+    arguments.__annotations__ = {name: _with_description(hint) for name, hint in hints.items()}
     parameters = []
     for each in named:
         if each.kind == each.POSITIONAL_ONLY:
@@ -203,8 +209,8 @@ def _unwrapped(function: Callable[..., Any]) -> tuple[Callable[..., Any], set[st
     return inner, {*bound, *by_position, *function.keywords}
 
 
-def _with_its_words(hint: Any) -> Any:
-    """pydantic ignores the text in Annotated[float, "In grams"]."""
+def _with_description(hint: Any) -> Any:
+    """Turn the text in Annotated[float, "In grams"] into a description. pydantic ignores it."""
     choices = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     notes = [n for each in choices if get_origin(each) is Annotated for n in get_args(each)[1:]]
     words = " ".join(note for note in notes if isinstance(note, str))

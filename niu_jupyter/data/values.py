@@ -24,11 +24,18 @@ _ELLIPSIS = re.compile(r", \.\.\.,|\s\.\.\.\s")  # as arrays and frames shorten 
 
 
 class ValueWriter:
+    """Writes values as text of about `budget` characters each, and notes what it shortened."""
+
     def __init__(self, budget: int) -> None:
         self._budget = budget
         self.shortened: dict[str, str] = {}  # for each shortened value, which part was sent
 
     def write(self, name: str, value: Any) -> str:
+        """Return a value as text in the form that suits its type, such as CSV for a frame.
+
+        `name` labels the value in the text and in `shortened`. Raises UsageError for a value that
+        has no useful text.
+        """
         value = _unwrapped(value)
         if frames.is_lazy(value):
             raise UsageError("It is a lazy frame. Assign its collect() to a variable first.")
@@ -52,6 +59,7 @@ class ValueWriter:
         return self.clip(name, text)
 
     def clip(self, name: str, text: str) -> str:
+        """Fit text to the budget by keeping its start, with a note if it was cut."""
         if len(text) <= self._budget:
             return text
         kept = f"the first {self._budget:,} of {len(text):,} characters"
@@ -59,6 +67,7 @@ class ValueWriter:
         return f"{start[: self._budget]}… [{self._note(name, kept)}]"
 
     def clip_start(self, name: str, text: str) -> str:
+        """Fit text to the budget by keeping its end, with a note if it was cut."""
         if len(text) <= self._budget:
             return text
         kept = f"the last {self._budget:,} of {len(text):,} characters"
@@ -118,6 +127,7 @@ class ValueWriter:
         return ends(frames.most(1, max(array.shape), fits)), "only the ends of each axis"
 
     def as_json(self, name: str, value: Any) -> str:
+        """Return a collection or an object's fields as JSON, cut off at the budget."""
         parts = []
         length = 0
         for part in self._json(name, value, 0):
@@ -142,7 +152,8 @@ class ValueWriter:
                 writer = ValueWriter(longest)
                 part = _literal(_unwrapped(value)) or _quoted(writer.write(column, value))
                 pairs.append(f"{_quoted(column)}: {part}")
-                cut += [column] * bool(writer.shortened)
+                if writer.shortened:
+                    cut.append(column)
             return f"{{{', '.join(pairs)}}}", cut
 
         def fits(longest: int) -> bool:

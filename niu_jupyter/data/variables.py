@@ -1,4 +1,4 @@
-"""What an agent and a journal are told of the variables that the agent's code may use."""
+"""Describes the user's variables to an agent whose code may use them, and hashes them."""
 
 import hashlib
 import re
@@ -12,11 +12,11 @@ from ..core.text import one_line
 from . import frames
 from .values import ValueWriter
 
-COMPARED = 100_000_000  # characters of a value that is no frame or array
+COMPARED = 100_000_000  # how many characters to hash of a value that is not a frame or array
 
 
 def offered(names: Mapping[str, Any], hidden: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out IPython's own names, private ones, and our own objects."""
+    """Return the variables that an agent may use: not IPython's, private ones or our objects."""
     return {
         name: value
         for name, value in dict(names).items()
@@ -34,16 +34,20 @@ def described(names: Mapping[str, Any], prompt: str) -> str:
 
 
 def digest(names: Mapping[str, Any], prompt: str | None) -> str:
-    """Cover the values that the prompt names, or with None all of them."""
+    """Return a hash of the variables named in the prompt, or of all of them if it is None.
+
+    A journal compares it to notice that the data has changed.
+    """
     found = hashlib.sha256()
     for name in sorted(names if prompt is None else named_in(prompt, names)):
         found.update(f"{name} {_kind_and_shape(names[name])}".encode(errors="replace"))
-        with suppress(Exception):  # its type and shape then have to do
+        with suppress(Exception):  # if its content is unreadable, hash only type and shape
             found.update(_content(names[name]))
     return found.hexdigest()[:16]
 
 
 def named_in(prompt: str, names: Mapping[str, Any]) -> set[str]:
+    """Return the variables' names that appear as words in the prompt."""
     return set(re.findall(r"\w+", prompt)) & names.keys()
 
 

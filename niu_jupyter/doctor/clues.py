@@ -1,6 +1,7 @@
-"""Reads corrections off a server's replies to a known prompt.
+"""Infers corrections to a profile from a server's replies to a known prompt.
 
-A correction is offered only where one place in the reply can be meant. None is about a decision.
+A correction is offered only if exactly one place in the reply fits. The settings that send
+decisions are never corrected.
 """
 
 import json
@@ -23,7 +24,7 @@ _LINE_TYPES = {"delta", "done"}
 
 
 def documents(body: str) -> list[Any]:
-    """The JSON of a reply: the whole of it, or else of each line."""
+    """Parse a reply as one JSON document, or else as one per line, skipping invalid lines."""
     with suppress(ValueError, RecursionError):
         return [json.loads(body)]
     found = []
@@ -34,11 +35,12 @@ def documents(body: str) -> list[Any]:
 
 
 def of_new_chat(reply: Any, wire: Wire) -> Corrections:
+    """Infer where the chat's id is, from the reply to creating a chat."""
     return _changed(wire, new_chat_id=_chat_id(wire.unwrapped(reply)))
 
 
 def of_lines(lines: list[Any], wire: Wire, prompt: str) -> Corrections:
-    """For a stream whose lines each name their type."""
+    """Infer corrections from a stream of JSON lines, each of which names its type."""
     words: dict[str, set[str]] = {}
     for path, value in (place for line in lines for place in _places(line)):
         if isinstance(value, str):
@@ -58,7 +60,7 @@ def of_lines(lines: list[Any], wire: Wire, prompt: str) -> Corrections:
 
 
 def of_rows(reply: Any, wire: Wire, prompt: str, message_id: object, key: str) -> Corrections:
-    """For a reply that lists the prompt and its answer, as a history does."""
+    """Infer corrections from a reply that lists the prompt and its answer, as a history does."""
 
     def holds_prompt(row: Any) -> bool:
         return bool(_paths(row, lambda value: value == prompt))
@@ -135,7 +137,10 @@ def _paths(value: Any, is_wanted: Callable[[Any], bool]) -> list[str]:
 
 
 def _places(value: Any, above: str = "") -> Iterator[tuple[str, Any]]:
-    """Only under plain names, so that a pasted line holds nothing but a path."""
+    """Yield (dotted path, value) for the fields of nested objects.
+
+    Only plain names are followed, so that a line pasted into a profile holds nothing but a path.
+    """
     for name, inner in value.items() if isinstance(value, dict) and above.count(".") < 6 else ():
         if re.fullmatch(r"[\w@$-]{1,60}", name, re.ASCII):
             yield above + name, inner

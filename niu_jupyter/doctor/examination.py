@@ -1,4 +1,4 @@
-"""The doctor's checks, in a chat of its own."""
+"""The checks of `%niu doctor`, which run in a chat of their own."""
 
 import time
 from collections.abc import Awaitable, Iterator
@@ -26,10 +26,10 @@ from .findings import Finding, failed, judged, of_error, of_server
 
 T = TypeVar("T")
 
-QUOTED = 400  # characters of a reply
-READ_BYTES = 100_000  # of each end of one
-AT_ONCE = 0.015  # seconds
-LONG_WAIT = 3
+QUOTED = 400  # how many characters of a reply a finding quotes
+READ_BYTES = 100_000  # how much of each end of a reply is recorded
+AT_ONCE = 0.015  # seconds; events this close together count as arriving at once
+LONG_WAIT = 3  # seconds of silence before such a burst that suggest buffering
 PROMPT = "This is a connection test. Use no tool. Count to 3."
 MANUAL_ASKS = "manual mode asks"
 REJECT_REJECTS = "Reject rejects"
@@ -42,6 +42,12 @@ _CHECKS_WITHOUT = ("auth", "streaming", "chat creation", "history", "follow-up")
 
 
 class Doctor:
+    """Tests a connection with real turns, and finds the profile settings that need changing.
+
+    `tool_prompt` should make the agent call a tool that needs approval, which the doctor then
+    rejects. Without it, approvals stay unchecked. Suggested settings collect in `lines`.
+    """
+
     def __init__(self, connection: Connection, tool_prompt: str) -> None:
         self._connection = connection
         self._tool_prompt = tool_prompt
@@ -52,9 +58,10 @@ class Doctor:
         self._wire = connection.profile.wire
         self._tapes = tapes.Tapes(end_bytes=READ_BYTES)
         self._times: list[float] = []  # when the last turn began, and when each of its events came
-        self.lines: list[str] = []  # for the profile
+        self.lines: list[str] = []  # suggested lines for the profile
 
     def examine(self) -> Iterator[Finding]:
+        """Run the checks that suit the backend, and yield each finding as it is made."""
         warned = self._connection.warned
         if not self._backend.is_guessed:
             findings = self._documented()
@@ -72,7 +79,7 @@ class Doctor:
             if self._may_be_another_protocol():
                 yield self._other_protocol()
         finally:
-            self._connection.warned = warned  # the user's own first turn must still say it
+            self._connection.warned = warned  # the user's first turn must still show the warning
         if "approvals" in self._backend.features:
             checks += [MANUAL_ASKS, REJECT_REJECTS]
         for check in checks:
@@ -81,6 +88,7 @@ class Doctor:
         yield Finding(self._backend.untried, "unchecked")
 
     def verdict(self) -> str:
+        """Return the conclusion after `examine`: whether `confirmed = true` is safe to set."""
         if not self._backend.is_guessed:
             works = not {"FAILED", "SERVER"} & {*self._outcomes.values()}
             return "It works, and needs no confirmed = true." if works else "It does not work yet."
@@ -96,7 +104,7 @@ class Doctor:
         return "Do not set confirmed = true yet: the approvals are unchecked."
 
     def _may_be_another_protocol(self) -> bool:
-        """Only where the first request was turned away, so that nothing has run."""
+        """Return whether to try other protocols: only if all was refused, so nothing has run."""
         statuses = {tape.status for tape in self._tapes}
         return bool(statuses) and statuses <= {400, 404, 405, 422} and not self._backend.is_sandbox
 
@@ -116,6 +124,7 @@ class Doctor:
         return ""
 
     def _with_keys(self) -> Iterator[Finding]:
+        """Check a backend with a guessed protocol that has idempotency keys."""
         try:
             self._chat.identify(self._call(self._backend.new_chat()))
         except ServiceError as error:
@@ -139,7 +148,11 @@ class Doctor:
         yield from self._decision()
 
     def _documented(self) -> Iterator[Finding]:
-        """The history and a rejected call's step are this client's own, so they prove nothing."""
+        """Check a backend whose protocol is documented.
+
+        Its history and a rejected call's step are made by this client, so they would prove nothing
+        about the server and are not checked.
+        """
         streaming = self._streaming(self._ask(Request(PROMPT)), "turn", "base_url or protocol")
         if any(tape.status and tape.status < 300 for tape in self._tapes):
             yield Finding("auth", "ok")
@@ -148,6 +161,7 @@ class Doctor:
             yield from self._decision()
 
     def _without_keys(self) -> Iterator[Finding]:
+        """Check a backend with a guessed protocol that has no idempotency keys."""
         attempt = self._ask(Request(PROMPT))
         state = attempt.record.state
         streaming = self._streaming(attempt, "turn", "the read table")
@@ -256,6 +270,7 @@ class Doctor:
         return clues.documents(self._last_reply(call))
 
     def _quoting(self, call: str, finding: Finding) -> Finding:
+        """Add the start of the server's last reply to `call` to a failed finding."""
         if finding.outcome != "FAILED":
             return finding
         hint = self._connection.profile.unused_agent if call == "new_chat" else ""

@@ -12,28 +12,37 @@ _HEADER = re.compile(r"(?i)\bheader\b|\bx-\w")
 
 @dataclass(frozen=True)
 class Finding:
-    """FAILED is a guess of ours that is wrong. SERVER is a failure of the server's own."""
+    """The result of one check.
+
+    "FAILED" means that a setting or a guess of ours is wrong, and "SERVER" that the server failed.
+    """
 
     check: str
     outcome: Literal["ok", "FAILED", "SERVER", "unchecked"]
     detail: str = ""
-    reply: str = ""  # what could not be read
+    reply: str = ""  # the start of the server's reply, for a failed check
 
 
 def judged(check: str, passed: bool, problem: str, settings: str) -> Finding:
+    """Return an "ok" finding if the check passed, or else a failed one."""
     return Finding(check, "ok") if passed else failed(check, problem, settings)
 
 
 def failed(check: str, problem: str, settings: str) -> Finding:
+    """Return a failed finding that states the problem and the settings to change."""
     return Finding(check, "FAILED", f"{problem} Change {settings}.")
 
 
 def of_server(check: str, problem: str) -> Finding:
+    """Return a finding that blames the server, not a setting."""
     return Finding(check, "SERVER", f"The server failed, and no setting is shown wrong. {problem}")
 
 
 def of_error(check: str, error: ServiceError, call: str, reading: str) -> Finding:
-    """`call` is the request that failed, and `reading` the settings by which its reply is read."""
+    """Turn an error into a finding that names its likely cause.
+
+    `call` is the request that failed, and `reading` names the settings used to read its reply.
+    """
     if error.code in _SERVERS_OWN:
         return of_server(check, f"{error.code}: {error.message}")
     if error.code in ("redirect", "too_large"):

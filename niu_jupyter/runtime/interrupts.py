@@ -33,7 +33,7 @@ def uninterrupted() -> Iterator[None]:
 
 
 class Wakeup:
-    """Stands in for a threading.Event with one waiter. A wait that returns True clears it."""
+    """An interrupt-safe threading.Event for one waiter. A wait that returns True clears it."""
 
     def __init__(self) -> None:
         self._calls: SimpleQueue[None] = SimpleQueue()
@@ -55,7 +55,7 @@ class Wakeup:
 
 
 class Finish:
-    """The end of some work on the loop. Any thread may wait for it."""
+    """A one-time signal that some work on the loop has finished. Any thread may wait for it."""
 
     __slots__ = ("_callbacks", "_guard", "is_set")
 
@@ -65,16 +65,17 @@ class Finish:
         self._guard = threading.Lock()
 
     def set(self) -> None:
+        """Mark the work as finished, and run the callbacks."""
         with self._guard:
             self.is_set = True
         while self._callbacks:
             try:
                 self._callbacks.pop(0)()
-            except Exception as error:  # the others still have to hear of it
+            except Exception as error:  # the remaining callbacks must still run
                 logging.getLogger("niu_jupyter").error("A callback failed: %s", described(error))
 
     def then(self, callback: Callable[[], object]) -> None:
-        """Call it at the end, or now if that has come."""
+        """Run the callback when the work finishes, or now if it already has."""
         with self._guard:
             if not self.is_set:
                 self._callbacks.append(callback)
@@ -82,6 +83,7 @@ class Finish:
         callback()
 
     def wait(self, timeout: float | None = None) -> None:
+        """Block until the work finishes. Raise TimeoutError after `timeout` seconds."""
         over = Wakeup()
         self.then(over.set)
         if not over.wait(timeout):

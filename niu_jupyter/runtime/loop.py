@@ -12,12 +12,14 @@ from .interrupts import Finish, uninterrupted
 
 T = TypeVar("T")
 
-FRAME = 1 / 50  # seconds: streams are read, and then painted, on this beat
+FRAME = 1 / 50  # seconds; streams are read, and then painted, once per frame
 
 
 class LoopBound(Protocol):
+    """An object with state tied to the loop. Add it to `reset_on_fork` to reset it in a fork."""
+
     def reset_after_fork(self) -> object:
-        """Drop loop-bound state in a forked child. It is returned so that it is not collected."""
+        """Drop loop-bound state in a forked child, and return it so that it is kept alive."""
 
 
 reset_on_fork: WeakSet[LoopBound] = WeakSet()
@@ -28,6 +30,7 @@ _inherited: list[object] = []  # never freed: closing them would disturb the par
 
 
 def get() -> asyncio.AbstractEventLoop:
+    """Return the background loop, starting its thread on first use."""
     global _loop
     if _loop:
         return _loop
@@ -40,27 +43,33 @@ def get() -> asyncio.AbstractEventLoop:
 
 
 def next_frame() -> float:
-    """In the loop's time, and the same for all, so that one waking serves them."""
+    """Return the loop time at which the next frame starts.
+
+    All callers get the same time, so the loop wakes only once for all of them.
+    """
     return (get().time() // FRAME + 1) * FRAME
 
 
 def call(function: Callable[..., object], *args: object) -> None:
+    """Schedule a function to run on the loop. Any thread may call this."""
     get().call_soon_threadsafe(function, *args)
 
 
 def submit(work: Coroutine[Any, Any, T]) -> Future[T]:
-    async def held() -> T:
+    """Start a coroutine on the loop, and return a future for its result."""
+
+    async def keep_referenced() -> T:
         _unfinished.add(task := asyncio.current_task())
         try:
             return await work
         finally:
             _unfinished.discard(task)
 
-    return asyncio.run_coroutine_threadsafe(held(), get())
+    return asyncio.run_coroutine_threadsafe(keep_referenced(), get())
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
-    """Block until the work is done. An interrupt abandons it."""
+    """Run a coroutine on the loop, and block until it returns. An interrupt cancels it."""
     finished = Finish()
     tasks: list[asyncio.Task[T]] = []
 
@@ -82,7 +91,7 @@ def run(work: Coroutine[Any, Any, T]) -> T:
 
 
 def _start_afresh() -> None:
-    """A forked child inherits the loop, but not its thread."""
+    """Forget the parent's loop in a forked child, which inherits the loop but not its thread."""
     global _lock, _loop
     _inherited.extend([_loop, *(each.reset_after_fork() for each in reset_on_fork)])
     _lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Runs work on the main thread while that waits for a turn. There, an interrupt can end it."""
+"""Runs work on the main thread while it waits for a turn, so an interrupt can stop the work."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -15,7 +15,10 @@ _wakers: list[Callable[[], None]] = []
 
 
 def run(work: Callable[[], T]) -> T:
-    """Block until it is done. If the main thread waits for nothing, it runs on this one."""
+    """Run the work on the main thread, and block until it returns.
+
+    If the main thread is not `serving` within `GRACE` seconds, it runs on the calling thread.
+    """
     outcome: Future[T] = Future()
     _jobs.put((work, outcome))
     while True:
@@ -29,7 +32,10 @@ def run(work: Callable[[], T]) -> T:
 
 @contextmanager
 def serving(wake: Callable[[], None]) -> Iterator[Callable[[], None]]:
-    """Give the function that does the work that has come. `wake` is called when there is some."""
+    """Accept work from `run` for the length of the block, if this is the main thread.
+
+    Yields a function that runs the next piece of queued work. `wake` is called when there is some.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield lambda: None
         return

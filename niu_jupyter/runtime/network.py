@@ -11,7 +11,10 @@ from ..core.errors import ConfigError
 
 
 def checked_address(address: str) -> str:
-    """Return it without a last slash. A wrong one is never quoted, because it may hold a key."""
+    """Validate a server's address, and return it without a trailing slash.
+
+    The ConfigError for an invalid address never quotes it, because it may hold a key.
+    """
     try:
         parts = urlsplit(address.strip())
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -39,6 +42,7 @@ def require_encryption(address: str, key_name: str = "The key") -> None:
 
 
 def is_loopback(address: str) -> bool:
+    """Return whether the address is on this machine: localhost or a loopback IP address."""
     host = urlsplit(address).hostname or ""
     return host == "localhost" or _in_range(host, "127.0.0.0/8") or _in_range(host, "::1")
 
@@ -58,7 +62,10 @@ def proxy_for(address: str) -> str | None:
 
 
 def tls_for(*addresses: str | None, ca_bundle: Path | None = None) -> ssl.SSLContext:
-    """Raise OSError if the certificates cannot be read. They are loaded only where needed."""
+    """Return the TLS context for these addresses, loading certificates only if one is https.
+
+    Raises OSError if the certificates cannot be read.
+    """
     if not any(address and address.startswith("https:") for address in addresses):
         return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     import httpx
@@ -67,7 +74,7 @@ def tls_for(*addresses: str | None, ca_bundle: Path | None = None) -> ssl.SSLCon
 
 
 def _in_range(host: str, entry: str) -> bool:
-    """As in curl, a range covers a host that is written as an IP address. No name is looked up."""
+    """Return whether the host is an IP address in the range. As in curl, no name is resolved."""
     try:
         return ip_address(host) in ip_network(entry.strip(), strict=False)
     except ValueError:

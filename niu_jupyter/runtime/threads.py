@@ -1,4 +1,4 @@
-"""Runs a user's function where it cannot hold anything else up."""
+"""Runs a user's function in its own thread, so that it cannot block anything else."""
 
 import asyncio
 import threading
@@ -12,9 +12,9 @@ T = TypeVar("T")
 
 
 async def in_own_thread(function: Callable[..., T], *arguments: Any) -> T:
-    """Await a call that may block for good.
+    """Run a function that may block forever in a new daemon thread, and await its result.
 
-    A pool would run out of threads, and would keep the process from ending.
+    A thread pool would run out of threads, and would keep the process from ending.
     """
     outcome: Future[Callable[[], T]] = Future()
     outcome.set_running_or_notify_cancel()
@@ -31,5 +31,5 @@ async def in_own_thread(function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _raise(error: BaseException) -> NoReturn:
-    """Raise it in the awaiting task. Passed through a future, SystemExit would end the loop."""
+    """Raise the error in the awaiting task. Set on a future, SystemExit would end the loop."""
     raise error

@@ -1,4 +1,4 @@
-"""The event loop for users' own async code. If that blocks, Stop and the paint still work."""
+"""A second event loop, for users' async code. If that blocks, Stop and painting still work."""
 
 import asyncio
 import os
@@ -13,17 +13,17 @@ _lock = threading.Lock()
 
 @cache
 def _started(process: int) -> asyncio.AbstractEventLoop:
-    """One for each process, since a forked child inherits a loop but not its thread."""
+    """Start a loop, once per process id, since a forked child inherits a loop but no thread."""
     loop = asyncio.new_event_loop()
 
-    def run_for_good() -> None:
+    def run_forever() -> None:
         while True:
             try:
                 loop.run_forever()
             except (SystemExit, KeyboardInterrupt):  # asyncio passes these on from a task
                 continue
 
-    threading.Thread(target=run_for_good, name="niu-users-code", daemon=True).start()
+    threading.Thread(target=run_forever, name="niu-users-code", daemon=True).start()
     return loop
 
 
@@ -33,7 +33,10 @@ def _get() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Awaitable[T]) -> T:
-    """Block until the work is done. It always runs on one loop, so it can keep its clients."""
+    """Run an awaitable on the users' loop, and block until it returns.
+
+    The loop is always the same one, so the user's code can reuse clients that are bound to it.
+    """
 
     async def wait() -> T:
         return await work
@@ -42,7 +45,10 @@ def run(work: Awaitable[T]) -> T:
 
 
 async def iterate(make: Callable[[], AsyncIterator[T]]) -> AsyncGenerator[T]:
-    """Yield here what is made there. Closing this cancels the work, and does not wait for it."""
+    """Run an async iterator on the users' loop, and yield its items on the caller's loop.
+
+    Closing this generator cancels the iterator, without waiting for it to stop.
+    """
     here = asyncio.get_running_loop()
     items: asyncio.Queue[Any] = asyncio.Queue()
 

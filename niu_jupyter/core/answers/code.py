@@ -10,13 +10,15 @@ from . import fences, json_answer, thinking
 from .fences import PYTHON, Fence
 
 _ANNOUNCES_OUTPUT = re.compile(r"(?i)\b(outputs?|prints|gives|returns|results?)\W*$")
-_DOING = (
+_PROGRAM_NODES = (
     *(ast.Call, ast.Assign, ast.AugAssign, ast.Import, ast.ImportFrom, ast.FunctionDef),
     *(ast.AsyncFunctionDef, ast.ClassDef, ast.For, ast.While, ast.If, ast.With, ast.Try),
 )
 
 
 class CellCode(NamedTuple):
+    """The part of an answer that a Python cell can run, and what was left out of it."""
+
     code: str
     left_out: list[str]  # the language of each block that is not in the code
 
@@ -39,6 +41,7 @@ def cell_code_in(text: str) -> CellCode:
 
 
 def json_in(text: str) -> Any:
+    """Return the single JSON value in an answer, ignoring its thinking, or raise TurnError."""
     return json_answer.value_in(thinking.split(text).answer)
 
 
@@ -73,10 +76,11 @@ def _may_be_python(block: Fence) -> bool:
 
 
 def _is_program(text: str) -> bool:
-    # "Yes" and "Answer: no" are valid Python too.
+    # Parsing is not enough, since "Yes" and "Answer: no" are valid Python too.
     return any(
-        isinstance(s, _DOING) or isinstance(getattr(s, "value", None), _DOING)
-        for s in _statements(text)
+        isinstance(statement, _PROGRAM_NODES)
+        or isinstance(getattr(statement, "value", None), _PROGRAM_NODES)
+        for statement in _statements(text)
     )
 
 

@@ -14,6 +14,7 @@ _PLAIN_SENTENCE = re.compile(r"[^\W\d_](?:[^\W_]|[ ,.?!'\":;()-])*")
 
 
 def document(chat_id: str, messages: list[Message]) -> str:
+    """Return a chat as Markdown, with one section for each message."""
     blocks = [f"# Chat {_word(chat_id)}".strip()]
     for message in messages:
         heading = ", ".join(filter(None, [message.speaker, message.trouble]))

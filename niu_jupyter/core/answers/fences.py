@@ -1,4 +1,7 @@
-"""Code fences as models write them. The view, `.code` and `.json()` all read them here."""
+"""Parses Markdown code fences, allowing for the loose ways in which models write them.
+
+The view, `.code` and `.json()` all use this parser, so they agree on where a block ends.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -16,6 +19,8 @@ _PYTHON_QUOTING = re.compile(r"""#.*|'''|\"\"\"|'(?:\\.|[^'\\])*'?|"(?:\\.|[^"\\
 
 @dataclass(frozen=True)
 class Fence:
+    """One fenced code block. `closed` is false if its closing fence is missing."""
+
     language: str
     code: str
     closed: bool
@@ -49,10 +54,12 @@ def read(text: str) -> tuple[list[Fence], str]:
 
 
 def language(info: str) -> str:
+    """Return the language named after an opening fence, in lower case, or ""."""
     return re.split(r"[\s:]", info.strip(), maxsplit=1)[0].lower()
 
 
 def plugin(parser: MarkdownIt) -> None:
+    """Make a markdown-it parser use our fence rules in place of its own."""
     interrupted = ["paragraph", "blockquote"]
     parser.disable("reference")  # a link definition would hide its line
     parser.block.ruler.at("fence", _fence, {"alt": [*interrupted, "list"]})
@@ -60,10 +67,12 @@ def plugin(parser: MarkdownIt) -> None:
 
 
 def line_of(state: StateBlock, number: int) -> str:
+    """Return a line of the parser's source, without its indent or trailing whitespace."""
     return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]].rstrip()
 
 
 def push_paragraph(state: StateBlock, text: str, start: int, end: int) -> None:
+    """Add the tokens of one paragraph, which spans the lines from `start` up to `end`."""
     state.push("paragraph_open", "p", 1).map = [start, end]
     inline = state.push("inline", "", 0)
     inline.content = text
@@ -93,6 +102,11 @@ def _fence_after_text(state: StateBlock, start: int, end: int, silent: bool) -> 
 
 
 def _push_fence(state: StateBlock, start: int, end: int, marker: str, info: str, lead: str) -> None:
+    """Find where the block that opens on line `start` ends, and add its token.
+
+    A fence inside a triple-quoted Python string does not close the block. If that string never
+    ends, the block stops at the first such fence and is marked as in doubt.
+    """
     # Stop tracking strings after one is left unclosed: rescanning for each would be quadratic.
     has_strings = language(info) in (*PYTHON, "") and "endless_string" not in state.env
     may_end_a_line = language(info) in (*PYTHON, "json")

@@ -47,6 +47,10 @@ def with_digits_as_text(value: Any, wanted: Callable[[float], bool] = lambda _: 
 
 
 def value_in(answer: str) -> Any:
+    """Return the JSON value that an answer holds, whether bare, fenced or within prose.
+
+    Raises TurnError if it holds no JSON, invalid JSON, or several different values.
+    """
     with suppress(ValueError):
         return exactly(answer)
     try:

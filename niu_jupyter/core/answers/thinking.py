@@ -12,6 +12,8 @@ _ENDS_A_LINE = re.compile(r"(?m)(?:^|(?<=[.!?。]))</\w+>[ \t\r]*$")
 
 
 class Split(NamedTuple):
+    """A model's text, divided into its thinking and its answer."""
+
     thinking: str
     answer: str
     still_thinking: bool = False

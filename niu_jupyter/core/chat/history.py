@@ -27,14 +27,14 @@ class Message:
 
     @property
     def status(self) -> Status | None:
-        """None for a prompt, and where the server does not say."""
+        """The answer's status. None for a prompt, or if the server does not report one."""
         if self.running:
             return "running"
         return self.ended.status if self.ended else None
 
     @property
     def trouble(self) -> str:
-        """How an answer falls short, where the server says so."""
+        """Why an answer is incomplete, such as "cancelled", or "" if the server reports nothing."""
         if self.running:
             return "not finished"
         if not self.ended or self.ended.status == "completed":
@@ -42,5 +42,6 @@ class Message:
         return self.ended.status + (f" ({self.ended.error.code})" if self.ended.error else "")
 
     def record(self) -> dict[str, Any]:
+        """Return the main fields as a plain dict."""
         names = ("id", "role", "content", "created_at", "status")
         return {name: getattr(self, name) for name in names}

@@ -7,7 +7,10 @@ KERNEL = "kernel"  # the protocol of an agent in this process, and its address i
 
 
 class AgentIdentity(NamedTuple):
-    """A journal only compares it with the user's own settings. Nothing is sent to its address."""
+    """Identifies the agent that answers a turn.
+
+    A journal only compares this with the user's own settings. Nothing is sent to its address.
+    """
 
     address: str
     protocol: str

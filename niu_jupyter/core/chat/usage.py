@@ -1,11 +1,11 @@
-"""Adds up what turns have used."""
+"""Reads and adds up the usage of turns: their token counts and their cost."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 
 def summed(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """Numbers at any depth. What is no number, such as the model's name, is left out."""
+    """Add up the numbers at any depth. Other values, such as the model's name, are left out."""
     total: dict[str, Any] = {}
     for usage in usages:
         for name, value in usage.items():
@@ -17,15 +17,17 @@ def summed(usages: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def tokens(usage: Mapping[str, Any]) -> int | None:
+    """Return the total number of tokens, or None if it was not reported."""
     count = usage.get("total_tokens")
     return count if type(count) is int else None
 
 
 def cost(usage: Mapping[str, Any]) -> float | None:
-    """In US dollars."""
+    """Return the cost in US dollars, or None if it was not reported."""
     amount = usage.get("cost")
     return amount if type(amount) is float else None
 
 
 def dollars(amount: float) -> str:
+    """Format an amount in dollars, with up to six decimals if it is below one dollar."""
     return f"${amount:,.2f}" if amount >= 1 else "$" + f"{amount:.6f}".rstrip("0").ljust(4, "0")

@@ -25,6 +25,8 @@ _YES_NO: Options = ((Phrase("yes"), True), (Phrase("no"), False))
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """One field of a form, read from one property of its schema."""
+
     name: str
     kind: str  # text, integer, number, boolean, choice, choices, mixed or json
     required: bool
@@ -69,6 +71,7 @@ class Field:
 
 
 def fields_of(schema: Mapping[str, Any] | None) -> list[Field]:
+    """Return a field for each of the schema's properties. One too complex to read takes JSON."""
     reader = SchemaReader(schema)
     validator = Validator(schema)
     try:

@@ -16,6 +16,8 @@ _CLOCK = r"[0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]+)?)?(Z|[+-][0-9]{2}(:?[0-9]{2})?)
 
 @dataclass(frozen=True, slots=True)
 class Format:
+    """A string format: its description for a person, and the pattern and parser that check it."""
+
     wording: str
     shape: str = ".+"
     parse: Callable[[str], object] = str

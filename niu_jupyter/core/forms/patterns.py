@@ -15,11 +15,16 @@ _IN_DOUBT = re.compile(r"\\[<>]|&&|--|~~|\[(?:\\.|[^\]\\])*\[")
 
 
 class Matcher:
+    """Tests text against the patterns of one form, up to `MOST_PATTERNS` different ones."""
+
     def __init__(self) -> None:
         self._tried: set[str] = set()
 
     def rules_out(self, pattern: str, text: str) -> bool:
-        """Whether the text surely has no match. What cannot be tried is left to the server."""
+        """Return whether the text certainly does not match the pattern.
+
+        A pattern that cannot be tested here gives False, which leaves the check to the server.
+        """
         self._tried.add(pattern)
         if len(self._tried) > MOST_PATTERNS or not (validator := _compiled(pattern)):
             return False

@@ -21,6 +21,7 @@ class SchemaReader:
         self._steps = 0
 
     def spend(self, steps: int, depth: int = 0) -> None:
+        """Charge steps to the budget. Raise TooComplex if it runs out or `depth` is too great."""
         self._steps += steps
         if self._steps > STEPS or depth > DEEPEST:
             raise TooComplex
@@ -76,12 +77,15 @@ class SchemaReader:
 
 
 def listed(spec: Spec, keyword: str) -> list[Any]:
+    """Return the list under a schema's keyword, or [] if it is missing or is not a list."""
     return spec[keyword] if isinstance(spec.get(keyword), list) else []
 
 
 def named(spec: Spec) -> Spec:
+    """Return a schema's `properties`, or {} if they are missing or malformed."""
     return spec["properties"] if isinstance(spec.get("properties"), dict) else {}
 
 
 def types_of(spec: Spec) -> list[str]:
+    """Return a schema's `type` as a list, whether it names one type, several or none."""
     return [kind for kind in listed(spec, "type") or [spec.get("type")] if isinstance(kind, str)]

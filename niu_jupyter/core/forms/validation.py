@@ -66,7 +66,7 @@ _TYPES = {
 
 
 class FieldProblem(ValueError):
-    """A sentence about a field, which gets the field's name last."""
+    """What is wrong with a field's value. The field's label is filled in later, by `about`."""
 
     def __init__(self, sentence: Phrase, places: tuple[str, ...] = (), /, **values: Any) -> None:
         self._sentence = sentence
@@ -74,9 +74,11 @@ class FieldProblem(ValueError):
         self._values = values
 
     def inside(self, place: str) -> "FieldProblem":
+        """Return the same problem, located within the key or item called `place`."""
         return FieldProblem(self._sentence, (place, *self._places), **self._values)
 
     def about(self, label: str) -> Phrase:
+        """Return the finished sentence, for the field with this label."""
         return self._sentence.filled(field=Joined(" → ", [label, *self._places]), **self._values)
 
 
@@ -85,13 +87,17 @@ class _WrongKind(FieldProblem):
 
 
 class Validator:
-    """One allowance of work, for any number of values. What is past it is left to the server."""
+    """Validates values against the parts of one schema, within one shared budget of work.
+
+    Once the budget is spent, values pass unchecked and are left for the server to validate.
+    """
 
     def __init__(self, root: Any) -> None:
         self._schema = SchemaReader(root)
         self._matcher = Matcher()
 
     def problem(self, value: Any, spec: Any) -> FieldProblem | None:
+        """Return the first problem with the value, or None if none is found."""
         try:
             self._check(value, spec, 0)
         except FieldProblem as misfit:
@@ -184,11 +190,12 @@ class Validator:
 
 
 def same(one: Any, other: Any) -> bool:
-    """Equality as in JSON, where true is not 1."""
+    """Return whether two values are equal as in JSON, where true is not 1."""
     return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
 
 
 def is_of_type(value: Any, kinds: list[str]) -> bool:
+    """Return whether a value has one of these JSON types. 1.0 is an integer, and True is not."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return any(

@@ -28,6 +28,10 @@ class Grouped(Typed):
 
 
 def value_of(field: Field, answer: Any, validator: Validator) -> Any:
+    """Convert an answer to the JSON value that its field takes, or raise FieldProblem.
+
+    The caller still has to validate that value against the field's schema.
+    """
     if isinstance(answer, Decimal):
         answer = Typed(answer)
     elif not isinstance(answer, Typed):

@@ -59,7 +59,10 @@ def subject_of(kind: str, tools: list[str], connector: str) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Ask:
-    """A request for a decision. `rest` holds all of the payload that no other field does."""
+    """An agent's request for a decision, such as the approval of a tool call.
+
+    `payload` is the request as it arrived, and `rest` is the part that no other field holds.
+    """
 
     id: Any
     kind: str
@@ -71,8 +74,8 @@ class Ask:
     url: str = ""
     connector: str = ""
     rest: Any = None
-    approved_before: bool = False  # one of its calls, with the same input, in this chat
-    approved_on: str = ""  # when, if that makes this a repeat
+    approved_before: bool = False  # this chat already approved one of its calls, with that input
+    approved_on: str = ""  # the time of that approval, if it makes this ask a repeat
     person_only: bool = False  # no rule may approve it
     editable: bool = False  # its one call can be approved with another input
     was_deferred: bool = False
@@ -88,6 +91,7 @@ class Ask:
 
     @property
     def answerable(self) -> bool:
+        """Whether this client can reply: it knows the kind of ask, and the ask has an id."""
         return self.kind in NO and self.id is not None
 
     @property
@@ -96,11 +100,12 @@ class Ask:
 
     @property
     def subject(self) -> str:
-        """As plain text, which an event may hold."""
+        """What the ask is about, as a plain string that an event can store."""
         return str(self.subject_phrase)
 
     @property
     def subject_phrase(self) -> str:
+        """What the ask is about, as text that the view can translate."""
         return subject_of(**self.about)
 
     @property
@@ -109,22 +114,25 @@ class Ask:
         return {"kind": self.kind, "tools": self.tool_names, "connector": self.connector}
 
     def approved_by(self, reply: "Reply") -> tuple[ToolCall, ...]:
-        """The calls that this reply lets run."""
+        """Return the calls that this reply allows to run, with any edited input applied."""
         if reply.yes and self.editable and reply.content is not None:
             return tuple(replace(call, input=reply.content) for call in self.tools)
         return self.tools if reply.yes else ()
 
     def is_among(self, names: Collection[str]) -> bool:
-        """Whether it is about tools, and every one is listed."""
+        """Return whether this is a tool approval whose tools are all in `names`."""
         listed = (tool.is_among(names) for tool in self.tools)
         return self.kind == TOOL and bool(self.tools) and all(listed)
 
     def covered_by(self, allowed: Collection[str]) -> bool:
+        """Return whether a rule that allows these tools may approve this ask."""
         return not self.person_only and self.is_among(allowed)
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """The answer to an ask: yes or no, any content, and who decided it and when."""
+
     yes: bool
     feedback: Any = ""
     content: dict[str, Any] | str | None = None  # an answer, or a call's edited input
@@ -135,6 +143,7 @@ class Reply:
 
     @property
     def may_repeat(self) -> bool:
+        """Whether this reply may approve a call that was approved before."""
         return self.repeat or self.by in ("click", "input")
 
     def says_the_same(self, other: "Reply") -> bool:
@@ -143,6 +152,8 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class Decision:
+    """An ask with its reply. `confirmed` says whether the server acknowledged the reply."""
+
     ask: Ask
     reply: Reply
     confirmed: bool
@@ -152,6 +163,7 @@ class Decision:
 
     @property
     def phrase(self) -> str:
+        """The decision in translatable words, such as "approved search (--allow)"."""
         ask = self.ask
         outcome = (YES if self.reply.yes else NO)[ask.kind][1].filled(
             tools=ask.subject_phrase,

@@ -1,4 +1,4 @@
-"""Events as JSON values, and back. What is decoded may be anyone's, so each type is checked."""
+"""Converts events to JSON and back. Decoding checks every type, as its input is untrusted."""
 
 from collections.abc import Callable
 from dataclasses import MISSING, Field, fields, is_dataclass
@@ -15,11 +15,12 @@ _KINDS = {kind.type: kind for kind in get_args(Event)}
 
 
 def encode(event: Event) -> dict[str, Any]:
+    """Return an event as a JSON object, leaving out the fields that have their default value."""
     return {"event": event.type, **_encoded(event)}
 
 
 def decode(record: Any) -> Event:
-    """Raises ValueError for what is not an event."""
+    """Return the event that a JSON object encodes. Raise ValueError if it encodes none."""
     if not isinstance(record, dict) or str(record.get("event")) not in _KINDS:
         raise ValueError("it is not a known event")
     event: Event = _decoder(_KINDS[record["event"]])(record)
@@ -67,7 +68,7 @@ def _decoder(hint: Any) -> Decoder:
 
 
 def _object_decoder(kind: Any) -> Decoder:
-    """Fields that a later release has added are passed over."""
+    """Build the decoder of a class. It ignores unknown fields, which a later release may add."""
     hints = get_type_hints(kind.__init__)
     decoders = {name: _decoder(hint) for name, hint in hints.items() if name != "return"}
 

@@ -15,7 +15,7 @@ _GO_ON = "Go on with my request ({}). Repeat nothing that is already done."
 
 
 def go_on(prompt: str) -> str:
-    """The prompt that asks the agent to finish this one."""
+    """Return a prompt that asks the agent to finish the request made in `prompt`."""
     start, end = _GO_ON.split("{}")
     if prompt.startswith(start) and prompt.endswith(end):
         return prompt
@@ -24,6 +24,11 @@ def go_on(prompt: str) -> str:
 
 
 def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Effects:
+    """Return the tools that these steps ran or may have run, and whether each certainly did.
+
+    Refused steps are left out. So are the calls whose ids are in `unapproved`, unless their step
+    succeeded.
+    """
     found: Effects = {}
     held_back = set(unapproved) - {None}
     for step in steps:
@@ -34,7 +39,7 @@ def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Ef
 
 
 def of_turn(state: TurnState) -> Effects:
-    """The tools that ran or may have, in this turn and in earlier tries at the same job."""
+    """Return the tools that ran or may have run, in this turn and in earlier attempts at it."""
     approved = [tool for made in state.decisions if made.reply.yes for tool in made.ask.tools]
     asked = {tool.id for ask in state.asks for tool in ask.tools}
     found = of_steps(state.steps.rows, asked - {tool.id for tool in approved})
@@ -46,13 +51,16 @@ def of_turn(state: TurnState) -> Effects:
 
 
 def may_have_run(state: TurnState) -> bool:
-    """Whether it, or the turn that it replays, may have reached the server."""
+    """Return whether this turn, or the turn that it replays, may have reached the server."""
     original = state.opened.original
     return state.sent or bool(original and original.sent)
 
 
 def safe_to_retry(state: TurnState) -> bool:
-    """The one rule for whether a turn may be asked again unforced: it can repeat no effect."""
+    """Return whether the turn can be asked again with no risk of repeating an effect.
+
+    This is the only rule for retries that the user has not forced.
+    """
     if of_turn(state) or (state.error and state.error.code == "key_reused"):
         return False
     if state.has_unseen_effects:
@@ -66,26 +74,34 @@ def safe_to_retry(state: TurnState) -> bool:
 
 
 def never_left(state: TurnState) -> bool:
-    """Whether a brake or a stop ended it before anything was sent."""
+    """Return whether a batch's brake or a stop ended the turn before anything was sent."""
     held_back = state.error.code == "not_sent" if state.error else state.status == "cancelled"
     return held_back and not may_have_run(state)
 
 
 def deferred_asks(state: TurnState) -> list[Asking]:
     """Return the asks that a deferred turn ended on. None was acted on, even if it was decided."""
-    steps = state.steps.rows if state.status == "deferred" else ()
+    if state.status != "deferred":
+        return []
+    steps = state.steps.rows
     waiting = {call.id for step in steps if step.status == "waiting" for call in step.tool_calls}
-    asks = state.askings.values() if state.status == "deferred" else ()
-    return [a for a in asks if not a.reply or any(call.id in waiting for call in a.ask.tools)]
+    return [
+        asking
+        for asking in state.askings.values()
+        if not asking.reply or any(call.id in waiting for call in asking.ask.tools)
+    ]
 
 
 def outcome(state: TurnState) -> str:
-    """Return its status as a batch counts it."""
+    """Return the turn's status as a batch counts it, which adds "not_sent"."""
     return "not_sent" if never_left(state) else state.status
 
 
 def calls(state: TurnState) -> list[tuple[ToolCall, bool | None, str | None]]:
-    """Each tool call, whether it ran (None if that is unknown), and the key of its ask."""
+    """Return (call, whether it ran, the key of its ask) for each of the turn's tool calls.
+
+    Whether it ran is None if that is unknown. The key is None if the call had no ask.
+    """
     asked = [(call, each) for each in list(state.askings.values()) for call in _as_decided(each)]
     waiting: dict[str, deque[tuple[ToolCall, Asking]]] = defaultdict(deque)
     for call, asking in asked:
@@ -107,6 +123,7 @@ def _as_decided(asking: Asking) -> tuple[ToolCall, ...]:
 
 
 def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | None:
+    """Return whether a call ran, judging by its step and its ask, or None if that is unknown."""
     rejected = bool(asking and asking.stage == "decided" and asking.reply and not asking.reply.yes)
     if step and step.succeeded:
         return None if rejected else True  # a step may complete without a call that was rejected
@@ -114,6 +131,6 @@ def _ran(state: TurnState, step: Step | None, asking: Asking | None) -> bool | N
     if rejected or is_deferred or (step and step.refused):
         return False
     never_answered = asking is not None and asking.reply is None
-    return (
-        False if never_answered and state.ended_by_server and state.status != "completed" else None
-    )
+    if never_answered and state.ended_by_server and state.status != "completed":
+        return False
+    return None

@@ -1,4 +1,4 @@
-"""All that can happen in a turn. Every event is plain data, and a turn is the log of them."""
+"""The events that can happen in a turn. Each is plain data, and a turn is a log of them."""
 
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
@@ -17,7 +17,10 @@ Feature = Literal["approvals", "cancel", "keys", "metadata", "lookup", "tools", 
 
 @dataclass(frozen=True, slots=True)
 class Notice:
-    """A line from the client to the user, which the view words. It replaces one on its topic."""
+    """A message from this client to the user, stored as a code that the view puts into words.
+
+    It replaces any earlier notice on the same topic.
+    """
 
     type: ClassVar[str] = "notice"
     topic: str
@@ -44,17 +47,20 @@ class Opened:
     request: Request
     features: tuple[Feature, ...] = ()
     notices: tuple[Notice, ...] = ()
-    magic_flags: str | None = None  # those that reach its server; None if no magic sent it
-    earlier_effects: Effects = field(default_factory=dict)  # of other tries at the same job
+    magic_flags: str | None = None  # the flags to repeat in a follow-up; None if no magic sent it
+    earlier_effects: Effects = field(default_factory=dict)  # of earlier attempts at this turn
     original: Original | None = None
     journaled: bool = False
-    schema: str = ""  # the name of the type that it was asked with
+    schema: str = ""  # the name of the type that the answer must have
     is_gone_on_with: bool = False  # it did not complete, and a later turn has finished its job
 
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
-    """What follows comes from a journal, where it was recorded at this moment, or "" if not."""
+    """The events that follow come from a journal, which recorded them at the time `at`.
+
+    An empty `at` clears that mark.
+    """
 
     type: ClassVar[str] = "recorded"
     at: str
@@ -62,7 +68,10 @@ class Recorded:
 
 @dataclass(frozen=True, slots=True)
 class Placed:
-    """The chat and the kind of server, as far as they are known. "" is a chat yet to be made."""
+    """Says which chat the turn is in, and whether its server is the sandbox.
+
+    A `chat_id` of None leaves the chat unchanged, and "" means that it is yet to be created.
+    """
 
     type: ClassVar[str] = "placed"
     chat_id: str | None = None
@@ -71,7 +80,7 @@ class Placed:
 
 @dataclass(frozen=True, slots=True)
 class Sent:
-    """Comes before the request leaves, and again if it turns out not to have arrived."""
+    """The request is about to be sent. Emitted again, with False, if it did not arrive."""
 
     type: ClassVar[str] = "sent"
     may_have_arrived: bool = True
@@ -79,7 +88,7 @@ class Sent:
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    """The history holds earlier tries under the turn's key. `key` is that of the last."""
+    """The chat's history holds earlier attempts at this turn. `key` is the last one's key."""
 
     type: ClassVar[str] = "found"
     key: str
@@ -88,6 +97,8 @@ class Found:
 
 @dataclass(frozen=True, slots=True)
 class Started:
+    """The agent has started the turn, and has given whichever ids it knows."""
+
     type: ClassVar[str] = "start"
     chat_id: str | None = None
     message_id: MessageId | None = None
@@ -96,6 +107,8 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Delta:
+    """A piece of the answer's text. With `replace`, it replaces all the text so far."""
+
     type: ClassVar[str] = "delta"
     text: str
     replace: bool = False
@@ -103,12 +116,16 @@ class Delta:
 
 @dataclass(frozen=True, slots=True)
 class Steps:
+    """A report of the agent's steps, which may list all of them or only the changed ones."""
+
     type: ClassVar[str] = "steps"
     steps: tuple[Step, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Image:
+    """An image in the answer."""
+
     type: ClassVar[str] = "image"
     url: str
     trusted: bool  # whether a browser may fetch it with no click
@@ -116,24 +133,26 @@ class Image:
 
 @dataclass(frozen=True, slots=True)
 class HistorySnapshot:
-    """Where the client holds the chat: this turn's messages so far, and the agent's state."""
+    """This turn's messages so far and the agent's state, where the client keeps the history."""
 
     type: ClassVar[str] = "held"
     messages: list[dict[str, Any]] = field(default_factory=list)
     state: Any = None
     thread: str = ""  # the id that the chat can go on under, unless the server is owed an answer
-    pause: dict[str, Any] | None = None  # of a deferred turn: all else that it needs to go on
+    pause: dict[str, Any] | None = None  # whatever else a deferred turn needs to resume
 
 
 @dataclass(frozen=True, slots=True)
 class Asked:
+    """The agent has asked for a decision."""
+
     type: ClassVar[str] = "asked"
     ask: Ask
 
 
 @dataclass(frozen=True, slots=True)
 class Referred:
-    """No rule has decided the ask with this key, so it is a person's."""
+    """No rule has decided the ask with this key, so a person has to."""
 
     type: ClassVar[str] = "referred"
     key: str
@@ -143,7 +162,7 @@ class Referred:
 
 @dataclass(frozen=True, slots=True)
 class Decided:
-    """Comes before the reply leaves."""
+    """The ask with this key has a reply, which is about to be sent."""
 
     type: ClassVar[str] = "decided"
     key: str
@@ -152,7 +171,7 @@ class Decided:
 
 @dataclass(frozen=True, slots=True)
 class Delivered:
-    """How sending the reply went."""
+    """The reply to the ask with this key was delivered, or failed to be with `error`."""
 
     type: ClassVar[str] = "delivered"
     key: str
@@ -161,13 +180,15 @@ class Delivered:
 
 @dataclass(frozen=True, slots=True)
 class Closed:
-    """From here on nothing can be decided."""
+    """The turn accepts no more decisions."""
 
     type: ClassVar[str] = "closed"
 
 
 @dataclass(frozen=True, slots=True)
 class Ended:
+    """The last event: how the turn ended, with its final text, steps and usage."""
+
     type: ClassVar[str] = "end"
     status: Status
     text: str | None = None  # None keeps what has streamed

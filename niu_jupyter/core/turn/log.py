@@ -10,7 +10,10 @@ REWRITES_KEPT = 1_000_000
 
 
 class Log:
-    """One thread appends, and any may read. A position, once given, keeps its meaning."""
+    """A turn's events in order. One thread appends, and any thread may read.
+
+    Positions never shift, even when a superseded event is dropped, so a reader can keep its place.
+    """
 
     __slots__ = ("_events", "_last_rewrite", "_rewritten")
 
@@ -20,6 +23,7 @@ class Log:
         self._last_rewrite: int | None = None
 
     def append(self, event: Event) -> None:
+        """Add an event. Past `REWRITES_KEPT`, a rewrite drops the deltas that it supersedes."""
         self._events.append(event)
         if isinstance(event, Delta) and event.replace:
             self._rewritten += len(event.text)
@@ -31,7 +35,7 @@ class Log:
             self._last_rewrite = position
 
     def read_from(self, position: int) -> Iterator[tuple[int, Event]]:
-        """Each event from there on, with the position that follows it."""
+        """Yield (next position, event) for each event from `position` on."""
         while position < len(self._events):
             event = self._events[position]
             position = position + 1

@@ -27,7 +27,11 @@ SHORTEST_IN_TEXT = 4  # a shorter one is masked only where it is a whole value
 
 
 class Passwords:
-    """Those of one chat. It is true from the moment that the chat may hold one."""
+    """The passwords seen in one chat, and methods that mask them in each kind of value.
+
+    The object is truthy (`matter`) from the moment that the chat may hold a password, which can be
+    before one is seen. Until then, masking is skipped.
+    """
 
     __slots__ = ("_whole", "matter", "spellings")
 
@@ -40,8 +44,8 @@ class Passwords:
         return self.matter
 
     def take_out(self, schema: Any, value: Any, stand_in: str = MASK) -> Any:
-        """The value without its passwords, which are known from now on."""
-        from ..forms.passwords import take_out  # on first use, as few turns have a form
+        """Replace the passwords that the schema marks in a value, and mask them from now on."""
+        from ..forms.passwords import take_out  # imported late, as few turns have a form
 
         without, found = take_out(schema, value, stand_in)
         for each in found:
@@ -49,6 +53,7 @@ class Passwords:
         return without
 
     def add(self, password: str) -> None:
+        """Mask a password from now on, also as JSON and `repr` would escape it."""
         if password in ("", MASK, NOT_SAVED) or password in self._whole:
             return
         self.matter = True
@@ -75,7 +80,7 @@ class Passwords:
         return MASK if is_pin and str(value) in self._whole else value
 
     def in_error(self, error: ServiceError | None) -> ServiceError | None:
-        """Its message has been shortened, which may have cut a password in two."""
+        """Mask an error, even parts of a password, since truncation may have cut one in two."""
         if error is None:
             return None
         message = without_pieces(self.in_text(error.message), self.spellings)
@@ -115,7 +120,7 @@ class Passwords:
 
 
 class Masking:
-    """The way in for one turn's events."""
+    """The filter that one turn's events pass through, which learns and masks passwords."""
 
     def __init__(self, passwords: Passwords, state: TurnState) -> None:
         self._passwords = passwords
@@ -127,6 +132,7 @@ class Masking:
             passwords.matter |= has_passwords([tool.parameters for tool in tools])
 
     def __call__(self, event: Event) -> tuple[Event, ...]:
+        """Return the masked event, preceded at the turn's end by any text still held back."""
         if isinstance(event, events.Decided) and (asking := self._state.askings.get(event.key)):
             ask = asking.ask
             schema = self._parameters(ask.tools[0]) if ask.editable and ask.tools else ask.schema
@@ -171,7 +177,10 @@ class Masking:
                 yield event
 
     def _streamed(self, text: str, replaces: bool) -> str:
-        """Printed text cannot be taken back, so what may become a password waits for more."""
+        """Mask a chunk of streamed text, holding back an ending that may start a password.
+
+        Printed text cannot be taken back, so that ending waits for the next chunk.
+        """
         text = text if replaces else self._held_back + text
         begun = (
             length
@@ -188,7 +197,8 @@ class Masking:
 
         for call in calls:
             if isinstance(call.input, str) and has_passwords(self._parameters(call)):
-                self._passwords.add(call.input)  # it broke off, so any of it may be the password
+                # The arguments were cut off before they parsed, so any part may be the password.
+                self._passwords.add(call.input)
             self._passwords.take_out(self._parameters(call), call.input)
 
     def _parameters(self, call: ToolCall) -> Any:

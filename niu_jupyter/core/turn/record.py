@@ -1,4 +1,4 @@
-"""A turn as it is kept: its log, and the state that the log adds up to."""
+"""The record of a turn, which pairs its log with its state."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -12,7 +12,10 @@ from .state import TurnState
 
 
 class TurnRecord:
-    """It is the same for a live turn, one from a journal and one from a pickle."""
+    """A turn's event log, and the state derived from it.
+
+    Live turns, turns from a journal and unpickled turns all use this class.
+    """
 
     def __init__(self, events: Iterable[Event] = (), value: Any = None) -> None:
         self.state = TurnState()
@@ -26,11 +29,12 @@ class TurnRecord:
         return self.state.opened.request
 
     def add(self, event: Event) -> None:
+        """Apply an event to the state, and append it to the log."""
         self.state.apply(event)
         self.log.append(event)
 
     def storable(self) -> list[Event]:
-        """Return the log with the text in one piece, and no key in what the user gave."""
+        """Return the log for storage: text deltas merged, and keys masked in the user's input."""
         log: list[Event] = []
         for event in self.log:
             if isinstance(event, Decided):

@@ -1,4 +1,4 @@
-"""Checks a reply before it is sent."""
+"""Builds the replies to asks, and checks them before they are sent."""
 
 import json
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ NOT_SAVED = "(not saved)"
 
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
-    """The reply to a question, if the answer fits it."""
+    """Return the reply that answers a question. Raise UsageError if `content` does not fit it."""
     if ask.takes_free_text:
         if not isinstance(content, str) or not content.strip():
             raise UsageError(Phrase("This question needs an answer in words."))
@@ -37,7 +37,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
 
 
 def edited(ask: Ask, new_input: object) -> Reply:
-    """An approval with this input in place of the call's whole input."""
+    """Return a reply that approves the call with `new_input` in place of its whole input."""
     if not ask.editable:
         raise UsageError("The server offers no editing here. Approve it as it is, or reject it.")
     if not isinstance(new_input, Mapping):
@@ -48,12 +48,12 @@ def edited(ask: Ask, new_input: object) -> Reply:
     if ask.tools[0].server == LOCAL:  # our own check reads a number from text, with all its digits
         content = with_digits_as_text(content)
     content = _json_copy(content, "input")
-    return Reply(
-        True, content=None if json.dumps(content) == json.dumps(ask.tools[0].input) else content
-    )
+    is_unchanged = json.dumps(content) == json.dumps(ask.tools[0].input)
+    return Reply(True, content=None if is_unchanged else content)
 
 
 def edited_as_json(ask: Ask, typed: str) -> Reply:
+    """Parse typed JSON, and return a reply that approves the call with it as the input."""
     try:
         return edited(ask, exactly(typed))
     except ValueError as error:
@@ -63,7 +63,10 @@ def edited_as_json(ask: Ask, typed: str) -> Reply:
 
 
 def sendable(asking: Asking, reply: Reply) -> Reply:
-    """A copy of the reply that nobody else can change, if the ask can take it now."""
+    """Return a deep copy of the reply, so that its caller cannot change it afterwards.
+
+    Raises UsageError if the ask cannot accept this reply now.
+    """
     reply = replace(
         reply,
         feedback=_json_copy(reply.feedback, "feedback"),
@@ -81,6 +84,7 @@ def sendable(asking: Asking, reply: Reply) -> Reply:
 
 
 def too_late() -> UsageError:
+    """Return the error for a reply to an ask that is no longer open."""
     return UsageError(Phrase("This action is already decided, or its turn is over."))
 
 
@@ -92,7 +96,7 @@ def _json_copy(value: Any, what: str) -> Any:
 
 
 def without_passwords(ask: Ask, reply: Reply) -> Reply:
-    """The reply to a form, as a turn keeps it."""
-    from ..forms.passwords import take_out  # on first use, as few turns have a form
+    """Return the reply to a form as a turn stores it, with its passwords replaced."""
+    from ..forms.passwords import take_out  # imported late, as few turns have a form
 
     return replace(reply, content=take_out(ask.schema, reply.content, NOT_SAVED)[0])

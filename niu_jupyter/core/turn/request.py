@@ -12,7 +12,7 @@ REPAIR_MARK = ":repair"  # ends the key of the turn that corrects an answer
 
 @dataclass(frozen=True, slots=True)
 class Tool:
-    """One of the user's functions, as the agent is told of it."""
+    """The description of one of the user's functions that is sent to the agent."""
 
     name: str
     description: str
@@ -26,9 +26,9 @@ class Tool:
 
     @property
     def sent_parameters(self) -> dict[str, Any]:
-        """Without the defaults of the models in it, since a default may be a key.
+        """The parameters' schema without its nested models' defaults, as one may be an API key.
 
-        `parameters` keeps them, because released journals know a tool by a digest of it.
+        `parameters` keeps them, because existing journals identify a tool by a digest of it.
         """
         parameters = deepcopy(self.parameters)
         for model in parameters.get("$defs", {}).values():
@@ -39,6 +39,8 @@ class Tool:
 
 @dataclass(frozen=True, slots=True)
 class Attachment:
+    """A file sent to the agent, with its content in base64."""
+
     name: str
     media_type: str
     base64: str = field(repr=False)
@@ -60,6 +62,8 @@ class CheckedCall:
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
+    """What a tool call sends back to the agent: its result or its error."""
+
     text: str
     failed: bool = False
     shortened: dict[str, str] = field(default_factory=dict)  # for each value, which part is sent
@@ -68,6 +72,8 @@ class ToolResult:
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """A prompt, and everything that is sent with it."""
+
     prompt: str
     permission_mode: str | None = None  # None is "manual" wherever there are approvals
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -77,15 +83,16 @@ class Request:
     tools: tuple[Tool, ...] = ()
     files: tuple[Attachment, ...] = ()
     shape: dict[str, Any] | None = None  # the answer's JSON Schema, unless the prompt has it
-    resumes: Any = field(
-        default=None, repr=False
-    )  # the last HistorySnapshot of the deferred turn it takes up
+    # The last HistorySnapshot of the deferred turn that this request resumes.
+    resumes: Any = field(default=None, repr=False)
 
     @property
     def key(self) -> str:
+        """The idempotency key: the one that the user chose, or else a generated one."""
         return self.chosen_key or self.random_key
 
     def with_new_key(self) -> "Request":
+        """Return a copy for a retry, whose new key starts with the chosen key if there is one."""
         chosen = self.chosen_key or self.random_key.rpartition(RETRY_MARK)[0]
         key = f"{chosen}{RETRY_MARK}{uuid4()}" if chosen else str(uuid4())
         return replace(self, chosen_key=None, random_key=key)

@@ -25,13 +25,13 @@ Stage = Literal["open", "sending", "decided", "retired"]
 
 @dataclass
 class Asking:
-    """Where one ask stands."""
+    """The state of one ask: its stage, and the reply to it so far."""
 
     ask: Ask
     stage: Stage = "open"
     for_person: bool = False
-    reply: Reply | None = None  # set while it has reached the server, or may have
-    error: ServiceError | None = None  # of the last try at sending it
+    reply: Reply | None = None  # kept only if the reply has reached the server, or may have
+    error: ServiceError | None = None  # why the last try at sending the reply failed
     sent_before: bool = False  # an earlier try may have arrived
     withdrawn: bool = False
 
@@ -50,6 +50,8 @@ class Asking:
 
 @dataclass(slots=True)
 class TurnState:
+    """Everything known about one turn, derived from its events by `apply`."""
+
     opened: Opened = field(default_factory=lambda: Opened(Request("", random_key="")))
     status: Status = "running"
     # A rewrite makes a new list, so a view that holds the old one can tell.
@@ -88,7 +90,7 @@ class TurnState:
 
     def _whole(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {**values, "fragments": self.text}  # however the text was cut
+        return {**values, "fragments": self.text}  # ignore how the text was split into fragments
 
     @property
     def text(self) -> str:
@@ -109,11 +111,14 @@ class TurnState:
 
     @property
     def sought_key(self) -> str:
-        """What finds the turn in the history."""
+        """The idempotency key by which to look the turn up in the chat's history."""
         return self.found_key or self.opened.request.key
 
     def apply(self, event: Event) -> None:
-        """Raises ServiceError, and changes nothing, if the answer would pass its limit."""
+        """Update the state with one event.
+
+        Raises ServiceError, and changes nothing, if the answer would exceed its size limit.
+        """
         if self.ended:
             return
         match event:
@@ -211,7 +216,11 @@ class TurnState:
                     self._settle(asking, "retired")
 
     def _withdraw_sign_ins(self) -> None:
-        """A connector is connected in the service's UI. The only sign is that the turn goes on."""
+        """Withdraw a pending sign-in, because the turn has continued.
+
+        The user signs in to a connector in the service's own UI, and the only sign of that here is
+        that the turn continues.
+        """
         # Any ask withdraws the sign-ins before it, so only the last can be one.
         last = next(reversed(self.unsettled.values()), None)
         if last and last.ask.kind == AUTH:
@@ -239,7 +248,7 @@ class TurnState:
         steps = event.steps
         original = self.opened.original
         if original and event.status != "completed" and not (text or self.length):
-            # A replay that brings nothing must not lose what there was.
+            # A replay that produced no text keeps the original turn's text and steps.
             text = original.text
             steps = steps or original.steps
         # A turn that was cut short keeps what the user saw, even if the server stored none of it.

@@ -9,7 +9,7 @@ from typing import Any
 
 from .. import limits
 
-LOCAL = "notebook"  # stands as the server of the user's own functions
+LOCAL = "notebook"  # the server name given to the user's own functions
 PYTHON = "python"  # the tool that runs an agent's code
 _UNFINISHED = {"", "running", "pending", "started", "in_progress", "waiting"}
 _REFUSED = {"rejected", "denied", "declined", "skipped"}
@@ -18,6 +18,8 @@ _SUCCEEDED = {"completed", "success", "done", "ok"}
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
+    """One use of a tool, with its input and, once known, its result."""
+
     id: str | None
     name: str
     server: str = ""
@@ -27,17 +29,17 @@ class ToolCall:
 
     @property
     def digest(self) -> str:
-        """The same for two calls of one tool with one input."""
+        """A hash of the server, the tool's name and the input, which identifies a repeat."""
         written = json.dumps([self.server, self.name, self.input], sort_keys=True)
         return hashlib.sha256(written.encode()).hexdigest()[:24]
 
     def is_among(self, names: Collection[str]) -> bool:
-        """Whether it is listed, by its name or as server/name."""
+        """Return whether the tool is in `names`, either by its name or as server/name."""
         return self.name in names or f"{self.server}/{self.name}" in names
 
     @property
     def code(self) -> str | None:
-        """For a call to the python tool: its code, if that is all of its input."""
+        """The code of a call to the python tool, or None unless that is the call's only input."""
         is_python = (self.server, self.name) == (LOCAL, PYTHON) and isinstance(self.input, dict)
         code = self.input.get("code") if is_python and len(self.input) == 1 else None
         return code if isinstance(code, str) else None
@@ -49,6 +51,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One unit of work that an agent reports, such as reasoning or a group of tool calls."""
+
     key: str
     label: str = ""
     status: str = ""
@@ -71,13 +75,19 @@ class Step:
 
 
 class StepTree:
-    """A report may be a snapshot or an increment, so each step is matched to the row it is."""
+    """The steps of one turn, merged from the server's reports.
+
+    A report may list all steps or only the changed ones, so each reported step is matched to the
+    existing row that it describes, or else added as a new row.
+    """
 
     def __init__(self) -> None:
-        self.changes: list[int] = []  # a row's index each time it changes; views keep their place
+        # A row's index is appended each time it changes. A view remembers how far it has read.
+        self.changes: list[int] = []
         self.overflowed = False  # steps past the limit were left out
         self._rows: list[Step] = []
-        # A row's calls stand apart until it is read, so that news of one does not copy them all.
+        # A row's calls are stored apart from its other fields (its head) and joined when it is
+        # read, so that updating one call does not copy them all.
         self._heads: list[Step] = []
         self._calls: list[dict[str | int, ToolCall]] = []
         self._stale: dict[int, None] = {}  # a set would take three times the memory
@@ -87,12 +97,13 @@ class StepTree:
 
     @property
     def rows(self) -> list[Step]:
+        """The steps in order, each with its latest tool calls."""
         for index in self._stale.copy():
             self._stale.pop(index, None)
             changes = len(self.changes)
             calls = tuple(self._calls[index].values())
             self._rows[index] = replace(self._heads[index], tool_calls=calls)
-            if len(self.changes) != changes:  # by another thread, meanwhile
+            if len(self.changes) != changes:  # another thread changed a row meanwhile
                 self._stale[index] = None
         return self._rows
 
@@ -100,7 +111,7 @@ class StepTree:
         return isinstance(other, StepTree) and self.rows == other.rows
 
     def merge(self, report: Sequence[Step]) -> set[str]:
-        """Returns the statuses of the rows that changed."""
+        """Merge a report into the rows, and return the statuses of the rows that changed."""
         earlier_changes = len(self.changes)
         totals = Counter(step.key for step in report)
         seen: Counter[str] = Counter()
@@ -133,7 +144,7 @@ class StepTree:
         return index
 
     def _update(self, index: int, step: Step) -> bool:
-        """Whether that changed the row."""
+        """Merge a step into the row at `index`, and return whether the row changed."""
         calls = self._calls[index]
         before = self._heads[index]
         self._heads[index] = _merged(before, step)
@@ -146,6 +157,11 @@ class StepTree:
         return changed
 
     def _find(self, step: Step, position: int | None, claimed: set[int]) -> int | None:
+        """Return the index of the row that a reported step describes, or None for a new step.
+
+        `position` is the step's rank among those with its key, if the report has several. `claimed`
+        holds the rows already matched to other steps of the report.
+        """
         ids = [call.id for call in step.tool_calls if call.id]
         for call_id in ids:
             if (step.key, call_id) in self._by_call:
