@@ -36,7 +36,9 @@ _MODULES = {
     "ask_many": "api.batch",
 }
 
-if "VOILA_KERNEL_ID" in _environ:  # now, since a callback that asks comes too late for it
+# Under Voilà, reserve a place on the page now. By the time that a widget's callback asks something,
+# the page is drawn and it is too late.
+if "VOILA_KERNEL_ID" in _environ:
     _import_module(".frontends.jupyter.voila", __name__).keep_a_place()
 
 
@@ -52,12 +54,12 @@ def __dir__() -> list[str]:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """Called by `%load_ext niu_jupyter`, which adds `%%niuchat` and `%niu`."""
+    """Add the `%%niuchat` and `%niu` magics. IPython calls this on `%load_ext niu_jupyter`."""
     _import_module(".notebook.extension", __name__).load(shell)
 
 
 def unload_ipython_extension(shell: Any) -> None:
-    """Called by `%unload_ext`. It stops the turns on screen, and forgets any typed key."""
+    """Remove the magics, stop the turns on screen, and forget any typed key, on `%unload_ext`."""
     _import_module(".notebook.extension", __name__).unload(shell)
 
 

@@ -22,6 +22,7 @@ _RAN = {True: "ran", False: "did not run", None: "may have run"}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the `niu` command with these arguments, or with those of the command line."""
     given = _parser().parse_args(arguments)
     encoding = "utf-8-sig" if getattr(given, "bom", False) else "utf-8"
     sys.stdout.reconfigure(encoding=encoding)  # type: ignore[union-attr]
@@ -37,8 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             if report.unsearchable:
                 sys.exit(1)
         else:
+            print_entries = _show if given.command == "show" else _calls
             with suppress(BrokenPipeError):
-                (_show if given.command == "show" else _calls)(inner_of(journal).read())
+                print_entries(inner_of(journal).read())
     except NiuError as error:
         sys.exit(visible(str(error)))
 
@@ -73,7 +75,9 @@ def _parser() -> argparse.ArgumentParser:
 def _show(entries: Entries) -> None:
     for entry in audit.listed(entries):
         turn = audit.turn(entries, entry)
-        marks = [moments.shown(entry.at), turn["status"], *["superseded"] * turn["superseded"]]
+        marks = [moments.shown(entry.at), turn["status"]]
+        if turn["superseded"]:
+            marks.append("superseded")
         lines = [" · ".join(marks), *_marked("> ", turn["prompt"])]
         for call in audit.calls(entries, entry):
             decider = "".join(f", {each}" for each in (call["by"], call["who"]) if each)
@@ -85,7 +89,7 @@ def _show(entries: Entries) -> None:
 
 
 def _marked(mark: str, text: str) -> list[str]:
-    """Every line has its mark, so that no text can pass for a turn or a call."""
+    """Return the text's lines, each starting with `mark`, so none can pass for a turn or a call."""
     return [mark + line for line in text.splitlines()]
 
 
@@ -99,12 +103,10 @@ def _calls(entries: Entries) -> None:
 
 
 def _cell(value: Any) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    text = (
-        ""
-        if value is None
-        else visible(as_text(value) if isinstance(value, dict | list) else str(value))
-    )
+    """Return a value as a CSV cell, with a ' before what a spreadsheet would run as a formula."""
+    if value is None:
+        return ""
+    text = visible(as_text(value) if isinstance(value, dict | list) else str(value))
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE.fullmatch(text)
     return f"'{text}" if is_formula else text
 

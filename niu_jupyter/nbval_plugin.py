@@ -18,12 +18,16 @@ _NOT_COMPARED = (
 
 
 def pytest_collectstart(collector: Any) -> None:
+    """Add the patterns that nbval must ignore to each notebook that it collects."""
     if hasattr(collector, "sanitize_patterns"):  # a notebook, under nbval
         collector.sanitize_patterns.update(dict.fromkeys(_NOT_COMPARED, ""))
 
 
 def pytest_itemcollected(item: Any) -> None:
-    """nbval fails on an output that is missing, even if nothing of it would be compared."""
+    """Remove the varying lines from a cell's saved text, and drop outputs that this leaves empty.
+
+    nbval fails on an output that is missing, even if nothing of it would be compared.
+    """
     if outputs := getattr(getattr(item, "cell", None), "outputs", None):
         for each in outputs:
             if each.output_type == "stream":

@@ -1,1 +1,1 @@
-"""Show a job, and put its questions to a person if there is one."""
+"""The front ends, which show a job and put its questions to a person if there is one."""

@@ -12,13 +12,17 @@ from ..engine.turn.run import Run
 from ..view import progress
 from ..view.words import notices
 
-# Cells choose their front ends one by one, but a job that one of them shows is shown for all.
-with_cards: WeakSet[Run] = WeakSet()  # a person can decide its asks on the page
-with_output: WeakSet[TurnRecord | Batch] = WeakSet()  # its notices have been shown
+# Each cell makes its own front end. They share these sets, so that none shows a job a second time.
+with_cards: WeakSet[Run] = WeakSet()  # runs whose cards are on the page
+with_output: WeakSet[TurnRecord | Batch] = WeakSet()  # those whose notices have been shown
 
 
 class Frontend(Protocol):
-    """Made for one wait. Only `open` gives the job an output of its own."""
+    """The interface for showing a job and asking a person for its decisions.
+
+    A front end serves one wait for one job. The job gets an output of its own only if `open` is
+    called.
+    """
 
     @property
     def attended(self) -> bool:
@@ -33,27 +37,35 @@ class Frontend(Protocol):
         """The most seconds between two calls of `attend`."""
 
     def open(self, job: Job) -> None:
-        """Called before the job starts."""
+        """Give the job an output of its own. This is called before the job starts."""
 
     def attend(self, job: Job, wake: Callable[[], None]) -> bool:
-        """Show what is new, and put the questions. True once the job and its output are final."""
+        """Show what is new and ask any open questions.
+
+        Return True once both the job and its output are final. Calling `wake` makes the waiting
+        code call this again.
+        """
 
     def leave(self, job: Job) -> None:
-        """Nobody waits any more, and the job goes on."""
+        """Let the job go on in the background, with no caller waiting for it."""
 
     def close(self, job: Job) -> None:
-        """The wait is over."""
+        """Show whatever is still to be shown, now that the wait is over."""
 
     def show_ended(self, record: TurnRecord, whole: bool) -> None:
-        """For a turn that needs no wait. `whole` gives it an output of its own."""
+        """Show a turn that has already ended. `whole` gives it an output of its own."""
 
 
 def subject_of(job: Job) -> TurnRecord | Batch:
+    """Return what the job's output is drawn from: the batch itself, or the run's record."""
     return job if isinstance(job, Batch) else job.record
 
 
 def warn_once(subject: TurnRecord | Batch) -> None:
-    """A turn or batch with no output of its own must still warn of its server, or of cut values."""
+    """Print the warnings of a turn or batch that has no output of its own to show them in.
+
+    They are about an unconfirmed server and, for a batch, about shortened values.
+    """
     warning = (
         subject.warning if isinstance(subject, Batch) else subject.state.notices.get("unconfirmed")
     )

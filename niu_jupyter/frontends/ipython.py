@@ -1,4 +1,4 @@
-"""What IPython offers, where there is one. It is never imported from here."""
+"""Access to IPython and its kernel, if they are running. This module never imports IPython."""
 
 import sys
 import time
@@ -7,16 +7,19 @@ from typing import Any
 
 
 def shell() -> Any:
+    """Return the running IPython shell, or None outside IPython."""
     module = sys.modules.get("IPython.core.interactiveshell")
     kind = getattr(module, "InteractiveShell", None)
     return kind.instance() if kind and kind.initialized() else None
 
 
 def kernel() -> Any:
+    """Return the running Jupyter kernel, or None in a terminal or a script."""
     return getattr(shell(), "kernel", None)
 
 
 def show(bundle: dict[str, str]) -> None:
+    """Display a MIME bundle in the notebook, or print its plain text if there is no kernel."""
     if kernel():
         shell().display_pub.publish(bundle)
     else:
@@ -24,38 +27,45 @@ def show(bundle: dict[str, str]) -> None:
 
 
 def is_captured() -> bool:
-    """Under %%capture."""
+    """Return whether the cell runs under %%capture, so that nobody sees its output."""
     return type(shell().display_pub).__name__ == "CapturingDisplayPublisher"
 
 
 def configured_profile() -> str | None:
-    """What %config says, while the extension is loaded."""
+    """Return `%config Niu.profile`, or None if the extension is not loaded."""
     return getattr(_magics(), "profile", None)
 
 
 def configured_journal() -> Any:
-    """The one that %niu journal has named, or None."""
+    """Return the journal that `%niu journal` has opened, or None."""
     return getattr(_magics(), "journal", None)
 
 
 def value_budget() -> int | None:
+    """Return `%config Niu.value_budget`, or None if the extension is not loaded."""
     return getattr(_magics(), "value_budget", None)
 
 
 def has_magics() -> bool:
+    """Return whether the extension is loaded, so that `%%niuchat` and `%niu` exist."""
     return _magics() is not None
 
 
 def is_ending() -> bool:
+    """Return whether the kernel has already been asked to shut down."""
     return bool(kernel() and shell().exit_now)
 
 
 def is_shutting_down() -> bool:
-    """Jupyter interrupts a kernel just before it asks it to go, so this waits half a second."""
+    """Return whether the interrupt that just came is the start of a kernel shutdown.
+
+    Jupyter interrupts a kernel just before it asks it to shut down, so this waits up to half a
+    second for that request.
+    """
     if not kernel():
         return False
     deadline = time.monotonic() + 0.5
-    with suppress(KeyboardInterrupt):  # a second one must still stop the turn
+    with suppress(KeyboardInterrupt):  # a second interrupt must still stop the turn
         while not shell().exit_now and time.monotonic() < deadline:
             time.sleep(0.01)
     return bool(shell().exit_now)

@@ -1,4 +1,4 @@
-"""Waits for a job, and meanwhile lets a front end attend to it."""
+"""Waits for a job to end, while a front end shows it and asks its questions."""
 
 import asyncio
 import math
@@ -15,7 +15,12 @@ from .frontend import Frontend
 
 
 def wait(frontend: Frontend, job: Job, timeout: float | None = None) -> None:
-    """An interrupt stops the job, waits for the server to agree, and is raised again."""
+    """Block until the job ends. After `timeout` seconds, raise TimeoutError and leave it running.
+
+    An interrupt stops the job, waits for the server to confirm that, and is then raised again. The
+    exception is a kernel shutdown while a journaled turn waits at a card: that turn is left running
+    on its server, so that a new kernel can resume it.
+    """
     try:
         _wait(frontend, job, math.inf if timeout is None else time.monotonic() + timeout)
     except KeyboardInterrupt:
@@ -28,6 +33,7 @@ def wait(frontend: Frontend, job: Job, timeout: float | None = None) -> None:
 
 
 async def wait_async(frontend: Frontend, job: Job) -> None:
+    """Wait for the job without blocking the caller's event loop. Cancelling this stops the job."""
     changed = asyncio.Event()
     running = asyncio.get_running_loop()
 

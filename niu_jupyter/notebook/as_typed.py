@@ -34,10 +34,12 @@ def _text(tokens: list[Any]) -> str:
 
 
 def install(shell: Any) -> None:
+    """Add the input transformers that pass our magics' text through unchanged."""
     shell.input_transformers_cleanup.insert(0, _cell_magic)
     shell.input_transformer_manager.token_transformers.append(_LineMagic)
 
 
 def remove(shell: Any) -> None:
+    """Remove the input transformers that `install` added."""
     shell.input_transformers_cleanup.remove(_cell_magic)
     shell.input_transformer_manager.token_transformers.remove(_LineMagic)

@@ -1,4 +1,4 @@
-"""From a %%niuchat --each cell to a batch."""
+"""Runs a `%%niuchat --each` cell as a batch."""
 
 from contextlib import suppress
 
@@ -23,6 +23,10 @@ _FOR_ONE_TURN = ("--chat", "--key", "--code", "--background", "--raw", "--cells"
 
 
 def ask_each(session: Session, template: str, flags: Flags) -> None:
+    """Ask the prompt `template` once for each row, and bind the results to the `-o` variable.
+
+    Raise TurnError if the batch is cut short, so that Run All stops.
+    """
     if misplaced := [name for name in _FOR_ONE_TURN if name in flags]:
         raise UsageError(f"{misplaced[0]} is for one turn, and --each asks many. Remove one.")
     if "--output" not in flags and "--dry-run" not in flags:
@@ -48,7 +52,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         print("There are no rows, so nothing was sent.")
         return
     run_to_its_end(batch, job.plain)
-    if batch.stopping or batch.not_sent:  # the cells below must not take a part for the whole
+    if batch.stopping or batch.not_sent:  # later cells must not use partial results as if whole
         raise TurnError(_cut_short(batch, flags["--output"]))
 
 

@@ -1,4 +1,4 @@
-"""From a %%niuchat cell to a turn."""
+"""Runs a `%%niuchat` cell as a turn."""
 
 import os
 import re
@@ -24,10 +24,11 @@ from .session import Session
 
 
 def niuchat(session: Session, line: str, body: str) -> None:
+    """Run `%%niuchat`: parse its flags, then ask one turn or, with `--each`, a batch."""
     flags, question = parse(line, CHAT_FLAGS)
     if "--" not in line.split():
         refuse_flags_in(body, CHAT_FLAGS)
-    mask_keys_in(os.environ)  # before a value is shortened, which could cut one in two
+    mask_keys_in(os.environ)  # before a value is shortened, which could cut a key in two
     typed = "\n".join(filter(None, [question, body.strip("\n")]))
     flags = with_values(flags, session.shell.user_ns)
     if "--each" in flags:
@@ -41,6 +42,7 @@ def niuchat(session: Session, line: str, body: str) -> None:
 
 
 def explain(session: Session, flags: Flags, question: str) -> None:
+    """Run `%niu explain`: ask the agent about the last cell that raised an exception."""
     if not (failure := session.recorder.last_failure):
         raise UsageError("No cell has raised an exception yet, so there is nothing to explain.")
     mask_keys_in(os.environ)
@@ -48,6 +50,10 @@ def explain(session: Session, flags: Flags, question: str) -> None:
 
 
 def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -> None:
+    """Build the prompt, plan its turn, and run and show it.
+
+    `about` is a failed cell to quote in the prompt. With `--dry-run`, the request is only printed.
+    """
     language.check()
     if "--code" in flags and "--background" in flags:
         raise UsageError("--code needs the cell to wait. Remove --background, or use turn.code.")
@@ -71,7 +77,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         )
     how = options.for_the_engine(
         notices=tuple(notices),
-        magic_flags=_flags_to_go_on(flags),
+        magic_flags=_follow_up_flags(flags),
         journaling=destination_of(chat).journaling_here(),
         dry_run="--dry-run" in flags,
         follows_the_page=not flags.keys() & {"--new", "--chat"},
@@ -88,10 +94,11 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
 
 
 def _add_code_cell(session: Session, turn: Turn) -> None:
+    """Put the code that the agent ran, or else the code in its answer, in a new cell."""
     ran = [call.code for call in turn.tool_calls if call.code and call.ran]
     code, left_out = ("\n\n".join(ran), []) if ran else cell_code_in(turn.text)
     if code:
-        # A front end adds one cell for each that it runs, so several answers share it.
+        # A notebook adds only one new cell per cell run, so keep earlier answers' code in it.
         shell = session.shell
         payloads = shell.payload_manager.read_payload()
         earlier = [p["text"] for p in payloads if p.get("source") == "set_next_input"]
@@ -105,8 +112,12 @@ def _add_code_cell(session: Session, turn: Turn) -> None:
         print(f"Left out: {counted(len(left_out), 'block')} ({languages}).")
 
 
-def _flags_to_go_on(flags: Flags) -> str:
-    """The same variable, schema and server, but no rule that approves: a repeat needs a person."""
+def _follow_up_flags(flags: Flags) -> str:
+    """Return the flags for the suggested command that asks the agent to finish this turn.
+
+    They keep the variable, schema, server and tools. They leave out every rule that approves,
+    because a repeat needs a person.
+    """
     words = ["-o", flags["--output"]] if "--output" in flags else []
     if schema := flags.get("--schema"):
         words += ["--schema", f"{{{{ {schema} }}}}" if " " in schema else schema]

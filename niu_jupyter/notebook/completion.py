@@ -15,6 +15,7 @@ _HAS_MATCHERS = hasattr(completer, "SimpleCompletion")
 
 
 def install(shell: Any) -> None:
+    """Add tab completion for our magics to the shell."""
     if _HAS_MATCHERS:
         shell.Completer.custom_matchers.append(_matcher)
     for magic in () if _HAS_MATCHERS else _MAGICS:
@@ -22,6 +23,7 @@ def install(shell: Any) -> None:
 
 
 def remove(shell: Any) -> None:
+    """Remove the tab completion that `install` added."""
     if _HAS_MATCHERS:
         shell.Completer.custom_matchers.remove(_matcher)
     for magic in () if _HAS_MATCHERS else _MAGICS:

@@ -38,11 +38,16 @@ TURN is a variable that holds a turn; without it, the last one is meant.
 
 
 class LanguageError(ConfigError, TraitError):
-    """traitlets puts the old value back only after an error of its own."""
+    """Raised for an unknown `Niu.language`.
+
+    It is also a TraitError, because traitlets restores the old value only after one of those.
+    """
 
 
 @magics_class
 class Niu(Magics):
+    """The `%%niuchat` and `%niu` magics, and their `%config Niu` settings."""
+
     profile = Unicode("", help="The profile to use where none is named.").tag(config=True)
     permission_mode = Unicode("", help="The mode to ask for in place of manual.").tag(config=True)
     plain = Bool(False, help="Use text and input() in place of widgets.").tag(config=True)
@@ -91,6 +96,7 @@ class Niu(Magics):
 
 
 def load(shell: Any) -> None:
+    """Register the magics and their hooks with the shell, unless they are already there."""
     if "Niu" in shell.magics_manager.registry:
         return
     magics = Niu(shell)
@@ -99,11 +105,12 @@ def load(shell: Any) -> None:
     shell.register_magics(magics)
     as_typed.install(shell)
     completion.install(shell)
-    if screen.tap():  # from now on, so that it knows which cells have been run again
+    if screen.tap():  # install the tap now, so that it sees every cell that is run again
         warm_up.begin()
 
 
 def unload(shell: Any) -> None:
+    """Undo `load`, and stop any turn that is live on the page."""
     magics = shell.magics_manager.registry.pop("Niu", None)
     if magics is None:
         return

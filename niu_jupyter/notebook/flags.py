@@ -12,6 +12,8 @@ Flags = dict[str, Any]  # what was given, by each flag's long name
 
 @dataclass(frozen=True)
 class Flag:
+    """One flag of a magic: how it is parsed, and its line in the help."""
+
     name: str
     value: str  # what the value is called; "" for a switch
     help: str
@@ -79,6 +81,8 @@ CHAT_FLAGS = (*TURN_FLAGS, *BATCH_FLAGS)
 
 @dataclass(frozen=True)
 class Command:
+    """One command of `%niu`: its help, and the flags and argument that it takes."""
+
     help: str
     flags: tuple[Flag, ...] = ()
     argument: str = ""  # a PROMPT follows the flags; any other is one word, before or after them
@@ -123,7 +127,10 @@ _VALUE = re.compile(rf"\s*((?:{_VALUE_PART})+)")
 
 
 def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
-    """The flags at the start of the line, by name, and the rest of it."""
+    """Split a magic's line into its leading flags, by long name, and the text after them.
+
+    Raise UsageError for a flag that is unknown, malformed, or placed after the text.
+    """
     known = {name: flag for flag in flags for name in (flag.name, flag.short) if name}
     found: Flags = {}
     position = 0
@@ -179,7 +186,10 @@ def refuse_flags_in(body: str, flags: tuple[Flag, ...]) -> None:
 
 
 def _expression(line: str, start: int) -> tuple[str, int]:
-    """Return Python as typed, up to a space outside its brackets and strings, and its end."""
+    """Return the Python expression at `start`, as typed, and the position of its end.
+
+    It ends at the first space outside its brackets and strings.
+    """
     depth = 0
     end = len(line)
     for part in _EXPRESSION_PART.finditer(line, start):
@@ -198,6 +208,7 @@ def _expression(line: str, start: int) -> tuple[str, int]:
 
 
 def parse_command(name: str, line: str) -> tuple[Flags, str]:
+    """Return the flags and argument of the `%niu` command `name`, given the rest of its line."""
     command = COMMANDS[name]
     leading = ""
     most = 0 if command.argument == "PROMPT" else max(1, len(command.argument.split()))
@@ -215,11 +226,13 @@ def parse_command(name: str, line: str) -> tuple[Flags, str]:
 
 
 def describe(flags: tuple[Flag, ...]) -> str:
+    """Return the help for these flags, one aligned line each."""
     width = max(len(flag.usage) for flag in flags)
     return "\n".join(f"  {flag.usage:{width}}  {flag.help}" for flag in flags)
 
 
 def describe_commands() -> str:
+    """Return the help for all `%niu` commands: a synopsis and a description of each."""
     return "\n".join(f"{_synopsis(name)}\n    {each.help}" for name, each in COMMANDS.items())
 
 

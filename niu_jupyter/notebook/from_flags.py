@@ -1,4 +1,4 @@
-"""What a turn and a batch both take from their flags."""
+"""Converts a magic's flags to the options and values that a turn and a batch both need."""
 
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
@@ -51,12 +51,13 @@ def options(
 
 
 def functions(session: Session, flags: Flags) -> list[Any]:
+    """Return the user's functions that `--tools` names, each one once."""
     names = dict.fromkeys(filter(None, ",".join(flags.get("--tools", ())).split(",")))
     return [value({"--tools": name}, "--tools", session.shell.user_ns) for name in names]
 
 
 def value(flags: Flags, name: str, variables: Mapping[str, Any]) -> Any:
-    """What a flag names, by the rules of {{ }}."""
+    """Return the object that the flag `name` refers to, evaluated as if it were inside {{ }}."""
     found: list[Any] = []
 
     def keep(_: str, each: Any) -> str:

@@ -9,7 +9,11 @@ from ..view import progress, saved
 
 
 def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
-    """Raises unless the turn completes, which is what stops Run All."""
+    """Run a turn and show it, waiting for its end unless it goes to the background.
+
+    Raise TurnError if it fails, is stopped or is interrupted, which is what stops Run All. A
+    deferred turn does not raise, nor does one whose job a later turn has finished.
+    """
     frontend = choice.current(plain, waits=not background)
     state = attempt.record.state
     interrupted = False
@@ -28,8 +32,8 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
         frontend.close(run)
     else:
         frontend.show_ended(attempt.record, whole=True)
-    is_as_meant = state.status in ("completed", "deferred") or state.opened.is_gone_on_with
-    if not (is_as_meant or background):
+    ended_well = state.status in ("completed", "deferred") or state.opened.is_gone_on_with
+    if not (ended_well or background):
         error = state.error
         raise TurnError(f"The turn failed ({error.code})." if error else "The turn was stopped.")
     if interrupted:
@@ -37,7 +41,10 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
 
 
 def show_again(subject: TurnRecord | Batch, job: Job | None, plain: bool) -> None:
-    """A turn that still runs is waited for, since its output could not be saved before."""
+    """Show the static output of a turn or batch in the running cell.
+
+    A job that still runs is waited for first, since only finished output can be saved.
+    """
     if job:
         waiting.wait(choice.current(plain), job)
     bundle = (

@@ -28,16 +28,22 @@ Place = tuple[str, ...]  # a profile's name, then its server
 
 
 class Session:
+    """The state that the magics share between cells, and the lookups that turn flags into it.
+
+    `settings` is the `Niu` magics object, which holds the `%config` values and the journal.
+    """
+
     def __init__(self, shell: Any, settings: Any, recorder: Recorder) -> None:
         self.shell = shell
         self.settings = settings
         self.recorder = recorder
         self.last: Turn | None = None
-        self.last_batch: Results | None = None  # unless a turn has come since
-        self.standing: Flags = {}  # those of %niu use
+        self.last_batch: Results | None = None  # cleared when a single turn is asked
+        self.standing: Flags = {}  # the flags of %niu use, which apply to later cells too
         self._chats: dict[Place, Chat] = {}
 
     def profile(self, flags: Flags) -> Profile:
+        """Return the profile that these flags and the current settings select."""
         return choice.resolve(
             flags.get("--profile") or ("" if "--model" in flags else self.settings.profile),
             protocol=flags.get("--protocol"),
@@ -57,7 +63,7 @@ class Session:
         return flags | {name: values for name, values in both.items() if values}
 
     def chat(self, flags: Flags) -> Chat:
-        """The chat that these flags mean. It becomes the current one only when a turn is sent."""
+        """Return the chat that these flags mean. It becomes current only when a turn is sent."""
         if "--new" in flags and "--chat" in flags:
             raise UsageError("--new starts a chat and --chat joins one. Keep one of them.")
         if not flags.get("--chat", "?").strip():
@@ -77,7 +83,7 @@ class Session:
         return chat
 
     def _enter_cell(self) -> "tuple[NotebookPass, CellTurns] | None":
-        """Return the pass through the journal, with the running cell's turns. None without one."""
+        """Return the journal's pass and the running cell's turns, or None with no journal."""
         if not (journal := self.settings.journal):
             return None
         from ..engine.journaling.notebook_pass import pass_through
@@ -87,7 +93,7 @@ class Session:
             return known, known.enter(running_cell(), entries=journal.entries)
 
     def has_moved(self, chat: Chat) -> bool:
-        """Whether this chat is new only because its profile now names another server."""
+        """Return whether this chat is new only because its profile now names another server."""
         connection = inner_of(chat).connection
         place = _place(connection)
         name = connection.profile.name
@@ -100,10 +106,10 @@ class Session:
         return Destination.of({**given, "instructions": self._local(flags).instructions})
 
     def existing_chat(self, flags: Flags) -> Chat:
-        """The chat that the flags name, or else the last turn's."""
+        """Return the chat that the flags name, or else the last turn's. It must have an id."""
         named = flags.keys() & {flag.name for flag in (CHAT, *SERVER)}
         chat = self.last.chat if self.last and not named else self.chat(flags)
-        with suppress(ConfigError):  # the settings that it was made with still serve
+        with suppress(ConfigError):  # if the settings are now invalid, keep the chat's own
             take_corrections(chat)
         if chat.id is None:
             raise UsageError(
@@ -112,7 +118,7 @@ class Session:
         return chat
 
     def turn(self, name: str = "") -> Turn:
-        """The turn in this variable, or else the last one."""
+        """Return the turn in this variable, or the last turn if no name is given."""
         turn = self.shell.user_ns.get(name) if name else self.last
         if isinstance(turn, Turn):
             return turn
@@ -123,7 +129,7 @@ class Session:
         raise UsageError("No turn has run in this kernel yet. Ask something with %%niuchat.")
 
     def batch(self, name: str = "") -> Results | None:
-        """The batch in this variable, or else the last one if nothing was asked since."""
+        """Return the batch in this variable, or else the last one if nothing was asked since."""
         found = self.shell.user_ns.get(name) if name else self.last_batch
         return found if isinstance(found, Results) else None
 
@@ -135,11 +141,17 @@ class Session:
             raise UsageError(f"-o needs a variable's name, and {quoted(name)} is not one.")
 
     def bind(self, flags: Flags, value: object) -> None:
+        """Assign the value to the variable that `-o` names, if the flag is given."""
         self.check_output(flags)
         if name := flags.get("--output"):
             self.shell.user_ns[name] = value
 
     def run(self, turn: Turn, flags: Flags, in_place_of: Turn | None = None) -> None:
+        """Run and show a turn, and make it the last turn and its chat the current one.
+
+        `in_place_of` is the turn that this one retries or replays. Without `-o`, the variables that
+        held that turn get this one.
+        """
         self.bind(flags, turn)
         if in_place_of and "--output" not in flags:
             variables = self.shell.user_ns
@@ -149,10 +161,10 @@ class Session:
         self.last_batch = None
         place = _place(inner_of(turn.chat).connection)
         entered = None if in_place_of else self._enter_cell()
-        holders: list[dict[Any, Chat]] = [
-            self._chats,
-            *([entered[1].magic_chats] if entered else []),
-        ]
+        holders: list[dict[Any, Chat]] = [self._chats]
+        if entered:
+            _, cell_turns = entered
+            holders.append(cell_turns.magic_chats)
         earlier = [dict(each) for each in holders]
         for each in holders:
             each[place] = turn.chat
@@ -165,6 +177,7 @@ class Session:
                     each.update(before)
 
     def close(self) -> None:
+        """Stop live turns, forget the chats and journals, and close the connections not in use."""
         screen.release()
         self.last = None
         self.last_batch = None

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from ..runtime.interrupts import uninterrupted
 
-PAUSE = 0.02  # in which a cell that is waiting gets its turn
+PAUSE = 0.02  # seconds between imports, in which a waiting cell can start
 MODULES = (
     "httpx",
     "aiohttp",
@@ -23,6 +23,7 @@ MODULES = (
 
 
 def begin(modules: tuple[str, ...] = MODULES) -> None:
+    """Schedule these imports on the kernel's loop, one after another with a pause before each."""
     if modules:
         with suppress(RuntimeError):  # this kernel runs its cells outside a loop
             asyncio.get_running_loop().call_later(PAUSE, _step, modules)

@@ -16,7 +16,7 @@ _NO_SANDBOX = Phrase("This is no sandbox: the code can do whatever a cell of you
 
 
 def code(source: str) -> str:
-    """Long lines wrap, so that none of it is out of sight."""
+    """Return Python source as highlighted HTML. Long lines wrap, so that none is out of sight."""
     shown = visible(source)
     marked = highlighted(shown, "python" if effort(shown) <= renderer.HIGHLIGHTING_EFFORT else "")
     wraps = 'style="white-space:pre-wrap;overflow-wrap:anywhere"'
@@ -24,6 +24,7 @@ def code(source: str) -> str:
 
 
 def html(ask: Ask, message: str, plan_css: str) -> str:
+    """Return an ask's tools, plan, message, link and other data as HTML, with nothing cut."""
     shown = ""
     for tool in ask.tools:
         shown += tag("div", "niu-tool", f"<code>{escape(visible(tool.title))}</code>")
@@ -40,6 +41,7 @@ def html(ask: Ask, message: str, plan_css: str) -> str:
 
 
 def text(ask: Ask, message: str) -> str:
+    """Return an ask's tools, plan, message, link and other data as indented plain text."""
     lines = []
     for tool in ask.tools:
         lines += [f"  {visible(tool.title)}", values(wording.value_rows(tool.input))]
@@ -50,6 +52,7 @@ def text(ask: Ask, message: str) -> str:
 
 
 def values(rows: wording.Rows) -> str:
+    """Return rows as indented `name: value` lines."""
     # Mark a value's continuation lines, so that none can be mistaken for another field.
     return "\n".join(
         "    " + f"{visible(name)}: {visible(value)}".replace("\n", "\n      | ")

@@ -16,6 +16,7 @@ _SPEAKERS = {"user": Phrase("You"), "assistant": Phrase("Agent")}
 
 
 def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
+    """Return a MIME bundle that shows every message of a chat, with its steps."""
     html = []
     text = []
     for message in messages:
@@ -61,7 +62,9 @@ def usage(records: list[dict[str, Any]]) -> str:
     by_model: dict[str, list[dict[str, Any]]] = {}
     for record in records:
         by_model.setdefault(visible(as_text(record.get("model") or "unnamed")), []).append(record)
-    groups = [*by_model.items(), *[("all", records)] * (len(by_model) > 1)]
+    groups = list(by_model.items())
+    if len(by_model) > 1:
+        groups.append(("all", records))
     width = max(len("model"), *map(len, by_model))
     lines = [f"{'model':{width}}  turns      prompt  completion       total"]
     for model, turns in groups:

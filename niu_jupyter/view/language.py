@@ -42,6 +42,7 @@ def unmistakable(number: str) -> str:
 
 
 def is_english() -> bool:
+    """Return whether messages are shown in English at the moment."""
     return _catalogue() is None
 
 

@@ -20,6 +20,7 @@ def literal(text: str) -> str:
 
 
 def is_safe_link(url: str) -> bool:
+    """Return whether the address is an http, https or mailto one, with no whitespace in it."""
     return bool(_SAFE_LINK.fullmatch(url))
 
 
@@ -30,12 +31,14 @@ def link(url: str) -> str:
 
 
 def open_link(url: str) -> str:
+    """Return the opening tag of a link to a new tab. The caller checks that the address is safe."""
     return (
         f'<a href="{escape(url)}" title="{escape(url)}" target="_blank" rel="noopener noreferrer">'
     )
 
 
 def tag(name: str, css: str, html: str) -> str:
+    """Wrap HTML, which must already be escaped, in an element. Return "" if it is empty."""
     return f'<{name} class="{css}">{html}</{name}>' if html else ""
 
 

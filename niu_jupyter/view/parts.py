@@ -17,6 +17,7 @@ from .words import advice, failures, notices, wording
 
 
 def step_head(step: Step, turn_ended: bool) -> str:
+    """Return a step's first line: its status mark, its label, and remarks such as its duration."""
     mark, style, _ = wording.step_state(step, turn_ended)
     remarks = tag("small", "niu-dim", literal(wording.step_remarks(step, turn_ended)))
     label = literal(wording.step_label(step))
@@ -24,6 +25,7 @@ def step_head(step: Step, turn_ended: bool) -> str:
 
 
 def tool_call(call: ToolCall) -> str:
+    """Return a collapsible node with the tool's name and a preview, which opens to its input."""
     title = f"<code>{escape(visible(call.title))}</code>"
     if call.code is not None:
         preview = tag("span", "niu-dim", literal(one_line(call.code, 70)))
@@ -32,16 +34,19 @@ def tool_call(call: ToolCall) -> str:
 
 
 def tool_result(call: ToolCall) -> str:
+    """Return a collapsible node with the call's result, or "" if it has none."""
     if call.result is None:
         return ""
     return _node(say("result"), call.result, wording.RESULT, say("no result"))
 
 
 def reasoning(text: str) -> str:
+    """Return a model's reasoning as dimmed text, with its line breaks kept and no Markdown."""
     return f'<div class="niu-thought" style="white-space:pre-wrap">{inert(text)}</div>'
 
 
 def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) -> str:
+    """Return a collapsible `<details>` element. `summary` and `body` are HTML."""
     opened = " open" if is_open else ""
     # Inline, since an untrusted notebook loses the style sheet but should still show a tree.
     indent = ' style="margin-left:32px"' if css == "niu-node" else ""
@@ -49,17 +54,20 @@ def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) 
 
 
 def step(row: Step, turn_ended: bool) -> str:
+    """Return a whole step: its first line, its calls and their results, and its reasoning."""
     calls = "".join(tool_call(call) + tool_result(call) for call in row.tool_calls)
     thought = fold(say("reasoning"), reasoning(row.text)) if row.text else ""
     return step_head(row, turn_ended) + calls + thought
 
 
 def tree(rows: Sequence[Step], turn_ended: bool, is_open: bool) -> str:
+    """Return all steps in one collapsible section, or "" if there are none."""
     html = "".join(step(row, turn_ended) for row in rows)
     return html and fold(wording.steps(len(rows)), html, "niu-steps", is_open)
 
 
 def image(picture: Image) -> str:
+    """Return a trusted picture as an `<img>`, and any other as a note that it was not loaded."""
     if picture.trusted:
         described = escape(say("A picture from the agent"))
         return f'<p><img src="{escape(picture.url)}" alt="{described}"></p>'
@@ -95,6 +103,7 @@ def closing(state: TurnState, commands: bool = True) -> str:
 
 
 def recorded(state: TurnState) -> str:
+    """Return the "recorded" badge and its date for a turn played from a journal, otherwise ""."""
     if not state.recorded_at:
         return ""
     details = [translated(moments.shown(state.recorded_at)), wording.recorded_rejection(state)]
@@ -111,29 +120,39 @@ def recorded_mark(detail: str) -> str:
 
 
 def facts(words: list[str], sandbox: bool) -> str:
+    """Return a footer's line: the sandbox badge if it applies, then the words, joined by dots."""
     badges = [tag("b", "niu-badge", badge) for badge in wording.badges(sandbox)]
     return " · ".join([*badges, *map(literal, words)])
 
 
 def decisions(state: TurnState) -> str:
+    """Return the HTML of a turn's decisions alone, without its steps or answer."""
     made = " · ".join(literal(wording.decision(decision)) for decision in state.decisions)
     standing = made or wording.status(state.status)
     return record.html(state, with_steps=False) + footer(recorded(state) + standing)
 
 
 def footer(html: str) -> str:
+    """Wrap HTML as the small, dimmed text at the foot of an output."""
     return tag("div", "niu-foot", f"<small>{html}</small>")
 
 
 def prompt(text: str) -> str:
+    """Return a prompt as a quotation."""
     return tag("blockquote", "niu-prompt", inert(text))
 
 
 def notice(text: str) -> str:
+    """Return text as a highlighted note, or "" if it is empty."""
     return tag("div", "niu-note", literal(text))
 
 
 def failure(error: ServiceError, next_steps: wording.Rows, commands: bool = True) -> str:
+    """Return the error box: the error's code and message, the next steps, and any details.
+
+    With `commands` false, sentences that name a magic or a flag are left out of the message, since
+    a visitor to an app cannot use them.
+    """
     words = f"{error.message} {error.advice}"
     if not commands and failures.names_a_command(words):
         words = failures.for_a_visitor(NiuError(words))

@@ -11,6 +11,7 @@ from .words import advice, failures, notices, wording
 
 
 def turn(state: TurnState) -> str:
+    """Return a whole turn as text: its steps, answer, pictures, decisions, notices and footer."""
     steps = "\n".join(step(row, state.ended, is_timed(state)) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
     notes = "\n".join(visible(notices.worded(each)) for each in state.notices.values())
@@ -24,6 +25,7 @@ def is_timed(state: TurnState) -> bool:
 
 
 def step(row: Step, turn_ended: bool, timed: bool) -> str:
+    """Return a step's line, followed by an indented line for each of its calls."""
     mark = wording.step_state(row, turn_ended)[0]
     remarks = wording.step_remarks(row, turn_ended, timed)
     lines = [visible(f"{mark} {wording.step_label(row)}" + (f" ({remarks})" if remarks else ""))]
@@ -32,12 +34,14 @@ def step(row: Step, turn_ended: bool, timed: bool) -> str:
 
 
 def image(picture: Image) -> str:
+    """Return the text that stands for a picture, with its address unless it is embedded."""
     if picture.url.startswith("data:"):
         return say("[picture]")
     return say("[picture: {address}]", address=visible(picture.url))
 
 
 def closing(state: TurnState) -> str:
+    """Return the lines that end a turn's text: any error, next steps, the footer and sources."""
     lines = []
     if error := state.error:
         lines.append(f"✗ {failures.in_a_line(error)}")
@@ -54,6 +58,7 @@ def closing(state: TurnState) -> str:
 
 
 def ask(request: Ask, about: str = "") -> str:
+    """Return as text all that the user is asked to decide on. `about` says which turn is asking."""
     lines = [visible(about), visible(wording.ask_title(request))]
     lines.append(wording.repeat_warning(request))
     lines.append(asked.text(request, wording.ask_message(request)))

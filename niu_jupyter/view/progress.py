@@ -33,6 +33,7 @@ def shortened(batch: Batch) -> list[str]:
 
 
 def summary(batch: Batch) -> dict[str, str]:
+    """Return the MIME bundle for a finished batch: its failures, advice, counts and decisions."""
     states = [each.state for each in batch.records]
     decisions = Counter(wording.decision(made) for state in states for made in _acted_on(state))
     notes = _failures(batch)
@@ -73,12 +74,13 @@ def summary(batch: Batch) -> dict[str, str]:
 
 
 def _acted_on(state: TurnState) -> list[Decision]:
-    put_off = {each.ask.key for each in effects.deferred_asks(state)}
-    return [made for made in state.decisions if made.ask.key not in put_off]
+    """Return the turn's decisions, without those on asks that were deferred."""
+    deferred_keys = {each.ask.key for each in effects.deferred_asks(state)}
+    return [made for made in state.decisions if made.ask.key not in deferred_keys]
 
 
 def label(stored: str) -> str:
-    """A turn's label in its batch, which opens with our word for what was asked."""
+    """Translate a turn's label in its batch, which is stored in English ("row …", "prompt …")."""
     word, _, rest = stored.partition(" ")
     if word == "row":
         return say("row {name}", name=rest)
@@ -107,12 +109,14 @@ def _failures(batch: Batch) -> list[str]:
 
 
 def warning(batch: Batch) -> str:
+    """Return the batch's notice as HTML: that it waits for another process, or its warning."""
     running = (run.state.notices.get("progress") for run in batch.runs())
     elsewhere = next((each for each in running if each and each.code == "asked_elsewhere"), None)
     return parts.notice(notices.worded(elsewhere or batch.warning))
 
 
 def standing(batch: Batch) -> str:
+    """Return the batch's status line as HTML: counts of turns, tokens, cost and time left."""
     recorded = say("{count:,} turn", "{count:,} turns", count=batch.recorded)
     return parts.footer(
         (parts.recorded_mark(recorded) if batch.recorded else "")

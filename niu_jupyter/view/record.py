@@ -21,6 +21,10 @@ class _Entry:
 
 
 def html(state: TurnState, with_steps: bool = True) -> str:
+    """Return the record as HTML, a quotation for each ask.
+
+    `with_steps` means that the steps are shown too, so an ask that they show in full is left out.
+    """
     # A quotation stands apart from the answer even where the style sheet is stripped.
     return "".join(
         tag(
@@ -35,6 +39,7 @@ def html(state: TurnState, with_steps: bool = True) -> str:
 
 
 def text(state: TurnState) -> str:
+    """Return the record as plain text, a paragraph for each ask."""
     blocks = []
     for entry in _entries(state, with_steps=True):
         lines = [

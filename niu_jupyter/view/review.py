@@ -14,6 +14,8 @@ LONGEST_CELL = 80
 
 @dataclass(frozen=True)
 class Line:
+    """One call as a line of the review table, with a cell for each of its arguments."""
+
     label: str
     tool: str
     cells: dict[str, str]
@@ -31,11 +33,13 @@ class Line:
         return cls(visible(label), visible(ask.tools[0].name), cells, has_more)
 
     def holds(self, sought: str) -> bool:
+        """Return whether any of the line's text contains `sought`, ignoring case."""
         return (
             sought.casefold() in " ".join([self.label, self.tool, *self.cells.values()]).casefold()
         )
 
     def is_clipped(self, columns: Sequence[str]) -> bool:
+        """Return whether a table with these columns would hide any part of the call."""
         return self.has_more or not self.cells.keys() <= set(columns)
 
     def html(self, columns: Sequence[str], is_repeat: bool) -> str:
@@ -45,10 +49,12 @@ class Line:
 
 
 def fits_a_line(ask: Ask) -> bool:
+    """Return whether an ask can be a line of the table: it must be for exactly one tool call."""
     return ask.kind == TOOL and len(ask.tools) == 1
 
 
 def row(cells: Sequence[str], mark: str = "") -> str:
+    """Return the HTML of one row, with long cells cut short and `mark` at its end."""
     shown = (each if len(each) <= LONGEST_CELL else f"{each[:LONGEST_CELL]}…" for each in cells)
     spans = "".join(f"<span>{literal(each)}</span>" for each in shown)
     return tag("div", "niu-cells", f"{spans}<b>{literal(mark)}</b>")

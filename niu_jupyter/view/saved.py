@@ -14,6 +14,11 @@ MOST_STEPS_SHOWN_OPEN = 30
 def bundle(
     state: TurnState, settled: Settled | None = None, commands: bool = True
 ) -> dict[str, str]:
+    """Return a turn's static output, as a MIME bundle of HTML and plain text.
+
+    `settled` reuses what was parsed while the answer streamed. With `commands` false, the HTML
+    leaves out advice that names a magic.
+    """
     rows = state.steps.rows
     html = parts.tree(rows, state.ended, is_open=len(rows) <= MOST_STEPS_SHOWN_OPEN)
     if rows:
@@ -31,4 +36,5 @@ def decisions(state: TurnState) -> dict[str, str]:
 
 
 def page(html: str, text: str) -> dict[str, str]:
+    """Return a MIME bundle of this text and this HTML, which gets our style sheet."""
     return {"text/html": f'<div class="niu">{SAVED}{html}</div>', "text/plain": text}

@@ -12,10 +12,12 @@ _DECIMAL_COMMA = re.compile(r"[+-]?\d*,\d+")
 
 
 def takes_numbers(field: Field) -> bool:
+    """Return whether a number can be typed freely into the field."""
     return field.kind != "choice" and not {"integer", "number"}.isdisjoint(field.types)
 
 
 def shown_default(field: Field) -> str:
+    """Return the field's default as it is shown in the current language."""
     text = translated(field.default_text)
     return unmistakable(text) if takes_numbers(field) else text
 

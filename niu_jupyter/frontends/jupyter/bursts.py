@@ -11,6 +11,11 @@ BY_HAND = 1.0  # seconds; after a longer gap, a person has chosen another cell
 
 
 class Bursts:
+    """Groups cells into bursts. A burst is the cells that were queued together.
+
+    `number` identifies the current burst, and `size` counts the cells that have begun in it.
+    """
+
     def __init__(self) -> None:
         self.number = 0
         self._cells: set[object] = set()
@@ -24,9 +29,11 @@ class Bursts:
         return len(self._cells)
 
     def began(self, cell: object, sent_at: float) -> None:
+        """Record that a cell has begun. It joins the current burst or starts a new one."""
         gap = sent_at - self._last_sent
         had_to_wait = sent_at - self._first_sent < self._busy_for or gap <= AT_ONCE
-        if not (had_to_wait and 0 <= gap < BY_HAND and cell not in self._cells):
+        joins_burst = had_to_wait and 0 <= gap < BY_HAND and cell not in self._cells
+        if not joins_burst:
             self.number += 1
             self._cells.clear()
             self._first_sent = sent_at

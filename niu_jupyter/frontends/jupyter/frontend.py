@@ -23,10 +23,15 @@ _BEFORE_THE_PAGE = Phrase(
 
 
 class Jupyter:
+    """The notebook front end: live widgets if a person is there, otherwise the final output.
+
+    With no `tap` there is nobody to click. `holds_page` means that Voilà draws its page only after
+    this wait has ended, so no card can be seen during it.
+    """
+
     follows_text = False
 
     def __init__(self, tap: Tap | None, holds_page: bool = False) -> None:
-        """With no tap there is nobody to click. A wait that holds the page back hides all cards."""
         self._tap = tap
         self._holds_page = holds_page
         self._opened = False
@@ -40,6 +45,7 @@ class Jupyter:
             _show_live(job, whole=True)
 
     def attend(self, job: Job, wake: Callable[[], None]) -> bool:
+        """Show cards for the runs that need a person. Return True once the output is final."""
         if self._tap:
             self._tap.poll()
         for run in job.runs():
@@ -47,7 +53,8 @@ class Jupyter:
                 continue
             if not self.attended:
                 run.decisions.leave_unattended()
-            elif screen.page_was_reloaded():  # whatever the cell makes of the turn is lost
+            elif screen.page_was_reloaded():
+                # The page drops whatever this cell prints about the turn, so show the whole turn.
                 _show_live(run, whole=True)
             elif run.needs_person:
                 _show_live(run, whole=False)
@@ -79,6 +86,7 @@ class Jupyter:
         warn_once(job)
 
     def show_ended(self, record: TurnRecord, whole: bool) -> None:
+        """Show an ended turn: all of it if `whole`, otherwise at most its recorded decisions."""
         if whole:
             with_output.add(record)
             ipython.show(saved.bundle(record.state))
@@ -114,7 +122,10 @@ def _show_live(job: Job, whole: bool) -> None:
 
 
 def _waiting_ahead(run: Run) -> list[Run]:
-    """Their cards show in this turn's output too, since nothing else says what it waits for."""
+    """Return the earlier runs of this chat whose cards are shown in other cells.
+
+    Their cards show in this turn's output too, since nothing else says what it waits for.
+    """
     in_sight = [view.job for view in screen.views_in_this_cell()]
     earlier = list(run.chat.unfinished)
     return [each for each in earlier if each in with_cards and each not in in_sight]

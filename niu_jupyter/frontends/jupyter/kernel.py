@@ -23,8 +23,9 @@ _CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 _POLLIN = 1
-# The browser holds back an edit until the one before it is acknowledged. A kernel that hears only
-# between cells listens this long after each message, so that the next cell cannot strand the rest.
+# The browser holds back an edit until the one before it is acknowledged. A kernel that reads
+# messages only between cells keeps reading for this many seconds after each one. Otherwise the next
+# cell could start first, and the remaining edits would be stuck behind it.
 LISTENS_ON = 0.4
 NEXT_REQUEST = 0.02  # seconds in which the next request of a Run All arrives
 
@@ -34,7 +35,7 @@ class CellRequest:
     """A page's request to run a cell. Output that names it as its parent lands in that cell."""
 
     id: str
-    page: str  # new after each reload
+    page: str  # the id of the browser page, which is new after each reload
     cell_id: str | None
     header: dict[str, Any] = field(repr=False, compare=False)
 
@@ -44,12 +45,13 @@ class CellRequest:
 
     @property
     def sent_at(self) -> float:
-        """In seconds, by the page's own clock."""
+        """The time at which the page sent this, in seconds by the page's own clock."""
         date = self.header.get("date")
         return date.timestamp() if isinstance(date, datetime) else math.nan
 
     @classmethod
     def of(cls, message: Any) -> "CellRequest | None":
+        """Return the request in a kernel message, or None if it is not an execute request."""
         header = (message or {}).get("header", {})
         if header.get("msg_type") != "execute_request":
             return None
@@ -57,31 +59,37 @@ class CellRequest:
 
 
 def accepts_input(kernel: Any) -> bool:
-    """False under nbval, nbconvert and papermill, whose requests say that nobody can type."""
+    """Return whether the current request allows input().
+
+    Those of nbval, nbconvert and papermill do not, which is how we know that nobody is there.
+    """
     return bool(getattr(kernel, "_allow_stdin", False))
 
 
 def connection_file(kernel: Any) -> str:
+    """Return the path of the kernel's connection file, or "" if it has none."""
     return str(getattr(getattr(kernel, "parent", None), "connection_file", ""))
 
 
 def can_tap(kernel: Any) -> bool:
+    """Return whether this kernel has the internals that the tap relies on."""
     needs = ("session", "comm_manager", "iopub_socket", "get_parent", "_publish_status")
     receiver = getattr(getattr(kernel, "shell_stream", None), "_recv_callback", None)
     return callable(receiver) and all(hasattr(kernel, name) for name in needs)
 
 
 def hears_during_cells(kernel: Any) -> bool:
+    """Return whether the kernel reads messages while a cell runs, as ipykernel 7 does."""
     return getattr(kernel, "shell_channel_thread", None) is not None
 
 
 def current_request(kernel: Any) -> CellRequest | None:
-    """None inside a widget's callback, which belongs to no cell."""
+    """Return the running cell's request. A widget's callback belongs to no cell, and gets None."""
     return CellRequest.of(kernel.get_parent("shell"))
 
 
 def output_is_captured(kernel: Any) -> bool:
-    """Whether an Output widget takes what is displayed now."""
+    """Return whether an Output widget captures what is displayed now."""
     parent = kernel.get_parent("shell").get("header", {}).get("msg_id")
     callbacks = [comm._msg_callback for comm in list(kernel.comm_manager.comms.values())]
     widgets = (getattr(callback, "__self__", None) for callback in callbacks)
@@ -89,6 +97,7 @@ def output_is_captured(kernel: Any) -> bool:
 
 
 def widget_view(widget: Any) -> dict[str, Any]:
+    """Return the MIME bundle that displays a widget."""
     return {_WIDGET_VIEW: {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}}
 
 
@@ -102,11 +111,12 @@ def display_under(
 
 
 def clear_under(kernel: Any, request: CellRequest) -> None:
+    """Clear the output of that request's cell, from any thread."""
     kernel.session.send(kernel.iopub_socket, "clear_output", {"wait": False}, parent=request.header)
 
 
 class Cells:
-    """Knows which cell runs, which ran last, and which were queued since the tap was set."""
+    """Tracks which cell runs, which ran last, and which were queued since the tap was installed."""
 
     def __init__(self, shell: Any, on_end: Callable[[], None]) -> None:
         self._kernel = shell.kernel
@@ -129,10 +139,11 @@ class Cells:
             self.last_queued_at = time.monotonic()
 
     def burst_of(self, request: CellRequest) -> object:
-        """Return what is the same for the cells that were queued together with this one."""
+        """Return a key that is equal for all the cells that were queued together with this one."""
         return self._burst.number if request == self.running else request.id
 
     def had_company(self) -> bool:
+        """Return whether another cell of the current burst ran before the latest one."""
         return self._burst.size > 1
 
     def queued(self) -> list[CellRequest]:
@@ -167,6 +178,13 @@ class Cells:
 
 
 class Tap:
+    """Intercepts the kernel's shell stream, so that our widgets work while a cell runs.
+
+    Messages for the comm ids in `ours` are handled through `run_soon`, and never reach the kernel's
+    queue. The three callbacks report a page reload, a person's request to run a cell, and the end
+    of a cell.
+    """
+
     def __init__(
         self,
         shell: Any,
@@ -179,7 +197,7 @@ class Tap:
         self._kernel = shell.kernel
         self._ours = ours
         self.cells = Cells(shell, on_cell_end)
-        self.page = ""  # the one that was last loaded, or last ran a cell
+        self.page = ""  # the page that most recently loaded or asked to run a cell
         self.page_that_clicked = ""
         self._run_soon = run_soon
         self._on_reload = on_reload
@@ -199,7 +217,10 @@ class Tap:
             self._stream._recv_callback = self._original
 
     def overtaking(self, request: CellRequest) -> CellRequest | None:
-        """A queued request that shows this one's output to be lost: for its cell, or a new page."""
+        """Return a later request that has wiped this one's output off the page, if there is one.
+
+        That is a request to run the same cell again, or any request from a newly loaded page.
+        """
         latest = self._latest.copy()
         if request.cell_id and latest.get(request.cell_id, request) != request:
             return latest[request.cell_id]
@@ -210,7 +231,7 @@ class Tap:
         return bool(request and self.page and request.page != self.page)
 
     def has_company(self) -> bool:
-        """Whether the running cell was queued together with any other."""
+        """Return whether the running cell was queued together with any other, as by Run All."""
         if not (running := self.cells.running) or self.cells.had_company():
             return bool(running)
         time.sleep(NEXT_REQUEST)
@@ -222,6 +243,7 @@ class Tap:
         )
 
     def poll(self) -> None:
+        """Read waiting messages now, if the kernel does not read them while a cell runs."""
         if self.must_poll and threading.current_thread() is threading.main_thread():
             self._stream.flush(_POLLIN)
 
@@ -240,11 +262,12 @@ class Tap:
         elif message and self._claim(message):
             self._run_soon(self._context.run, self._deliver, message)
             if self.must_poll:
-                self._listen_on()
+                self._keep_listening()
             return None
         return self._original(frames)
 
     def _peek(self, frames: Any) -> Any:
+        """Decode a widget message or an execute request, leaving it intact for the kernel."""
         session = self._kernel.session
         try:
             # Without its content a message's signature is checked but not used up.
@@ -257,6 +280,7 @@ class Tap:
         return None
 
     def _claim(self, message: Any) -> bool:
+        """Return whether the tap handles this message, and note any reload or click in it."""
         comm_id = str(message["content"].get("comm_id"))
         page = message["header"]["session"]
         if message["content"].get("target_name") == _CONTROL_TARGET:
@@ -282,7 +306,7 @@ class Tap:
         finally:
             self.cells.acknowledge(message)
 
-    def _listen_on(self) -> None:
+    def _keep_listening(self) -> None:
         already_listening = self._listening_until is not None
         self._listening_until = time.monotonic() + LISTENS_ON
         if already_listening:

@@ -17,15 +17,18 @@ BURST = 0.1  # seconds in which the requests of one Run All arrive
 
 
 class QueuedCells:
+    """The reminders shown under cells that are queued behind a card."""
+
     def __init__(self, shell_kernel: Any, tap: Tap) -> None:
         self.hosts: set[str] = set()  # requests whose cells already show an earlier turn
         self._kernel = shell_kernel
         self._tap = tap
         self._view: Live | None = None
         self._seen: set[str] = set()
-        self._told: list[CellRequest] = []
+        self._reminded: list[CellRequest] = []
 
     def tell(self, view: "Live") -> None:
+        """Show a reminder of this view's card under each queued cell that has none yet."""
         tap = self._tap
         if time.monotonic() - tap.cells.last_queued_at < BURST:
             return
@@ -39,7 +42,7 @@ class QueuedCells:
         with_card = len(fresh) == 1 and not is_new_card
         for request in fresh:
             if request.id not in self.hosts:
-                self._told.append(request)
+                self._reminded.append(request)
                 bundle = {**kernel.widget_view(view.reminder(with_card)), "text/plain": ""}
                 kernel.display_under(self._kernel, request, bundle, f"niu-{request.id}")
 
@@ -48,7 +51,8 @@ class QueuedCells:
             self.withdraw()
 
     def withdraw(self) -> None:
-        while self._told:
-            kernel.clear_under(self._kernel, self._told.pop())
+        """Clear every reminder from the page."""
+        while self._reminded:
+            kernel.clear_under(self._kernel, self._reminded.pop())
         self._view = None
         self._seen.clear()

@@ -16,6 +16,12 @@ BETWEEN_CELLS = 0.5  # seconds after which no further queued cell is expected
 
 
 class Reloads:
+    """Shows a reloaded page the turns of cells that were queued before the reload.
+
+    They go in an `EarlierCells` box inside a live view that the page still has. Failing that, they
+    are shown under the next cell that is run.
+    """
+
     def __init__(self, shell_kernel: Any, tap: Tap) -> None:
         self._kernel = shell_kernel
         self._tap = tap
@@ -24,11 +30,11 @@ class Reloads:
         self._missed: list[Bundle] = []  # turns that have ended, and that no cell has shown
 
     def page_loaded(self, views: list["Live"]) -> None:
-        """These were live, so the page may have been saved with them."""
-        loop.call(self._context.run, self._anchor, views)
+        """Attach the box to the views that were live at the reload, as the page may have them."""
+        loop.call(self._context.run, self._attach_box, views)
 
     def adopt(self, view: "Live") -> None:
-        """A view whose cell was run from an earlier page."""
+        """Take in a view whose cell was run from an earlier page, and show it in the box."""
         view.is_homeless = True
         loop.call(self._context.run, self._add, view)
 
@@ -40,7 +46,7 @@ class Reloads:
             loop.call(loop.get().call_later, BETWEEN_CELLS, self._context.run, self._paint)
 
     def catch_up(self, request: CellRequest) -> bool:
-        """Show the missed turns in this cell. False if there was nothing to show."""
+        """Show the missed turns in this request's cell. Return whether any were shown."""
         missed = self._missed
         self._missed = []
         # A page that has clicked on one of our widgets has the box, and with it these turns.
@@ -54,7 +60,7 @@ class Reloads:
             kernel.display_under(self._kernel, request, bundle, f"niu-{request.id}-{at}")
         return True
 
-    def _anchor(self, views: list["Live"]) -> None:
+    def _attach_box(self, views: list["Live"]) -> None:
         from .live.earlier_cells import EarlierCells
 
         if views and self._earlier_cell_runs():

@@ -30,7 +30,7 @@ _live: set[Showing | ShowingInApp] = set()
 
 
 def has_person() -> bool:
-    """Whether someone can see what is shown now, or under Voilà once the page is drawn."""
+    """Return whether someone can see what is shown now or, under Voilà, once the page is drawn."""
     if ipython.is_captured():
         return False
     if voila.serves_this_kernel():
@@ -40,11 +40,15 @@ def has_person() -> bool:
 
 
 def cell_is_running() -> bool:
+    """Return whether a cell is running, as opposed to a widget's callback or nothing at all."""
     return bool(_tap.cells.running if _tap else current_request())
 
 
 def tap() -> kernel.Tap | None:
-    """The tap, which is set on first use, where there is a person with buttons."""
+    """Return the tap, installing it on first use.
+
+    Return None if no person is there, or if this kernel cannot be tapped.
+    """
     global _tap, _queued, _reloads
     if not (ipython.kernel() and has_person() and kernel.can_tap(ipython.kernel())):
         return None
@@ -59,6 +63,7 @@ def tap() -> kernel.Tap | None:
 
 
 def show_live(view: "Live") -> None:
+    """Put a live view on the page, and keep it painted until its job ends."""
     listener = tap()
     assert listener, "live views are only for an audience with buttons"
     view.clicks_can_wait = listener.must_poll
@@ -80,12 +85,15 @@ def show_live(view: "Live") -> None:
 
 
 def page_was_reloaded() -> bool:
-    """Whether the running cell came from a page that is gone, so that its output is lost."""
+    """Return whether the running cell came from a page that is gone, so that its output is lost."""
     return bool(_tap and _tap.is_from_an_earlier_page(current_request()))
 
 
 def remind_queued_cells(views: list["Live"]) -> None:
-    """Called while a cell waits, with the views whose cards it waits for."""
+    """Tell queued cells which card holds them up. `views` are those whose cards are waiting.
+
+    The waiting cell calls this repeatedly. The reminders are removed once their job has ended.
+    """
     if _tap and _tap.cells.running and threading.current_thread() is threading.main_thread():
         _queued.withdraw_if_over()
         if views:
@@ -93,21 +101,24 @@ def remind_queued_cells(views: list["Live"]) -> None:
 
 
 def views_of(job: object) -> list["Live"]:
+    """Return the live views that show this job."""
     return [showing.view for showing in list(_live) if showing.view.job is job]
 
 
 def current_request() -> kernel.CellRequest | None:
+    """Return the running cell's request, or None outside a cell or a kernel."""
     running = ipython.kernel()
     return kernel.current_request(running) if hasattr(running, "get_parent") else None
 
 
 def views_in_this_cell() -> list["Live"]:
+    """Return the live views that belong to the running cell."""
     here = current_request()
     return [showing.view for showing in list(_live) if here and showing.home == here]
 
 
 def release() -> None:
-    """Stop what is live, since its buttons are about to lose their tap."""
+    """Remove the tap. Every live job is stopped first, since its buttons would no longer work."""
     global _tap
     views = [showing.view for showing in list(_live)]
     for view in views:
@@ -134,7 +145,7 @@ def _offer(showing: Showing | ShowingInApp, request: kernel.CellRequest) -> None
 
 
 def _page_reloaded() -> None:
-    with _lock:  # the tap hears from the moment that it is made
+    with _lock:  # the tap may call this before tap() has finished setting up
         for showing in list(_live):
             showing.page_reloaded()
         _reloads.page_loaded([showing.view for showing in list(_live) if showing.home])

@@ -19,6 +19,12 @@ _PLACEHOLDER = Phrase(
 
 
 class Showing:
+    """The places on the page where one live view is displayed.
+
+    `home` is the request of the view's own cell. A page that has lost that cell's output gets the
+    view under the next cell that it runs, as a guest.
+    """
+
     def __init__(self, shell: Any, view: "Live", last_cell: CellRequest | None) -> None:
         self.view = view
         self._kernel = shell.kernel
@@ -27,7 +33,7 @@ class Showing:
         self._lock = threading.Lock()
         self._ended = False
         self._display_id = uuid4().hex
-        self._guests: dict[str, tuple[CellRequest, str]] = {}  # by page: a cell not its own
+        self._guests: dict[str, tuple[CellRequest, str]] = {}  # page: (request, display id)
         self.home = kernel.current_request(self._kernel)
         self._captured = kernel.output_is_captured(self._kernel)
         view.keeps_widgets = self._captured  # an Output widget drops the final update
@@ -48,7 +54,10 @@ class Showing:
         return page in self._guests or bool(self.home and self.home.page == page)
 
     def cell_requested(self, request: CellRequest) -> bool:
-        """The page has emptied that cell, and now takes output for it. True if this went there."""
+        """Show the view under this request's cell if it needs a new place. Return whether it did.
+
+        The page has just emptied that cell, and now accepts output for it.
+        """
         home = self.home
         with self._lock:
             if self._ended or request == home:
@@ -65,6 +74,7 @@ class Showing:
         return True
 
     def finish(self, bundle: dict[str, str]) -> None:
+        """Replace the view with its static output, wherever it is displayed."""
         with self._lock:
             self._ended = True
             transient = {"display_id": self._display_id}
@@ -88,7 +98,10 @@ class Showing:
 
 
 class ShowingInApp:
-    """Under Voilà no cell runs twice, a reload starts another kernel, and no output is updated."""
+    """The counterpart of `Showing` under Voilà, which displays the view only once.
+
+    There no cell runs twice, a reload starts another kernel, and no output is updated.
+    """
 
     home = None
     unseen = False

@@ -1,4 +1,4 @@
-"""Voilà runs every cell, and only then draws a page, whose widgets alone can change."""
+"""Support for Voilà, which runs every cell and then draws a page where only widgets change."""
 
 import os
 from typing import Any
@@ -11,6 +11,7 @@ _place: Any = None
 
 
 def serves_this_kernel() -> bool:
+    """Return whether Voilà started this kernel."""
     # A kernel that the app starts, as papermill does, inherits the variable but has another id.
     kernel_id = os.environ.get("VOILA_KERNEL_ID")
     return bool(kernel_id and kernel_id in kernel.connection_file(ipython.kernel()))
@@ -34,7 +35,7 @@ def keep_a_place() -> None:
 
 
 def _explain_our_error(outcome: Any) -> None:
-    """Voilà shows only that a cell has failed."""
+    """Show the cause of a config or usage error, since Voilà says only that a cell failed."""
     if isinstance(error := outcome.error_in_exec, ConfigError | UsageError):
         from ...view import parts, saved
         from ...view.words import failures
@@ -44,8 +45,10 @@ def _explain_our_error(outcome: Any) -> None:
 
 
 def has_a_place() -> bool:
+    """Return whether the box that `keep_a_place` asked for has been displayed."""
     return _place is not None
 
 
 def put_in_place(widget: Any) -> None:
+    """Add a widget to the box that `keep_a_place` has displayed."""
     _place.children += (widget,)

@@ -15,6 +15,8 @@ from .transcript import Transcript
 
 
 class Terminal:
+    """The text front end, for terminals, scripts and `--plain`."""
+
     longest_pause = 0.5
 
     def __init__(self, attended: bool) -> None:
@@ -30,6 +32,7 @@ class Terminal:
             with_output.add(subject_of(job))
 
     def attend(self, job: Job, wake: Callable[[], None]) -> bool:
+        """Print what is new and ask any open questions. Return True once the job has ended."""
         if self._transcript:
             self._transcript.catch_up()
         for run in job.runs():

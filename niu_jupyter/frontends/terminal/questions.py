@@ -24,7 +24,10 @@ _QUESTIONS = {
 
 
 def ask_person(run: Run, asking: Asking, label: str) -> None:
-    """One try at settling the action. An empty answer never means yes."""
+    """Make one attempt to get a person's reply to an ask, and send it.
+
+    An empty answer never means yes. If the ask is still open afterwards, the caller tries again.
+    """
     if asking.error:
         print(visible(failures.failed_send(asking.error, in_doubt=bool(asking.reply))))
     else:

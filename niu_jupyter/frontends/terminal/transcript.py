@@ -8,7 +8,7 @@ from ...view.words import notices
 
 
 class Transcript:
-    """Prints what is new each time that it is asked to. Nothing printed is taken back."""
+    """A turn printed as it streams. It only ever appends, since printed text cannot be changed."""
 
     def __init__(self, state: TurnState) -> None:
         self._state = state
@@ -20,6 +20,7 @@ class Transcript:
         self._mid_line = False
 
     def catch_up(self) -> None:
+        """Print the finished steps, text, pictures and notices that are new since the last call."""
         state = self._state
         changes = state.steps.changes[self._changes :]
         self._changes += len(changes)

@@ -11,12 +11,13 @@ from ...view import typed_answers
 from ...view.language import say, translated
 from ...view.words.field_hints import hints
 
-# Enter alone keeps the default, so removing it needs a sign.
+# What to type for an empty value, since Enter alone keeps the default.
 EMPTY = '""'
 
 
 def fill_in(fields: list[forms.Field], read_line: Callable[[str], str]) -> dict[str, Any]:
-    # A notebook saves what input() has read.
+    """Ask for each field until its answer is valid, and return the answers by field name."""
+    # Secrets are read with getpass, because a notebook saves what input() has read.
     return {f.name: _field(f, getpass.getpass if _is_secret(f) else read_line) for f in fields}
 
 

@@ -1,7 +1,7 @@
 """An input() that gives up when its question is settled somewhere else.
 
-Only for a question that cannot be answered with yes: a prompt that is left on screen could pass
-its answer to the next one.
+Use it only for a question that cannot be answered with yes: a prompt that is left on screen could
+pass its answer to the next one.
 """
 
 import signal
@@ -12,11 +12,18 @@ from ...engine.turn.run import Run
 
 
 class Withdrawn(BaseException):
-    """Not an Exception, since a kernel's input() swallows those."""
+    """Raised out of input() when its question has been settled somewhere else.
+
+    It is not an Exception, since a kernel's input() swallows those.
+    """
 
 
 def input_while_open(prompt: str, run: Run, asking: Asking) -> str:
-    # Only a signal gets a thread out of input(). This one is ignored if it comes late.
+    """Read a line as input() does, but raise Withdrawn as soon as the ask is no longer open.
+
+    Off the main thread, or on a system with no SIGURG, this is a plain input().
+    """
+    # Only a signal gets a thread out of input(). SIGURG is ignored if it comes late.
     wake = getattr(signal, "SIGURG", None)
     main = threading.main_thread()
     if wake is None or threading.current_thread() is not main:

@@ -1,4 +1,4 @@
-"""The commands of %niu that are about chats and turns, and the way to all of them."""
+"""The commands of %niu that are about chats and turns, and the dispatcher for all commands."""
 
 from collections.abc import Callable
 
@@ -22,6 +22,7 @@ _ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the t
 
 
 def dispatch(session: Session, line: str) -> None:
+    """Parse a `%niu` line, fill in its {{ }} values, and run the command that it names."""
     name, *rest = line.split(maxsplit=1)
     if name not in COMMANDS:
         raise UsageError(f"Unknown command {quoted(name)}. {suggest(name, COMMANDS)}")
@@ -33,6 +34,10 @@ def dispatch(session: Session, line: str) -> None:
 
 
 def last(session: Session, flags: Flags, name: str) -> None:
+    """Run `%niu last`: show a turn or a batch again.
+
+    `name` is a variable, the number that an output got after a reload, or "" for the latest.
+    """
     if (results := session.batch(name)) is not None:
         session.bind(flags, results)
         print(results)
@@ -57,6 +62,7 @@ def _unsaved(number: str) -> Job:
 
 
 def history(session: Session, flags: Flags, _: str) -> None:
+    """Run `%niu history`: show the chat's messages as the server stores them."""
     chat = session.existing_chat(flags)
     messages = messages_of(chat)
     session.bind(flags, [message.record() for message in messages])
@@ -64,6 +70,7 @@ def history(session: Session, flags: Flags, _: str) -> None:
 
 
 def usage(session: Session, flags: Flags, _: str) -> None:
+    """Run `%niu usage`: print the tokens that the chat, or the batch that just ran, has used."""
     results = None if flags.keys() - {"--output"} else session.batch()
     if results is None:
         records = session.existing_chat(flags).usage()
@@ -74,6 +81,7 @@ def usage(session: Session, flags: Flags, _: str) -> None:
 
 
 def export(session: Session, flags: Flags, file: str) -> None:
+    """Run `%niu export`: write the chat as Markdown. Only `--force` replaces an existing file."""
     if not file:
         raise UsageError("Name the file to write: %niu export chat.md")
     text = session.existing_chat(flags).to_markdown()
@@ -88,14 +96,16 @@ def export(session: Session, flags: Flags, file: str) -> None:
 
 
 def replay(session: Session, flags: Flags, name: str) -> None:
+    """Run `%niu replay`: send a turn again with the same key, to read its stored result."""
     turn = session.turn(name)
-    _correct(turn)
+    _apply_current_settings(turn)
     session.run(
         Turn(turn.chat, inner_of(turn.chat).plan_replay(inner_of(turn))), flags, in_place_of=turn
     )
 
 
 def retry(session: Session, flags: Flags, name: str) -> None:
+    """Run `%niu retry`: ask again a turn that did not complete, or such turns of a batch."""
     if (results := session.batch(name)) is not None:
         session.bind(flags, results.retry(force="--force" in flags))
         return
@@ -105,18 +115,20 @@ def retry(session: Session, flags: Flags, name: str) -> None:
         session.bind(flags, turn)
         print("The turn completed, so there is nothing to retry.")
     else:
-        _correct(turn)
+        _apply_current_settings(turn)
         again = checked_retry(inner_of(turn.chat), inner_of(turn), "--force" in flags)
         session.run(Turn(turn.chat, again), flags, in_place_of=turn)
 
 
-def _correct(turn: Turn) -> None:
+def _apply_current_settings(turn: Turn) -> None:
+    """Apply the current settings to the turn's chat, or say that they name another server."""
     if not take_corrections(turn.chat):
         print("The settings now name another server. This turn stays with its own, as it was set.")
         print("To ask the other one, run the turn's cell again.")
 
 
 def cancel(session: Session, flags: Flags, name: str) -> None:
+    """Run `%niu cancel`: stop a turn, or with flags every running turn of the chat they name."""
     if flags:
         _cancel_in_chat(session, flags)
         return
@@ -133,7 +145,10 @@ def cancel(session: Session, flags: Flags, name: str) -> None:
 
 
 def _cancel_in_chat(session: Session, flags: Flags) -> None:
-    """For a turn that this kernel does not know, such as one from before a restart."""
+    """Cancel the turns that the chat's history shows as running.
+
+    This reaches a turn that this kernel does not know, such as one from before a restart.
+    """
     chat = session.existing_chat(flags)
     running = [row for row in messages_of(chat) if row.role != "user" and not row.ended]
     for row in running:

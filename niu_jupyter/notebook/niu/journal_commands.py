@@ -20,6 +20,7 @@ CHATS_LISTED = 40
 
 
 def journal(session: Session, flags: Flags, file: str) -> None:
+    """Run `%niu journal`: record turns in `file` or, with no file, describe the journal in use."""
     if file:
         from ...engine.journaling.notebook_pass import pass_through
         from ...journal.opened import open_journal
@@ -44,6 +45,7 @@ def journal(session: Session, flags: Flags, file: str) -> None:
 
 
 def chats(session: Session, flags: Flags, _: str) -> None:
+    """Run `%niu chats`: list the chats of the journal and this kernel, with their first prompts."""
     found: dict[str, dict[str, str]] = {}
     for turns in session.settings.journal.chats() if session.settings.journal else ():
         first = turns[0]
@@ -64,24 +66,24 @@ def chats(session: Session, flags: Flags, _: str) -> None:
         print("There is no chat yet.")
 
 
-def _contents(open_one: "OpenJournal") -> list[str]:
+def _contents(opened_journal: "OpenJournal") -> list[str]:
     from ...engine.journaling.notebook_pass import pass_through
 
-    known = pass_through(open_one)
-    with open_one.lock:
-        entries = open_one.read()
+    known = pass_through(opened_journal)
+    with opened_journal.lock:
+        entries = opened_journal.read()
         sent = [entry for entry in entries.in_order if entry.sent]
         current = list(filter(entries.counts, sent))
         used = set(known.used())
         unused = sum(entry.id not in used for entry in current)
-        chat_count = len(open_one.chats())
+        chat_count = len(opened_journal.chats())
     held = [f"{counted(len(current), 'turn')} in {counted(chat_count, 'chat')}"]
     if unfinished := sum(not entry.ended for entry in current):
         held.append(f"{unfinished:,} unfinished")
     if len(sent) > len(current):
         held.append(f"and {len(sent) - len(current):,} superseded")
     servers = dict.fromkeys(one_line(entry.server.address, 80) for entry in current)
-    path = open_one.file.path
+    path = opened_journal.file.path
     recorded = len(known.played)
     if path.is_relative_to(Path.cwd()):  # the output may be shared
         path = path.relative_to(Path.cwd())

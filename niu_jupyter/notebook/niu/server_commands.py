@@ -27,6 +27,7 @@ EXCHANGES_SHOWN = 5
 
 
 def connect(session: Session, flags: Flags, target: str) -> None:
+    """Run `%niu connect`: ask for a key, and send later cells to this profile or address."""
     file = config_file.load()
     target = target or session.settings.profile or choice.usual_target(file) or ""
     if not target:
@@ -44,6 +45,7 @@ def connect(session: Session, flags: Flags, target: str) -> None:
 
 
 def use(session: Session, flags: Flags, target: str) -> None:
+    """Run `%niu use`: send later cells to a model, or to the agent in a variable."""
     name, _, address = target.partition(" ")
     if not name or "://" in name or (address and "://" not in address):
         raise UsageError(
@@ -73,19 +75,21 @@ def _agent_in(session: Session, name: str) -> object:
 
 
 def status(session: Session, flags: Flags, _: str) -> None:
+    """Run `%niu status`: print the server and chat that the next cell would use."""
     profile = session.profile(flags)
     turn = session.last
     is_documented = not BACKENDS[profile.protocol].is_guessed
     is_known = profile.confirmed or profile.sandbox or is_documented
+    last_turn = "none"
+    if turn:
+        last_turn = turn.status + (f" ({turn.error.code})" if turn.error else "")
     rows = {
         "server": _server(profile),
         "protocol": profile.protocol + (f", agent {profile.agent}" if profile.agent else ""),
         "key": "not needed" if profile.sandbox else "set" if profile.key else "none",
         "confirmed": "yes" if is_known else "no; see %niu doctor",
         "chat": session.chat(flags).id or "none yet",
-        "last turn": turn.status + (f" ({turn.error.code})" if turn.error else "")
-        if turn
-        else "none",
+        "last turn": last_turn,
         "config file": config_file.location(),
     }
     if profile.local:
@@ -107,6 +111,7 @@ def status(session: Session, flags: Flags, _: str) -> None:
 
 
 def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
+    """Run `%niu doctor`: check the server, and print the findings and any settings to paste."""
     profile = session.profile(flags)
     if profile.local:
         raise UsageError("The doctor checks a server's protocol. To try a model, ask it something.")
@@ -128,6 +133,7 @@ def doctor(session: Session, flags: Flags, tool_prompt: str) -> None:
 
 
 def wire(session: Session, flags: Flags, count: str) -> None:
+    """Run `%niu wire`: print the latest requests and replies, with secrets masked."""
     if count and not (count.isdecimal() and 0 < int(count[:9]) <= tapes.KEPT):
         raise UsageError(f"%niu wire takes a number from 1 to {tapes.KEPT}.")
     kept = tapes.recent.shown()

@@ -14,6 +14,8 @@ from .running_turns import attribute, require_whole
 
 
 class Prompt:
+    """The builder of one prompt. It also collects the pictures to attach to it."""
+
     def __init__(self, variables: Mapping[str, Any], recorder: Recorder, budget: int) -> None:
         self._variables = variables
         self._recorder = recorder
@@ -26,6 +28,10 @@ class Prompt:
         return self._writer.shortened
 
     def build(self, typed: str, flags: Flags, about: Cell | None = None) -> str:
+        """Return the prompt: the typed text with {{ }} filled in, then any cells that it quotes.
+
+        Those are the cells that `--cells` asks for, and the failed cell `about`.
+        """
         if not typed.strip():
             raise UsageError("The prompt is empty. Write what to ask under %%niuchat.")
         if "--raw" not in flags:

@@ -1,6 +1,6 @@
 """Remembers the last cells and their output, for --cells and %niu explain.
 
-IPython's own history is empty under nbval.
+IPython's own history cannot serve, since it is empty under nbval.
 """
 
 import re
@@ -28,6 +28,12 @@ class Cell:
 
 
 class Recorder:
+    """Records the source, output and error of each cell that the user runs.
+
+    `cells` holds the latest ones, apart from our own magics. `last_failure` is the last that
+    raised.
+    """
+
     def __init__(self, shell: Any) -> None:
         self.cells: deque[Cell] = deque(maxlen=REMEMBERED)
         self._earlier_error = _last_error()
@@ -68,9 +74,8 @@ class Recorder:
 
     def _note(self, text: str) -> None:
         if self._room >= 0:
-            self._output.append(
-                text[: self._room] + "… [there was more]" * (len(text) > self._room)
-            )
+            ending = "… [there was more]" if len(text) > self._room else ""
+            self._output.append(text[: self._room] + ending)
             self._room -= len(text)
 
     def _listen(self, owner: Any, name: str, listener: Any) -> None:

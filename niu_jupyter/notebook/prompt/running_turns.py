@@ -17,6 +17,7 @@ _IDS = {
 
 
 def attribute(holder: Any, name: str) -> Any:
+    """Return an attribute for {{ }}. On a running turn, wait for an id and refuse its answer."""
     if isinstance(holder, Turn) and name in _IDS:
         _wait_for_id(holder, name)
     if name in ("text", "code"):
@@ -25,6 +26,7 @@ def attribute(holder: Any, name: str) -> Any:
 
 
 def require_whole(value: Any) -> None:
+    """Raise UsageError if the value is a turn whose answer is still coming."""
     if isinstance(value, Turn) and value.status in ("running", "waiting"):
         raise UsageError("Its answer is not whole yet. Call its wait() first.")
 

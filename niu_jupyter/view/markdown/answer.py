@@ -17,6 +17,7 @@ def live_fold() -> str:
 
 
 def html(text: str, settled: Settled | None = None) -> str:
+    """Return a complete answer as HTML. `settled` reuses what was parsed while it streamed."""
     draft, answer, _ = thinking.split(text)
     title = say("thinking") if answer.strip() else say("thinking, with no answer after it")
     folded = draft.strip() and parts.fold(title, parts.reasoning(draft.strip()), "niu-thinking")
@@ -28,6 +29,8 @@ def html(text: str, settled: Settled | None = None) -> str:
 
 
 class Streaming:
+    """An incremental renderer for an answer, which keeps its thinking apart from its text."""
+
     def __init__(self) -> None:
         self._fed: list[str] = []
         self.settled = Settled()

@@ -24,6 +24,7 @@ def defined_in(tokens: Sequence[Token]) -> dict[str, str]:
 
 
 def rule(state: StateInline, silent: bool) -> bool:
+    """Parse a citation or its definition as a link. This is a markdown-it inline rule."""
     # markdown-it calls silently to find the end of a link's text, and must see plain brackets.
     use = not silent and not state.linkLevel and _USE.match(state.src, state.pos, state.posMax)
     if not use or not (address := use[2] or state.env["addresses"].get(use[1].casefold())):

@@ -47,6 +47,7 @@ def effort(code: str) -> int:
 
 
 def highlighted(code: str, language: str) -> str:
+    """Return code as highlighted HTML, or only escaped if its language or line length is risky."""
     lines = code.splitlines(keepends=True)
     if language not in _LANGUAGES or any(len(line) > LONGEST_LINE for line in lines):
         return escape(code, quote=False)

@@ -37,11 +37,13 @@ KINDS = ("math_inline", "math_inline_double", "math_block")
 
 
 def plugin(parser: MarkdownIt) -> None:
+    """Add the inline and block rules for maths to a markdown-it parser."""
     parser.inline.ruler.before("escape", "maths", _inline)
     parser.block.ruler.after("list", "maths", _block, {"alt": ["paragraph"]})
 
 
 def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
+    """Return the formula that begins at `start`. Return None if there is none, or it is money."""
     found = _FORMULA.match(text, start, end)
     between_dollars = found and (found["inline"] or found["display"])
     if between_dollars and not _TEX.search(between_dollars) and _MONEY.search(between_dollars):
@@ -50,6 +52,7 @@ def formula_at(text: str, start: int, end: int) -> re.Match[str] | None:
 
 
 def html(kind: str, tex: str) -> str:
+    """Return a formula as HTML for MathJax, or as code if it is too long or is not only maths."""
     source = escape(tex.strip(), quote=False)
     if len(tex) > LONGEST or _NOT_ONLY_MATHS.search(tex):
         return f"<code>{source}</code>"

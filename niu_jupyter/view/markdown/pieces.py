@@ -25,6 +25,11 @@ class _Cut:
 
 
 class Pieces:
+    """An incremental Markdown renderer, which holds only the text that is not yet in a piece.
+
+    Once that text is too long to cut or too costly to parse, the rest is shown as plain text.
+    """
+
     def __init__(self, settled: Settled | None = None) -> None:
         self._source = ""
         self._after = _Cut(0)

@@ -34,10 +34,14 @@ Inline = Callable[[str, Env], str]  # stands in for inline_html
 
 
 class TooMuchMarkdown(Exception):
-    """Parsing this would hold up the kernel, so it is shown as plain text."""
+    """Raised when parsing a text would hold up the kernel. It is then shown as plain text."""
 
 
 def render(text: str, references: bool = True, inline: Inline | None = None) -> str:
+    """Return Markdown as HTML, or as escaped plain text if it is too costly to parse.
+
+    `references` links `[1]` to its definition. `inline` replaces `inline_html`, as a cache does.
+    """
     try:
         return to_html(parse(text, references, inline=inline))
     except TooMuchMarkdown:
@@ -45,6 +49,7 @@ def render(text: str, references: bool = True, inline: Inline | None = None) -> 
 
 
 def as_plain(text: str) -> str:
+    """Return text as HTML that shows it exactly as written, with no Markdown applied."""
     return f'<code class="niu-plain" style="white-space:pre-wrap">{escape(text, False)}</code>'
 
 
@@ -77,6 +82,7 @@ def outline(text: str) -> list[Token]:
 
 
 def to_html(tokens: Sequence[Token]) -> str:
+    """Return the HTML for tokens that `parse` has made."""
     return str(_FULL.renderer.render(tokens, _FULL.options, {"highlighted": 0}))
 
 
@@ -87,6 +93,7 @@ def _blocks(text: str, env: Env) -> list[Token]:
 
 
 def inline_html(text: str, env: Env) -> str:
+    """Return the HTML of one block's inline text, such as a paragraph's or a table cell's."""
     [line] = _FULL.parseInline(text, env)
     # One long definition can be linked to thousands of times.
     attributes = (value for child in line.children or () for value in child.attrs.values())
@@ -101,6 +108,7 @@ def inline_html(text: str, env: Env) -> str:
 
 
 def spend(env: Env, steps: int) -> None:
+    """Count parser steps against the limit, and raise TooMuchMarkdown once it is passed."""
     env["steps"] += steps
     if env["steps"] > PARSER_STEPS:
         raise TooMuchMarkdown

@@ -28,6 +28,7 @@ def emphasis_without_spaces(state: StateInline, silent: bool) -> bool:
 
 
 def mark_direction(tokens: Sequence[Token]) -> None:
+    """Set `dir="auto"` on each top-level block that holds right-to-left text."""
     for token in tokens:
         if token.level == 0:
             block = token

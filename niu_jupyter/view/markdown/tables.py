@@ -18,6 +18,7 @@ _LONGEST_SEARCHED = 5_000  # each unclosed formula costs a search
 
 
 def plugin(parser: MarkdownIt) -> None:
+    """Replace a markdown-it parser's table rule with ours, and allow `<br>` inside cells."""
     parser.block.ruler.at("table", _table, {"alt": ["paragraph"]})
     parser.inline.ruler.before("autolink", "cell_break", _line_break)
     parser.enable("table")

@@ -20,7 +20,7 @@ _MAY_HAVE_RUN = Phrase("may have run: {names}", "may have run: {names}")
 
 
 def next_steps(state: TurnState) -> list[tuple[str, str]]:
-    """Commands to run in this order, each with what it does."""
+    """Return the commands that would finish this turn's job, in order, each with what it does."""
     if not state.ended or state.status == "completed":
         return []
     if state.status == "deferred":
@@ -30,7 +30,7 @@ def next_steps(state: TurnState) -> list[tuple[str, str]]:
     if error and (
         error.code in ("not_recorded", "journal_damaged") or error.next_step == "new_chat"
     ):
-        return []  # their own words have the fix
+        return []  # these errors' messages already say what to do
     if state.opened.is_gone_on_with:
         return []
     if state.opened.journaled and state.sent and not effects.safe_to_retry(state):
@@ -83,11 +83,14 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
     if "keys" in features and state.message_id is None:
         # The agent may never have seen the prompt, so it could not go on with it.
         return [*steps, ("%niu replay", say("then finds the turn by its key, or else sends it"))]
-    return [*steps, (_go_on_command(state), say("then asks the agent to finish, in the same chat"))]
+    return [
+        *steps,
+        (_follow_up_command(state), say("then asks the agent to finish, in the same chat")),
+    ]
 
 
 def without_commands(state: TurnState) -> str:
-    """For a person who can only send the message again."""
+    """Return advice for someone who cannot run commands: whether it is safe to send this again."""
     if not next_steps(state):
         return ""
     so_far = _so_far(effects.of_turn(state))
@@ -100,7 +103,7 @@ def without_commands(state: TurnState) -> str:
 
 
 def refusal(state: TurnState) -> str:
-    """Why a retry needs force, and what to do instead."""
+    """Return the message for a refused retry: why it needs `force`, and what to do instead."""
     if state.status == "completed":
         return "This turn completed, and may have had effects. retry(force=True) repeats them."
     why = "This turn may have had effects, which a retry would repeat. Instead:"
@@ -111,16 +114,16 @@ def refusal(state: TurnState) -> str:
 
 
 def as_lines(state: TurnState) -> list[str]:
+    """Return the next steps as indented lines of plain text."""
     lines = []
     for command, does in next_steps(state):
-        takes_the_line = command.startswith(
-            ("%niuchat", "turn.")
-        )  # a prompt runs to the end of its line
+        # A prompt runs to the end of its line, so its explanation goes on the next.
+        takes_the_line = command.startswith(("%niuchat", "turn."))
         lines += [f"  {command}", f"    {does}"] if takes_the_line else [f"  {command} {does}"]
     return lines
 
 
-def _go_on_command(state: TurnState) -> str:
+def _follow_up_command(state: TurnState) -> str:
     prompt = effects.go_on(state.opened.request.prompt)
     if state.opened.magic_flags is None:
         offered = [
@@ -128,7 +131,7 @@ def _go_on_command(state: TurnState) -> str:
         ]
         keywords = {
             "schema": state.opened.schema,
-            "tools": f"[{', '.join(offered)}]" * bool(offered),
+            "tools": f"[{', '.join(offered)}]" if offered else "",
         }
         more = "".join(f", {name}={value}" for name, value in keywords.items() if value)
         return f'turn.chat.ask("{prompt}"{more})'

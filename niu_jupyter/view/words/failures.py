@@ -1,4 +1,4 @@
-"""Words errors for display.
+"""The text that is shown for errors.
 
 An error's message is never translated, since programs read it and journals store it. Any other
 language shows a translated headline for the error's code, with the message as the detail.
@@ -60,6 +60,7 @@ HEADLINES = {
 
 
 def explained(error: ServiceError, detail: str) -> str:
+    """Return `detail` as it is in English, and otherwise after the error's translated headline."""
     if is_english():
         return detail
     headline = translated(HEADLINES.get(error.code, Phrase("Something failed.")))
@@ -69,10 +70,15 @@ def explained(error: ServiceError, detail: str) -> str:
 
 
 def in_a_line(error: ServiceError) -> str:
+    """Return the error's code, message and advice as one line."""
     return f"{error.code}: {explained(error, f'{error.message} {error.advice}')}".strip()
 
 
 def failed_send(error: ServiceError, in_doubt: bool) -> str:
+    """Return the text for a decision whose sending failed.
+
+    `in_doubt` means that it may have reached the server all the same.
+    """
     if in_doubt:
         return say(
             "{cause} Your decision may have arrived, so only it can be sent again.",
@@ -87,11 +93,12 @@ def refusal(error: UsageError) -> str:
 
 
 def names_a_command(text: str) -> bool:
-    """Whether it is for someone with a notebook, which a visitor to an app has not."""
+    """Return whether the text names a magic or a flag, which a visitor to an app cannot use."""
     return bool(re.search(r"%niu|%config|(?<!\w)--[a-z]", text))
 
 
 def for_a_visitor(error: NiuError) -> str:
+    """Return an error's message for a visitor to an app, without sentences that name commands."""
     sentences = re.split(r"(?<=\.) ", str(error))
     cause = " ".join(each for each in sentences if not names_a_command(each))
     return say("This app cannot go on. Tell whoever runs it: {cause}", cause=cause)

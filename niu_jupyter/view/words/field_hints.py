@@ -12,6 +12,10 @@ LONGEST = 300
 
 
 def hints(field: Field, typed: bool = True) -> list[str]:
+    """Return the hints for a field: its description, what to type, and any unusable default.
+
+    `typed` is false for checkboxes, which need no hint on what to type.
+    """
     expected = [translated(_expected(field)), _separators(field)] if typed else []
     return [hint for hint in (field.description, *expected, _unfit_default(field)) if hint]
 

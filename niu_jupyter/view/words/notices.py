@@ -197,7 +197,10 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
 
 
 def worded(notice: Notice | None) -> str:
-    """A notice that was stored by another release still shows, if only as its code."""
+    """Return a notice's text in the current language, or "" for no notice.
+
+    A notice stored by another release may be unknown here. It is shown as its code and values.
+    """
     if notice is None or not notice.code:
         return ""
     arguments: dict[str, Any] = notice.arguments

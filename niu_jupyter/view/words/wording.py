@@ -54,30 +54,34 @@ def status(code: str) -> str:
 
 
 def yes_and_no() -> dict[str, str]:
-    """What a person may type, with what it means. The English words always count."""
+    """Return each word that a person may type, mapped to "yes" or "no". English always counts."""
     yes = ["y", "yes", *say("y, yes").split(", ")]
     no = ["n", "no", *say("n, no").split(", ")]
     return dict.fromkeys(yes, "yes") | dict.fromkeys(no, "no")
 
 
 def steps(count: int) -> str:
+    """Return a count of steps for display, such as "2 steps"."""
     return say("{count:,} step", "{count:,} steps", count=count)
 
 
 def tokens(count: int) -> str:
+    """Return a count of tokens for display, such as "2,598 tokens"."""
     return say("{count:,} token", "{count:,} tokens", count=count)
 
 
 def badges(sandbox: bool) -> list[str]:
+    """Return the labels of a footer's badges. Only a turn on the sandbox has one."""
     return [say("sandbox")] if sandbox else []
 
 
 def decision(made: Decision) -> str:
+    """Return a short description of a decision, in the current language."""
     return translated(made.phrase)
 
 
 def step_label(step: Step) -> str:
-    """Where a protocol has no labels, the client has made them up."""
+    """Return a step's label, translated if the client made it up for a protocol that has none."""
     branch, slash, own = (step.label or step.key).rpartition(" / ")
     if step.tool_calls and own == f"Calling {step.tool_calls[0].name}":
         own = say("Calling {tool}", tool=step.tool_calls[0].name)
@@ -87,11 +91,12 @@ def step_label(step: Step) -> str:
 
 
 def seconds(amount: float) -> str:
+    """Return a duration to a tenth of a second, such as "3.4 s"."""
     return f"{amount:.1f} s"
 
 
 def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
-    """A mark, a style, and a word wherever the mark alone would not do."""
+    """Return a step's status as a mark, a style name, and a word if the mark is not enough."""
     if not step.finished:
         if turn_ended:
             return "○", "idle", say("unfinished")
@@ -104,6 +109,7 @@ def step_state(step: Step, turn_ended: bool) -> tuple[str, str, str]:
 
 
 def step_remarks(step: Step, turn_ended: bool, timed: bool = True) -> str:
+    """Return what follows a step's label: its status, a withheld result, and its duration."""
     remarks = [
         step_state(step, turn_ended)[2],
         say("result withheld") if any(call.withheld for call in step.tool_calls) else "",
@@ -113,16 +119,20 @@ def step_remarks(step: Step, turn_ended: bool, timed: bool = True) -> str:
 
 
 def value_rows(value: Any, name: str = INPUT) -> Rows:
-    named = value if isinstance(value, dict) else {} if value is None else {translated(name): value}
+    """Return a value as (name, text) rows: one for each key of a dict, or one called `name`."""
+    if value is None:
+        return []
+    named = value if isinstance(value, dict) else {translated(name): value}
     return [(key, as_text(item, indent=2) or '""') for key, item in named.items()]
 
 
 def preview(value: Any, label: str = INPUT) -> str:
+    """Return a value's rows as one line, cut short if it is long."""
     return one_line(", ".join(f"{name}: {text}" for name, text in value_rows(value, label)), 70)
 
 
 def extras(request: Request) -> list[str]:
-    """What goes with a prompt, a line each."""
+    """Return a line for each file and tool that is sent with the prompt."""
     files = [
         f"Attached: {each.name} ({each.media_type}, {counted(each.size, 'byte')})"
         for each in request.files
@@ -131,7 +141,7 @@ def extras(request: Request) -> list[str]:
 
 
 def recorded_rejection(state: TurnState) -> str:
-    """Return how to be asked again, where a journal has recorded a no."""
+    """Return advice on how to be asked again, if the journal has played back a rejection."""
     is_final = any(not made.reply.yes and made.reply.by != "nobody" for made in state.decisions)
     if not (state.recorded_at and is_final and state.status == "completed"):
         return ""
@@ -140,12 +150,16 @@ def recorded_rejection(state: TurnState) -> str:
 
 
 def empty_answer(state: TurnState) -> str:
-    """The line that tells an empty answer from one that never came; "" for any other turn."""
+    """Return a line saying that the turn completed with an empty answer, or "" if it did not.
+
+    Without it, an empty answer would look like one that never came.
+    """
     is_empty = state.status == "completed" and not state.text.strip() and not state.images
     return say("The agent finished with an empty answer.") if is_empty else ""
 
 
 def footer(state: TurnState, timed: bool = True) -> list[str]:
+    """Return the facts for a turn's footer, such as its status, model, cost and decisions."""
     total = state.usage.get("total_tokens")
     standing = translated(_UNDER_WAY.get(state.status, "")) or status(state.status)
     parts = [
@@ -162,7 +176,11 @@ def footer(state: TurnState, timed: bool = True) -> list[str]:
 
 
 def decisions(state: TurnState) -> list[str]:
-    """Each one, unless they are many: then the latest while the turn runs, and counts after it."""
+    """Return the decisions for the footer, each one listed unless there are many.
+
+    If there are, return their number and the latest while the turn runs, and counts once it has
+    ended.
+    """
     made = state.decisions
     if len(made) <= DECISIONS_LISTED:
         return list(map(decision, made))
@@ -179,6 +197,8 @@ def decisions(state: TurnState) -> list[str]:
 
 
 def sources(state: TurnState) -> str:
+    """Return a line that lists the answer's sources, or "" if it has none."""
+
     def name(source: dict[str, Any]) -> str:
         title = source.get("title") or source.get("name")
         if not title:
@@ -196,11 +216,13 @@ def sources(state: TurnState) -> str:
 
 
 def error_rows(error: ServiceError) -> Rows:
+    """Return an error's details as rows, without the request id and the schema version."""
     skipped = ("request_id", "schema_version")
     return [(name, as_text(value)) for name, value in error.details.items() if name not in skipped]
 
 
 def ask_title(ask: Ask) -> str:
+    """Return the heading of an ask's card, such as "Run this tool?"."""
     if not ask.answerable:
         return say(
             "The agent waits for something that this client cannot answer: {kind}", kind=ask.kind
@@ -211,6 +233,7 @@ def ask_title(ask: Ask) -> str:
 
 
 def repeat_warning(ask: Ask) -> str:
+    """Return the warning for an ask that is a repeat or was read from the journal, if any."""
     if ask.approved_on:
         return say(
             "⚠ A call here was already approved on {date}, with the same input. "
@@ -228,6 +251,7 @@ def repeat_warning(ask: Ask) -> str:
 
 
 def ask_message(ask: Ask) -> str:
+    """Return the text of an ask's card: the agent's message, or ours for a missing connector."""
     if ask.kind != AUTH:
         return ask.message
     return say(

@@ -6,6 +6,8 @@ from .widgets import Column, Widget, Widgets, put
 
 
 class LiveAnswer:
+    """The widgets of a streaming answer: a row of slots, of which only the last still changes."""
+
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
         self._column = Column(widgets, "niu-answer")
@@ -22,6 +24,7 @@ class LiveAnswer:
         return self._stream.settled
 
     def paint(self, fragments: list[str]) -> None:
+        """Draw the fragments that are new. A different list means that the answer was rewritten."""
         rewritten = fragments is not self._fragments
         if rewritten:
             self._fragments = fragments
@@ -35,7 +38,7 @@ class LiveAnswer:
         if withdrawn:
             self._tail = 0
         if self._stream.has_thinking and not self._tail:
-            self._show(0, live_fold())  # alone in its slot, since a redraw would shut it
+            self._show(0, live_fold())  # in a slot of its own, since a redraw would close it
             self._tail = 1
         if finished:
             self._show(self._tail, "".join(finished))

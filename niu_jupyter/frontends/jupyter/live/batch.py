@@ -16,6 +16,8 @@ MOST_CARDS = 8  # more open calls than this are shown as a table
 
 
 class LiveBatch(Live):
+    """The live output of a batch: a progress bar, and its turns' cards or a review table."""
+
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
         super().__init__(batch)
@@ -41,7 +43,8 @@ class LiveBatch(Live):
 
     def _paint_cards(self) -> None:
         runs = self._batch.runs()
-        # Elsewhere a waiting turn holds its slot, so cards cannot pile up.
+        # Only turns that have given up their batch slot go in the table. Any other waiting turn
+        # keeps its slot, so such cards cannot pile up.
         waiting = {
             (run, key): asking
             for run in runs

@@ -10,17 +10,22 @@ from ....runtime import loop
 
 MESSAGES_A_SECOND = 250  # Jupyter starts to drop output at 1,000
 BYTES_A_SECOND = 500_000
-SAVED_UP = 0.2  # seconds of that allowance which a quiet spell can put by
+SAVED_UP = 0.2  # seconds of unused allowance that can be saved up for a burst
 REST_PER_PAINT = 3  # painting takes at most a quarter of the loop's time
 LONGEST_FRAME = 1.0
 CHORES_A_FRAME = 10
-AFTER_READING = 0.002  # a frame just ahead of its beat's reads would stay a frame behind for good
+# Seconds by which a frame is delayed, so that it follows the stream reads due at the same moment. A
+# frame painted just before them would always show text that is one frame old.
+AFTER_READING = 0.002
 
 Task = Callable[[], None]
 
 
 class Clock:
-    """Frames run on the background loop. After a quiet spell a frame is painted at once."""
+    """Schedules repaints in frames, within an allowance of messages and bytes per second.
+
+    Frames run on the background loop. After a quiet spell a frame is painted at once.
+    """
 
     def __init__(self) -> None:
         self._dirty: dict[Task, Context] = {}
@@ -31,10 +36,12 @@ class Clock:
         self._painted = False
 
     def request(self, paint: Task, context: Context) -> None:
+        """Run `paint` in the next frame, only once however often it is requested."""
         self._dirty[paint] = context
         self._schedule()
 
     def eventually(self, chore: Task, context: Context) -> None:
+        """Queue a task that is not urgent. Each frame runs a few of them."""
         self._chores.append((chore, context))
         self._schedule()
 

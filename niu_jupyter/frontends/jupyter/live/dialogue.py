@@ -26,7 +26,11 @@ class _TurnInBox(LiveTurn):
 
 
 class Dialogue:
-    """One turn runs at a time. After it is built, it is touched only on the background loop."""
+    """The widgets of a chat box, which runs one turn at a time.
+
+    `plan` turns a typed prompt into a record, and a run unless the turn has already ended. Once
+    built, a dialogue is used only on the background loop.
+    """
 
     def __init__(
         self, plan: Callable[[str], tuple[TurnRecord, Run | None]], clicks_can_wait: bool
@@ -40,7 +44,7 @@ class Dialogue:
         widgets = Widgets()
         self._widgets = widgets
         self._turns = widgets.make("Box", "niu-stack")
-        # The live turn has a box to itself: a page draws anew all that follows a dropped child.
+        # The live turn has a box to itself: a page redraws all that follows a dropped child.
         self._live = widgets.make("Box", "niu-stack")
         self._problem = widgets.html()
         self._text = widgets.make(
@@ -68,7 +72,7 @@ class Dialogue:
     def _send_soon(self) -> None:
         if not self._busy:
             self._set_busy(True)
-            # Enter is reported before the text that it ends.
+            # The browser reports Enter before the text that was typed, so wait for the text.
             loop.get().call_later(INPUT_SETTLES, self._send_typed)
 
     def _send_typed(self) -> None:

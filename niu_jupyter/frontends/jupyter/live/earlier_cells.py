@@ -20,7 +20,10 @@ ENDED = Phrase(
 
 
 class EarlierCells:
-    """After it is built, it is touched only on the background loop."""
+    """A box that holds the turns of cells queued before a reload, under a notice that says so.
+
+    Once built, it is used only on the background loop.
+    """
 
     def __init__(self) -> None:
         widgets = Widgets()

@@ -13,6 +13,7 @@ from ....view.markup import literal, tag
 
 
 def notice(job: Job | None, has_magics: bool = False) -> str:
+    """Return the hidden HTML that says the kernel is gone, and how to recover this job."""
     gone = say(
         "<b>This is no longer live:</b> the kernel was restarted, so nothing can be decided here."
     )

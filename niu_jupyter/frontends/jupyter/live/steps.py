@@ -1,7 +1,8 @@
-"""The step tree while it grows. An update costs the rows that changed.
+"""The step tree while it grows. An update redraws only the rows that changed.
 
 Redrawing a <details> closes it. So each node that can be opened is a widget of its own, apart from
-what changes around it, and where its content changes too the style sheet folds its sibling.
+what changes around it. If a node's content changes too, the content is a sibling widget, which the
+style sheet hides while the node is closed.
 """
 
 from html import escape
@@ -21,6 +22,8 @@ _TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="{}"></summa
 
 
 class LiveSteps:
+    """The widgets of a running turn's step tree."""
+
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
         self.box = widgets.make("Box", "niu-flow")
@@ -28,6 +31,7 @@ class LiveSteps:
         self._rows: list[tuple[Widget, dict[str, Widget]] | tuple[Widget, range]] = []
 
     def paint(self, tree: StepTree, turn_ended: bool) -> None:
+        """Redraw the rows that have changed since the last call, and add the new ones."""
         changed = set(range(len(tree.rows)) if turn_ended else tree.changes[self._read :])
         self._read = len(tree.changes)
         known = len(self._rows)
@@ -78,6 +82,7 @@ def _whole(tree: StepTree, rows: range, turn_ended: bool) -> str:
 
 
 def _nodes(step: Step, turn_ended: bool) -> list[tuple[str, str, str]]:
+    """Return the name, HTML and CSS class of each widget that shows a part of this step."""
     nodes = [("head", parts.step_head(step, turn_ended), "niu-row")]
     for position, call in enumerate(step.tool_calls[:LIVE_CALLS]):
         nodes.append((f"call {position}", parts.tool_call(call), "niu-row"))

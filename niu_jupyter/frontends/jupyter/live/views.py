@@ -35,12 +35,15 @@ _BROUGHT_BACK = Phrase(
 )
 
 
-# The jobs whose output a reload has kept from being saved. %niu last takes a place here, from 1.
+# The jobs whose output could not be saved because of a reload. `%niu last N` shows the Nth again.
 unsaved: list[Job] = []
 
 
 class Live(ABC):
-    """Built in the cell's thread. From `follow` on, it is painted only on the background loop."""
+    """The base of all live output: a Stop button, a banner and cards around what a subclass draws.
+
+    It is built in the cell's thread. From `follow` on, it is painted only on the background loop.
+    """
 
     def __init__(self, job: Job) -> None:
         self.job = job
@@ -48,7 +51,7 @@ class Live(ABC):
         self.is_homeless = False  # its cell was run from a page that is gone
         self.keeps_widgets = False  # its place on the page cannot take static output
         self.in_background = False
-        self.has_magics = False  # so advice may name them
+        self.has_magics = False  # whether advice may name the magics
         self.clicks_can_wait = False  # the kernel hears nothing while someone else's cell runs
         self.finished = Finish()
         self._from_earlier = False
@@ -56,7 +59,7 @@ class Live(ABC):
         self._failed_to_paint = False
         self._carried: tuple[Widget, ...] = ()
         self._reminders: dict[bool, Widget] = {}
-        self._only_text = False  # is all that has changed since the last frame
+        self._only_text = False  # whether only the answer's text changed since the last frame
         self._context = copy_context()
         widgets = Widgets()
         self._widgets = widgets
@@ -72,17 +75,20 @@ class Live(ABC):
         )
 
     @abstractmethod
-    def _build(self) -> tuple[Widget, ...]: ...
+    def _build(self) -> tuple[Widget, ...]:
+        """Create the subclass's widgets, and return them from top to bottom."""
 
     @abstractmethod
     def _paint(self, only_text: bool) -> None:
-        """All but the cards."""
+        """Redraw everything but the cards. `only_text` means that only the answer has changed."""
 
     @abstractmethod
-    def _paint_cards(self) -> None: ...
+    def _paint_cards(self) -> None:
+        """Open, update and remove the cards."""
 
     @abstractmethod
-    def _bundle(self) -> Bundle: ...
+    def _bundle(self) -> Bundle:
+        """Return the static output that replaces the widgets once the job has ended."""
 
     def follow(self, publish: Callable[[Bundle], None]) -> None:
         """Paint until the job ends, then hand the static output to `publish`."""
@@ -91,18 +97,23 @@ class Live(ABC):
         self.job.finished.then(lambda: loop.call(self._context.run, self._finish, publish))
 
     def brought_back(self, is_run_again: bool) -> None:
+        """Mark this output as shown again under a later request, so that its banner says so."""
         self._from_earlier = True
         self._is_run_again |= is_run_again
         loop.call(self._touch)
 
     def carry(self, widget: Widget) -> None:
-        """Show another's widget below this output. On the loop."""
+        """Show a widget that belongs to something else below this output. Call it on the loop."""
         if widget not in self._carried and (self.reloaded or not self.finished.is_set):
             self._carried += (widget,)
             put(self.root, "children", (*self.root.children, widget))
 
     def reminder(self, with_card: bool) -> Widget:
-        """The output of a cell that is queued behind this one's card. Such cells share it."""
+        """Return the widget that tells a queued cell that it waits for this job's card.
+
+        It shows the card itself if `with_card`, and otherwise a button that reveals it. All queued
+        cells share the same widget.
+        """
         if with_card not in self._reminders:
             said = say("This cell waits for an earlier one: {prompt}", prompt=_title(self.job))
             line = self._widgets.html(parts.notice(said))
@@ -117,7 +128,7 @@ class Live(ABC):
         return self._reminders[with_card]
 
     def named(self, bundle: Bundle) -> Bundle:
-        """For a place that is not under the turn's own prompt."""
+        """Return the bundle with the prompt above it, for display outside the job's own cell."""
         head = saved.page(parts.prompt(_title(self.job)), f"> {visible(_title(self.job))}\n")
         return {kind: head[kind] + bundle[kind] for kind in head}
 
@@ -126,6 +137,7 @@ class Live(ABC):
         loop.call(self._touch)
 
     def _touch(self, only_text: bool = False) -> None:
+        """Ask the clock to repaint this output in its next frame."""
         self._only_text = self._only_text and only_text
         clock.request(self._frame, self._context)
 
@@ -141,15 +153,15 @@ class Live(ABC):
                 put(
                     self._banner,
                     "value",
-                    severed.notice(self.job, self.has_magics) + self._origin(),
+                    severed.notice(self.job, self.has_magics) + self._origin_notice(),
                 )
             self._paint(only_text)
-        except Exception as error:  # it would cost every other view its frame
+        except Exception as error:  # raising would skip the other views in this frame
             if not self._failed_to_paint:
                 self._failed_to_paint = True
                 logging.getLogger("niu_jupyter").error("Cannot draw: %s", described(error))
 
-    def _origin(self) -> str:
+    def _origin_notice(self) -> str:
         said = [_BROUGHT_BACK] if self._from_earlier else []
         if self._is_run_again:
             said.append(
@@ -168,7 +180,7 @@ class Live(ABC):
             for reminder in self._reminders.values():
                 put(reminder, "children", ())
             if self.reloaded or self.keeps_widgets or self._carried:
-                # Such a page drops the update above, so widgets are all that it has.
+                # Here the static output cannot replace the widgets, so show it inside one.
                 html = (self.named(bundle) if self.is_homeless else bundle)["text/html"]
                 final = self._widgets.html(html + self._how_to_save(), maths=True)
                 put(self.root, "children", (self._sheet, final, *self._carried))
@@ -211,6 +223,11 @@ def _as_earlier(run: Run) -> str:
 
 
 class LiveTurn(Live):
+    """The live output of one turn: its steps, answer, pictures, cards and footer.
+
+    `ahead` lists the earlier turns that this one waits for, whose cards are shown here too.
+    """
+
     names_commands = True
 
     def __init__(self, run: Run, ahead: list[Run]) -> None:

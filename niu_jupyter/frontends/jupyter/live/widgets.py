@@ -18,6 +18,8 @@ INPUT_SETTLES = 0.25
 
 
 class Widgets:
+    """A factory for stock widgets, which remembers them so that they can be closed together."""
+
     def __init__(self) -> None:
         self._all: list[Widget] = []
         self._styles: dict[type, Widget] = {}
@@ -25,6 +27,7 @@ class Widgets:
         self._layout = self._open(ipywidgets.Layout)
 
     def make(self, kind: str, *css: str, **traits: Any) -> Widget:
+        """Create a widget of the ipywidgets class `kind`, with these CSS classes and traits."""
         widget_type = getattr(ipywidgets, kind)
         if style_trait := getattr(widget_type, "style", None):
             style = style_trait.klass
@@ -43,9 +46,10 @@ class Widgets:
         return button
 
     def close(self, at_once: int = 0, but: Widget | None = None) -> None:
-        """Close a number of widgets now and the rest on the clock, since each is a message.
+        """Close `at_once` widgets now and the rest over later frames, since each costs a message.
 
-        Each goes before what it holds: one closed widget in an open box breaks a page that reloads.
+        The widget `but` stays open, with its contents. A box is closed before its children, because
+        a closed widget in an open box breaks a page that reloads.
         """
         shared = [self._layout, *self._styles.values()]
         held = {child for widget in self._all for child in getattr(widget, "children", ())}
@@ -76,7 +80,7 @@ class Column:
         self.box = widgets.make("Box", *css)
 
     def append(self, *added: Widget) -> Widget:
-        """Returns the group that holds them."""
+        """Add widgets at the end, and return the group that holds them."""
         groups = self.box.children
         if groups and len(groups[-1].children) < self.GROUP:
             put(groups[-1], "children", (*groups[-1].children, *added))
@@ -87,6 +91,7 @@ class Column:
 
 
 def put(widget: Widget, trait: str, value: Any) -> None:
+    """Set a widget's trait if the value differs, and count the message against the clock."""
     if getattr(widget, trait) != value:
         setattr(widget, trait, value)
         clock.charge(len(value) if isinstance(value, str) else 0)

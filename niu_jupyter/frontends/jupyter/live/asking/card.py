@@ -30,6 +30,12 @@ _MISSED = Phrase("The cards moved as you clicked. Click again.")
 
 
 class Card:
+    """The widgets for one ask: what the agent wants, any inputs, and the buttons that decide it.
+
+    `about` is a caption that says which turn is asking. A card is `held` for a moment after the
+    cards have moved, and ignores clicks meanwhile.
+    """
+
     def __init__(
         self,
         widgets: Widgets,
@@ -48,7 +54,7 @@ class Card:
         self._asking = asking
         self._repaint = repaint
         self._problem = ""
-        self._choice: bool | None = None  # clicked, and not yet sent
+        self._choice: bool | None = None  # the yes or no that was clicked, until it is sent
         self._clicks_wait = False
         self._clicked_at = 0.0
         ask = asking.ask
@@ -82,8 +88,16 @@ class Card:
         self._status = widgets.html()
         self._outcome = widgets.html()
         self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
-        self._later = [widgets.button(say("Later"), self._defer_the_rest)] if run.can_defer else []
-        row = (*self._picks, *self._buttons.values(), *self._edit, *self._later, self._outcome)
+        self._defer_buttons = (
+            [widgets.button(say("Later"), self._defer_the_rest)] if run.can_defer else []
+        )
+        row = (
+            *self._picks,
+            *self._buttons.values(),
+            *self._edit,
+            *self._defer_buttons,
+            self._outcome,
+        )
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about) + (self._label() if choices else ""))
         children = (body, *self._form.children, self._status, self._row)
@@ -94,10 +108,15 @@ class Card:
         return bool(self._form.inputs)
 
     def fold(self) -> None:
+        """Hide this card, without removing its widgets from the page."""
         self.folded = True
         put(self.box, "_dom_classes", (*_CARD, "niu-away"))
 
     def paint(self, clicks_wait: bool, held: bool) -> None:
+        """Update the buttons, inputs and messages to match the ask's state.
+
+        `clicks_wait` means that the kernel may hear a click only after another cell has ended.
+        """
         asking = self._asking
         self._clicks_wait = clicks_wait
         self._held = held
@@ -111,7 +130,7 @@ class Card:
         for yes, button in self._buttons.items():
             other_in_doubt = asking.reply is not None and asking.reply.yes != yes
             put(button, "disabled", asking.stage != "open" or other_in_doubt or held)
-        if not locked and asking.error is not self._refusal_seen:  # by the server
+        if not locked and asking.error is not self._refusal_seen:  # the server refused a reply
             self._refusal_seen = asking.error
             self._form.focus()
         problem = self._problem
@@ -122,7 +141,7 @@ class Card:
         )
         put(self._status, "value", tag("div", "niu-error", literal(problem)) + hint)
         if asking.unsettled:
-            # Beside the buttons, where it changes no card's height.
+            # The explanation goes beside the buttons, where it changes no card's height.
             why = _MISSED if self._missed else _MOVED if held else ""
             put(self._outcome, "value", tag("small", "niu-why", translated(why)))
         elif self.settled_at is None:
@@ -134,6 +153,7 @@ class Card:
             put(self.box, "_dom_classes", (*_CARD, "niu-settled"))
 
     def _takes_click(self) -> bool:
+        """Return whether a click counts now. A held card asks the person to click again."""
         self._missed = self._held
         self._repaint()
         return not self._held
@@ -180,12 +200,13 @@ class Card:
             return
         first = self._choice is None
         self._choice = yes
-        if self._clicks_wait:  # so a change of mind may be right behind this one
+        if self._clicks_wait:  # a second click, changing this one, may be queued right behind it
             self._clicked_at = time.monotonic()
         if first:
             self._decide()
 
     def _decide(self) -> None:
+        """Send the clicked choice, once no further edit or click can still be on its way."""
         last_input = max(self._form.last_edit, self._clicked_at)
         if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
             loop.get().call_later(wait, self._decide)
@@ -195,12 +216,11 @@ class Card:
         self._choice = None
         self._problem = ""
         try:
-            same = (
-                asking.reply
-                if asking.reply and asking.reply.yes == yes and not self._picks
-                else None
-            )
-            self._run.decisions.send(asking.ask.key, replace(same or self._reply(yes), by="click"))
+            if asking.reply and asking.reply.yes == yes and not self._picks:
+                reply = asking.reply  # it may have arrived already, so resend it unchanged
+            else:
+                reply = self._reply(yes)
+            self._run.decisions.send(asking.ask.key, replace(reply, by="click"))
         except UsageError as error:
             self._problem = failures.refusal(error) if asking.stage == "open" else ""
             self._repaint()

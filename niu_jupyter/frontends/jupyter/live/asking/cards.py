@@ -16,14 +16,15 @@ if TYPE_CHECKING:
 # A decided card keeps its place this long, so that a double click cannot hit the next one.
 LINGER = 0.7
 MOST_DECIDED_KEPT = 30
-# Among open cards they fold only after a pause, so that nothing moves as a person goes down a list.
+# While other cards are open, decided ones are hidden only after this many seconds with no decision,
+# so that nothing moves as a person goes down a list.
 PAUSE = 1.5
-# Cards that have moved take no click for this long: it may have been aimed at another one.
+# Cards that have moved ignore clicks for this long, since a click may have been aimed at another.
 HELD = 0.7
 
 
 class Cards:
-    """Oldest first."""
+    """A list of cards, oldest first. It opens one for each ask, and removes decided ones."""
 
     def __init__(self, widgets: Widgets, repaint: Callable[[], None]) -> None:
         self.box = widgets.make("Box", "niu-flow")
@@ -31,7 +32,7 @@ class Cards:
         self._repaint = repaint
         self._held_until = 0.0
         self.clicks_wait = False
-        self.folds_early = False  # though other cards are open
+        self.folds_early = False  # whether to hide decided cards while others are still open
 
     def paint(
         self,
@@ -39,6 +40,11 @@ class Cards:
         about: Callable[[Run], str] = lambda _: "",
         elsewhere: Container[tuple[Run, str]] = (),
     ) -> None:
+        """Open cards for these runs' new asks, repaint all cards, and clear away decided ones.
+
+        `about` gives the caption for a run's cards. The asks in `elsewhere` are shown in the review
+        table, and get no card.
+        """
         for run in runs:
             for key, asking in run.state.unsettled.items():
                 is_shown = (run, key) in self._cards or (run, key) in elsewhere
@@ -69,13 +75,13 @@ class Cards:
     def _fold(self, decided: list[tuple[Run, str]]) -> None:
         if all(self._cards[key].folded for key in decided):
             return
-        # All are held, and before they move: a page that gets shorter may scroll as well.
+        # Hold every card, and do so before any moves: a page that gets shorter may also scroll.
         self._held_until = time.monotonic() + HELD
         loop.get().call_later(HELD + 0.01, self._repaint)
         self._paint_each()
         for key in decided:
             self._cards[key].fold()
-        # A page draws anew every card below one that is dropped, and loses what is being typed.
+        # A page redraws every card below one that is dropped, and loses what is being typed.
         still_open = [card for card in self._cards.values() if not card.folded]
         too_many = len(decided) > MOST_DECIDED_KEPT
         if not still_open or (too_many and not any(card.has_inputs for card in still_open)):

@@ -1,8 +1,8 @@
 """The inputs of a card: a form's fields, free text, or feedback on a plan.
 
-All that can be typed into is a text box. JupyterLab runs its one-letter shortcuts, such as d d to
-delete the cell, while a menu has the focus. And a date or number widget hides what was typed when
-it cannot read it.
+Every input but a checkbox is a text box. We use no menus, because JupyterLab runs its one-letter
+shortcuts, such as d d to delete the cell, while a menu has the focus. We use no date or number
+widgets, because they hide what was typed when they cannot parse it.
 """
 
 import time
@@ -18,7 +18,8 @@ from .....view.markup import literal, tag
 from .....view.words.field_hints import hints
 from ..widgets import Widget, Widgets
 
-# A widget's description is HTML in ipywidgets 7, and maths in every version.
+# A widget's description is read as HTML in ipywidgets 7, and as maths in every version. So the
+# special characters in a label are replaced with their full-width lookalikes.
 _LOOKALIKES = str.maketrans("<>&$\\", "\uff1c\uff1e\uff06\uff04\uff3c")
 _MARKUP = frozenset('<>"')
 LONGEST_ON_ONE_LINE = 60
@@ -26,10 +27,12 @@ MOST_CHECKBOXES = 30
 
 
 class Form:
+    """The input widgets of one card, and the means to read their values."""
+
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
         self._readers: dict[str, Callable[[], Any]] = {}
-        self._first_inputs: dict[str, Widget] = {}  # of each field
+        self._first_inputs: dict[str, Widget] = {}  # by field name
         self.children: list[Widget] = []
         self.inputs: list[Widget] = []
         self.last_edit = 0.0
@@ -42,12 +45,16 @@ class Form:
         self._readers[name] = lambda: box.value.strip()
 
     def focus(self, name: str | None = None) -> None:
-        """On that field, or the first. Keys typed at a button would run JupyterLab's shortcuts."""
+        """Move the focus to the named field, or else to the first.
+
+        If it stayed on a button, keys typed next would run JupyterLab's shortcuts.
+        """
         target = self._first_inputs.get(name or "") or next(iter(self.inputs), None)
         if target is not None and hasattr(target, "focus"):  # ipywidgets 7 cannot
             target.focus()
 
     def add(self, field: Field) -> None:
+        """Add the inputs that suit this field, with a hint on what to enter."""
         label = f"{field.label} *" if field.required else field.label
         ticked = True
         earlier_inputs = len(self.inputs)
@@ -104,7 +111,8 @@ class Form:
     def _input(self, kind: str, label: str, *css: str, **traits: Any) -> Widget:
         description = visible(label).translate(_LOOKALIKES)
         if kind != "Checkbox":
-            # The whole text comes when the box is left, and so before the click that left it.
+            # The browser then sends the whole text when the box loses focus, which is before the
+            # click that took the focus away.
             traits["continuous_update"] = False
         widget = self._widgets.make(kind, "niu-input", *css, description=description, **traits)
         widget.observe(self._edited, "value")

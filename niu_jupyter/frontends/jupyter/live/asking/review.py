@@ -1,9 +1,10 @@
 """Many open calls as a table, in which ticked lines are decided together.
 
-Only one page has widgets. A tick belongs to its call and not to its place, so a line that moves
-takes its tick along.
+Only the visible page has widgets. A tick belongs to its call and not to its place, so a line that
+moves takes its tick along.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -23,10 +24,12 @@ PAGE = 15
 
 
 class Table:
+    """The review table: a line for each open call, with a filter, paging and bulk decisions."""
+
     def __init__(
         self, widgets: Widgets, repaint: Callable[[], None], defer: Callable[[], None]
     ) -> None:
-        self.opened: set[Key] = set()  # these are shown as cards too
+        self.opened: set[Key] = set()  # lines whose Open button was clicked, which also get a card
         self._repaint = repaint
         self._defer = defer
         self._lines: dict[Key, tuple[review.Line, Asking]] = {}
@@ -39,7 +42,7 @@ class Table:
         self._all = widgets.button("", self._tick_all)
         self._place = widgets.html()
         turners = [
-            widgets.button(sign, partial(self._turn, step), "niu-turner")
+            widgets.button(sign, partial(self._turn_page, step), "niu-turner")
             for sign, step in (("←", -1), ("→", 1))
         ]
         self._head = widgets.html()
@@ -48,17 +51,18 @@ class Table:
             yes: widgets.button("", partial(self._click, yes), button_style="primary" * yes)
             for yes in (True, False)
         }
-        self._later = widgets.button(say("Later"), self._defer_the_rest)
+        self._defer_button = widgets.button(say("Later"), self._defer_the_rest)
         # The buttons are above the lines, so they stay in place as the lines go.
         bars = [
             (self._filter, self._all, turners[0], self._place, turners[1]),
-            (*self._deciders.values(), self._later),
+            (*self._deciders.values(), self._defer_button),
         ]
         top = [widgets.make("HBox", "niu-buttons", children=each) for each in bars]
         children = (*top, self._head, self._rows)
         self.box = widgets.make("Box", "niu-block", "niu-card", "niu-review", children=children)
 
     def paint(self, waiting: dict[Key, Asking], label: Callable[[Run], str]) -> None:
+        """Redraw the current page and the buttons for the calls that are waiting now."""
         for key in self._lines.keys() - waiting.keys():
             del self._lines[key]
         for key, asking in waiting.items():
@@ -71,7 +75,8 @@ class Table:
         matching = self._matching()
         self._page = max(0, min(self._page, (len(matching) - 1) // PAGE))
         self._paint_lines(matching[self._page * PAGE :][:PAGE])
-        place = f"{self._page + 1} / {max(1, -(-len(matching) // PAGE))}"
+        pages = max(1, math.ceil(len(matching) / PAGE))
+        place = f"{self._page + 1} / {pages}"
         put(self._place, "value", tag("small", "niu-dim", literal(place)))
         put(
             self._head,
@@ -91,7 +96,7 @@ class Table:
         put(self._deciders[False], "description", say("Reject {number}", number=len(self._ticked)))
         for yes, button in self._deciders.items():
             put(button, "disabled", not self._chosen(yes))
-        put(self._later, "disabled", not any(run.can_defer for run, _ in waiting))
+        put(self._defer_button, "disabled", not any(run.can_defer for run, _ in waiting))
 
     def close(self) -> None:
         self._paint_lines([])
@@ -101,7 +106,11 @@ class Table:
         return [key for key, (line, _) in self._lines.items() if not sought or line.holds(sought)]
 
     def _chosen(self, yes: bool) -> list[Key]:
-        """A line that is clipped, or a repeat, can be approved only on its own card."""
+        """Return the ticked lines that Approve (if `yes`) or Reject would decide.
+
+        Approve leaves out a clipped line and a repeat, which can be approved only on their own
+        cards.
+        """
         lines = ((key, *self._lines[key]) for key in self._lines if key in self._ticked)
         return [
             key
@@ -128,7 +137,10 @@ class Table:
         return widgets, widgets.make("HBox", "niu-line", children=children)
 
     def _tick(self, key: Key, change: dict[str, bool]) -> None:
-        (self._ticked.add if change["new"] else self._ticked.discard)(key)
+        if change["new"]:
+            self._ticked.add(key)
+        else:
+            self._ticked.discard(key)
         self._repaint()
 
     def _tick_all(self) -> None:
@@ -140,7 +152,7 @@ class Table:
         self._page = 0
         self._repaint()
 
-    def _turn(self, step: int) -> None:
+    def _turn_page(self, step: int) -> None:
         self._page += step
         self._repaint()
 
@@ -149,14 +161,16 @@ class Table:
         self._repaint()
 
     def _click(self, yes: bool) -> None:
-        # A click can overtake the last tick. If one follows, the button's number was wrong.
+        # A click can arrive before the last tick does, so wait. If a tick follows, the number on
+        # the button was wrong, and nothing is decided.
         loop.get().call_later(INPUT_SETTLES, self._decide, yes, self._chosen(yes))
 
     def _decide(self, yes: bool, chosen: list[Key]) -> None:
         if chosen != self._chosen(yes):
             self._repaint()
             return
-        self._ticked.clear()  # a line that Approve had to leave out must not meet the next button
+        # Clear every tick, so that a line which Approve left out is not decided by the next click.
+        self._ticked.clear()
         for run, key in chosen:
             with suppress(UsageError):  # it is decided already, or has just become a repeat
                 run.decisions.send(key, Reply(yes, by="table"))
