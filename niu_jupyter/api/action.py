@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class Action:
-    """Something that the agent waits for: leave to run tools or follow a plan, or an answer.
+    """Something that the agent waits for: approval of tools or of a plan, or an answer.
 
     You get one from `turn.actions`, from `turn.events()`, or as the argument of `on_action`.
     `approve`, `reject` and `submit` each post the decision once, and raise ServiceError if that
@@ -76,7 +76,7 @@ class Action:
 
     @property
     def by(self) -> str | None:
-        """As in the docs: click, table, input, code, allow, on_action, nobody and so on."""
+        """Who decided: click, table, input, code, allow, on_action, nobody and so on, or None."""
         return self._asking.reply.by.removesuffix("_failed") if self._asking.reply else None
 
     @property
@@ -117,7 +117,7 @@ class Action:
         self._send(replies.answer(self._asking.ask, answer))
 
     def defer(self) -> None:
-        """End the turn as `deferred`. Asking the same again brings this back, with no request."""
+        """End the turn as `deferred`. Asking the same again resumes it here, with no request."""
         if self._state.status == "deferred":
             return
         if not (self._run and self._run.can_defer):
@@ -127,11 +127,12 @@ class Action:
         self._run.defer()
 
     def _send(self, reply: Reply) -> None:
+        """Deliver a decision. For a recorded turn, only check that it is the recorded one."""
         if self._state.recorded_at:
             if self._run:
                 self._run.finished.wait()
-            as_kept = replies.without_passwords(self._asking.ask, reply)
-            if self._asking.reply and self._asking.reply.says_the_same(as_kept):
+            as_stored = replies.without_passwords(self._asking.ask, reply)
+            if self._asking.reply and self._asking.reply.says_the_same(as_stored):
                 return  # the program that decided it is being run again
             raise UsageError("This turn is recorded with another decision. Ask with fresh=True.")
         if not self._run:

@@ -57,7 +57,7 @@ def ask_many(
     python: bool | Mapping[str, Any] = False,
     defer: bool = False,
 ) -> Results:
-    """One turn for each prompt, or for each row, in order, each in a chat of its own.
+    """Ask one turn for each prompt or row, each in a chat of its own, and return them in order.
 
         results = ask_many("Classify: {{ text }}", rows=df, schema=Ticket, max_failures=10)
         results.to_frame()
@@ -81,12 +81,15 @@ def ask_many(
 
 @dataclass(frozen=True)
 class RowPrompt:
+    """One row's prompt, with the label that names the row and any notices from filling it in."""
+
     label: str
     prompt: str
     notices: tuple[Notice, ...] = ()
 
 
 def row_prompts(prompts: object, rows: object) -> list[RowPrompt]:
+    """Return a batch's prompts: those in a list, or a template filled in from each row."""
     if rows is None:
         listed = arguments.prompts(prompts)
         return [RowPrompt(f"prompt {at}", prompt) for at, prompt in enumerate(listed)]
@@ -145,7 +148,11 @@ class BatchSpec:
 
 
 def _execution(attended: bool) -> object:
-    """Return what is the same for the batches of one run: of a cell, a test runner or a call."""
+    """Return a value that is equal for batches that are asked together.
+
+    Those are the batches of one cell's execution or, with nobody there, of the whole notebook.
+    Outside a kernel, each batch stands alone.
+    """
     if not (request := screen.current_request()):
         return object()
     return request.id if attended else "the whole notebook"

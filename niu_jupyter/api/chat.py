@@ -98,22 +98,26 @@ class Chat(ChatHandle):
         options = Options.of(locals())
         wait = arguments.switch("wait", wait)
         follow_the_agents_variable(self)
-        how = options.for_the_engine(
+        turn_options = options.for_the_engine(
             attended=choice.is_attended(waits=wait), journaling=self._destination.journaling_here()
         )
-        return started(self, self._inner.plan(options.request, how), wait)
+        attempt = self._inner.plan(options.request, turn_options)
+        return started(self, attempt, wait)
 
     def history(self) -> list[dict[str, Any]]:
-        """The server's messages, oldest first: `id`, `role`, `content`, `created_at`, `status`."""
+        """Return the chat's messages, oldest first.
+
+        Each has `id`, `role`, `content`, `created_at` and `status`.
+        """
         return [row.record() for row in messages_of(self)]
 
     def usage(self) -> list[dict[str, Any]]:
-        """The tokens of each finished answer, as the server counts them."""
+        """Return the tokens of each finished answer, as the server counts them."""
         finished = [row for row in messages_of(self) if not row.running]
         return [{"message_id": row.id, **row.usage} for row in finished if row.usage]
 
     def to_markdown(self) -> str:
-        """The whole chat as a Markdown document, in which a viewer runs and fetches nothing."""
+        """Return the chat as a Markdown document, in which a viewer runs and fetches nothing."""
         return export.document(self.id or "", messages_of(self))
 
     def __repr__(self) -> str:

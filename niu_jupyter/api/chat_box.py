@@ -66,6 +66,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         return f"<ChatBox of {self._chat!r}>"
 
     def _ask(self, prompt: str) -> tuple[TurnRecord, Run | None]:
+        """Plan a turn for a prompt that was typed into the box, and return it unstarted."""
         request = replace(self._options.request, prompt=prompt).with_new_key()
         follow_the_agents_variable(self._chat)
         journaling = destination_of(self._chat).journaling()  # a click belongs to no cell

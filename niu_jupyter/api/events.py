@@ -23,6 +23,11 @@ class WordedNotice:
 
 
 def follow(attempt: Attempt, action: Callable[[str], Any], timeout: float | None) -> Iterator[Any]:
+    """Yield a turn's public events from its first to its end, and block for those to come.
+
+    `action` makes the `Action` for an ask's key. Raise TimeoutError after `timeout` seconds. An
+    interrupt stops the turn.
+    """
     record = attempt.record
     run = attempt.run
     changed = Wakeup()
@@ -58,6 +63,7 @@ def follow(attempt: Attempt, action: Callable[[str], Any], timeout: float | None
 
 
 def _public(event: events.Event, action: Callable[[str], Any]) -> Any:
+    """Return an event as a program sees it, or None for one that is internal."""
     match event:
         case events.Delta() | events.Started() | events.Image():
             return event

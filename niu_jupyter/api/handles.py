@@ -1,4 +1,4 @@
-"""Leads from a public object to the engine's, without adding to the public names."""
+"""Gives our own code the engine object behind a public one, without adding public names."""
 
 from typing import Generic, TypeVar
 
@@ -39,7 +39,10 @@ def destination_of(chat: ChatHandle) -> Destination:
 
 
 def take_corrections(chat: ChatHandle, corrected: Destination | None = None) -> bool:
-    """Go on with the settings as they are now. Return False if they name another server."""
+    """Switch the chat to its settings as they are now, such as a corrected key.
+
+    Return False, and change nothing, if they name another server.
+    """
     corrected = corrected or destination_of(chat).corrected()
     if is_same_server := inner_of(chat).reconnect(corrected.connection):
         vars(chat)["_destination"] = corrected
@@ -47,7 +50,7 @@ def take_corrections(chat: ChatHandle, corrected: Destination | None = None) -> 
 
 
 def follow_the_agents_variable(chat: ChatHandle) -> None:
-    """Take the agent that `%niu use`'s variable holds by now."""
+    """Switch to the agent that is now in the variable named by `%niu use`, if there is one."""
     if (local := inner_of(chat).connection.profile.local) and local.look_up:
         take_corrections(chat)
 
@@ -64,6 +67,7 @@ def inner_of(handle: Handle[T]) -> T:
 
 
 def detached() -> UsageError:
+    """Return the error for an unpickled turn that is asked to reach its server."""
     return UsageError(
         "This turn is from a pickle, which holds no server or key. "
         "Join its chat with Chat(turn.chat_id), or run the batch again with its journal."

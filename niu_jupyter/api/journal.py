@@ -85,14 +85,18 @@ class Journal(Handle[Store]):
             raise ConfigError(f"There is no journal at {given}. Check the path.")
 
     def turns(self, library: str = "pandas") -> Any:
-        """A frame: when, chat, prompt, status, text, model, tokens, cost and superseded."""
+        """Return a frame with one row for each turn.
+
+        Its columns are when, chat, prompt, status, text, model, tokens, cost and superseded.
+        """
         entries = self._inner.read()
         return frame((audit.turn(entries, e) for e in audit.listed(entries)), audit.TURNS, library)
 
     def calls(self, library: str = "pandas") -> Any:
-        """A frame: when, prompt, tool, input, approved, by, who, ran and result.
+        """Return a frame with one row for each tool call.
 
-        `who` is what the deciding process said its user was. It is a claim, not a proof.
+        Its columns are when, prompt, tool, input, approved, by, who, ran and result. `who` is what
+        the deciding process said its user was. It is a claim, not a proof.
         """
         entries = self._inner.read()
         rows = (row for entry in audit.listed(entries) for row in audit.calls(entries, entry))
@@ -142,6 +146,7 @@ class Journal(Handle[Store]):
 
 
 def frame(rows: Iterable[audit.Row], kinds: dict[str, str], library: str, index: Any = None) -> Any:
+    """Return audit rows as a pandas or Polars frame. `kinds` has each column's JSON type."""
     listed = list(rows)
     columns = {name: (kind, [row[name] for row in listed]) for name, kind in kinds.items()}
     return table.frame(columns, library, index)

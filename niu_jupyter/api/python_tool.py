@@ -44,10 +44,16 @@ def python(code: str) -> None:
 
 
 class WithPython(Functions):
+    """A toolbox with the user's functions and the `python` tool."""
+
     def __init__(
         self, tools: list[Any], budget: int, users_names: Mapping[str, Any], about: str | None
     ) -> None:
-        """A journal notices a change to the variables that `about` names, or with None to any."""
+        """Offer the tools, and describe the user's variables to the agent.
+
+        A journal asks anew when a variable that the text `about` names has changed. With None, a
+        change to any variable counts.
+        """
         if any(getattr(each, "__name__", "") == PYTHON for each in tools):
             raise UsageError("One of the tools is called python too. Rename it.")
         super().__init__([*tools, python], budget, of_picture)
@@ -59,6 +65,7 @@ class WithPython(Functions):
         self.offered = (*self.offered[:-1], tool)
 
     def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
+        """Run a tool. The agent's code runs one call at a time, through `main_thread`."""
         if call.name != PYTHON:
             return super().call(call, names)
         with _one_at_a_time:
@@ -67,6 +74,7 @@ class WithPython(Functions):
             )
 
     def _run(self, code: str, names: dict[str, Any]) -> ToolResult:
+        """Run the code, and return what it printed, its last value or error, and its figures."""
         mask_keys_in(os.environ)
         notes = _lend(self._users_names, names, code)
         writer = ValueWriter(self._budget)
@@ -81,7 +89,8 @@ class WithPython(Functions):
             except (Exception, SystemExit) as error:
                 last = ToolResult(writer.clip_start("the traceback", _traceback(error)), True)
         pictures += last.pictures
-        notes += [f"Only {MOST_PICTURES} figures are sent."] * (len(pictures) > MOST_PICTURES)
+        if len(pictures) > MOST_PICTURES:
+            notes.append(f"Only {MOST_PICTURES} figures are sent.")
         parts = [writer.clip("what was printed", printed.getvalue()).rstrip(), last.text, *notes]
         text = "\n".join(filter(None, parts)) or ("A picture." if pictures else "It ran.")
         cut = writer.shortened | last.shortened
@@ -110,6 +119,7 @@ def _lend(users_names: Mapping[str, Any], names: dict[str, Any], code: str) -> l
 
 
 def _last_value(code: str, names: dict[str, Any]) -> Any:
+    """Run the code as a cell does, and return the value of its last expression, if any."""
     linecache.cache[_FILE] = len(code), None, code.splitlines(keepends=True), _FILE
     tree = ast.parse(code, _FILE)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], ast.Expr) else None
@@ -122,6 +132,7 @@ def _last_value(code: str, names: dict[str, Any]) -> Any:
 
 
 def _traceback(error: BaseException) -> str:
+    """Format the error's traceback, starting at the agent's own code."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != _FILE:
         frames = frames.tb_next
@@ -134,7 +145,7 @@ def _is_of_a_plot(value: Any) -> bool:
 
 
 def _is_pyplots(value: Any) -> bool:
-    """Such a figure is collected anyway, if the code has made it."""
+    """Return whether the value belongs to a pyplot figure, which `_captured` collects anyway."""
     number = getattr(getattr(value, "figure", value), "number", None)
     return isinstance(value, list) or number in _figure_numbers()
 
@@ -160,6 +171,7 @@ class _Printed(io.StringIO):
 
 @contextmanager
 def _captured() -> Iterator[tuple[_Printed, list[Attachment]]]:
+    """Collect what the code prints or displays, and the pyplot figures that it opens."""
     printed = _Printed()
     pictures: list[Attachment] = []
 

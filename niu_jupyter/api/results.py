@@ -41,7 +41,7 @@ class Setup:
     replaced: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # earlier tries' usage
 
     def as_json(self) -> dict[str, Any]:
-        """Return what results that can send nothing still need, but for the user's objects."""
+        """Return the JSON part of a pickle. The index and the cells are pickled beside it."""
         return {
             "labels": self.labels,
             "library": self.library,
@@ -51,6 +51,7 @@ class Setup:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], index: Any, cells: list[dict[str, Any]]) -> "Setup":
+        """Rebuild the setup of unpickled results, which can be read but can send nothing."""
         from ..data.schema import Layout
 
         return cls(
@@ -90,10 +91,13 @@ class Results(list[Turn]):
         return {"total_tokens": None if was_sent else 0, **counts}
 
     def to_frame(self, library: str | None = None) -> Any:
-        """A column for each field of the schema, then `niu_status`, `niu_error` and `niu_tokens`.
+        """Return the answers as a frame, with one row for each turn.
+
+        It has a column for each field of the schema, then `niu_status`, `niu_error` and
+        `niu_tokens`. With no schema, the answers are in `niu_text`.
 
         It has the library, order and index of the rows. For dicts it is a pandas frame, unless
-        `library` is "polars". With no schema, the answers are in `niu_text`.
+        `library` is "polars".
         """
         from ..data import table
 
@@ -112,7 +116,7 @@ class Results(list[Turn]):
         return table.frame(columns, library or setup.library, setup.index)
 
     def calls(self, library: str | None = None) -> Any:
-        """A frame of all tool calls, as `Journal.calls` gives it, with each one's row's index.
+        """Return a frame of all tool calls, as `Journal.calls` does, indexed by their rows.
 
         A Polars frame has the row's position in a first column, `row`.
         """
@@ -134,7 +138,7 @@ class Results(list[Turn]):
         return frame(rows, audit.CALLS, library, places if index is None else index[places])
 
     def review(self) -> "Results":
-        """Decide the deferred calls in a table. Their rows then go on, in place."""
+        """Decide the deferred calls in a table, and resume their rows in place."""
         self._require_order()
         if places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
             self._ask_again(places, force=False, is_review=True)
@@ -153,9 +157,9 @@ class Results(list[Turn]):
         chosen = range(len(self)) if rows is None else self._places_of(rows)
         if places := [at for at in chosen if _is_asked_again(self[at], force)]:
             self._ask_again(places, force)
-        elif held := sum(self[at].status in ("failed", "cancelled") for at in chosen):
+        elif unsafe := sum(self[at].status in ("failed", "cancelled") for at in chosen):
             print(
-                f"Nothing was asked: {counted(held, 'row')} may have had effects. "
+                f"Nothing was asked: {counted(unsafe, 'row')} may have had effects. "
                 "Check calls(), then retry(force=True)."
             )
         else:
@@ -183,6 +187,7 @@ class Results(list[Turn]):
         return [at for at, label in enumerate(labels) if label in known]
 
     def _ask_again(self, places: list[int], force: bool, is_review: bool = False) -> None:
+        """Retry or resume the rows at these positions as one batch, and replace their turns."""
         setup = self._setup
         conversations = {at: inner_of(self[at].chat) for at in places}
         throttle = Throttle(min(setup.concurrency, len(places)))
@@ -212,6 +217,7 @@ class Results(list[Turn]):
         return usage.tokens(usage.summed([*self._setup.replaced.get(at, ()), self[at].usage]))
 
     def _require_order(self) -> None:
+        """Raise UsageError if the user has sorted or changed this list."""
         if [getattr(turn, "prompt", None) for turn in self] != self._prompts:
             raise UsageError(
                 "This list was sorted or changed, so its turns no longer match the rows. "
@@ -234,10 +240,10 @@ class Results(list[Turn]):
         parts += [f"{count:,} {name.replace('_', ' ')}" for name, count in sorted(counts.items())]
         if recorded := sum(turn.recorded for turn in self):
             parts.append(f"{recorded:,} recorded")
-        if held := sum(
+        if need_force := sum(
             not _is_asked_again(turn, False) for turn in self.failed if turn.status != "deferred"
         ):
-            parts.append(f"{held:,} that retry() asks only with force=True")
+            parts.append(f"{need_force:,} that retry() asks only with force=True")
         if tokens := usage.tokens(self.usage):
             parts.append(counted(tokens, "token"))
         if cost := usage.cost(self.usage):
@@ -246,7 +252,10 @@ class Results(list[Turn]):
 
 
 def run_to_its_end(batch: Batch, plain: bool) -> None:
-    """An interrupt stops the batch and is not raised again, or its results would be lost."""
+    """Show a batch, run it, and block until it ends.
+
+    An interrupt stops the batch and is not raised again, or its results would be lost.
+    """
     frontend = choice.current(plain)
     try:
         frontend.open(batch)
@@ -267,6 +276,7 @@ def _status(turn: Turn) -> str:
 
 
 def _is_asked_again(turn: Turn, force: bool) -> bool:
+    """Return whether `retry` would ask this turn again."""
     if turn.status not in ("failed", "cancelled"):
         return False
     state = inner_of(turn).last_sent.state

@@ -89,7 +89,7 @@ class Turn(Handle[Attempt]):
         return code_in(self.text)
 
     def json(self) -> Any:
-        """The JSON in the answer, fenced or not.
+        """Return the JSON in the answer, fenced or not.
 
         Raises TurnError if the turn did not complete, or its answer holds none or several values.
         """
@@ -203,7 +203,7 @@ class Turn(Handle[Attempt]):
         return Action(self, key)
 
     def events(self, timeout: float | None = None) -> Iterator[Any]:
-        """Every event from the first to the last. Actions among them are yours to answer.
+        """Iterate over every event from the first to the last. Its actions are yours to answer.
 
         `event.type` is start, delta, steps, image, notice, action or end. After `timeout` seconds
         this raises TimeoutError, and the turn goes on.
@@ -278,7 +278,7 @@ class Turn(Handle[Attempt]):
         return started(self.chat, checked_retry(self._conversation(), self._inner, force), wait)
 
     def _conversation(self) -> Conversation:
-        """Return it with any settings that were corrected since."""
+        """Return the turn's conversation, with any settings that were corrected since."""
         with suppress(ConfigError):  # the settings that it was made with still serve
             take_corrections(self.chat)
         return inner_of(self.chat)
@@ -311,6 +311,7 @@ def unpickled(log: list[Event], is_typed: bool, value: Any) -> Turn:
 
 
 def started(chat: "Chat", attempt: Attempt, wait: bool) -> Turn:
+    """Start the attempt's run, if it has one, and return its turn. An interrupt stops the run."""
     try:
         turn = Turn(chat, attempt)
         if attempt.run:
@@ -323,6 +324,7 @@ def started(chat: "Chat", attempt: Attempt, wait: bool) -> Turn:
 
 
 def checked_retry(conversation: Conversation, attempt: Attempt, force: bool) -> Attempt:
+    """Plan a retry. Raise UsageError if it could repeat an effect, unless it is forced."""
     attempt.require_ended("retried")
     state = attempt.last_sent.state
     if not (force or state.status == "deferred" or effects.safe_to_retry(state)):

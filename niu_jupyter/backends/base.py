@@ -41,11 +41,14 @@ class Toolbox(Protocol):
         """Check the call with what its card shows changed to this. Raises as `check` does."""
 
     def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
-        """Block until it returns. `names` holds what the agent's code has made in this chat."""
+        """Run the call and block until it returns.
+
+        `names` holds the variables that the agent's code has made in this chat.
+        """
 
 
 class Sink(Protocol):
-    """All that a backend may do to a turn."""
+    """The turn as a backend sees it: where it emits events and has asks decided."""
 
     @property
     def toolbox(self) -> Toolbox | None: ...
@@ -53,17 +56,21 @@ class Sink(Protocol):
     def emit(self, event: Event) -> None: ...
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
-        """Have it decided. Give `post` where a reply travels beside the stream, or else await."""
+        """Have an ask decided, and return an awaitable of the reply.
+
+        Give `post` if the reply is sent beside the open stream. Otherwise await the reply, which
+        raises `Deferral` if the turn is deferred.
+        """
 
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
-        """Make a later request of the turn, and again while the server certainly has not acted."""
+        """Make a later request of the turn, repeating it while it certainly had no effect."""
 
     async def reacquire_batch_slot(self) -> None:
-        """Wait for leave to go on, after a pause in which the turn held no connection."""
+        """Wait for a slot in the batch, which a turn gives up while it waits at a card."""
 
 
 class Backend(ABC):
-    """Says what it can do and who it is, and runs a request."""
+    """A way to reach an agent. It says what it can do and who it is, and runs a request."""
 
     title: str  # its name in a message
     features: tuple[Feature, ...]
@@ -80,6 +87,7 @@ class Backend(ABC):
 
     @property
     def identity(self) -> AgentIdentity:
+        """The agent as a journal knows it. An entry answers only for the same identity."""
         return self._servers_identity
 
     @cached_property
@@ -100,11 +108,11 @@ class Backend(ABC):
 
     @property
     def own_schema(self) -> "Schema | None":
-        """The type that the agent's answers have anyway."""
+        """The type that the agent's answers have even when no schema is given, or None."""
         return None
 
     def takes_shape(self, shape: dict[str, Any]) -> bool:
-        """Whether a request can carry this JSON Schema, so that its prompt need not."""
+        """Return whether a request can carry this JSON Schema, so that its prompt need not."""
         return False
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
@@ -116,11 +124,11 @@ class Backend(ABC):
         """Run one turn, emitting all but its terminal event."""
 
     async def new_chat(self) -> str | None:
-        """A new chat's id, or None where the first turn makes the chat."""
+        """Make a chat and return its id, or return None where the first turn makes the chat."""
         return None
 
     def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post | None:
-        """What sends the reply, where that needs nothing of the stream that asked."""
+        """Return a function that sends the reply to an ask, or None if that needs its stream."""
         return None
 
     def api_keys(self) -> set[str]:
@@ -141,7 +149,7 @@ class Backend(ABC):
         raise NotImplementedError
 
     def take_over(self, chat_id: str, earlier: "Backend") -> None:  # noqa: B027
-        """Where the client holds the chat: go on with it under corrected settings."""
+        """Adopt a chat that the client holds from an earlier backend, after a settings change."""
 
     def check(self, request: Request, toolbox: Toolbox | None) -> None:
         """Raise UsageError for a request that only this protocol cannot carry."""
@@ -151,7 +159,7 @@ class Backend(ABC):
     def users_metadata(
         self, returned: dict[str, Any], request: Request, key: str
     ) -> dict[str, Any]:
-        """The metadata that came back, less what this client put into it."""
+        """Return the metadata that came back, without what this client put into it."""
         return returned
 
     async def cancel(self, chat_id: str, message_id: MessageId | None) -> None:
@@ -165,6 +173,7 @@ class Backend(ABC):
 
 
 def ended_early() -> ServiceError:
+    """Return the error for a stream that closed before its final event."""
     return ServiceError(
         "connection_lost", "The stream ended before the turn did.", cause="ended_early"
     )

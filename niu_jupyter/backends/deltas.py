@@ -8,6 +8,8 @@ from ..core.turn.events import Delta
 
 
 class TextJoiner:
+    """Turns streamed text into deltas, and holds back half an emoji or the start of a key."""
+
     def __init__(self) -> None:
         self.has_text = False
         self._reach = longest_key()
@@ -23,6 +25,7 @@ class TextJoiner:
         self._key_start_is_out = False
 
     def delta(self, text: str, replace: bool = False) -> Delta:
+        """Return the delta for the next piece of text. With `replace`, the text starts over."""
         self.has_text = self.has_text or bool(text)
         if replace:
             self._forget()
@@ -46,14 +49,14 @@ class TextJoiner:
         return Delta(text, replace)
 
     def rest(self) -> Delta | None:
-        """What is still owed when the stream ends, however it ends."""
+        """Return a last delta for what was held back, or None. Call it however the stream ends."""
         owed = MASK if self._held else "\ufffd" if self._half else ""
         if self._key_start_is_out:
             return Delta(self._rewrite().text + owed, True)
         return Delta(owed) if owed else None
 
     def _note(self, text: str) -> str:
-        """The text to pass on, less the rest of a key that began before it."""
+        """Remember the text, and return it without the rest of a key that began before it."""
         seam = self._tail + text
         if (without_key := masked(seam)) != seam:
             same = (old == new for old, new in zip(self._tail, without_key, strict=False))
@@ -65,6 +68,7 @@ class TextJoiner:
         return text
 
     def _rewrite(self) -> Delta:
+        """Return a delta that replaces the whole text, to take back the start of a key."""
         self._key_start_is_out = False
         self._length_at_rewrite = self._length
         return Delta("".join([*self._before_tail, self._tail]), True)

@@ -17,6 +17,7 @@ NO_PROTOCOL_ANSWERS = (
 
 
 def backend_for(profile: Profile) -> Backend:
+    """Return a new backend for the profile: its protocol's, or the one for the kernel."""
     if not profile.local:
         return BACKENDS[profile.protocol](profile)
     from .local.backend import InKernel
@@ -37,7 +38,7 @@ def under_other_protocols(profile: Profile) -> list[Backend]:
 
 
 def only_with(feature: str) -> str:
-    """A sentence that says which protocol has it."""
+    """Return a sentence that tells the user which protocol has this feature."""
     name = next(name for name, backend in BACKENDS.items() if feature in backend.features)
     fix = f'use a server with protocol = "{name}", or a model with %niu use'
     return f"Only {BACKENDS[name].title} has {feature}: {fix}."

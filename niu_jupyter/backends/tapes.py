@@ -41,6 +41,8 @@ class Tape(Protocol):
 
 
 class Tapes(list[Tape]):
+    """The last `KEPT` tapes of a turn or of the process, oldest first."""
+
     __slots__ = ("end_bytes", "passwords")
 
     def __init__(self, passwords: Passwords | None = None, end_bytes: int = END_BYTES) -> None:
@@ -53,6 +55,7 @@ class Tapes(list[Tape]):
         del self[:-KEPT]
 
     def shown(self) -> list[Exchange]:
+        """Return them as exchanges, with their secrets masked."""
         return [tape.shown() for tape in list(self)]
 
 

@@ -22,6 +22,7 @@ CANNOT_DEFER = (
 
 
 def check(backend: Backend, request: Request, policy: Policy) -> None:
+    """Raise UsageError if the request or its rules need something that the backend lacks."""
     if not isinstance(request.prompt, str) or not request.prompt.strip():
         raise UsageError("The prompt is empty, or not text. Write what to ask.")
     needs: tuple[tuple[object, str, Feature], ...] = (

@@ -64,6 +64,7 @@ _sandboxes: dict[object, "Sandbox"] = {}
 
 
 def connect(profile: Profile) -> Connection:
+    """Return the open connection for a profile, opening one (and its sandbox) if there is none."""
     with _lock:
         for connection, known in list(_open.items()):
             if known == profile:
@@ -79,6 +80,7 @@ def connect(profile: Profile) -> Connection:
 
 
 def open_connections() -> list[Connection]:
+    """Return the connections that are open in this process."""
     return list(_open)
 
 
@@ -88,6 +90,7 @@ def close_unused() -> None:
 
 
 def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
+    """Close every connection that `keep` does not select, and the sandboxes left unused."""
     with _lock:
         for connection in [each for each in _open if not keep(each)]:
             del _open[connection]
@@ -100,6 +103,7 @@ def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
 
 
 def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
+    """Start the sandbox unless it runs already, and return the profile pointed at it."""
     with uninterrupted():
         from ..sandbox import Sandbox
         from ..sandbox.failure import SettingError
@@ -121,7 +125,7 @@ def _with_sandbox(profile: Profile, setup: SandboxSetup) -> Profile:
 
 
 def _unlock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
+    """Replace the lock in a forked child, where the thread that held it does not exist."""
     global _lock
     _lock = threading.Lock()
 

@@ -33,7 +33,7 @@ _GONE_ON = (Notice("gone_on", "gone_on"),)
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Attempt:
-    """One try at a turn. Only a turn that has yet to be played or asked has a run."""
+    """One try at a turn: its record and, unless it is played already or a dry run, its run."""
 
     record: TurnRecord
     run: Run | None = None
@@ -43,13 +43,16 @@ class Attempt:
 
     @property
     def last_sent(self) -> TurnRecord:
-        """A replay that never left says nothing about the turn's effects, so its original does."""
+        """The record that tells what effects the turn may have had.
+
+        That is its own, except for a replay that was never sent, where it is the original's.
+        """
         return (
             self.record if self.record.state.sent or not self.replay_of else self.replay_of.record
         )
 
     def earlier_usage(self) -> list[dict[str, Any]]:
-        """Return what a journal knows the failed tries before this one to have used."""
+        """Return the usage of the failed tries before this one, as far as a journal knows it."""
         if not (self.recording and self.recording.entry.is_retry):
             return []
         from .journaling.playing import earlier_usage
@@ -57,12 +60,16 @@ class Attempt:
         return earlier_usage(self.recording)
 
     def require_ended(self, verb: str) -> None:
+        """Raise UsageError unless the turn has ended. `verb` says what was to be done with it."""
         if not (state := self.record.state).ended:
             raise UsageError(f"A turn that is still {state.status} cannot be {verb}. Wait first.")
 
 
 class Conversation:
-    """It plans turns, and sends nothing. A planned turn begins when its run is started."""
+    """One holder's way into a chat, which plans its turns.
+
+    Planning sends nothing. A planned turn begins when its run is started.
+    """
 
     def __init__(self, connection: Connection, chat_id: str | None = None) -> None:
         self.chat = SharedChat.join(connection, chat_id)
@@ -73,21 +80,22 @@ class Conversation:
         return self.chat.connection
 
     def reconnect(self, connection: Connection) -> bool:
-        """Go on with corrected settings. Return False, with no change, for another server."""
+        """Switch to corrected settings. Return False, with no change, for another server."""
         if is_same_server := self.chat.reconnect(connection):
             connection.holders.add(self)
         return is_same_server
 
     def plan(self, request: Request, options: TurnOptions) -> Attempt:
         """Check a new turn, and return it either played from the journal or ready to run."""
-        if not options.batch:  # which does it once for all its rows
+        if not options.batch:  # a batch does this once for all its rows
             self.connection.learn_keys()
         backend = self.connection.backend
         check(backend, request, options.policy)
         prompt = request.prompt
         schema_name = options.shape.name if options.shape else ""
         if not options.shape:
-            options = replace(options, shape=own) if (own := backend.own_schema) else options
+            if own_schema := backend.own_schema:
+                options = replace(options, shape=own_schema)
         elif backend.takes_shape(options.shape.json_schema):
             request = replace(request, shape=options.shape.json_schema)
         else:
@@ -106,10 +114,15 @@ class Conversation:
             is_gone_on_with = playing.is_gone_on_with(recording)
         if options.policy.defer and not (recording and "deferral" in backend.features):
             raise UsageError(CANNOT_DEFER)
+        notices = options.notices
+        if recording:
+            notices += recording.notices
+        if is_gone_on_with:
+            notices += _GONE_ON
         opened = Opened(
             recording.request if recording else request,
             backend.features,
-            options.notices + (recording.notices if recording else ()) + _GONE_ON * is_gone_on_with,
+            notices,
             options.magic_flags,
             journaled=bool(recording),
             schema=schema_name,
@@ -117,6 +130,8 @@ class Conversation:
         )
         if options.dry_run:
             return Attempt(self._new_record(opened), None, options, recording)
+        # A recorded turn needs no run, unless it has to wait for earlier turns of its chat or
+        # its answer needs a repair.
         if recording and not self.chat.unfinished:
             played = playing.play(recording, self._new_record(opened))
             if played and takes_its_value(played, options.shape):
@@ -124,6 +139,10 @@ class Conversation:
         return self._attempt(opened, options, recording)
 
     def plan_replay(self, attempt: Attempt) -> Attempt:
+        """Plan to send a turn again under its idempotency key, to read the server's result.
+
+        This is not the same as playing a turn from the journal, which sends nothing.
+        """
         attempt.require_ended("replayed")
         backend = self.connection.backend
         if "keys" not in backend.features:
@@ -146,7 +165,10 @@ class Conversation:
     def plan_retry(
         self, attempt: Attempt, forced: bool, throttle: Throttle | None = None
     ) -> Attempt:
-        """The caller has checked `effects.safe_to_retry`, unless it is forced."""
+        """Plan another try at a turn that has ended. For a deferred turn, that resumes it.
+
+        Unless it is forced or deferred, the caller must have checked `effects.safe_to_retry`.
+        """
         if not throttle:
             self.connection.learn_keys()
         state = attempt.last_sent.state
@@ -160,13 +182,13 @@ class Conversation:
             request = request.with_new_key()
         recording = _next_recording(attempt, request, attempt.record.state, is_replay=False)
         opened = _next_try(attempt.record, recording.request if recording else request)
-        if state.status == "deferred":  # it goes on, and brings its earlier calls along
+        if state.status == "deferred":  # the resumed turn shows its earlier calls itself
             opened = replace(opened, earlier_effects={})
         options = replace((attempt.replay_of or attempt).options, throttle=throttle)
         return self._attempt(opened, options, recording)
 
     def _plan_repair_alone(self, attempt: Attempt, throttle: Throttle | None) -> Attempt:
-        """Its first answer is taken as it was, so only the repair is paid for."""
+        """Plan a retry that reuses the first answer, so that only its repair is paid for."""
         state = attempt.record.state
 
         async def first_answer(_: Request, io: TurnIO) -> Ended:
@@ -196,7 +218,8 @@ class Conversation:
         loop.run(self.chat.cancel(chat_id, message_id))
 
     def _new_record(self, opened: Opened) -> TurnRecord:
-        chat_id = None if opened.journaled and not self.chat.pinned else self.chat.id  # it may move
+        # A journal may still move the turn to another chat, unless the user chose this one.
+        chat_id = None if opened.journaled and not self.chat.pinned else self.chat.id
         return TurnRecord([opened, Placed(chat_id, self.connection.backend.is_sandbox)])
 
     def _attempt(
@@ -206,6 +229,7 @@ class Conversation:
         recording: "Recording | None",
         source: Source | None = None,
     ) -> Attempt:
+        """Return an attempt with a run that has not started yet."""
         record = self._new_record(opened)
         source = source or partial(delivery.live, self.chat, throttle=options.throttle)
         shape = options.shape
@@ -215,7 +239,10 @@ class Conversation:
         return Attempt(record, run, options, recording)
 
     def _plan_repair(self, run: Run, prompt: str) -> Run:
-        """With no rule that approves, and never in a mode that lets the server act unasked."""
+        """Return the run that asks the agent to correct an answer that does not fit its schema.
+
+        It has no rule that approves, and never a mode that lets the server act unasked.
+        """
         first = run.request
         key = run.state.sought_key + REPAIR_MARK
         may_be_stored = first.chosen_key or run.state.opened.original
@@ -239,6 +266,7 @@ class Conversation:
 def _next_recording(
     attempt: Attempt, request: Request, state: TurnState, is_replay: bool
 ) -> "Recording | None":
+    """Return the journal's plan for a retry or a replay, or None without a journal."""
     if not attempt.recording:
         return None
     from .journaling.planning import plan_next_try
@@ -247,6 +275,7 @@ def _next_recording(
 
 
 def _next_try(record: TurnRecord, request: Request) -> Opened:
+    """Return the opening event of another try, which lists the earlier try's effects."""
     opened = record.state.opened
     return replace(
         opened,

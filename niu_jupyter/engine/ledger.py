@@ -1,4 +1,7 @@
-"""Answers the one question "was this call approved before?"."""
+"""Answers the one question "was this call approved before?".
+
+Calls are compared by `ToolCall.digest`. `turn.decisions` describes what happens to a repeat.
+"""
 
 import asyncio
 from collections import defaultdict
@@ -15,17 +18,18 @@ RECALL_SECONDS = 2  # how long a card may wait for its warning
 
 
 class Journaled(Protocol):
-    """A turn whose approvals a journal holds, beside those of all earlier turns."""
+    """A turn under a journal, which knows the approvals of earlier turns too. See `Recording`."""
 
     @property
     def entry_id(self) -> str: ...
 
-    def approved_on(self, calls: Iterable[ToolCall]) -> str: ...
+    def approved_on(self, calls: Iterable[ToolCall]) -> str:
+        """Return when the journal shows one of the calls as approved in a related turn, or ""."""
 
 
 @dataclass(frozen=True, eq=False)
 class LedgerLine:
-    """One yes to some calls, which may have reached the agent."""
+    """One approval of some calls, which may have reached the agent."""
 
     digests: frozenset[str]
     chat: str | None
@@ -35,19 +39,20 @@ class LedgerLine:
 
 
 class Ledger:
-    """The approvals of one connection: in memory, and over the journal if a turn has one.
+    """The approvals of one connection: those in memory, and the journal's if a turn has one.
 
     A call that its chat has approved only gets a warning on its card. A *repeat* needs a person. It
     is a call that a journal shows as approved, or one from before the page was reloaded.
     """
 
     def __init__(self, backend: Backend) -> None:
-        self.known_chats: set[str | None] = set()  # begun here, or read from their history
+        self.known_chats: set[str | None] = set()  # begun here, or already recalled
         self._backend = backend
         self._by_chat: defaultdict[str | None, list[LedgerLine]] = defaultdict(list)
         self._on_pages: defaultdict[str, list[LedgerLine]] = defaultdict(list)  # by each digest
 
     def add(self, approval: LedgerLine) -> None:
+        """Record an approval under its chat and, if it was given on a page, under each call."""
         self._by_chat[approval.chat].append(approval)
         for digest in approval.digests if approval.page else ():
             self._on_pages[digest].append(approval)
@@ -60,6 +65,7 @@ class Ledger:
                 approvals.remove(approval)
 
     def is_approved_in(self, chat: str | None, calls: Sequence[ToolCall]) -> bool:
+        """Return whether this chat has approved one of the calls, which earns a warning."""
         return bool(self._in_chat(chat, calls))
 
     def repeated_from(
@@ -75,14 +81,18 @@ class Ledger:
         return max(times, default="")
 
     def take_over(self, chat: str, earlier: "Ledger") -> None:
-        """Go on with a chat under corrected settings."""
+        """Copy a chat's approvals from its earlier connection, after a change of settings."""
         own = self._by_chat[chat]
         own += [each for each in earlier._by_chat[chat] if each not in own]  # noqa: SLF001
         for digest, approvals in earlier._on_pages.items():  # noqa: SLF001
             self._on_pages[digest] = self._on_pages[digest] or list(approvals)
 
     async def recall(self, chat: str | None) -> None:
-        """Learn what ran in a chat before this process joined it, as before a restart."""
+        """Read from a chat's history which calls ran before this process joined it.
+
+        That matters after a restart. If the history is slow or fails, the card goes without a
+        warning.
+        """
         if chat in self.known_chats:
             return
         with suppress(TimeoutError, NiuError):

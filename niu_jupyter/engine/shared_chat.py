@@ -15,6 +15,11 @@ from .connection import Connection
 
 
 class SharedChat:
+    """One chat's id, its queue of turns and its passwords.
+
+    Two `Chat` objects with the same id share one of these, so their turns run one at a time.
+    """
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.id: str | None = None
@@ -26,6 +31,7 @@ class SharedChat:
 
     @classmethod
     def join(cls, connection: Connection, chat_id: str | None) -> "SharedChat":
+        """Return the connection's chat with this id, or a new one. Giving an id pins it."""
         chat: SharedChat = connection.chats.get(chat_id or "") or cls(connection)
         chat.identify(chat_id)
         chat.pinned = chat.pinned or bool(chat_id)
@@ -33,6 +39,7 @@ class SharedChat:
 
     @asynccontextmanager
     async def after_earlier_turns(self, turn: Sink) -> AsyncIterator[None]:
+        """Wait for the turns ahead in this chat, then hold the queue until the block ends."""
         if has_to_wait := self._queue.locked():
             turn.emit(Notice("progress", "queued"))
         async with self._queue:
@@ -62,7 +69,10 @@ class SharedChat:
             self.connection.chats[chat_id] = self
 
     def reconnect(self, connection: Connection) -> bool:
-        """Go on with corrected settings. False, with no change, if they name another server."""
+        """Switch to a connection with corrected settings, and take the chat's state along.
+
+        Return False, and change nothing, if it leads to another server.
+        """
         old = self.connection
         if connection.profile.server != old.profile.server:
             return False
@@ -75,7 +85,7 @@ class SharedChat:
         return True
 
     def move_to(self, chat_id: str | None) -> None:
-        """Go on in the chat that a journal has chosen. With None, the next turn makes one."""
+        """Switch to the chat id that a journal has chosen. With None, the next turn makes one."""
         if chat_id != self.id:
             if self.id and self.connection.chats.get(self.id) is self:
                 del self.connection.chats[self.id]
@@ -83,6 +93,7 @@ class SharedChat:
             self.identify(chat_id)
 
     async def history(self) -> list[Message]:
+        """Return the chat's messages from its backend, with its passwords masked."""
         if tapes.current.get(None) is None:
             tapes.current.set(tapes.Tapes(self.passwords))
         self.connection.restore(self.id)

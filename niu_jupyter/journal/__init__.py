@@ -12,5 +12,11 @@ Each turn is an *entry*, which names the entry above it in its chat. Following t
    the same call in a related turn is a repeat (`planning.repeats`).
 
 The journal only plans and stores. `planning.planner.plan` says what should happen to a turn, and
-`engine.journaling` does it. `store/` reads and writes the file.
+`engine.journaling` does it.
+
+- `store/` reads the file into entries, and locks, searches and rewrites it.
+- `opened` keeps one `OpenJournal` for each file that this process uses.
+- `writer` appends the lines of one turn.
+- `playback` turns an entry's stored events back into a turn.
+- `audit` lists the turns and tool calls as rows.
 """

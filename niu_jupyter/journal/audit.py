@@ -22,12 +22,16 @@ CALLS |= {"by": "string", "who": "string", "ran": "boolean", "result": ""}
 
 
 def listed(entries: Entries) -> list[Entry]:
-    """A deferred turn that has gone on is listed once, as it went on."""
+    """Return the entries that an audit shows: those that were sent, and not removed since.
+
+    A deferred turn that was resumed is listed once, as the entry that resumed it.
+    """
     sent = (entry for entry in entries.in_order if entry.sent and not entry.is_stub)
     return [entry for entry in sent if entry.status != "deferred" or not entries.was_resumed(entry)]
 
 
 def turn(entries: Entries, entry: Entry) -> Row:
+    """Return an entry as a row with the columns of `TURNS`."""
     end = entries.end_of(entry)
     used = end.usage if end else {}
     return {
@@ -44,11 +48,15 @@ def turn(entries: Entries, entry: Entry) -> Row:
 
 
 def calls(entries: Entries, entry: Entry) -> Iterator[Row]:
+    """Return a row for each of an entry's tool calls, with the columns of `CALLS`."""
     return calls_of(fold(entries.events(entry)), entry.request.prompt, entry.at)
 
 
 def calls_of(state: TurnState, prompt: str, began: str | None) -> Iterator[Row]:
-    """`when` is the time of the decision, or without one the turn's."""
+    """Yield a row for each tool call of a turn.
+
+    `when` is the time of the call's decision or, without one, the time that the turn began.
+    """
     for call, ran, key in effects.calls(state):
         reply = state.askings[key].reply if key else None
         yield {

@@ -18,11 +18,12 @@ class OpenJournal(Store):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        # Each writes lines that have met a lock or a full disk.
+        # Functions that try again to write lines after a lock or a full disk. An ordered set.
         self.pending_writes: dict[Callable[[], None], None] = {}
 
     @property
     def has_real_server(self) -> bool:
+        """Whether any of its turns came from somewhere other than the sandbox."""
         with self.lock:
             return any(server.address != SANDBOX for server in self.read().servers)
 
@@ -34,7 +35,7 @@ class OpenJournal(Store):
             return [chat for chat in chats if chat]
 
     def write_pending(self) -> None:
-        """Try again to write what met a full disk or a lock."""
+        """Try again to write the lines that a full disk or a lock held up."""
         for write in list(self.pending_writes):
             with suppress(NiuError):
                 write()
@@ -45,7 +46,10 @@ _as_given: dict[tuple[str, str], OpenJournal] = {}  # resolving a path costs as 
 
 
 def open_journal(path: Path) -> OpenJournal:
-    """All who name one file share its page. The file is made when the first turn is sent."""
+    """Return this process's one `OpenJournal` for a file, or raise ConfigError.
+
+    All who name the same file share it. The file is made when the first turn is sent.
+    """
     as_given = os.getcwd(), str(path)  # noqa: PTH109
     if not (journal := _as_given.get(as_given)):
         try:
@@ -69,7 +73,7 @@ def open_journal(path: Path) -> OpenJournal:
 
 @atexit.register
 def forget_journals() -> None:
-    """The next use of each starts a new pass, as after a restart."""
+    """Write what is pending and drop all journals, so that each starts anew as after a restart."""
     for journal in _open.values():
         journal.write_pending()
         journal.pending_writes.clear()

@@ -1,7 +1,8 @@
 """Writes one turn's lines: each intent before it is acted on, and the result once.
 
-Nothing here waits for the file's lock on the loop. An intent awaits it. Any other line that cannot
-be written at once is kept, and tried again.
+An intent says that the turn or a decision is about to be sent. Nothing here blocks the loop on the
+file's lock. An intent awaits the lock. Any other line that cannot be written at once becomes a
+pending write, and is tried again.
 """
 
 import asyncio
@@ -89,7 +90,8 @@ class EntryWriter:
             self._chat_now = state.chat_id or ""
             self._entry.chat = self._chat_now or self._entry.chat
             match event:
-                case events.HistorySnapshot():  # written with the next ask, so that a kill cannot lose it
+                case events.HistorySnapshot():
+                    # The newest one is written with the next ask, so that a kill cannot lose it.
                     self._unwritten = [
                         e for e in self._unwritten if not isinstance(e, events.HistorySnapshot)
                     ]
@@ -110,7 +112,9 @@ class EntryWriter:
                 case events.Started() | events.Asked() if (
                     self._entry.resumes and not self._entry.sent
                 ):
-                    self._unwritten.append(event)  # a look at a deferred call leaves one line
+                    # Not written until something is decided, so that only looking at a deferred
+                    # call adds no more than the entry's first line.
+                    self._unwritten.append(event)
                 case events.Started() | events.Asked():
                     self._write_soon(event)
                 case events.Ended() if self._entry.sent:
@@ -130,7 +134,10 @@ class EntryWriter:
             await asyncio.to_thread(self._journal.file.sync)
 
     async def close(self) -> None:
-        """Wait until the end is written, unless that takes more than a lock, and end the claim."""
+        """Wait for any pending write, and release the claim.
+
+        If the write still fails, it is logged and stays pending.
+        """
         try:
             if self._write_late in self._journal.pending_writes:
                 await once_unlocked(self._write_late)
@@ -140,6 +147,7 @@ class EntryWriter:
         self._journal.file.claims.release(self._entry.id)
 
     def _end(self, ended: events.Ended, state: TurnState) -> None:
+        """Write the turn's result, and withdraw the approvals that a deferred turn never used."""
         self._has_ended = True
         for asking in effects.deferred_asks(state):
             calls = asking.ask.approved_by(asking.reply) if asking.reply else ()
@@ -158,12 +166,13 @@ class EntryWriter:
             self.fields[field] = self.fields.get(field, {}) | calls
 
     def _take_back(self, state: TurnState, key: str) -> None:
-        """An approval that certainly did not arrive is none."""
+        """Withdraw an approval that certainly did not arrive, so that it makes no repeat."""
         asking = state.askings[key]
         if asking.error and asking.reply is None and not asking.ask.approved_on:
             self._add_to("takes_back", {call.digest: "" for call in asking.ask.tools})
 
     def _write_soon(self, *more: Event) -> None:
+        """Write now if possible, and otherwise keep trying in the background."""
         self._unwritten += more
         try:
             self._write()
@@ -183,6 +192,7 @@ class EntryWriter:
                     self._write()
 
     def _write(self, *intent: Event, check: Callable[[], None] = lambda: None) -> None:
+        """Append one line with all that is unwritten, after `check` has passed under the lock."""
         journal = self._journal
         with journal.lock:
             if intent or self._unwritten or self.fields:
@@ -222,7 +232,10 @@ class EntryWriter:
         return encoded
 
     def _restore_lost_lines(self, append: Callable[[JsonObject], None]) -> None:
-        """git may have replaced the file since the turn began. Its next line needs the others."""
+        """Append this turn's earlier lines again if the file has lost them.
+
+        git may have replaced the file since the turn began, and its next line needs the others.
+        """
         known = self._journal.read().by_id.get(self._entry.id)
         if known is None:
             append(self._entry.first_line())
@@ -232,11 +245,12 @@ class EntryWriter:
 
 
 def damaged(damage: ConfigError) -> ServiceError:
+    """Return the error with which a turn fails when its journal is damaged."""
     return ServiceError("journal_damaged", str(damage))
 
 
 def _result(ended: events.Ended, state: TurnState) -> list[Event]:
-    """The events that stand for all of the turn's progress."""
+    """Return the few events that sum up the whole turn, which are stored in place of its stream."""
     result: list[Event] = [] if state.sent else [events.Sent(False)]
     if state.earlier_effects:
         result.append(events.Found(state.sought_key, state.earlier_effects))

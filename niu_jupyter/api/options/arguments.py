@@ -29,17 +29,20 @@ LARGEST_AMOUNT = 1e12
 
 
 def refuse(name: str, wanted: str, value: object) -> NoReturn:
+    """Raise UsageError that says what the argument must be, and the type that it has."""
     given = "None" if value is None else f"this {type(value).__name__}"
     raise UsageError(f"{name} must be {wanted}, not {given}.")
 
 
 def text(name: str, value: object) -> str | None:
+    """Return a string or None unchanged, and refuse anything else."""
     if value is None or isinstance(value, str):
         return value
     refuse(name, "text", value)
 
 
 def local(model: object, instructions: object, settings: object, deps: object) -> Local:
+    """Return the settings for a model or an agent that runs in the kernel."""
     if not isinstance(settings, Mapping | None):
         refuse("settings", "a dict, such as {'temperature': 0}", settings)
     name = (text("model", model) or "").strip()
@@ -47,10 +50,12 @@ def local(model: object, instructions: object, settings: object, deps: object) -
 
 
 def version(value: object) -> str:
+    """Return `agent_version` as text. It may be given as an int, and None gives ""."""
     return str(value) if type(value) is int else text("agent_version", value) or ""
 
 
 def amount(name: str, value: object) -> float | None:
+    """Return a positive number of US dollars, or None for no limit."""
     if value is None:
         return None
     if isinstance(value, Real) and not isinstance(value, bool) and 0 < value < LARGEST_AMOUNT:  # type: ignore[operator]
@@ -59,11 +64,13 @@ def amount(name: str, value: object) -> float | None:
 
 
 def secret(value: object) -> Secret | None:
+    """Return an API key wrapped so that it is never printed, or None if it is empty."""
     given = text("api_key", value)
     return Secret(given.strip()) if given else None
 
 
 def path(name: str, value: object) -> Path | None:
+    """Return a file's path, or None. It must be printable and not blank, but need not exist."""
     if value is None:
         return None
     written = str(value) if isinstance(value, str | Path) else ""
@@ -73,19 +80,21 @@ def path(name: str, value: object) -> Path | None:
 
 
 def switch(name: str, value: object) -> bool:
-    """Text is refused, since "no" would count as true."""
+    """Return a flag as a bool. Text is refused, since "no" would count as true."""
     if value is None or isinstance(value, Number) or type(value).__name__ in ("bool", "bool_"):
         return bool(value)
     refuse(name, "True or False", value)
 
 
 def count(name: str, value: object) -> int:
+    """Return a whole number of 1 or more."""
     if isinstance(value, Integral) and int(value) >= 1:
         return int(value)
     refuse(name, "a whole number, 1 or more", value)
 
 
 def limit(name: str, value: object, least: int) -> int | None:
+    """Return a whole number of at least `least`, or None for no limit."""
     if value is None:
         return None
     is_whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
@@ -95,6 +104,7 @@ def limit(name: str, value: object, least: int) -> int | None:
 
 
 def schema(value: object) -> "Schema | None":
+    """Return the user's type for an answer as a `Schema`, or None."""
     if value is None:
         return None
     with uninterrupted():
@@ -104,6 +114,7 @@ def schema(value: object) -> "Schema | None":
 
 
 def tools(value: object, python: object = False, prompt: str = "") -> "Functions | None":
+    """Return the toolbox for the `tools` and `python` arguments, or None if they offer nothing."""
     is_one = callable(value) or hasattr(value, "call_tool")
     functions = [value] if is_one else _listed(() if value is None else value)
     if functions is None:
@@ -126,6 +137,7 @@ def tools(value: object, python: object = False, prompt: str = "") -> "Functions
 
 
 def _names_for(python: object) -> Mapping[str, Any] | None:
+    """Return the variables that the `python` argument offers, or None if it is off."""
     if isinstance(python, Mapping) and all(isinstance(name, str) for name in python):
         return python
     if not isinstance(python, bool | None):
@@ -136,7 +148,10 @@ def _names_for(python: object) -> Mapping[str, Any] | None:
 
 
 def files(value: object) -> tuple[Attachment, ...]:
-    given = list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
+    """Return the attachments for one path or picture, or for a list of them."""
+    if value is None:
+        return ()
+    given = value if isinstance(value, list | tuple) else [value]
     return tuple(_attachment(position, each) for position, each in enumerate(given, 1))
 
 
@@ -152,6 +167,7 @@ def _attachment(position: int, value: object) -> Attachment:
 
 
 def timeout(value: Any) -> float | None:
+    """Return seconds between 0 and `LONGEST_WAIT`, or None for no limit."""
     if value is None:
         return None
     seconds = min(value, LONGEST_WAIT) if issubclass(type(value), Real) else math.nan
@@ -161,6 +177,7 @@ def timeout(value: Any) -> float | None:
 
 
 def chat_id(value: object) -> str | None:
+    """Return a chat's id as text, or None. It may be given as a number or a UUID."""
     if value is None:
         return None
     is_nan = isinstance(value, float) and math.isnan(value)
@@ -170,6 +187,10 @@ def chat_id(value: object) -> str | None:
 
 
 def key(value: object) -> str | None:
+    """Return an idempotency key as text, or None.
+
+    An object whose text has a memory address is refused, since that changes from run to run.
+    """
     if value is None:
         return None
     written = join_surrogates(str(value))
@@ -181,6 +202,7 @@ def key(value: object) -> str | None:
 
 
 def metadata(value: Any) -> dict[str, Any]:
+    """Return a copy of the metadata as plain JSON. None gives an empty dict."""
     try:
         named = {} if value is None else dict(value)
     except (TypeError, ValueError):
@@ -192,6 +214,7 @@ def metadata(value: Any) -> dict[str, Any]:
 
 
 def tool_names(name: str, value: object) -> frozenset[str]:
+    """Return the tool names in a list or in a comma-separated string."""
     names = value.split(",") if isinstance(value, str) else () if value is None else value
     listed = _listed(names)
     if listed is None or not all(isinstance(each, str) for each in listed):
@@ -200,6 +223,7 @@ def tool_names(name: str, value: object) -> frozenset[str]:
 
 
 def prompts(value: object) -> list[str]:
+    """Return a batch's prompts as a list, and refuse any that is empty or not text."""
     if (listed := _listed(value)) is None:
         raise UsageError(
             "prompts must be a list or one column, such as df['question']. A template needs rows=."
@@ -211,12 +235,14 @@ def prompts(value: object) -> list[str]:
 
 
 def function(name: str, value: object) -> Callable[..., Any] | None:
+    """Return a callback or None unchanged, and refuse anything else."""
     if value is None or callable(value):
         return value
     raise UsageError(f"{name} must be a function that takes an Action.")
 
 
 def _listed(value: object) -> list[Any] | None:
+    """Return the items of a list-like value, or None for text, a dict, a frame or a scalar."""
     # Iterating over a dict or a frame gives its names, whatever it says about each.
     if isinstance(value, str | bytes | Mapping) or hasattr(value, "columns"):
         return None

@@ -1,4 +1,4 @@
-"""Files and pictures, as what goes with a prompt."""
+"""Turns files and pictures into attachments for a prompt."""
 
 import base64
 import io
@@ -21,6 +21,7 @@ _TYPES.add_type("application/vnd.openxmlformats-officedocument.wordprocessingml.
 
 
 def of_file(given: str | Path) -> Attachment:
+    """Read a file. Raise UsageError if it is unreadable, too large or holds an API key."""
     path = typed_path(given)
     try:
         if path.exists() and not path.is_file():
@@ -42,7 +43,7 @@ def of_file(given: str | Path) -> Attachment:
 
 
 def of_picture(name: str, value: Any) -> Attachment | None:
-    """None for what cannot be shown as a picture."""
+    """Return a figure or an image as an attachment, or None if the value is no picture."""
     roots = {kind.__module__.partition(".")[0] for kind in type(value).__mro__}
     figure = getattr(value, "figure", value) if roots & {"matplotlib", "seaborn"} else None
     if figure is not None and hasattr(figure, "savefig"):

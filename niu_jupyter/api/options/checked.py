@@ -35,7 +35,10 @@ class Options:
 
     @classmethod
     def of(cls, given: Given, pictures: tuple[Attachment, ...] = ()) -> "Options":
-        """Raise UsageError for the first value that is wrong. `pictures` go with the files."""
+        """Check the keywords, and raise UsageError for the first that is wrong.
+
+        `pictures` are sent with the files.
+        """
         language.check()
         mask_keys_in(os.environ)  # before the files and the tools are read
         prompt = given.get("prompt", "")
@@ -62,7 +65,7 @@ class Options:
         return cls(request, policy, schema, arguments.switch("fresh", given.get("fresh")))
 
     def for_the_engine(self, **circumstances: Any) -> TurnOptions:
-        """Return them with what only the caller knows, such as whether a person is there."""
+        """Return the engine's options, adding what only the caller knows, such as `attended`."""
         return TurnOptions(self.policy, self.schema, fresh=self.fresh, **circumstances)
 
 
@@ -75,7 +78,7 @@ class Limits:
 
     @classmethod
     def of(cls, given: Given) -> "Limits":
-        """Raise UsageError for the first value that is wrong."""
+        """Check a batch's keywords, and raise UsageError for the first that is wrong."""
         brake = Brake(
             max_failures=arguments.limit("max_failures", given.get("max_failures"), 0),
             max_tokens=arguments.limit("max_tokens", given.get("max_tokens"), 1),

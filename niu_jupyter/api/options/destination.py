@@ -28,12 +28,15 @@ class Destination:
 
     connection: Connection
     own_journal: "OpenJournal | None" = None
-    no_server: str = ""  # why there is none, should a journal hold a real server's turns
+    no_server: str = ""  # why no server is set; used if a journal has a real server's turns
     keywords: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Destination":
-        """Choose by those of `Chat`'s keywords that are given. `api_key` must be a `Secret`."""
+        """Open the connection and the journal that `Chat`'s keywords choose.
+
+        A keyword may be missing. `api_key` must be a `Secret`.
+        """
         keywords = {name: given.get(name) for name in _KEYWORDS}
         own = None
         if path := arguments.path("journal", keywords["journal"]):
@@ -48,12 +51,12 @@ class Destination:
         return replace(Destination.of(self.keywords), own_journal=self.own_journal)
 
     def journaling(self, cell: CellRun | None = None) -> Journaling | None:
-        """Return its own journal, or else that of `%niu journal`, for a turn of that cell."""
+        """Return the journal for a turn of that cell: its own, that of `%niu journal`, or None."""
         journal = self.own_journal or ipython.configured_journal()
         return Journaling(journal, cell, self.no_server) if journal else None
 
     def journaling_here(self) -> Journaling | None:
-        """Return the same for the cell that is running."""
+        """Return `journaling` for the cell that is running."""
         under = self.journaling()
         return under and replace(under, cell=running_cell())
 

@@ -20,6 +20,8 @@ from .thread import Thread, new_id, prompt_message
 
 
 class AgUi(Backend):
+    """A backend that holds each chat as a `Thread`. A subclass says how a run is started."""
+
     title = "AG-UI"
     features: tuple[Feature, ...] = ("approvals", "tools", "files", "deferral")
     holds_history = True
@@ -56,7 +58,7 @@ class AgUi(Backend):
         return chat_id
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
-        """The earlier messages are only counted, and the files are left out."""
+        """Return a dry run's body, in which earlier messages are counted and files left out."""
         from .runs import run_input
 
         thread = self.threads.get(chat_id or "") or Thread(chat_id or "(new)")
@@ -66,6 +68,7 @@ class AgUi(Backend):
         return {**body, "runId": "(new)"}
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        """Run one turn in the chat's thread, with as many runs as it takes."""
         from .runs import Runs  # on first use, so that the other protocols do not pay for it
 
         chat_id = chat_id or ""
@@ -95,6 +98,7 @@ class AgUi(Backend):
     def restore(
         self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
     ) -> None:
+        """Replace the chat's thread with one that is rebuilt from recorded turns."""
         thread = Thread(newest.held.thread if newest and newest.held else "")
         if not thread.id:
             thread.leave_behind()
@@ -108,5 +112,6 @@ class AgUi(Backend):
 
 
 def _without_earlier_names(tool: Tool) -> Tool:
+    """Add a note to the `python` tool that the variables of its earlier turns are gone."""
     gone = "The names that your code made in earlier turns are gone. Make them again."
     return replace(tool, note=f"{gone}\n\n{tool.note}") if tool.name == PYTHON else tool

@@ -20,7 +20,7 @@ _NOT_SHOWN = ("ag2", "agent_framework", "langgraph")  # each one's bookkeeping i
 
 @dataclass(frozen=True)
 class Proposal:
-    """A call that an interrupt asks leave for."""
+    """A call that an interrupt wants approved."""
 
     name: str
     input: Any
@@ -31,11 +31,14 @@ class Proposal:
 
 @dataclass(frozen=True)
 class Approval:
+    """A framework's request to approve calls, and the function that words the replies for it."""
+
     proposals: list[Proposal]
     payload: Callable[[list[Reply]], Any]
 
 
 def approval_in(interrupt: JsonObject) -> Approval | None:
+    """Return the approval that an interrupt asks for in LangChain's or ADK's form, or None."""
     metadata = mapping(interrupt.get("metadata"))
     paused_with = mapping(mapping(metadata.get("langgraph")).get("raw"))
     if paused_with.get("action_requests"):
@@ -48,7 +51,10 @@ def approval_in(interrupt: JsonObject) -> Approval | None:
 
 
 def approval_by_tool_message(call: StreamedCall) -> Approval:
-    """For a run that simply ends on a call. Any other server is told in Agno's words."""
+    """Return the approval for a run that simply ends on a call, with no interrupt.
+
+    The reply goes as the call's result: in ADK's words for ADK, and in Agno's for any other server.
+    """
     if original := call.is_hidden and mapping(mapping(call.arguments).get("originalFunctionCall")):
         return Approval([_adk_proposal(original)], lambda replies: {"confirmed": replies[0].yes})
     proposal = Proposal(call.name, call.shown().input, call.given_id)
@@ -92,7 +98,7 @@ def _langchain_decision(proposal: Proposal, reply: Reply) -> JsonObject:
 
 
 def of_pause(event: JsonObject) -> JsonObject:
-    """LangGraph's CUSTOM event, as the interrupt that it stands for."""
+    """Return LangGraph's CUSTOM event as the interrupt that it stands for."""
     value = _parsed(event.get("value"))
     given = mapping(value)
     if "rawEvent" not in event and given.get("id") and given.get("reason"):
@@ -126,13 +132,20 @@ def shown_of(metadata: JsonObject) -> JsonObject:
 
 
 def echoed(interrupt: JsonObject) -> JsonObject:
-    """AG2 may want its token back, as proof that the answer comes from whoever was asked."""
+    """Return the part of an interrupt that its answer must repeat.
+
+    AG2 may want its token back, as proof that the answer comes from whoever was asked.
+    """
     proof = mapping(interrupt.get("metadata")).get("ag2")
     return {"metadata": {"ag2": proof}} if proof else {}
 
 
 def as_taken(resume: list[JsonObject], interrupts: list[JsonObject]) -> list[JsonObject]:
-    """ag-ui-langgraph fails on several entries. It passes on one that has LangGraph's own map."""
+    """Return the answers to interrupts in a form that the server accepts.
+
+    ag-ui-langgraph fails on several entries, but passes on one that has LangGraph's own map from
+    interrupt ids to answers.
+    """
     is_langgraph = all("langgraph" in mapping(each.get("metadata")) for each in interrupts)
     if len(resume) < 2 or not is_langgraph or not all("payload" in each for each in resume):
         return resume
@@ -162,7 +175,10 @@ def without_open_confirmations(messages: list[JsonObject]) -> list[JsonObject]:
 
 
 def is_an_error(result: str) -> bool:
-    """A result event has no field for that. Each framework has its own words for it."""
+    """Return whether a tool's result reports a failure.
+
+    A result event has no field for that, and each framework has its own words for it.
+    """
     is_adks = result.startswith('{"error"') and mapping(_parsed(result)).keys() == {"error"}
     is_ag2s = result.startswith("Traceback (most recent call last):")
     is_microsofts = re.match(
@@ -172,13 +188,13 @@ def is_an_error(result: str) -> bool:
 
 
 def status_in(encrypted: Any) -> str | None:
-    """Pydantic AI tells how a call ended in a value that follows its result."""
+    """Return a call's status from the value that Pydantic AI sends after its result, or None."""
     outcome = mapping(mapping(_parsed(encrypted)).get("pydantic_ai")).get("outcome")
     return ("skipped" if outcome in ("denied", "skipped") else "failed") if outcome else None
 
 
 def is_the_output(call: StreamedCall) -> bool:
-    """Whether it only hands over a typed answer, as Pydantic AI, LangChain and ADK do."""
+    """Return whether a call only hands over a typed answer (Pydantic AI, LangChain, ADK)."""
     receipts = ("Final result processed.", "Returning structured response:")
     return call.name == "set_model_response" or text(call.result).startswith(receipts)
 

@@ -15,6 +15,8 @@ from .backend import AgUi
 
 
 class AgUiOverHttp(AgUi):
+    """The AG-UI backend for an agent on a server."""
+
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
         self.http = Http(profile)

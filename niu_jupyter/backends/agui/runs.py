@@ -37,6 +37,7 @@ _COUNTS = {
 def run_input(
     extras: JsonObject, thread_id: str, request: Request, messages: list[JsonObject], state: Any
 ) -> JsonObject:
+    """Return the body of one run's request. `extras` are the fields that the profile adds."""
     return {
         "context": [],
         "forwardedProps": {},
@@ -58,6 +59,8 @@ def run_input(
 
 
 class Runs:
+    """The runs of one turn: it sends one, has its asks decided, and sends the next."""
+
     def __init__(
         self,
         start: StartRun,
@@ -79,12 +82,13 @@ class Runs:
             self._reader.state = extras.get("state", {})
         self._deciding = Settler(self._reader, thread, sink)
         self._id = new_id()
-        self._heard = False
-        self._kept: HistorySnapshot | None = None  # once the turn is deferred
+        self._heard = False  # the agent has accepted a run of this turn
+        self._deferred_snapshot: HistorySnapshot | None = None  # once the turn is deferred
         self._server_gave_up = False
         self._used = list[JsonObject]()
 
     async def to_the_end(self) -> Ended:
+        """Run the turn and return its end. Raise ServiceError only if nothing has arrived."""
         try:
             ended = await self._all_runs()
         except asyncio.CancelledError:  # closing the connection is this protocol's way to stop
@@ -100,6 +104,7 @@ class Runs:
         return self._close(ended)
 
     async def _all_runs(self) -> Ended:
+        """Alternate between runs and decisions, until the turn ends or is deferred."""
         resume: list[JsonObject] | None = []
         for earlier_runs in range(limits.RUNS):
             if not earlier_runs and self._request.resumes:
@@ -122,7 +127,7 @@ class Runs:
                 resume = await self._deciding.settle(paused)
             except Deferral:
                 reader = self._reader
-                self._kept = HistorySnapshot(
+                self._deferred_snapshot = HistorySnapshot(
                     deepcopy(reader.messages()), reader.state, "", pause.kept(reader)
                 )
                 return Ended("deferred")
@@ -131,8 +136,9 @@ class Runs:
                 return Ended("completed")
         raise limits.too_large("The turn", limits.RUNS, "runs")
 
-    def _resume(self, held: HistorySnapshot) -> list[JsonObject]:
-        pause = resume_deferred(held, self._reader, self._thread)
+    def _resume(self, snapshot: HistorySnapshot) -> list[JsonObject]:
+        """Load a deferred turn from its history snapshot, and return its open interrupts."""
+        pause = resume_deferred(snapshot, self._reader, self._thread)
         self._used = pause.used
         self._deciding.ask_ids = pause.ask_ids
         self._deciding.was_deferred = True
@@ -141,6 +147,7 @@ class Runs:
         return [each for each in pause.interrupts if each.get("id")]
 
     def _interrupts(self, outcome: JsonObject) -> list[JsonObject]:
+        """Return the interrupts that a run has ended on, in the protocol's form."""
         pauses = list(map(frameworks.of_pause, self._reader.pauses))
         self._reader.pauses = []
         if outcome.get("type", "success") == "success":
@@ -161,6 +168,7 @@ class Runs:
         return listed
 
     async def _run(self, resume: list[JsonObject]) -> JsonObject:
+        """Send one run with the answers to the last one's interrupts, and return its last event."""
         reader = self._reader
         self._deciding.require_in_time()
         messages = frameworks.without_open_confirmations([*reader.earlier, *reader.messages()])
@@ -186,7 +194,7 @@ class Runs:
             reader.end_run()
 
     async def _read(self, events: AsyncIterator[JsonObject]) -> JsonObject:
-        """Return the run's last event."""
+        """Pass a run's events to the reader, and return the one that ends the run."""
         async for event in events:
             if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
                 own = event.get("error")  # an agent in this process gives the error itself
@@ -201,15 +209,22 @@ class Runs:
         raise ended_early()
 
     def _close(self, ended: Ended) -> Ended:
-        """However the turn ends, its chat is left ready for the next prompt."""
+        """Leave the chat ready for the next prompt, however the turn ended, and return its end.
+
+        Each unanswered call gets a result, and the final history snapshot is emitted.
+        """
         reader = self._reader
         thread = self._thread
         unanswered = [call for call in reader.calls if not call.answered]
         for call in unanswered:
-            if call.status != "rejected" and call in self._deciding.held_back and not self._kept:
+            if (
+                call.status != "rejected"
+                and call in self._deciding.held_back
+                and not self._deferred_snapshot
+            ):
                 call.status = "skipped"
             reader.steps.call(call)
-            if not (call.result_id or call.is_hidden):  # or the next run could take it up
+            if not (call.result_id or call.is_hidden):  # or the next run could execute it
                 reason = {"rejected": REJECTED, "skipped": NOT_RUN, "waiting": NOT_RUN}.get(
                     call.status, UNKNOWN
                 )
@@ -239,19 +254,24 @@ class Runs:
         steps = tuple(reader.steps.of(call) for call in reader.calls if not call.is_hidden)
         thread.add_rows(self._request, ended, steps)
         self._sink.emit(
-            self._kept or HistorySnapshot(own, reader.state, "" if thread.has_moved else thread.id)
+            self._deferred_snapshot
+            or HistorySnapshot(own, reader.state, "" if thread.has_moved else thread.id)
         )
         return ended
 
 
 def _with_effects_unknown(error: ServiceError, is_only_calls: bool) -> ServiceError:
-    """A run has been accepted, so nothing may take this for a request that can be sent again."""
+    """Return the error marked as one after which the server may have acted.
+
+    A run has been accepted, so nothing may take this for a request that can be sent again.
+    """
     retryable = is_only_calls and not error.may_have_landed
     known: dict[str, Any] = {"may_have_landed": True, "retryable": retryable, "next_step": None}
     return ServiceError(**error.parts() | known)
 
 
 def _failure(event: JsonObject, retryable: bool) -> ServiceError:
+    """Return the error that a RUN_ERROR event reports."""
     if isinstance(own := event.get("error"), ServiceError):
         retryable &= own.retryable
         known: dict[str, Any] = {"retryable": retryable, "next_step": None, "may_have_landed": True}
@@ -262,6 +282,7 @@ def _failure(event: JsonObject, retryable: bool) -> ServiceError:
 
 
 def _usage(entries: list[JsonObject]) -> dict[str, Any]:
+    """Sum the usage of a turn's runs, under our names for the counts."""
     counts = []
     for entry in entries:
         own = {ours: entry[name] for name, ours in _COUNTS.items() if type(entry.get(name)) is int}

@@ -24,9 +24,11 @@ _RESTORED_ROLES = ("user", "assistant", "tool", "reasoning")
 
 @dataclass
 class Thread:
+    """One chat as the client holds it: the messages and the state that go with each run."""
+
     id: str
     messages: list[JsonObject] = field(default_factory=list)
-    state: Any = None  # until the first turn
+    state: Any = None  # None until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
     keys: list[str] = field(default_factory=list)  # of the turns in it
     names: dict[str, Any] = field(default_factory=dict, repr=False)  # made by the agent's code
@@ -34,7 +36,7 @@ class Thread:
     has_moved: bool = False  # the server has yet to hear of its id
 
     def leave_behind(self) -> None:
-        """Go on under a new id, where the server may still wait for answers under the old one.
+        """Take a new id, because the server may still wait for answers under the old one.
 
         Answering would set the agent going again after a stop, or repeat a resume that arrived.
         """
@@ -42,6 +44,7 @@ class Thread:
         self.has_moved = True
 
     def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
+        """Add a turn's prompt and answer to the history that the user is shown."""
         self.keys.append(request.key)
         at = moments.now()
         prompt = Message(f"{ended.message_id}:prompt", "user", request.prompt, at)
@@ -49,17 +52,20 @@ class Thread:
         self.rows += [prompt, replace(answer, usage=ended.usage, steps=steps)]
 
     def restore(self, request: Request, state: TurnState) -> None:
-        held = state.held
-        written = records(held.messages) if held else []
+        """Append a recorded turn, and give a result to each of its calls that has none."""
+        snapshot = state.held
+        written = records(snapshot.messages) if snapshot else []
         asked = written.pop(0) if written and written[0].get("role") == "user" else {}
         prompt = prompt_message(replace(request, files=request.files or _files_in(asked)))
         prompt["id"] = text(asked.get("id")) or prompt["id"]  # the request says what was asked
-        kept = restored_messages(written)
-        reasons = {} if state.ended else _catch_up(kept, state)
+        restored = restored_messages(written)
+        reasons = {} if state.ended else _catch_up(restored, state)
         if state.status == "deferred":
-            reasons = {call["id"]: NOT_RUN for each in kept for call in each.get("toolCalls", ())}
-        self.messages += with_results_in_place([prompt, *kept, *_closing(kept, reasons)])
-        self.state = held.state if held else self.state
+            reasons = {
+                call["id"]: NOT_RUN for each in restored for call in each.get("toolCalls", ())
+            }
+        self.messages += with_results_in_place([prompt, *restored, *_closing(restored, reasons)])
+        self.state = snapshot.state if snapshot else self.state
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
         self.add_rows(request, ended, tuple(state.steps.rows))
@@ -67,7 +73,10 @@ class Thread:
 
 
 def _files_in(prompt: JsonObject) -> tuple[Attachment, ...]:
-    """Only those that it holds whole, since a journal must not make a server fetch an address."""
+    """Return the files that are embedded in a message.
+
+    Those given by address are left out, since a journal must not make a server fetch one.
+    """
     sources = (mapping(part.get("source")) for part in records(prompt.get("content")))
     whole = (each for each in sources if each.get("type") == "data")
     return tuple(
@@ -80,27 +89,32 @@ def _catch_up(messages: list[JsonObject], state: TurnState) -> dict[str, str]:
 
     Returns why each call that cannot have run did not.
     """
-    held = {call["id"]: call for message in messages for call in message.get("toolCalls", ())}
+    calls_by_id = {
+        call["id"]: call for message in messages for call in message.get("toolCalls", ())
+    }
     reasons = {}
     for asking in state.askings.values():
         approved = asking.ask.approved_by(asking.reply) if asking.reply else ()
         for call in approved or asking.ask.tools:
             call_id = call.id or new_id()
             function = {"name": call.name, "arguments": text(call.input)}
-            if call_id not in held:
-                held[call_id] = {"id": call_id, "type": "function"}
-                messages.append({"id": new_id(), "role": "assistant", "toolCalls": [held[call_id]]})
-            held[call_id]["function"] = function
+            if call_id not in calls_by_id:
+                calls_by_id[call_id] = {"id": call_id, "type": "function"}
+                messages.append(
+                    {"id": new_id(), "role": "assistant", "toolCalls": [calls_by_id[call_id]]}
+                )
+            calls_by_id[call_id]["function"] = function
             reasons[call_id] = UNKNOWN if approved else REJECTED if asking.reply else NOT_RUN
     return reasons
 
 
 def restored_messages(written: list[JsonObject]) -> list[JsonObject]:
+    """Return a journal's messages with only the roles and fields that are safe to send."""
     return [_restored(each) for each in written if each.get("role") in _RESTORED_ROLES]
 
 
 def _restored(written: JsonObject) -> JsonObject:
-    """Built anew, so that a journal adds no field of its own, such as an approval or a URL."""
+    """Rebuild a message, so that a journal can add no field, such as an approval or a URL."""
     role = written["role"]
     message: JsonObject = {"id": text(written.get("id")) or new_id(), "role": role}
     message |= _texts(written, "name", "encryptedValue", "subagentRunId")
@@ -128,14 +142,17 @@ def _texts(written: JsonObject, *names: str) -> JsonObject:
 
 
 def new_id() -> str:
+    """Return a random id for a thread, a run or a message."""
     return str(uuid4())
 
 
 def prompt_message(request: Request) -> JsonObject:
+    """Return the user's message for a request, with its files."""
     return {"id": new_id(), "role": "user", "content": with_files(request.prompt, request.files)}
 
 
 def with_files(words: str, files: Sequence[Attachment]) -> Any:
+    """Return a message's content: plain text, or a list of parts if there are files."""
     parts: list[JsonObject] = [{"type": "text", "text": words}]
     for file in files:
         kind = file.media_type.partition("/")[0]
@@ -147,12 +164,13 @@ def with_files(words: str, files: Sequence[Attachment]) -> Any:
 
 
 def tool_message(call_id: str, content: str, is_error: bool) -> JsonObject:
+    """Return the message that gives a call its result."""
     error = {"error": content} if is_error else {}
     return {"id": new_id(), "role": "tool", "toolCallId": call_id, "content": content, **error}
 
 
 def _closing(messages: list[JsonObject], reasons: dict[str, str]) -> list[JsonObject]:
-    """A result for each call that has none, or the next run could take it up and run it."""
+    """Return an error result for each call that has none, or the next run could execute it."""
     unanswered: dict[str, None] = {}
     for message in messages:
         unanswered |= dict.fromkeys(text(c.get("id")) for c in records(message.get("toolCalls")))

@@ -11,6 +11,8 @@ from .client import Http
 
 
 class HttpBackend(Backend):
+    """A backend whose server keeps the chats, and whose paths and fields the profile names."""
+
     is_guessed = True
 
     def __init__(self, profile: Profile) -> None:
@@ -26,6 +28,7 @@ class HttpBackend(Backend):
         await self.http.close()
 
     async def history(self, chat_id: str) -> list[Message]:
+        """Fetch every page of a chat's history, and return its messages oldest first."""
         messages: list[Message] = []
         cursors: set[str] = set()
         query = dict(self.wire.bodies.get("history", {}))
@@ -50,6 +53,7 @@ class HttpBackend(Backend):
         raise limits.too_large("The history", limits.HISTORY_PAGES, "pages")
 
     def message(self, row: dict[str, Any]) -> Message:
+        """Return one row of the history as a message."""
         return Message(
             id=payloads.identifier(self.wire.get(row, "id")),
             role=self.wire.role(row),

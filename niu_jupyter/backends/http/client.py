@@ -31,6 +31,8 @@ _USUAL_HEADERS = (
 
 
 class Http:
+    """The HTTP client for one profile. It adds the key and the headers, and tapes each request."""
+
     def __init__(self, profile: Profile) -> None:
         self.profile = profile
         self.is_sandbox = bool(profile.sandbox)  # one that runs alone is known by its first reply
@@ -48,7 +50,7 @@ class Http:
             ) from None
 
     async def close(self) -> None:
-        """It can still be used afterwards, and then connects again."""
+        """Close the connections. The client can still be used, and then connects again."""
         await self.transport.aclose()
 
     @asynccontextmanager
@@ -62,9 +64,10 @@ class Http:
         patience: float | None = None,
         **ids: object,
     ) -> AsyncIterator[httpx.Response]:
-        """A successful response, still unread. With a body the request is a POST.
+        """Send a request, and yield its successful response unread, or raise ServiceError.
 
-        `ids` fill the path.
+        `call` names a path in the profile, and `ids` fill it in. With a body the request is a POST.
+        `patience` takes the place of the profile's `idle_timeout`.
         """
         profile = self.profile
         if why := offline.reason() or ("" if profile.base_url else profile.source):
@@ -106,7 +109,10 @@ class Http:
         raise failure
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        """An httpx client would add redirects and logins, which we never want, and costs CPU."""
+        """Send a request straight through the transport, and keep its cookies.
+
+        An httpx client would add redirects and logins, which we never want, and costs CPU.
+        """
         response = await self.transport.handle_async_request(request)
         response.request = request
         if "set-cookie" in response.headers:
@@ -128,16 +134,18 @@ class Http:
         raise payloads.unreadable("The address, chat id or cursor makes no valid URL.")
 
     async def fetch(self, call: str, **request: Any) -> Any:
+        """Make a call, and return its JSON reply."""
         async with self.open(call, **request) as response:
             return await self.read_json(response, call)
 
     async def post(self, call: str, **request: Any) -> None:
-        """A call whose reply says nothing but that it worked."""
+        """Make a call whose reply says nothing but that it worked."""
         async with self.open(call, **request) as response:
             if "html" in content_type(response) and await self._error_body(response):
                 raise failures.not_the_api("html", call)
 
     async def read_json(self, response: httpx.Response, call: str) -> Any:
+        """Read a body as JSON, within the limits on time and size, and with keys masked."""
         async with asyncio.timeout(self.profile.reply_timeout):
             body = await _read(response, limits.EVENT_BYTES)
         if len(body) > limits.EVENT_BYTES:
@@ -164,6 +172,7 @@ class Http:
 
 
 def content_type(response: httpx.Response) -> str:
+    """Return the response's media type in lower case, without its parameters."""
     return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
 
 
@@ -181,7 +190,7 @@ class Chunks(AsyncIterator[bytes]):
 
 
 async def _glance_at(response: httpx.Response) -> None:
-    """A body that nobody has read still belongs in the exchange."""
+    """Read briefly from a body that nobody has read, so that the tape shows it too."""
     if "tape" in response.extensions:
         with suppress(httpx.HTTPError, OSError):
             async with asyncio.timeout(0.1):
@@ -189,14 +198,14 @@ async def _glance_at(response: httpx.Response) -> None:
 
 
 async def finish_reading(chunks: AsyncIterator[bytes]) -> None:
-    """Only a stream that was read to its end leaves a connection that can be used again."""
+    """Wait briefly for the stream's end, since only then can its connection be used again."""
     with suppress(httpx.HTTPError, OSError):
         async with asyncio.timeout(0.02):
             await anext(chunks, None)
 
 
 async def _read(response: httpx.Response, limit: int) -> bytes:
-    """The body, or as much as shows that it is past the limit."""
+    """Return the body, but stop reading once it is past the limit."""
     body = bytearray()
     async for chunk in Chunks(response):
         body += chunk

@@ -15,6 +15,7 @@ EVENT_STREAM = "text/event-stream"
 
 
 async def server_events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[ServerSentEvent, None]:
+    """Yield the server-sent events in a body, and let other tasks run during a burst."""
     text = _EventText(chunks)
     count = 0
     async with aclosing(EventSource(text).aiter_sse()) as events:
@@ -26,7 +27,7 @@ async def server_events(chunks: AsyncIterator[bytes]) -> AsyncGenerator[ServerSe
 
 
 class _EventText(httpx.Response):
-    """What httpx-sse reads from. Left alone, it would buffer one event with no bound."""
+    """The response that httpx-sse reads, with a size limit: it would buffer an event unbounded."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
         super().__init__(200, headers={"content-type": EVENT_STREAM})

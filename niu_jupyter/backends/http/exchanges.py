@@ -20,7 +20,7 @@ _log = logging.getLogger("niu_jupyter.wire")
 
 
 class HttpTape:
-    """An exchange as it went. It is masked only when it is read, which few ever are."""
+    """One HTTP request and its reply, unmasked. It is masked only when read, which few are."""
 
     def __init__(self, call: str, request: httpx.Request, profile: Profile) -> None:
         tapes = current.get(None)
@@ -56,6 +56,7 @@ class HttpTape:
             _log.debug("%s", self.shown())
 
     def shown(self) -> Exchange:
+        """Return the exchange, with keys, secret headers and passwords masked."""
         profile = self._profile
         hidden = [each for name, each in profile.wire.extra_headers.items() if self._hides(name)]
         hidden += [profile.key.value] if profile.key else []
@@ -99,6 +100,7 @@ class HttpTape:
         )
 
     def _hides(self, header: str) -> bool:
+        """Return whether this header's value is a secret."""
         ours = self._profile.wire.headers
         name = header.lower()
         if name == ours.get("auth", "").lower():
@@ -115,7 +117,10 @@ def _ends(kept: bytes, whole_length: int, size: int) -> bytes:
 
 
 def _packed(headers: httpx.Headers) -> bytes:
-    """A batch keeps thousands of tapes, and an object for each header would be most of that."""
+    """Return the headers as one bytes object, which is shared with equal ones.
+
+    A batch keeps thousands of tapes, and an object for each header would be most of that.
+    """
     return _one_copy(b"\n".join(map(b":".join, headers.raw)))
 
 

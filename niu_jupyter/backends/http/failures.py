@@ -45,6 +45,7 @@ _OTHER = ("rejected", "The server refused the request", _FIELDS_FIX)
 
 
 def from_status(response: httpx.Response, body: bytes, call: str, profile: Profile) -> ServiceError:
+    """Return the error for an HTTP status, with its fix and whether the server may have acted."""
     status = _usual_status(response.status_code, call, profile)
     general = _REDIRECT if status < 400 else _OTHER if status < 500 else _SERVER
     code, cause, fix = _STATUSES.get(status, general)
@@ -113,18 +114,19 @@ def _how_the_key_went(profile: Profile) -> str:
 
 
 def _target(response: httpx.Response, profile: Profile) -> str:
-    """Without its query, which may hold a token."""
+    """Return where a redirect leads, without its query, which may hold a token."""
     return _quotable(re.split("[?#]", response.headers.get("location", ""))[0], profile)
 
 
 def _usual_status(status: int, call: str, profile: Profile) -> int:
-    """A server's own statuses for a repeated key, as those that this client knows."""
+    """Translate a server's own statuses for a repeated idempotency key into 409 and 422."""
     values = profile.wire.values if call in _KEYED_CALLS else {}
     usual = {values.get("status_other_body"): 422, values.get("status_running"): 409}
     return usual.get(status, status)
 
 
 def not_the_api(content_type: str, call: str) -> ServiceError:
+    """Return the error for a reply of the wrong content type, such as a login page."""
     what = "an HTML page" if "html" in content_type else one_line(masked(content_type), 60)
     return ServiceError(
         "not_the_api",
@@ -134,6 +136,7 @@ def not_the_api(content_type: str, call: str) -> ServiceError:
 
 
 def from_transport(error: Exception, profile: Profile, proxied: bool) -> ServiceError:
+    """Return the error for a connection that failed, was cut or went silent."""
     host = profile.host
     causes = list(_causes(error))
     if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
@@ -187,6 +190,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _retry_after(response: httpx.Response) -> float | None:
+    """Return the seconds that the Retry-After header asks for, or None."""
     value = response.headers.get("retry-after", "").strip()
     try:
         if value[:1].isdigit():

@@ -28,7 +28,7 @@ _head_timeout: ContextVar[float] = ContextVar("head_timeout")
 
 
 class Transport(httpx.AsyncBaseTransport):
-    """Bodies come decompressed. After `aclose` it can be used again."""
+    """An httpx transport over aiohttp. It decompresses bodies, and is usable after `aclose`."""
 
     def __init__(self, tls: ssl.SSLContext, proxy: str | None) -> None:
         """Raise ValueError for a proxy that cannot be used."""
@@ -96,7 +96,7 @@ class Transport(httpx.AsyncBaseTransport):
 
 
 class _TimedResponse(aiohttp.ClientResponse):
-    """The whole head has one deadline, so headers that drip in cannot outlast it."""
+    """A response with one deadline for its whole head, which dripping headers cannot outlast."""
 
     async def start(self, connection: Any) -> aiohttp.ClientResponse:
         async with asyncio.timeout(_head_timeout.get()):
@@ -145,6 +145,9 @@ class _Body(httpx.AsyncByteStream):
 
 
 def _report_unless_unclosed(running: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """A session lives as long as the process, and aiohttp would complain of that at exit."""
+    """Report the loop's errors, except aiohttp's complaints of something left unclosed.
+
+    A session lives as long as the process, and aiohttp would complain of that at exit.
+    """
     if not str(context.get("message")).startswith("Unclosed"):
         running.default_exception_handler(context)

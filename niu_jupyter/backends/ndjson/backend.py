@@ -17,6 +17,8 @@ from .lines import Lines
 
 
 class Ndjson(HttpBackend):
+    """The backend for the agent API. It streams a turn, and has no approvals, keys or cancel."""
+
     title = "NDJSON"
     features = ()
     untried = "tool, thinking and image lines, paging and the call without streaming"
@@ -27,6 +29,7 @@ class Ndjson(HttpBackend):
         )
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        """Post the prompt, and read the stream of lines or the whole reply."""
         profile = self.profile
         lines = Lines(self.profile, sink.emit)
         try:
@@ -55,6 +58,7 @@ class Ndjson(HttpBackend):
 
 
 async def read_stream(chunks: AsyncIterator[bytes], lines: Lines) -> Ended:
+    """Split a body into lines and pass each to `lines`, until one ends the turn."""
     unfinished = bytearray()
     count = 0
     async for chunk in chunks:

@@ -34,7 +34,7 @@ _KINDS = (
 
 
 class Lines:
-    """The lines of one turn."""
+    """The reader of one turn's lines, which emits their text, reasoning, calls and pictures."""
 
     def __init__(self, profile: Profile, emit: Callable[[Event], None]) -> None:
         self.tool_called = False
@@ -54,6 +54,7 @@ class Lines:
         self._understood: bool | None = None  # None before the first line
 
     def take(self, line: dict[str, Any]) -> Ended | None:
+        """Read one line. Return the turn's end if this line ends it."""
         kind = self._get(line, "type")
         if kind in _KINDS:
             self._understood = True
@@ -89,16 +90,19 @@ class Lines:
         return None
 
     def close(self) -> None:
+        """Emit any text that was held back."""
         if rest := self._joiner.rest():
             self._emit(rest)
 
     def whole_reply(self, reply: dict[str, Any]) -> Ended:
+        """Return the turn's end from a reply that was not streamed."""
         if not isinstance(self._messages_in(reply), list):
             raise unreadable("The reply holds no messages.", "Check read.messages in the profile.")
         self._join_chat(reply)
         return replace(self._done(reply), synthetic_ids=True)
 
     def no_answer(self, cause: str, cut: bool = False) -> ServiceError:
+        """Return the error for a turn with no answer. It is retryable if no tool can have run."""
         if self._understood is False:  # so the turn may well have run, tools and all
             return unreadable("No line had a known type.", "Check read.type in the profile.")
         advice = "A tool may have run whose line never arrived." if cut else ""
@@ -138,7 +142,7 @@ class Lines:
             self._report_thought("running", None)
 
     def _leave_out(self, kind: str) -> None:
-        """For what is only beside the answer, and not worth losing that for."""
+        """Tell the user that a malformed side line was skipped, rather than lose the answer."""
         self._emit(Notice(kind, "left_out", {"kind": kind}))
 
     def _end_thought(self) -> None:
@@ -180,7 +184,10 @@ class Lines:
             self._leave_out("image")
 
     def _messages_in(self, reply: Any) -> Any:
-        """read.messages may have been set for the history alone."""
+        """Return a reply's messages, under the profile's name for them or the usual one.
+
+        The profile's read.messages may have been set for the history alone.
+        """
         found = self._get(reply, "messages")
         return reply.get("messages") if found is None and isinstance(reply, dict) else found
 

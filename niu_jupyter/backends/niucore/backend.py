@@ -42,6 +42,8 @@ class _Stream:
 
 
 class Sse(HttpBackend):
+    """The backend for NiuCore. A turn is one stream, and decisions are posted beside it."""
+
     title = "SSE"
     features = ("approvals", "cancel", "keys", "metadata", "lookup")
     untried = "cancel, plans, questions, connectors, paging and the synchronous call"
@@ -83,6 +85,7 @@ class Sse(HttpBackend):
         )
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        """Post the prompt, and read the stream, or the JSON result if the server sends that."""
         call = "stream" if request.stream else "send"
         headers = {self.wire.headers["idempotency"]: quote(request.key, safe=":/@+=")}
         if request.stream:
@@ -121,6 +124,7 @@ class Sse(HttpBackend):
         raise ended_early()
 
     def _translate(self, stream: _Stream, name: str, data: Any, sink: Sink) -> Ended | None:
+        """Pass one server event on to the turn. Return the turn's end if this is its last."""
         joiner = stream.joiner
         if not isinstance(data, dict):
             raise payloads.misshapen(f"A {name} event", "is not a JSON object")
@@ -166,6 +170,7 @@ class Sse(HttpBackend):
     async def _decide(
         self, chat_id: str, message_id: MessageId | None, ask: Ask, reply: Reply
     ) -> None:
+        """Post the reply to an ask, with the call and the fields for its kind."""
         call = _ACTION_CALLS[ask.kind]
         words = self.wire.values
         fields: dict[str, Any] = {}
@@ -190,6 +195,7 @@ class Sse(HttpBackend):
         await self.http.post("cancel", body=body, chat_id=chat_id, message_id=message_id)
 
     def message(self, row: dict[str, Any]) -> Message:
+        """Return a row of the history, with its key and, for an answer, its steps and its end."""
         message = super().message(row)
         renamed = {name: self.wire.get(row, name) for name in _RENAMED_IN_ROWS}
         row = events.in_milliseconds({**row, **renamed}, self.wire)

@@ -34,6 +34,7 @@ _TOOL_FIELDS = {"tool_use_id", "name", "server", "input"}
 
 
 def started(data: dict[str, Any]) -> Started:
+    """Read the payload of `message.start`."""
     return Started(
         chat_id=text(data.get("chat_id")) or None,
         message_id=identifier(data.get("message_id")),
@@ -42,6 +43,7 @@ def started(data: dict[str, Any]) -> Started:
 
 
 def steps(data: dict[str, Any]) -> tuple[Step, ...]:
+    """Read the steps that a payload lists, with their tool calls."""
     return tuple(
         Step(
             key=text(step.get("key") or step.get("label")),
@@ -57,6 +59,7 @@ def steps(data: dict[str, Any]) -> tuple[Step, ...]:
 
 
 def in_milliseconds(data: dict[str, Any], wire: Wire) -> dict[str, Any]:
+    """Convert the steps' durations in place, if the server gives seconds, and return the data."""
     if wire.values["duration_unit"] == "s":
         for step in records(data.get("steps")):
             if seconds := _milliseconds(step.get("duration")):
@@ -65,6 +68,7 @@ def in_milliseconds(data: dict[str, Any], wire: Wire) -> dict[str, Any]:
 
 
 def ended(status: Status, data: dict[str, Any]) -> Ended:
+    """Read a turn's final payload as an end with this status."""
     return Ended(
         status,
         text=None if data.get("content") is None else text(data["content"]),
@@ -79,7 +83,10 @@ def ended(status: Status, data: dict[str, Any]) -> Ended:
 
 
 def is_final(row: dict[str, Any]) -> bool:
-    """A row is written while its turn still runs, and its usage may then be zero or partial."""
+    """Return whether a row of the history is a turn that has ended.
+
+    A row is written while its turn still runs, and its usage may then be zero or partial.
+    """
     if status := text(row.get("status")).lower():
         return status in _FINAL
     usage = mapping(row.get("usage"))
@@ -88,7 +95,7 @@ def is_final(row: dict[str, Any]) -> bool:
 
 
 def stored_result(row: dict[str, Any], wire: Wire) -> Ended:
-    """A turn's result as JSON: from the synchronous call, a replay or the history."""
+    """Read a turn's result from JSON: that of the synchronous call, a replay or the history."""
     content = wire.get(row, "content")
     if content is None and "code" in row:
         return Ended("failed", error=error(row))
@@ -106,6 +113,7 @@ def stored_result(row: dict[str, Any], wire: Wire) -> Ended:
 
 
 def error(data: dict[str, Any]) -> ServiceError:
+    """Read an error's payload, and add what its code means and what to do next."""
     code = one_line(text(data.get("code")), 80) or "unknown_error"
     meaning, next_step = _ERRORS.get(code, ("This client does not know the code.", None))
     details = mapping(data.get("details"))
@@ -121,6 +129,7 @@ def error(data: dict[str, Any]) -> ServiceError:
 
 
 def ask(data: dict[str, Any], wire: Wire) -> Ask:
+    """Read the payload of `message.action_required`. What is not understood goes in `rest`."""
     kind = text(data.get("kind"))
     payload = data.get("payload")
     whole = Ask(data.get("action_id"), kind, payload, rest=payload)

@@ -22,7 +22,10 @@ from .throttle import Throttle
 
 
 class Batch:
-    """Like a run, it can be started and stopped from any thread and in any order."""
+    """The runs of many turns, started as the throttle allows, and their totals.
+
+    Like a run, it can be started and stopped from any thread and in any order.
+    """
 
     def __init__(self, attempts: dict[Attempt, str], throttle: Throttle, brake: Brake) -> None:
         self.labels = {attempt.record: label for attempt, label in attempts.items()}
@@ -55,6 +58,7 @@ class Batch:
         loop.call(self._begin)
 
     def stop(self) -> None:
+        """Stop the batch. A row that waits at a card is deferred if it can be, else cancelled."""
         self.stopping = True
         for run in self.runs():
             if run.needs_person and run.can_defer:
@@ -65,7 +69,7 @@ class Batch:
         loop.call(self._begin)
 
     def defer(self) -> None:
-        """On the loop: keep the open calls for later, with those that are still being read back."""
+        """Defer the rows that wait at a card, and those that have yet to resume. Loop only."""
         self._rest_is_to_be_deferred = True
         for run in self.runs():
             if run.needs_person:
@@ -74,6 +78,7 @@ class Batch:
                 run.stop()
 
     def runs(self) -> list[Run]:
+        """Return the runs that have been admitted and have not ended."""
         return list(self._active)
 
     @property
@@ -82,7 +87,10 @@ class Batch:
 
     @property
     def seconds_left(self) -> float | None:
-        """At the pace so far, once one round of turns has ended. Recorded ones take no time."""
+        """The time left at the pace so far, or None until one round of turns has ended.
+
+        Recorded turns take no time, so they are left out.
+        """
         if self._asked < self.throttle.most or self.stopping or self.throttle.halted:
             return None
         return (time.monotonic() - self._began) / self._asked * (self._to_ask - self._asked)
@@ -141,7 +149,10 @@ class Batch:
             self.watchers.notify(True)
 
     async def _readmit(self, run: Run) -> None:
-        """A row that is decided but has no slot has run nothing yet, so it can still be kept."""
+        """Wait for a slot for a decided row, or raise Deferral if the batch has stopped.
+
+        A row that is decided but has no slot has run nothing yet, so it can still be deferred.
+        """
         try:
             await self.throttle.readmit(run)
         except asyncio.CancelledError:
@@ -155,9 +166,10 @@ Job = Run | Batch
 
 
 def label_of(job: Job, run: Run) -> str:
-    """Which of a batch's prompts this is."""
+    """Return the label of the run's row in a batch, or "" for a single turn."""
     return job.labels[run.record] if isinstance(job, Batch) else ""
 
 
 def records_of(job: Job) -> list[TurnRecord]:
+    """Return the records of all of a job's turns."""
     return job.records if isinstance(job, Batch) else [job.record]

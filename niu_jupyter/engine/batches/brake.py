@@ -1,4 +1,4 @@
-"""When a batch has failed or cost too much to go on. What a journal answers is free."""
+"""Stops a batch that has failed or cost too much. Turns that a journal answers do not count."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,8 @@ from ...core.turn.state import TurnState
 
 @dataclass
 class Brake:
+    """A batch's limits on failures, tokens and cost, and its totals so far."""
+
     max_failures: int | None = None
     max_tokens: int | None = None
     failures: int = 0
@@ -19,7 +21,10 @@ class Brake:
     cost: float = 0.0
 
     def count(self, state: TurnState) -> ServiceError | None:
-        """Given a turn that was asked. The error, if any, is for those that are not to be sent."""
+        """Add a turn that was asked to the totals.
+
+        Once a limit is reached, return the error for the rows that will not be sent.
+        """
         if effects.never_left(state):
             return None
         tokens = usage.tokens(state.usage)

@@ -9,6 +9,8 @@ from ...core.errors import ServiceError
 
 
 class Throttle:
+    """The slots of a batch. A turn needs one to run, and their number adapts to rate limits."""
+
     def __init__(self, most: int) -> None:
         self.most = most
         self.limit = float(most)
@@ -20,7 +22,7 @@ class Throttle:
         self._returning = asyncio.Lock()
 
     async def admit(self, turn: object) -> None:
-        """Wait for a place. Turns that were refused go before new ones."""
+        """Wait for a slot. Turns that were rate-limited go before new ones."""
         while self.limit < math.inf and turn not in self._running:
             pause = self._resume_at - time.monotonic()
             ahead = len(self._running) + (0 if turn in self._refused else len(self._refused))
@@ -34,11 +36,15 @@ class Throttle:
         self._running.add(turn)
 
     async def readmit(self, turn: object) -> None:
-        """For a turn that released its place. They queue here, or each release would wake all."""
+        """Wait for a slot again, for a turn that released its own.
+
+        Such turns queue on a lock, or each release would wake all of them.
+        """
         async with self._returning:
             await self.admit(turn)
 
     def slow_down(self, turn: object, pause: float) -> None:
+        """Halve the limit after a 429, free the turn's slot, and admit none for `pause` s."""
         now = time.monotonic()
         if now >= self._resume_at:  # one wave of refusals counts once
             self.limit = max(1.0, self.limit / 2)
@@ -48,6 +54,7 @@ class Throttle:
         self._changed.set()
 
     def release(self, turn: object, succeeded: bool) -> None:
+        """Free a turn's slot. Each success raises the limit a little, up to `most`."""
         self._running.discard(turn)
         self._refused.discard(turn)
         if succeeded and self.limit < self.most:
@@ -55,6 +62,6 @@ class Throttle:
         self._changed.set()
 
     def open_wide(self) -> None:
-        """After a stop, the turns that wait have only to be told so."""
+        """Lift the limit after a stop, so that the waiting turns get through and are cancelled."""
         self.limit = math.inf
         self._changed.set()

@@ -41,6 +41,7 @@ async def follow(
 
 
 async def _read_history(chat: SharedChat, io: TurnIO) -> Ended | None:
+    """Return the turn's end from the history, or None if it still runs. Raise if it is unknown."""
     if chat.connection.sandbox:
         raise _interrupted("The built-in sandbox ended with that kernel.")
     if "lookup" not in chat.connection.backend.features:
@@ -57,7 +58,10 @@ async def _read_history(chat: SharedChat, io: TurnIO) -> Ended | None:
 def _restore_asks(
     log: list[Event], chat: SharedChat, io: TurnIO, still_runs: bool, attended: bool
 ) -> None:
-    """Show again any card that was waiting. What a file says is for a person alone to approve."""
+    """Emit the recorded asks and decisions, and reopen any ask that was still waiting.
+
+    A reopened ask comes from a file, so only a person may approve it.
+    """
     left = playback.fold(log).unsettled if still_runs else {}
     backend = chat.connection.backend
     for event in playback.harmless(log):

@@ -1,7 +1,7 @@
-"""Follows a turn to the entry that now stands for it.
+"""Tracks which entry now stands for a turn that was planned earlier.
 
-A later turn names the one above it before that has settled. It may yet be retried, be answered by
-another process, get a repair, or never be sent.
+A turn is planned with the entry above it, possibly before that turn has settled. The turn above may
+yet be retried, be answered by another process, get a repair, or never be sent.
 """
 
 
@@ -25,6 +25,7 @@ class Links:
             self._unsent[entry] = above
 
     def replace(self, old: str, new: str) -> None:
+        """Note that entry `new` has taken the place of entry `old`."""
         if old != new:
             self._successors[old] = new
 
@@ -32,6 +33,7 @@ class Links:
         self._repairs[entry] = repair
 
     def end(self, entry: str, is_sent: bool) -> None:
+        """Note that a turn has ended. If it was never sent, later turns skip over it."""
         if is_sent:
             self._unsent.pop(entry, None)
         elif entry in self._unsent:

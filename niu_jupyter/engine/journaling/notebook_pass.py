@@ -63,7 +63,7 @@ class NotebookPass:
         self._start_without_ids()
 
     def start_from(self, cell: CellRun | None) -> None:
-        """Go back to the top, since this cell has named the journal."""
+        """Restart from the top of the notebook, because this cell has named the journal."""
         if not (cell and cell.burst == self._burst):
             if self._was_named:
                 self._cells.clear()
@@ -77,7 +77,11 @@ class NotebookPass:
     def enter(
         self, cell: CellRun | None, batch: object = None, entries: Entries | None = None
     ) -> CellTurns:
-        """Return the turns of the running cell. `entries` may know its place."""
+        """Return the turns of the running cell, and place the cell if this execution is new.
+
+        The module's docstring has the rules. `entries` may know the place of a cell that this
+        kernel has not run.
+        """
         if not (cell and cell.id):
             self._burst = cell and cell.burst
             return self._batch_without_ids(batch) if batch else self._without_ids
@@ -111,7 +115,7 @@ class NotebookPass:
         return next(filter(None, held), self.earlier_chats.get(server))
 
     def knows(self, chat: object) -> bool:
-        """Whether the chat has had a turn in this pass."""
+        """Return whether the chat has had a turn in this pass."""
         return chat in self._latest
 
     def turn_above(self, here: CellTurns, chat: object, is_magic: bool) -> str:
@@ -140,7 +144,7 @@ class NotebookPass:
         return holder.last_by_chat.get(chat, holder.recorded_last) if holder else ""
 
     def position(self, here: CellTurns, execution: str, above: str, running: Any) -> Position:
-        """Return, as a value, where a turn of this cell stands below that entry."""
+        """Return the planner's `Position` for a turn of this cell that follows entry `above`."""
         return Position(
             cell=here.cell,
             execution=execution,
@@ -190,6 +194,7 @@ class NotebookPass:
         return others.above[0]
 
     def _above_in_journal(self, cell: str, entries: Entries) -> CellTurns | None:
+        """Return the cell that the journal shows above this one, and add it if it is unknown."""
         chain = list(entries.upwards(entries.newest_of_cell[cell]))
         above = next((entry for entry in chain if entry.cell != cell), None)
         if not above or any(entry.is_stub for entry in chain):
@@ -209,6 +214,7 @@ def pass_through(journal: OpenJournal) -> NotebookPass:
 
 
 def _leave_the_parents_runs() -> None:
+    """Forget the parent's runs in a forked child, where they do not go on."""
     for each in _passes.values():
         each.runs.clear()
 

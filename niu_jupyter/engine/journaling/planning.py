@@ -22,7 +22,11 @@ from .recording import Recording, Site
 def plan_turn(
     under: Journaling, chat: SharedChat, request: Request, options: TurnOptions, typed: str
 ) -> Recording:
-    """Plan a new turn. `typed` is its prompt before any key was masked."""
+    """Find a new turn's position, ask the journal for a plan, and return its recording.
+
+    `typed` is its prompt before any key was masked. Unless it is a dry run, the turn takes its
+    place in the pass at once, so that the next turn is planned below it.
+    """
     journal = under.journal
     known = pass_through(journal)
     with journal.lock:
@@ -106,6 +110,7 @@ def plan_next_try(
 def _wanted(
     chat: SharedChat, request: Request, options: TurnOptions, typed: str, no_server: str
 ) -> Wanted:
+    """Gather what the planner needs to know of the request, the agent and the rules."""
     profile = chat.connection.profile
     policy = options.policy
     named = ("", "") if profile.sandbox else (profile.agent, profile.name)

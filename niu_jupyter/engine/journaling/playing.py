@@ -31,7 +31,7 @@ def play(recording: Recording, record: TurnRecord) -> TurnRecord | None:
 
 
 def is_gone_on_with(recording: Recording) -> bool:
-    """Say whether the entry did not complete, and a later "Go on" has finished its job."""
+    """Return whether the entry did not complete, and a later "Go on" prompt finished its job."""
     if recording.plan.is_new or recording.entry.status == "completed":
         return False
     with (journal := recording.site.journal).lock:

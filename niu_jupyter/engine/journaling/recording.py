@@ -32,18 +32,18 @@ CLAIM_POLL = 0.05
 
 @dataclass(frozen=True)
 class Site:
-    """Where a turn was asked. It stays the same for all its tries."""
+    """Where a turn was asked: its journal, chat and cell. It stays the same for all its tries."""
 
     journal: OpenJournal
     chat: SharedChat
     cell: CellTurns
     execution: str
     above: str = ""  # the entry that the turn above was planned with
-    is_repair: bool = False  # so it follows that very entry, and not that entry's repair
+    is_repair: bool = False  # a repair follows `above` itself, and not an earlier repair of it
     no_server: str = ""  # why nothing can be asked, if no server is set
 
     def position(self) -> Position:
-        """Return where the turn stands by now. It needs the journal's lock."""
+        """Return the turn's current position. The caller holds the journal's lock."""
         known = pass_through(self.journal)
         above = self.above if self.is_repair else known.links.last_seen(self.above)
         return known.position(self.cell, self.execution, above, _Running(self.journal))
@@ -61,7 +61,11 @@ class _Running:
 
 
 class Recording:
-    """Carries out a turn's plan, and stores what happens. It is made under the journal's lock."""
+    """One turn's link to the journal: it carries out the plan, and stores what happens.
+
+    Every turn under a journal has one, also a turn that is only played. Make it under the journal's
+    lock.
+    """
 
     def __init__(self, site: Site, request: Request, wanted: Wanted, planned: Plan) -> None:
         self.site = site
@@ -94,7 +98,11 @@ class Recording:
             self._pass.requests[entry.id] = replace(self.request, chosen_key=entry.key)
 
     async def run(self, live: Source, request: Request, io: TurnIO) -> Ended:
-        """Give the turn its events. `live` is called only where the server has to be asked."""
+        """Carry out the plan as the turn's source, and return its end.
+
+        `live` is called only if the plan is to ask or to resume. The loop repeats when another
+        process turns out to have claimed the same turn first.
+        """
         try:
             while True:
                 if not self.plan.is_new:
@@ -116,12 +124,16 @@ class Recording:
 
     async def commit_sending(self) -> None:
         """Store that the turn is about to be sent, or raise ServiceError."""
-        # Until something is decided, a deferred turn has to stay the one that counts.
+        # A resumed turn is marked as sent only with its first decision. Until then, the deferred
+        # entry must stay in force, so that it can be resumed again.
         if self._writer and not self.entry.resumes:
             await self._writer.commit()
 
     async def commit_decision(self, unless_repeated: Iterable[ToolCall]) -> None:
-        """Store the last decision, or raise ServiceError, as when one of the calls is a repeat."""
+        """Store the last decision on disk before it is sent, or raise ServiceError.
+
+        It also raises if another process has approved one of `unless_repeated` in the meantime.
+        """
 
         def refuse_a_repeat() -> None:
             if at := self._approved_on(unless_repeated, but_own=True):
@@ -163,6 +175,7 @@ class Recording:
             self._pass.played.add(self.entry.id)
 
     def chat_up_to(self, last: Entry, exactly: bool) -> RecordedChat:
+        """Return the recorded chat that ends with this entry, ready to be restored."""
         return RecordedChat(self._journal, last, self._pass.requests, exactly)
 
     def leave_deferred(self, io: TurnIO) -> Ended | None:
@@ -170,6 +183,7 @@ class Recording:
         return resuming.leave_deferred(self._journal, self.entry, io)
 
     def _from_the_draft(self, entry_id: str) -> Entry:
+        """Return the plan's draft entry with its id, time, key and chat filled in."""
         draft = self.plan.entry
         chat = self.plan.placement.chat or ""
         root = draft.root or entry_id
@@ -209,6 +223,7 @@ class Recording:
                 return
 
     def _play(self, io: TurnIO) -> Ended:
+        """Emit a recorded turn's events, and return its end."""
         with self._journal.lock:
             log = self._journal.entries.events(self.entry)
         self.leave_chat_as_recorded()
@@ -218,6 +233,7 @@ class Recording:
         return ended
 
     async def _look_up(self, io: TurnIO) -> Ended:
+        """Find the end of a turn that was cut off in its server's history, and store it."""
         chat = self.site.chat
         with self._journal.lock:
             entries = self._journal.entries
@@ -231,7 +247,10 @@ class Recording:
         return await cut_off.follow(chat, ended, self.request, io, waits=not was_given_up)
 
     def _claim(self, io: TurnIO) -> bool:
-        """Plan again and write the first line, in one step. False if an entry now answers."""
+        """Plan again and write the entry's first line, both under the file's lock.
+
+        Return False if another entry now answers the turn.
+        """
         first = self.wanted.next_try or NextTry(may_match=not self.wanted.fresh)
         next_try = replace(first, replaces=self.entry.replaces, resumes=self.entry.resumes)
 
@@ -261,7 +280,11 @@ class Recording:
         return await live(await self._enter_chat(Placement(None, True), request, io), io)
 
     async def _enter_chat(self, placement: Placement, request: Request, io: TurnIO) -> Request:
-        """Make the chat ready, and return the request as it is sent."""
+        """Move into the planned chat, restore its history, and return the request to send.
+
+        The request gains a quote of the earlier turns if a new chat needs one, or the history
+        snapshot if it resumes a deferred turn.
+        """
         chat = self.site.chat
         connection = chat.connection
         backend = connection.backend
@@ -270,7 +293,8 @@ class Recording:
             chat_id = await backend.new_chat() or ""
         chat.move_to(chat_id or None)
         io.emit(Placed(chat_id, backend.is_sandbox))
-        quote, notice = "", placement.notice
+        quote = ""
+        notice = placement.notice
         with self._journal.lock:
             entries = self._journal.read()
             last = entries.by_id.get(self.entry.above)
@@ -295,6 +319,7 @@ class Recording:
         return replace(request, resumes=resuming.show_what_was_settled(log, io))
 
     def _require_server(self) -> None:
+        """Raise ServiceError if no server may be asked, because none is set or we are offline."""
         if why := self.site.no_server or offline.reason():
             name = self._journal.file.path.name
             raise offline.not_recorded(f"{name} does not hold this turn's answer. {why}")
@@ -305,11 +330,13 @@ class Recording:
 
 
 def _under_its_key(request: Request, entry: Entry) -> Request:
+    """Return the request with the idempotency key that its entry was recorded with."""
     chosen = request.chosen_key if request.chosen_key == entry.key else None
     return replace(request, chosen_key=chosen, random_key=entry.key)
 
 
 def _gone(error: ServiceError) -> ServiceError:
+    """Return the error with advice for a chat that the server has forgotten."""
     advice = (
         "The server seems to have forgotten this chat. It is not quoted into a new one, since it "
         "was named or has run a tool unasked. Start one with --new, or with a new Chat."

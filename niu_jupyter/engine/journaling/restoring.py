@@ -1,4 +1,4 @@
-"""Brings a recorded chat back where it lived in this process: in a backend, or in the sandbox."""
+"""Rebuilds a recorded chat's history where this process holds it: in a backend or the sandbox."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

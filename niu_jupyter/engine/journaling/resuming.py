@@ -1,4 +1,4 @@
-"""Brings a deferred turn back from the journal."""
+"""Reads from the journal what a deferred turn needs in order to resume."""
 
 from contextlib import suppress
 
@@ -12,7 +12,10 @@ from ..turn.source import TurnIO
 
 
 def show_what_was_settled(log: list[Event], io: TurnIO) -> events.HistorySnapshot:
-    """Give the turn its earlier pictures and decisions. Return what its backend goes on from."""
+    """Emit a deferred turn's pictures and settled asks, and return its history snapshot.
+
+    The deferred asks are left out, because the backend raises them again from the snapshot.
+    """
     state = playback.fold(log)
     if not (state.held and state.held.pause):
         said = "The journal no longer holds what was deferred."
@@ -27,7 +30,10 @@ def show_what_was_settled(log: list[Event], io: TurnIO) -> events.HistorySnapsho
 
 
 def leave_deferred(journal: OpenJournal, entry: Entry, io: TurnIO) -> Ended | None:
-    """End a stopped turn as the deferred one that it was to resume, if nothing was decided."""
+    """Return the deferred entry's end for a resume that was stopped before any decision.
+
+    Its events are emitted too, so the turn looks as it did. Return None for any other turn.
+    """
     with journal.lock, suppress(ConfigError):
         deferred = journal.entries.by_id.get(entry.replaces)
         if entry.resumes and not entry.sent and deferred and deferred.status == "deferred":

@@ -9,7 +9,11 @@ from .source import TurnIO
 
 
 async def cancel_on_server(chat: SharedChat, io: TurnIO, reading: asyncio.Task[object]) -> None:
-    """Return once the task that reads the turn has ended, or the profile's time is up."""
+    """Send the cancel call, if the backend has one, and wait for the turn to end.
+
+    `reading` is the task that reads the turn. The wait is limited by the profile's
+    `cancel_timeout`.
+    """
     connection = chat.connection
     can_cancel = io.state.opened.request.stream and "cancel" in connection.backend.features
     if not (io.state.sent and can_cancel):

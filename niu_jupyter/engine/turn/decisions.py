@@ -1,6 +1,17 @@
-"""Who decides each ask of a turn, and the guarantee that a reply is sent once.
+"""Decides each ask of a turn, and guarantees that its reply is sent once.
 
-All of it runs on the loop, so of two deciders the first is simply first.
+`open` takes an ask from the backend and tries the user's rules. If none decides it, the turn is
+deferred (with `defer=True`), or the ask goes to a person, or with nobody there it is rejected.
+Every reply, whoever gives it, leaves through `send`.
+
+A call is checked for being a repeat at three points:
+
+1. In `open`, so that its card can say so.
+2. In `send`, because an edit or a later approval may have made it one. This raises `Repeat`,
+   and the ask stays open. It is what stops `allow` and `on_action` from approving a repeat.
+3. In `_post`, under the journal's file lock, since another process may just have approved it.
+
+All of it runs on the loop, so two deciders cannot race: the first one wins.
 """
 
 import asyncio
@@ -51,6 +62,8 @@ class _Channel:
 
 
 class Decisions:
+    """The asks of one run, and the replies to them."""
+
     def __init__(
         self,
         io: TurnIO,
@@ -71,6 +84,10 @@ class Decisions:
         self._sending: dict[str, asyncio.Task[ServiceError | None]] = {}
 
     def open(self, ask: Ask, post: Post | None) -> Awaitable[Reply]:
+        """Register an ask and start the rules on it. Return a future of its delivered reply.
+
+        The future raises `Deferral` if the turn is deferred at this ask.
+        """
         if ask.key not in self._channels:
             if at := self._approved_on(ask.tools):
                 ask = replace(ask, approved_on=at, person_only=True)
@@ -80,9 +97,14 @@ class Decisions:
         return self._channels[ask.key].delivered
 
     def send(self, key: str, reply: Reply) -> Awaitable[ServiceError | None]:
-        """Raises UsageError if the ask cannot take this reply. A failure to send is returned."""
+        """Check a reply, record it and start to deliver it.
+
+        Raise UsageError if the ask cannot take this reply. A failure to deliver is not raised: it
+        is the result of the awaitable.
+        """
         asking = self._io.state.askings[key]
         channel = self._channels.get(key)  # a played ask has none
+        # The reply that was tried before, if there is one.
         first = asking.reply and ((channel and channel.last_sent) or asking.reply)
         if first and asking.reply and asking.reply.says_the_same(reply):
             reply = replace(reply, content=first.content, feedback=first.feedback)
@@ -106,11 +128,15 @@ class Decisions:
         return asyncio.shield(self._sending[key])
 
     async def decide(self, key: str, reply: Reply) -> ServiceError | None:
-        """`send`, in the form that another thread can hand to the loop."""
+        """Call `send` from a coroutine, which another thread can hand to the loop."""
         return await self.send(key, reply)
 
     def defer(self) -> None:
-        """One wait is ended, which ends the turn."""
+        """Defer the turn, if it has an open ask.
+
+        The backend is awaiting the replies. One of those futures is made to raise `Deferral`, which
+        the backend catches to end the turn as deferred.
+        """
         waiting = [key for key, each in self._io.state.unsettled.items() if each.stage == "open"]
         if waiting and not self._io.stopping:
             self._io.emit(Closed())
@@ -124,7 +150,7 @@ class Decisions:
                 self._ledger.take_back(channel.approval)
 
     def leave_unattended(self) -> None:
-        """From any thread: nobody will come to decide."""
+        """Note that no person will decide, and settle the waiting asks. Any thread may call it."""
 
         async def decide_the_waiting() -> None:
             for asking in list(self._io.state.unsettled.values()):
@@ -136,21 +162,24 @@ class Decisions:
             loop.submit(decide_the_waiting())
 
     async def settle(self, seconds: float) -> None:
+        """Wait up to `seconds` for the replies that are still being delivered."""
         if self._sending:
             await asyncio.wait(self._sending.values(), timeout=seconds)
 
     def _approved_on(self, calls: Sequence[ToolCall]) -> str:
-        """When one of these calls was approved before, if that makes it a repeat. Or else ""."""
+        """Return when one of these calls was approved before, if that makes it a repeat, or ""."""
         calls = self._with_effects(calls)
         return self._ledger.repeated_from(calls, self._chat.id, self._page, self._recording)
 
     def _approved(self, ask: Ask, reply: Reply) -> list[ToolCall]:
+        """Return the calls with effects that a reply approves, both as asked and as edited."""
         return self._with_effects([*ask.tools, *ask.approved_by(reply)] if reply.yes else [])
 
     def _with_effects(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         return [call for call in calls if not call.is_among(self.policy.read_only)]
 
     def _refuse_a_misfit(self, ask: Ask, reply: Reply) -> None:
+        """Raise UsageError if an edited input does not fit the user's function."""
         toolbox = self.policy.toolbox
         if not toolbox or reply.content is None:
             return
@@ -162,7 +191,10 @@ class Decisions:
                     raise UsageError(str(misfit)) from None
 
     def _refuse_a_repeat(self, ask: Ask, reply: Reply) -> None:
-        """Checked as a reply leaves, since an edit or another approval may have made it one."""
+        """Raise Repeat if the reply would approve a call that was approved before.
+
+        It is checked again here, since an edit or another approval may have made it a repeat.
+        """
         if not ask.approved_on and (at := self._approved_on(ask.tools)):
             self._io.emit(Referred(ask.key, True, at))
         if at := ask.approved_on or self._approved_on([*ask.tools, *ask.approved_by(reply)]):
@@ -172,6 +204,7 @@ class Decisions:
             )
 
     async def _deliver(self, asking: Asking, reply: Reply) -> ServiceError | None:
+        """Post a reply, emit how that went, and wake the backend if it arrived."""
         key = asking.ask.key
         error = None
         current.set(self._tapes)
@@ -189,6 +222,7 @@ class Decisions:
         return error and self._chat.passwords.in_error(error)
 
     async def _post(self, ask: Ask, reply: Reply) -> None:
+        """Store the reply in the journal, then send it. Undo an approval that never left."""
         channel = self._channels[ask.key]
         approval = channel.approval
         assert approval
@@ -209,7 +243,7 @@ class Decisions:
             raise
 
     async def _apply_rules(self, asking: Asking) -> None:
-        """Try read_only, allow and on_action; otherwise ask a person."""
+        """Try read_only, allow and on_action; otherwise defer the turn or ask a person."""
         ask = asking.ask
         policy = self.policy
         chat_id = self._chat.id
@@ -239,10 +273,11 @@ class Decisions:
                 await self._decide_unattended(asking)
 
     async def _consult(self, asking: Asking, decider: Callable[[TurnIO, str], None]) -> None:
+        """Call the user's `on_action` in a thread of its own. If it fails, reject the ask."""
         ask = asking.ask
         try:
             await in_own_thread(decider, self._io, ask.key)
-        except Repeat:  # which leaves it to a person
+        except Repeat:  # the ask stays open for a person
             return
         except asyncio.CancelledError:
             raise
@@ -254,6 +289,7 @@ class Decisions:
             await self._send_by_rule(ask, Reply(False, by="on_action_failed"))
 
     async def _decide_unattended(self, asking: Asking) -> None:
+        """Settle an ask with nobody there: approve by allow_unattended, or defer, or reject."""
         ask = asking.ask
         if not ask.answerable:
             said = f"The agent waits for {one_line(ask.kind, 60)!r}, which this client cannot give."

@@ -45,6 +45,7 @@ async def _deliver(
     look_first: bool,
     throttle: Throttle | None = None,
 ) -> Ended:
+    """Send the request, unless `look_first` finds its key in the chat's history."""
     backend = chat.connection.backend
     try:
         if stored := await _prepare_chat(chat, request, io, look_first, throttle):
@@ -88,6 +89,7 @@ async def _prepare_chat(
 async def _send_or_recover(
     chat: SharedChat, request: Request, io: TurnIO, throttle: Throttle | None
 ) -> Ended:
+    """Send the request. If the stream is cut, look for the answer in the history."""
     features = chat.connection.backend.features
     if not request.stream and "approvals" in features:
         io.emit(Notice("stream", "no_approvals"))
@@ -97,7 +99,7 @@ async def _send_or_recover(
         if "lookup" not in features or error.code not in BROKEN_OFF:
             raise
         return await recovery.follow(chat, recovery.Cause.of(error), request, io)
-    _greet(chat, io)
+    _warn_if_unconfirmed(chat, io)
     if (ignored := _ignored_key(io, ended)) and not io.stopping:
         raise ignored
     if (original := io.state.opened.original) and original.message_id is not None:
@@ -108,8 +110,10 @@ async def _send_or_recover(
 
 
 async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
+    """Make one try at sending, and record whether the request may have arrived."""
+
     def first_heard(event: Event | None) -> None:
-        _greet(chat, io)
+        _warn_if_unconfirmed(chat, io)
         if isinstance(event, Started) and (error := _ignored_key(io, event)):
             io.stop(error)
 
@@ -124,7 +128,7 @@ async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
 
 
 class _FirstHeard:
-    """Passes all on to the turn, and reports the first thing that the server says."""
+    """A sink that forwards everything to the turn, and reports the server's first event."""
 
     def __init__(self, io: TurnIO, report: Callable[[Event | None], None]) -> None:
         self._io = io
@@ -148,13 +152,14 @@ class _FirstHeard:
 
 
 def _place(chat: SharedChat, io: TurnIO) -> None:
+    """Emit the turn's chat id and whether it is the sandbox, if either has changed."""
     placed = Placed(chat.id, chat.connection.backend.is_sandbox)
     if placed != Placed(io.state.chat_id, io.state.sandbox):
         io.emit(placed)
 
 
-def _greet(chat: SharedChat, io: TurnIO) -> None:
-    """Say what kind of server this is, which is known once it has answered."""
+def _warn_if_unconfirmed(chat: SharedChat, io: TurnIO) -> None:
+    """Warn once per connection of an unconfirmed server, which is known once it has answered."""
     connection = chat.connection
     _place(chat, io)
     is_known = connection.profile.confirmed or connection.backend.is_sandbox
@@ -166,6 +171,7 @@ def _greet(chat: SharedChat, io: TurnIO) -> None:
 
 
 def _ignored_key(io: TurnIO, event: Started | Ended) -> ServiceError | None:
+    """Return an error if the server answered a replay with a new turn."""
     original = io.state.opened.original
     first_id = original.message_id if original else None
     if None in (first_id, event.message_id) or str(first_id) == str(event.message_id):

@@ -1,4 +1,4 @@
-"""All that a turn is asked with, beside its request."""
+"""The settings of a turn other than its request: rules, schema, journal and circumstances."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ class Policy:
     toolbox: Toolbox | None = None
     # Tools that have no effect. It is not compared, since it holds even where nothing is asked.
     read_only: frozenset[str] = field(default=frozenset(), compare=False)
-    defer: bool = False  # a new ask that no rule decides is kept for later
+    defer: bool = False  # defer the turn at a new ask that no rule decides
 
 
 class Shape(Protocol):
@@ -34,12 +34,18 @@ class Shape(Protocol):
     name: str
     json_schema: dict[str, Any]
 
-    def asking(self, prompt: str) -> str: ...
+    def asking(self, prompt: str) -> str:
+        """Return the prompt with a request to answer in this type."""
 
-    def repairing(self, problems: str) -> str: ...
+    def repairing(self, problems: str) -> str:
+        """Return the prompt that asks the agent to correct these problems."""
 
     def read(self, answer: str) -> Any:
         """Return the answer as a value, or raise Misfit."""
+
+
+def _has_no_other_cell() -> bool:
+    return False
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,8 @@ class CellRun:
     id: str  # "" where the front end sends none
     execution: str
     burst: object  # the same for cells that were queued together
-    is_one_of_many: Callable[[], bool] = bool  # whether its burst has any other cell
+    # Says whether its burst has any other cell.
+    is_one_of_many: Callable[[], bool] = _has_no_other_cell
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ class Journaling:
 
     journal: "OpenJournal"
     cell: CellRun | None = None
-    no_server: str = ""  # why there is none, should the journal hold a real server's turns
+    no_server: str = ""  # why no server is set; used if the journal has a real server's turns
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,10 @@ _KEY_RUNNING = Cause("key_running", "This key's turn has not finished.")
 
 
 async def find_by_key(chat: SharedChat, key: str, io: TurnIO) -> StoredPair | None:
-    """The first prompt with this key, if there was one, and the answer that now stands for it."""
+    """Look in the history for a turn with this idempotency key.
+
+    Return its first prompt and the answer of its latest try, or None if the key is new.
+    """
     tries = _tries(await chat.history(), key)
     if not tries:
         return None
@@ -50,7 +53,10 @@ async def find_by_key(chat: SharedChat, key: str, io: TurnIO) -> StoredPair | No
 
 
 async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: TurnIO) -> Ended:
-    """The source that gives an earlier turn in place of sending a new one."""
+    """Return the end of the stored turn with this key, in place of sending a new one.
+
+    Raise ServiceError if the key was used for another prompt.
+    """
     prompt, answer = stored
     await io.before_sending()
     io.emit(Sent())
@@ -71,7 +77,7 @@ async def take_over(chat: SharedChat, stored: StoredPair, request: Request, io: 
 async def follow(
     chat: SharedChat, cause: Cause, request: Request, io: TurnIO, waits: bool = True
 ) -> Ended:
-    """The source that reads the history until the turn is finished there, or the time is up.
+    """Poll the history until the turn has ended there, or raise ServiceError when time is up.
 
     Without `waits` it reads once, unless a card is open.
     """
@@ -111,7 +117,7 @@ async def follow(
 
 
 def _looking(io: TurnIO) -> str:
-    """The notice's code, by whether a decision may be needed that cannot reach the user."""
+    """Return the progress notice's code, which says whether an unseen ask may block the turn."""
     if io.stopping:
         return "looking"
     if io.state.status == "waiting":
@@ -123,7 +129,7 @@ def _looking(io: TurnIO) -> str:
 
 
 async def look(chat: SharedChat, io: TurnIO) -> Ended | None:
-    """Read the history once. None while the turn has not ended there."""
+    """Read the history once, and return the turn's end, or None if it has not ended there."""
     rows = await chat.history()
     if io.state.message_id is None:
         answer = _by_key(rows, io.state.sought_key)[1]
@@ -137,12 +143,15 @@ async def look(chat: SharedChat, io: TurnIO) -> Ended | None:
 
 
 def answer_with_id(rows: list[Message], wanted: MessageId | None) -> Message | None:
-    """Ids are compared as text, since a stream and a history may differ in their type."""
+    """Return the agent's message with this id, or None.
+
+    Ids are compared as text, since a stream and a history may differ in their type.
+    """
     return next((r for r in rows if r.role != "user" and str(r.id) == str(wanted)), None)
 
 
 def _tries(rows: list[Message], key: str) -> list[StoredPair]:
-    """The key's turn, then its retries and the requests to go on, until one has completed."""
+    """Return the key's turn, then its retries and "Go on" turns, up to the first that completed."""
     keys: dict[str, None] = {}
     go_on = None
     for index, row in enumerate(rows):
@@ -165,7 +174,10 @@ def _tries(rows: list[Message], key: str) -> list[StoredPair]:
 
 
 def _by_key(rows: list[Message], key: str) -> StoredPair:
-    """The key may come back on the prompt's row, on the answer's, or on both."""
+    """Return the prompt and the answer that have this key. Either may be None.
+
+    The key may come back on the prompt's row, on the answer's, or on both.
+    """
     for index, row in enumerate(rows):
         if row.key == key and row.role != "user":
             before = rows[index - 1] if index else None

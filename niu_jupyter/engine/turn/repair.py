@@ -19,7 +19,10 @@ from .run import Run
 
 
 def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
-    """Read a recorded answer. False if it does not fit, which `Checking` then has to deal with."""
+    """Set `record.value` from a recorded answer, and return False if it does not fit the schema.
+
+    The turn then needs a run, in which `Checking` deals with the misfit.
+    """
     if shape and record.state.status == "completed":
         try:
             record.value = shape.read(record.state.text)
@@ -30,6 +33,8 @@ def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
 
 @dataclass(frozen=True)
 class Checking:
+    """The review of a completed turn: it reads the answer as a value, with at most one repair."""
+
     shape: Shape
     plan_repair: Callable[[Run, str], Run]
     throttle: Throttle | None = None
@@ -54,6 +59,7 @@ class Checking:
             raise ServiceError("schema_error", said, "Fix its validator.") from None
 
     async def _repair(self, run: Run, first: Ended, problems: str) -> Ended:
+        """Run the repair turn, and return the end that stands for both turns."""
         try:
             repair = self.plan_repair(run, self.shape.repairing(problems))
         except ServiceError as error:
@@ -64,7 +70,7 @@ class Checking:
         run.emit(Notice("progress", "repairing", {"problems": _in_a_line(problems)}))
         await run.follow_with(repair)
         state = repair.state
-        ended = _take_in(run, first, repair)
+        ended = _merge_repair(run, first, repair)
         if state.status == "cancelled":
             return replace(ended, status="cancelled")
         if state.error:
@@ -80,7 +86,7 @@ class Checking:
         return ended
 
 
-def _take_in(run: Run, first: Ended, repair: Run) -> Ended:
+def _merge_repair(run: Run, first: Ended, repair: Run) -> Ended:
     """Merge a repair into its turn: both turns' steps and tokens, and the later answer if whole."""
     state = repair.state
     if state.sent and state.recorded_at is None:
@@ -97,6 +103,7 @@ def _take_in(run: Run, first: Ended, repair: Run) -> Ended:
 
 
 def _misfit(ended: Ended, problems: str, more: str, retryable: bool = True) -> Ended:
+    """Return the end as a failure because the answer does not fit the schema."""
     said = f"The answer does not fit the schema ({_in_a_line(problems)}). {more}"
     return replace(
         ended, status="failed", error=ServiceError("bad_shape", said, retryable=retryable)

@@ -1,4 +1,7 @@
-"""The only case in which a request is sent again unasked."""
+"""Sends a request again after a refused connection or a rate limit.
+
+This is the only case in which a request is sent again without the user asking for it.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -27,11 +30,11 @@ async def resending(
             return await call()
         except ServiceError as error:
             delay = next(refusals, None) if error.code == "connection_refused" else None
-            unwelcome = error.may_have_landed or error.details.get("retryable") is False
-            if error.code == "rate_limited" and not unwelcome:
+            must_not_resend = error.may_have_landed or error.details.get("retryable") is False
+            if error.code == "rate_limited" and not must_not_resend:
                 throttled += 1
-                patient = (error.retry_after or 0) <= LONGEST_RETRY_AFTER
-                if patient and throttled <= RATE_LIMITED_RESENDS:
+                is_short_wait = (error.retry_after or 0) <= LONGEST_RETRY_AFTER
+                if is_short_wait and throttled <= RATE_LIMITED_RESENDS:
                     delay = error.retry_after
                 if throttle:
                     throttle.slow_down(io, 1 if delay is None else delay)

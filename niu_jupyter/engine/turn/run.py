@@ -37,7 +37,11 @@ REPLY_SECONDS = 2  # the end of a stream can overtake the reply to the decision 
 
 
 class Run:
-    """`start` and `stop` work from any thread and in any order. The rest is for the loop."""
+    """Drives one turn on the background loop: it takes events from a source into the record.
+
+    `start`, `stop` and `defer` work from any thread, and the first two in either order. The other
+    methods are for the loop.
+    """
 
     def __init__(
         self,
@@ -62,6 +66,7 @@ class Run:
         self.watchers = Watchers()
         self.finished = Finish()
         self._milestone: asyncio.Event | None = None  # few turns are ever asked for it
+        # Under a journal the recording runs first, and calls the source only to send the turn.
         self._source = partial(recording.run, source) if recording else source
         self._review = review
         self._masking = Masking(chat.passwords, record.state)
@@ -93,6 +98,7 @@ class Run:
 
     @property
     def resumes(self) -> bool:
+        """Whether it resumes a deferred turn."""
         return bool(self.recording and self.recording.plan.action == "resume")
 
     @property
@@ -101,6 +107,7 @@ class Run:
 
     @property
     def can_defer(self) -> bool:
+        """Whether it can be deferred, which takes a journal and a backend that can resume."""
         return self.state.opened.journaled and "deferral" in self.state.opened.features
 
     @property
@@ -110,6 +117,7 @@ class Run:
         return server_stays and self.state.opened.journaled and self.needs_person
 
     def start(self, skips_the_queue: bool = False) -> None:
+        """Join the chat's queue and begin on the loop. It returns at once."""
         self._skips_the_queue = skips_the_queue
         self.chat.unfinished.append(self)
         loop.call(self._begin)
@@ -121,11 +129,12 @@ class Run:
             loop.call(self._halt)
 
     def defer(self) -> None:
-        """From any thread: end a turn that waits at a card, and keep what it asks for later."""
+        """End a turn that waits at a card as deferred. The journal stores its open asks."""
         if self.can_defer:
             loop.call(self.decisions.defer)
 
     async def reacquire_batch_slot(self) -> None:
+        """Wait for a slot in the batch, if this turn gave up its own while at a card."""
         if self.readmit:
             await self.readmit()
 
@@ -139,6 +148,7 @@ class Run:
         return queue[: queue.index(self) + 1] if self in queue else []
 
     def emit(self, event: Event) -> None:
+        """Mask an event's passwords and add it to the turn. After the end, it is ignored."""
         if self.state.ended:
             return
         if not self.chat.passwords.matter and isinstance(event, Delta):  # by far the most common
@@ -158,7 +168,7 @@ class Run:
             await self.recording.commit_sending()
 
     async def follow_with(self, other: "Run") -> None:
-        """Run another turn while this one holds its place in the queue. Nobody decides for it."""
+        """Run a repair turn while this one holds its place in the queue. Its asks are rejected."""
         self._follower = other
         other.decisions.leave_unattended()
         if self.stopping:
@@ -168,6 +178,7 @@ class Run:
         await other.finished.wait_on_the_loop()
 
     def _take(self, event: Event) -> None:
+        """Pass a masked event to the record, the journal and the watchers."""
         state = self.state
         open_asks = len(state.unsettled)
         self.record.add(event)
@@ -207,6 +218,7 @@ class Run:
             await self._run_to_its_end(place)
 
     async def _run_to_its_end(self, place: AsyncExitStack) -> None:
+        """Wait in the queue, get the answer, and end the turn whatever has happened."""
         began = time.monotonic()
         self._task = asyncio.current_task()
         current_redactor.set(self.chat.connection.redactor)
@@ -231,6 +243,7 @@ class Run:
         if self._stops and self._stops[0]:
             ended = replace(ended, status="failed", error=self._stops[0])
         was_held_back = ended.error.code == "not_sent" if ended.error else self.stopping
+        # A batch's row that was stopped before it could resume stays deferred.
         if was_held_back and self.recording and self.is_a_row:
             ended = self.recording.leave_deferred(self) or ended
         if self.state.recorded_at is None:
@@ -238,6 +251,7 @@ class Run:
         await self._end(ended)
 
     async def _answer(self) -> Ended:
+        """Run the source, and then the review if the turn has one and has completed."""
         # A kernel that is restarting may still run a queued cell, whose output nobody would see.
         if host.is_ending():
             raise asyncio.CancelledError
@@ -247,7 +261,7 @@ class Run:
             return ended
         self.emit(Closed())
         await self.decisions.settle(REPLY_SECONDS)
-        if self.recording:  # which keeps the server's own end, whatever the review makes of it
+        if self.recording:  # the journal stores the server's own end, not the review's
             whole = replace(self.chat.passwords.in_end(ended), seconds=time.monotonic() - began)
             state = deepcopy(self.state)
             state.apply(whole)
@@ -255,6 +269,7 @@ class Run:
         return await self._review(self, ended)
 
     async def _end(self, ended: Ended) -> None:
+        """Emit the final event, wait until the journal has it, and release the waiters."""
         try:
             if len(ended.steps) > limits.STEPS:
                 raise limits.too_large("The step tree", limits.STEPS, "steps")

@@ -1,4 +1,7 @@
-"""The seam between a turn and wherever its events come from."""
+"""The interface between a run and its source: the backend, the history or the journal.
+
+A `Source` is an async function that emits a turn's events through `TurnIO` and returns its end.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -12,7 +15,7 @@ from ...core.turn.state import TurnState
 
 
 class TurnIO(Sink, Protocol):
-    """All that a source may do to a turn."""
+    """All that a source may do to a turn. `Run` implements it."""
 
     @property
     def state(self) -> TurnState: ...
@@ -22,10 +25,10 @@ class TurnIO(Sink, Protocol):
 
     @property
     def milestone(self) -> asyncio.Event:
-        """Set when the turn starts, when a decision moves, and when it is stopped."""
+        """An event that is set when the turn starts, a decision moves, or it is stopped."""
 
     async def before_sending(self) -> None:
-        """Raise ServiceError unless a journal, if there is one, knows that it is being sent."""
+        """Record in the journal, if any, that the turn is being sent, or raise ServiceError."""
 
     def defer(self) -> None: ...
 

@@ -1,4 +1,4 @@
-"""Who wants to hear when a job changes."""
+"""The callbacks that are told when a job changes."""
 
 import logging
 from collections.abc import Callable
@@ -11,7 +11,7 @@ Watcher = Callable[[bool], None]
 
 
 class Watchers:
-    """Any thread may add or remove one."""
+    """The watchers of one job. Any thread may add or remove one."""
 
     __slots__ = ("_all", "_text_is_due")
 
@@ -29,12 +29,13 @@ class Watchers:
         self._all.clear()
 
     def notify_of_text(self) -> None:
-        """Once for all the deltas of one read."""
+        """Schedule one notification for all the text deltas of one read."""
         if not self._text_is_due:
             self._text_is_due = True
             loop.get().call_soon(self.notify, True)
 
     def notify(self, only_text: bool) -> None:
+        """Call every watcher. One that raises is logged and removed."""
         self._text_is_due = False
         for watcher in tuple(self._all):
             try:

@@ -1,7 +1,7 @@
-"""Which entry answers a turn.
+"""Finds the entry that answers a turn.
 
-It has the same request, the same agent and the same entry above it, and so the same chain. An entry
-is used once in a pass. Of several, the cell's own comes first, and then the oldest.
+A matching entry has the same request, the same agent and the same entry above it, and so the same
+chain. An entry is used once in a pass. Of several, the cell's own comes first, and then the oldest.
 """
 
 import re
@@ -47,6 +47,7 @@ def servers_for(entries: Entries, wanted: Wanted) -> list[AgentIdentity]:
 
 
 def _places(entries: Entries, position: Position, wanted: Wanted) -> list[Place]:
+    """Return each key under which the index may hold an entry for this turn."""
     # Another process may have known more keys than this one, or fewer, and so masked others.
     typed = [wanted.typed, digest_of(wanted.typed)] if wanted.typed else []
     prompts = dict.fromkeys([wanted.keys[0].prompt, *typed])
@@ -57,6 +58,7 @@ def _places(entries: Entries, position: Position, wanted: Wanted) -> list[Place]
 
 
 def _is_free(entries: Entries, position: Position, entry: Entry) -> bool:
+    """Return whether the entry is unused in this pass, and is in force or about to be sent."""
     if position.has_used(entry):
         return False
     is_unsent = not (entry.sent or entry.ended or entry.resumes)
@@ -64,6 +66,7 @@ def _is_free(entries: Entries, position: Position, entry: Entry) -> bool:
 
 
 def _is_acceptable(entry: Entry, wanted: Wanted) -> bool:
+    """Return whether the entry has the wanted profile and, for a pinned chat, is in that chat."""
     _, profile = wanted.any_server or ("", "")
     return profile in ("", entry.profile) and (not wanted.is_pinned or entry.chat == wanted.chat)
 
@@ -76,7 +79,7 @@ def to_ask_afresh(entries: Entries, position: Position, wanted: Wanted) -> Entry
 
 
 def earlier_reviewer(entries: Entries, position: Position, deferred_id: str) -> Entry | None:
-    """Return the entry of whoever was first to go on with a deferred turn.
+    """Return the entry of whoever resumed this deferred turn first, or None if nobody has.
 
     Raise ServiceError if that turn was removed, since asking anew would undo a `forget`.
     """
@@ -94,7 +97,11 @@ def earlier_reviewer(entries: Entries, position: Position, deferred_id: str) -> 
 
 
 def to_go_on_with(entries: Entries, position: Position, wanted: Wanted) -> Entry | None:
-    """Return the unfinished turn that our own "Go on" names, where that is not the one above."""
+    """Return the unfinished turn that a "Go on" prompt refers to, unless it is the one above.
+
+    `effects.go_on` words that prompt, which asks an agent to finish a turn that broke off. It has
+    nothing to do with resuming a deferred turn.
+    """
     prompt = wanted.keys[0].prompt
     above = entries.by_id.get(position.above)
     if effects.go_on(prompt) != prompt or (above and effects.go_on(above.request.prompt) == prompt):
@@ -115,7 +122,7 @@ def to_go_on_with(entries: Entries, position: Position, wanted: Wanted) -> Entry
 
 
 def is_gone_on_with(entries: Entries, entry: Entry) -> bool:
-    """Whether a later "Go on" has finished this turn's job."""
+    """Return whether a later "Go on" prompt has finished this turn's job."""
     seen = {entry.id}
     unfinished = [entry]
     while unfinished:

@@ -1,4 +1,4 @@
-"""Finds a new turn a chat that holds exactly its chain."""
+"""Chooses the chat for a new turn: one that holds the turn's chain and nothing else."""
 
 from ...core.text import as_text
 from ...core.turn import effects
@@ -21,7 +21,11 @@ _SEEN_OTHERS = Notice("chain", "seen_others")
 def place(
     entries: Entries, draft: Entry, position: Position, wanted: Wanted, replays: Entry | None
 ) -> Placement:
-    """Return the chat for an entry that is not in the file yet."""
+    """Return the chat for an entry that is not in the file yet.
+
+    A replay and a pinned chat stay where they are. Otherwise it is a chat that holds exactly the
+    chain, or else a new chat that is given the chain, if `can_be_left` allows that.
+    """
     if replays and replays.chat:
         return Placement(replays.chat, replays.carries_chain)
     above = entries.by_id.get(draft.above)
@@ -59,7 +63,10 @@ def can_be_left(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
 
 
 def quote(entries: Entries, entry: Entry) -> tuple[str, Notice]:
-    """Return what goes before the prompt, with the newest turns that fit, and what tells of it."""
+    """Return a quote of the entry's chain to put before its prompt, and a notice about it.
+
+    If the chain is too long, its newest turns are quoted.
+    """
     chain = list(entries.upwards(entries.by_id.get(entry.above)))
     turns: list[str] = []
     room = QUOTE_CHARACTERS

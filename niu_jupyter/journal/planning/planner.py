@@ -18,8 +18,8 @@ def plan(entries: Entries, position: Position, wanted: Wanted) -> Plan:
     """Return what should happen to a turn.
 
     It is called when the turn is made, and again under the file's lock just before it is sent,
-    since another process may have been quicker. Raises ServiceError if a deferred turn that should
-    go on has been removed.
+    since another process may have been quicker. Raises ServiceError if the deferred turn that it
+    would resume has been removed.
     """
     if wanted.chosen:
         return _for_chosen(entries, position, wanted, wanted.chosen)
@@ -63,12 +63,14 @@ def _for_next_try(entries: Entries, position: Position, wanted: Wanted, next_try
 
 
 def _from_the_file(entry: Entry, position: Position) -> Plan:
+    """Plan to use an entry: play it if ended, wait if it runs, or look it up if it was cut off."""
     if entry.ended:
         return Plan("play", entry, position.above)
     return Plan("wait" if entry.id in position.running else "look_up", entry, position.above)
 
 
 def _to_ask(entries: Entries, position: Position, wanted: Wanted, next_try: NextTry) -> Plan:
+    """Plan a new entry, which is sent or resumes a deferred one, and choose its chat."""
     request = wanted.keys[0]
     above = entries.by_id.get(position.above)
     draft = Entry(
@@ -92,7 +94,12 @@ def _to_ask(entries: Entries, position: Position, wanted: Wanted, next_try: Next
 
 
 def _is_asked_again(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
-    """Whether a recorded end is not final: the turn did nothing, or lacked someone to decide."""
+    """Return whether a matching entry should get a new try, and not be played.
+
+    That is so for a deferred turn that someone can now decide, for a failed or cancelled turn that
+    is safe to retry, and for a turn with an ask that was rejected only because nobody was there, if
+    someone or some rule could decide it now.
+    """
     is_plain = entry.status == "completed" and not entry.lacked_a_person
     if is_plain or not entry.ended or not wanted.can_ask:
         return False
@@ -129,7 +136,10 @@ def _with_what_it_follows(
 
 
 def _above_the_replaced(entries: Entries, position: Position, replaced: Entry | None) -> Position:
-    """Move up to the replaced entry's place. With no cell ids, the turn would stand below it."""
+    """Return the position moved up to the replaced entry's place.
+
+    With no cell ids, the turn would otherwise stand below the entry that it replaces.
+    """
     if replaced and replaced in entries.upwards(entries.by_id.get(position.above)):
         return replace(position, above=replaced.above)
     return position

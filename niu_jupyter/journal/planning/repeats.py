@@ -1,4 +1,4 @@
-"""Whether an approval that the journal holds makes the same call in this turn a repeat."""
+"""Decides whether an approval in the journal makes the same call in this turn a repeat."""
 
 from collections.abc import Iterable
 
@@ -14,7 +14,10 @@ def approved_on(
     calls: Iterable[ToolCall],
     but_own: bool,
 ) -> str:
-    """Return when one of the calls was last approved in a related turn, or ""."""
+    """Return when one of the calls was last approved in a related turn, or "".
+
+    `own` is this turn's entry. With `but_own`, its own approvals are left out.
+    """
     earlier = (each for call in calls for each in entries.approvals.get(call.digest, ()))
     others = (
         (entry, at) for entry, at in earlier if not (but_own and entry and entry.id == own.id)
@@ -24,6 +27,11 @@ def approved_on(
 
 
 def _is_related(entries: Entries, earlier: Entry | None, own: Entry, position: Position) -> bool:
+    """Return whether two turns belong to the same job, so that a call in both is a repeat.
+
+    They do if they share a chain or a chat, if one is another try at the other, or if `own` may be
+    a rerun or an edit of `earlier`. An entry that is gone (None) counts as related.
+    """
     if earlier is None or earlier.root == own.root:
         return True
     # All tries at one turn share an age, however many lie between them.
@@ -32,7 +40,9 @@ def _is_related(entries: Entries, earlier: Entry | None, own: Entry, position: P
     if earlier.server == own.server:
         if earlier.chat == own.chat:
             return True
-        if position.used_here.get(earlier.id) == position.execution:  # another row, or chat
+        if (
+            position.used_here.get(earlier.id) == position.execution
+        ):  # another row or chat of this run
             return False
     if earlier.request.prompt.split() == own.request.prompt.split():
         return True

@@ -29,7 +29,7 @@ class Position:
     follows_the_last_run: bool = True  # the turn above is also the one that ran just before
 
     def has_used(self, entry: Entry) -> bool:
-        """Whether the entry has answered a turn already. Each answers only one."""
+        """Return whether the entry has answered a turn in this pass. Each answers only one."""
         return entry.id in self.used_here or entry.id in self.used_above
 
 
@@ -38,7 +38,7 @@ class NextTry:
     """What is already settled about a turn that has to be asked."""
 
     replaces: str = ""  # the entry whose place it takes
-    resumes: bool = False  # that entry was deferred, and this turn goes on with it
+    resumes: bool = False  # that entry was deferred, and this turn resumes it
     may_match: bool = False  # another process's answer will do, should one come first
     replays: Entry | None = None  # it is sent under that entry's key, so to the same chat
 
@@ -73,7 +73,7 @@ class Placement:
     """The chat that a new turn goes into."""
 
     chat: str | None  # None starts a new one
-    carries_chain: bool = False  # which has to be given the turns above
+    carries_chain: bool = False  # the new chat has to be given the turns above
     notice: Notice | None = None
 
 
@@ -84,7 +84,7 @@ class Plan:
     - play: `entry` has ended, and is the answer.
     - wait: a live process is asking `entry`. Plan again once it is done.
     - look_up: `entry` was cut off, so its server may hold its end.
-    - resume: go on with the deferred entry that `entry` replaces.
+    - resume: resume the deferred entry that `entry` replaces.
     - ask: send the turn.
 
     For the last two, `entry` is a draft with no id, time or key, and `placement` is its chat.
@@ -99,4 +99,5 @@ class Plan:
 
     @property
     def is_new(self) -> bool:
+        """Whether the plan writes a new entry, as opposed to reading one that exists."""
         return self.action in ("resume", "ask")

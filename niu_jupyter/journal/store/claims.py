@@ -46,7 +46,10 @@ class Claims:
         self._fallback = Path(tempfile.gettempdir(), f"niu-claims-{_digest(str(journal))}")
 
     def claim(self, entry_id: str) -> None:
-        """Where no claim can be written, others take the turn for cut off."""
+        """Mark an entry as being worked on by this process.
+
+        If no claim can be written, this fails silently, and others take the turn for cut off.
+        """
         folder = self._beside if os.access(self._journal.parent, os.W_OK) else self._fallback
         for _ in range(_TRIES):
             with _lock, suppress(OSError, portalocker.LockException):
@@ -64,6 +67,7 @@ class Claims:
             _release(folder, entry_id)
 
     def is_claimed(self, entry_id: str) -> bool:
+        """Return whether a process that is still alive has claimed the entry."""
         return any(_is_live(_claim_in(each, entry_id)) for each in (self._beside, self._fallback))
 
 
@@ -105,6 +109,7 @@ def _remove_dead_claims(folder: Path) -> None:
 
 
 def _is_live(claim: Path) -> bool:
+    """Return whether the claim's process still holds its lock file."""
     try:
         if lock_file := _lock_file_of(claim):
             with lock_file.open("rb") as file:
@@ -137,7 +142,7 @@ def _release_all() -> None:
 
 
 def _leave_the_parents_claims() -> None:
-    """A forked child would otherwise keep them alive."""
+    """Close the parent's lock files in a forked child, which would keep its claims alive."""
     global _lock
     _lock = threading.RLock()
     while _holders:

@@ -61,6 +61,8 @@ Place = tuple[AgentIdentity, RequestKey, str]  # an agent, a request, and the en
 
 @dataclass(slots=True, eq=False)
 class Entry:
+    """One turn in a journal: its request, its place among the others, and its stored lines."""
+
     id: str
     at: str
     server: AgentIdentity
@@ -72,7 +74,7 @@ class Entry:
     replaces: str = ""
     is_retry: bool = False  # what it replaces had failed, and was not only asked afresh
     had_callback: bool = False
-    resumes: bool = False  # it goes on with the deferred turn that it replaces
+    resumes: bool = False  # it resumes the deferred turn that it replaces
     typed: str = ""  # where a key was masked in its prompt: the digest of the prompt as typed
     is_stub: bool = False  # it was pruned or forgotten
     # The rest comes from its later lines, or from the lines before it.
@@ -82,8 +84,8 @@ class Entry:
     root: str = ""  # the first entry of its chain
     age: int = 0  # its place in the file, or that of the entry which it replaces
     sent: bool = False
-    status: str = ""  # until it has ended
-    lacked_a_person: bool = False
+    status: str = ""  # empty until it has ended
+    lacked_a_person: bool = False  # an ask was rejected because nobody was there
     was_lost: bool = False  # a search of the history has given up on it
     lines: list[tuple[int, bytes]] = field(default_factory=list)
 
@@ -92,6 +94,7 @@ class Entry:
         return bool(self.status)
 
     def first_line(self) -> JsonObject:
+        """Return the record that begins this entry in the file."""
         own = {name: getattr(self, name) for name in (*_OPTIONAL, "chat")}
         request = {name: value for name, value in self.request._asdict().items() if value != ""}
         server = {name: value for name, value in self.server._asdict().items() if value}
@@ -113,6 +116,8 @@ _OPTIONAL = {
 
 
 class Entries:
+    """All entries of a journal, with the indexes that the planner searches."""
+
     def __init__(self, file: JournalFile) -> None:
         self._file = file
         self.by_id: dict[str, Entry] = {}
@@ -130,24 +135,27 @@ class Entries:
         self._last_state: tuple[Entry | None, Any] = None, None
 
     def add(self, number: int, record: JsonObject, text: bytes) -> None:
-        """A line that comes twice, as after a merge, counts once."""
+        """Index one line of the file. A line that comes twice, as after a merge, counts once."""
         try:
             if "request" in record:
                 self._begin(record)
             elif entry := self.by_id.get(record["turn"]):
-                self._go_on(entry, number, record, text)
+                self._add_later_line(entry, number, record, text)
             else:  # the file was deleted or replaced during that turn
                 self._note_approvals(None, record)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise self._unreadable(number) from None
 
     def counts(self, entry: Entry) -> bool:
-        """Whether it may have reached its server, and nothing has taken its place."""
+        """Return whether the entry is in force: it may have been sent, and is not replaced.
+
+        An entry that was pruned or forgotten is not in force either.
+        """
         is_replaced = any(each.sent for each in self.successors.get(entry.id, ()))
         return entry.sent and not (is_replaced or entry.is_stub)
 
     def is_running(self, entry: Entry) -> bool:
-        """Whether a live process, this one or another, is at work on it."""
+        """Return whether a live process, this one or another, is at work on the entry."""
         return not entry.ended and self._file.claims.is_claimed(entry.id)
 
     def whole(self, entry: Entry, line: bytes) -> JsonObject:
@@ -160,10 +168,11 @@ class Entries:
         return record
 
     def was_resumed(self, entry: Entry) -> bool:
+        """Return whether a later entry has resumed this deferred one."""
         return any(each.sent and each.resumes for each in self.successors.get(entry.id, ()))
 
     def end_of(self, entry: Entry) -> Ended | None:
-        """Quicker than `events`, for a reader that wants no more."""
+        """Return the entry's final event, or None. It decodes less than `events` does."""
         number, text = entry.lines[-1] if entry.ended else (0, b"{}")
         try:
             ends = [codec.decode(each) for each in _stored_events(text) if each["event"] == "end"]
@@ -193,9 +202,11 @@ class Entries:
         return self._by_prompt.get(prompt, [])
 
     def last_sent(self, server: AgentIdentity, chat: str) -> Entry | None:
+        """Return the last entry that may have reached this chat, or None."""
         return next((e for e in reversed(self.chats.get((server, chat), ())) if e.sent), None)
 
     def events(self, entry: Entry) -> list[Event]:
+        """Decode and return the entry's stored events. Raise ConfigError for a damaged line."""
         events: list[Event] = []
         for number, text in entry.lines:
             try:
@@ -215,17 +226,19 @@ class Entries:
         for entry in self.upwards(self.by_id.get(entry_id)):
             if entry is not known:
                 stored = (each for _, text in entry.lines for each in _stored_events(text))
-                *_, held = {}, *(e for e in stored if e["event"] in ("held", states.CHANGE))
-                if "patch" in held:
-                    patches.append(held["patch"])
+                snapshots = [e for e in stored if e["event"] in ("held", states.CHANGE)]
+                snapshot = snapshots[-1] if snapshots else {}
+                if "patch" in snapshot:
+                    patches.append(snapshot["patch"])
                     continue
-                state = held.get("state")
+                state = snapshot.get("state")
             state = states.patched(state, patches[::-1])
             self._last_state = self.by_id[entry_id], state
             return state
         raise ValueError
 
     def _begin(self, record: JsonObject) -> None:
+        """Make an entry from its first line, and add it to the indexes."""
         if record["turn"] in self.by_id:
             return
         given = record["request"]
@@ -254,7 +267,8 @@ class Entries:
             self.successors[entry.replaces].append(entry)
         self._put_in_chat(entry, record)
 
-    def _go_on(self, entry: Entry, number: int, record: JsonObject, text: bytes) -> None:
+    def _add_later_line(self, entry: Entry, number: int, record: JsonObject, text: bytes) -> None:
+        """Update an entry from one of its later lines."""
         if entry.ended or any(text == known for _, known in entry.lines[-3:]):
             return
         entry.lines.append((number, text))
@@ -280,6 +294,7 @@ class Entries:
             self.approvals[call].append((entry, at))
 
     def _put_in_chat(self, entry: Entry, record: JsonObject) -> None:
+        """File the entry under the chat that the line names, and set `saw_only_chain`."""
         entry.carries_chain |= _typed(record, "carries_chain", False)
         if (chat := _typed(record, "chat", "")) in ("", entry.chat):
             return
@@ -300,11 +315,12 @@ class Entries:
 
 
 def digest_of(prompt: str) -> str:
+    """Return the hash by which a prompt is matched where it cannot be stored as typed."""
     return "sha256:" + hashlib.sha256(prompt.encode()).hexdigest()[:32]
 
 
 def is_failed_try(earlier: Entry, entry: Entry) -> bool:
-    """Whether it is an earlier try at the same turn, which gave no answer."""
+    """Return whether `earlier` is a try at the same turn as `entry` that did not complete."""
     is_same = (earlier.above, earlier.request) == (entry.above, entry.request)
     return is_same and bool(entry.replaces) and earlier.status != "completed"
 
@@ -316,7 +332,10 @@ def _stored_events(text: bytes) -> list[JsonObject]:
 
 
 def _with_real_times(event: Event) -> Event:
-    """Raises OverflowError for a whole number that no float holds, and so no view can show."""
+    """Return the event, or raise OverflowError if a duration in it is too large for a float.
+
+    No view could show such a number.
+    """
     for step in event.steps if isinstance(event, Steps | Ended) else ():
         float(step.duration or 0)
     if isinstance(event, Ended):
@@ -332,6 +351,7 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None, parse_float=_finite)
 
 
 def _typed(record: JsonObject, name: str, default: Any) -> Any:
+    """Return a field or its default. Raise TypeError unless it has the default's type."""
     value = record.get(name, default)
     if type(value) is not type(default):
         raise TypeError

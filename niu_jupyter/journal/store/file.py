@@ -30,10 +30,12 @@ _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 
 class Locked(ServiceError):
-    """Another process holds the file's lock."""
+    """The error for a journal whose lock another process holds."""
 
 
 class JournalFile:
+    """A journal's lines on disk. It reads those that are new, and appends under a lock."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.draft = path.with_name(f"{path.name}.draft")  # of a rewrite
@@ -50,13 +52,17 @@ class JournalFile:
         return ConfigError(f"The journal {self.path} cannot be read: {error.strerror}.")
 
     def rewind(self) -> None:
+        """Forget what was read, so that the next read starts at the first line."""
         self._position = 0
         self._line = 0
         self._seal = b""
         self._seen = ()
 
     def look(self) -> tuple[bool, bool]:
-        """Whether the file has changed, and whether by more than appending, as git changes it."""
+        """Return whether there may be new lines, and whether the file was replaced, as by git.
+
+        A file that was replaced is rewound.
+        """
         try:
             about = self.path.stat()
             seen: tuple[int, ...] = (about.st_ino, about.st_size, about.st_mtime_ns)
@@ -80,7 +86,11 @@ class JournalFile:
         return bool(seen), replaced
 
     def new_lines(self) -> Iterator[tuple[int, JsonObject, bytes]]:
-        """Each record that has not been read yet, with its line's number and text."""
+        """Yield the line number, the record and the text of each line that has not been read.
+
+        A torn line, which a killed writer left half written, is skipped if it is the last or the
+        next record confirms it. Any other bad line raises ConfigError.
+        """
         with self.path.open("rb") as file:
             file.seek(self._position)
             torn = 0
@@ -104,13 +114,13 @@ class JournalFile:
             self._seal = file.read(min(_SEAL, self._position))
 
     def all_lines(self) -> Iterator[bytes]:
-        """Each line that is not blank, also those that a reader passes over."""
+        """Yield each line that is not blank, including those that `new_lines` skips."""
         with self.path.open("rb") as file:
             yield from filter(None, (line.removeprefix(BOM_UTF8).strip() for line in file))
 
     @contextmanager
     def locked(self) -> Iterator[Callable[[JsonObject], None]]:
-        """Give the function that appends a line, while no other process can. It never waits.
+        """Take the file's lock without waiting, and yield a function that appends one record.
 
         Raises Locked if another process has the lock, and ServiceError if a line cannot be written.
         """
@@ -137,7 +147,7 @@ class JournalFile:
             raise self._unwritable(f"cannot be written: {cause}.") from None
 
     def replace(self, lines: Iterable[bytes]) -> None:
-        """Under the lock. Until its last step, the file is as it was."""
+        """Replace the whole file with these lines, atomically. The caller holds the lock."""
         draft = self.draft
         try:
             draft.unlink(missing_ok=True)
@@ -186,7 +196,7 @@ class JournalFile:
         return error.before_any_effect()
 
     def _parse(self, text: bytes, number: int) -> JsonObject | None:
-        """None for what may be the start of a line whose writer was killed."""
+        """Return a line's record, or None if it may be the start of a line that was torn."""
         try:
             record = _DECODER.decode(text.decode())
             if _HALF_CHARACTER.search(text):
@@ -221,7 +231,7 @@ def _lines(file: BinaryIO) -> Iterator[bytes]:
 
 
 def _is_at_the_end(error: Exception) -> bool:
-    """Whether the line only lacks its rest."""
+    """Return whether decoding failed only because the line stops early."""
     if isinstance(error, UnicodeDecodeError):
         return error.reason == "unexpected end of data"
     if not isinstance(error, json.JSONDecodeError) or error.msg == "Extra data":
@@ -231,7 +241,7 @@ def _is_at_the_end(error: Exception) -> bool:
 
 
 def _last_line(file: BinaryIO) -> bytes:
-    """The last one that is not blank, with whatever follows it."""
+    """Return the file's last line that is not blank, with any white space after it."""
     size = file.seek(0, os.SEEK_END)
     reach = 4096
     while True:

@@ -20,7 +20,7 @@ def share_like(model: Path, new: Path) -> None:
 
 
 def locks_someone_out(old: Path, new: Path) -> bool:
-    """Whether the old file's owner or group could not use the new one as they did the old."""
+    """Return whether the old file's owner or group would have less access to the new one."""
     before, after = old.stat(), new.stat()
     for_group, for_others = (before.st_mode & stat.S_IRWXG) >> 3, before.st_mode & stat.S_IRWXO
     if after.st_gid != before.st_gid and for_group != for_others:

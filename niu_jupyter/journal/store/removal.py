@@ -48,6 +48,7 @@ def forget(store: Store, sought: Sought, with_files: bool, dry_run: bool) -> Fin
 
 
 def _outdated(entries: Entries, before: datetime | None) -> list[Entry]:
+    """Return the entries to prune. Running ones stay, as do deferred ones and their chains."""
     deferred = (e for e in entries.in_order if e.status == "deferred" and entries.counts(e))
     needed = {each for entry in deferred for each in entries.upwards(entry)}
 
@@ -60,6 +61,7 @@ def _outdated(entries: Entries, before: datetime | None) -> list[Entry]:
 
 
 def _lines_without(entries: Entries, gone: set[Entry]) -> Iterator[bytes]:
+    """Yield the file's new lines, with stubs and bare approvals in place of what is removed."""
     for entry in entries.in_order:
         if entry in gone or entry.is_stub:
             yield from map(_line, _stub(entry) if entry.sent else ())

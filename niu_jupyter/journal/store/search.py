@@ -55,6 +55,7 @@ class Findings:
 
 
 def search(entries: Entries, sought: Sought, file_lines: Iterator[bytes]) -> Findings:
+    """Find the turns and stray lines that hold a text, and where in each turn it stands."""
     found = Findings()
     turns = [entry for entry in entries.in_order if not entry.is_stub]
     for entry in turns:
@@ -67,7 +68,8 @@ def search(entries: Entries, sought: Sought, file_lines: Iterator[bytes]) -> Fin
             continue
         found.as_reviewer += bool(places)
         found.partial += any(partial for place, _, partial in counts if place != _REVIEWER)
-        found.unsearchable += [entry] * any(not text.readings for text in texts)
+        if any(not text.readings for text in texts):
+            found.unsearchable.append(entry)
     known = {line for entry in entries.in_order for _, line in entry.lines}
     removed = {entry.id for entry in found.places}
     others = (line for line in file_lines if line not in known)
@@ -76,7 +78,10 @@ def search(entries: Entries, sought: Sought, file_lines: Iterator[bytes]) -> Fin
 
 
 def _must_go(line: bytes, sought: Sought, removed: set[str]) -> bool:
-    """Whether a line that is no turn's event must go. A torn one may hold half of the text."""
+    """Return whether a line that is no turn's event must be removed.
+
+    A torn line always must, since it may hold half of the text.
+    """
     try:
         record = json.loads(line)
     except ValueError:
@@ -88,6 +93,7 @@ def _must_go(line: bytes, sought: Sought, removed: set[str]) -> bool:
 
 
 def _texts(value: Any, place: str, parent: str, is_data: bool) -> Iterator[_Text]:
+    """Yield each searchable text in a JSON value, with the name of the place where it stands."""
     if isinstance(value, list):
         for each in value:
             yield from _texts(each, place, parent, is_data)

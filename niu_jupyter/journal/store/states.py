@@ -6,7 +6,7 @@ from typing import Any
 from ...core.jsons import JsonObject
 from ...core.patches import patched as with_a_patch
 
-CHANGE = "held_change"  # takes the place of a "held" event
+CHANGE = "held_change"  # stored in place of "held", the file's name for a history snapshot
 SMALL = 2_000  # characters; a state under this size is stored whole
 
 

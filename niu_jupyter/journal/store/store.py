@@ -8,7 +8,7 @@ from .file import JournalFile
 
 
 class Store:
-    """Any thread that reads or changes the entries holds `lock`."""
+    """A journal's file and its entries. Any thread that reads or changes them holds `lock`."""
 
     def __init__(self, path: Path) -> None:
         self.file = JournalFile(path)

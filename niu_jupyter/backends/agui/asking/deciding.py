@@ -27,6 +27,11 @@ EDITED = "The user edited this call. It ran with the input {} instead, and gave:
 
 
 class Settler:
+    """Has a turn's interrupts and local calls decided, and runs the approved local calls.
+
+    A local call is one to a function of the user's, which only this process can run.
+    """
+
     def __init__(self, reader: Reader, thread: Thread, sink: Sink) -> None:
         self._thread = thread
         self.held_back: list[StreamedCall] = []  # nothing has let these run
@@ -41,7 +46,11 @@ class Settler:
         self.was_deferred = False  # the cards to come are those of a deferred turn
 
     async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
-        """The next run's resume, which may be empty. None if the turn needs no further run."""
+        """Have all that the last run left open decided, given its interrupts.
+
+        Return the next run's `resume` field, which may be empty, or None if the turn needs no
+        further run. Raise Deferral if the turn is deferred at one of the cards.
+        """
         toolbox = self._sink.toolbox
         self.is_owed = bool(given)
         self._reopen_placeholders()
@@ -80,6 +89,7 @@ class Settler:
         return frameworks.as_taken(self._answers(paused, iter(replies)), given)
 
     def require_in_time(self) -> None:
+        """Raise ServiceError if one of the interrupts has expired."""
         if self.expires and self.expires <= datetime.now(UTC):
             raise _expired()
 
@@ -96,7 +106,7 @@ class Settler:
                 self._calls.reopen(call)
 
     def _unasked(self) -> list[interrupts.Interrupt]:
-        """Some servers ask leave for a call only by ending the run on it."""
+        """Make up interrupts for a server that asks for approval only by ending the run."""
         calls = self._calls.open()
         if any(call.is_local for call in calls):
             return []  # the server may be holding its own calls back until ours are answered
@@ -107,6 +117,7 @@ class Settler:
     def _answers(
         self, paused: list[interrupts.Interrupt], replies: Iterator[Reply]
     ) -> list[JsonObject]:
+        """Word the replies: as entries of `resume`, or as tool messages where those are wanted."""
         resume = []
         for each in paused:
             own = [next(replies) for _ in each.cards]
@@ -122,6 +133,7 @@ class Settler:
         return resume
 
     async def _replies(self, cards: list[interrupts.Question]) -> list[Reply]:
+        """Put all cards to the turn at once, and return their replies in the same order."""
         self.require_in_time()
         expires = self.expires
         asks = (
@@ -158,6 +170,7 @@ class Settler:
         return True
 
     async def _run(self, call: StreamedCall, reply: Reply, toolbox: Toolbox) -> None:
+        """Run a local call if it was approved, and give it its result or its rejection."""
         call.edited = reply.content
         if not reply.yes:
             self._calls.answer(call, REJECTED, "rejected")
@@ -174,11 +187,11 @@ class Settler:
             )
             for each in result.pictures:
                 self._sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
-            if kept := result.shortened:
-                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": kept}))
+            if shortened := result.shortened:
+                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": shortened}))
 
     def _ask_id(self, given: object) -> str:
-        """A server may use one id for its next question too."""
+        """Return an id that is unique in the turn, since a server may use one id twice."""
         self.ask_ids[name := text(given)] += 1
         return name if self.ask_ids[name] == 1 else f"{name} ({self.ask_ids[name]})"
 

@@ -20,6 +20,8 @@ _ONLY_FIELD = "answer"  # the form for a schema that is no object
 
 @dataclass(frozen=True)
 class Question:
+    """One card: its ask, and the call that it is about, if any."""
+
     ask: Ask
     call: StreamedCall | None
     can_refuse: bool = True  # or else a no ends the turn, with nothing sent
@@ -27,6 +29,8 @@ class Question:
 
 @dataclass(frozen=True)
 class Interrupt:
+    """Something that a run has stopped for: its cards, and how their replies are worded."""
+
     id: str
     cards: list[Question]
     answer: Callable[[list[Reply]], JsonObject]  # its entry in a resume, less the id
@@ -35,6 +39,7 @@ class Interrupt:
 
 
 def read(given: JsonObject, calls: Calls) -> Interrupt:
+    """Turn an interrupt's JSON into cards, in a framework's own form or else the protocol's."""
     if approval := frameworks.approval_in(given):
         interrupt = _of_approval(text(given["id"]), approval, given, calls)
     else:
@@ -47,7 +52,10 @@ def read(given: JsonObject, calls: Calls) -> Interrupt:
 
 
 def of_last_call(call: StreamedCall, calls: Calls) -> Interrupt:
-    """The run has ended on a call that is not ours, and asks nothing. Its server may be waiting."""
+    """Make up an interrupt for a server's own call on which a run ended without asking.
+
+    The server may be waiting for its approval.
+    """
     payload = {"name": call.name, "input": call.shown().input}
     approval = frameworks.approval_by_tool_message(call)
     return replace(_of_approval(call.id, approval, payload, calls), in_reply_to=call)
@@ -56,6 +64,7 @@ def of_last_call(call: StreamedCall, calls: Calls) -> Interrupt:
 def _of_approval(
     interrupt_id: str, approval: frameworks.Approval, payload: JsonObject, calls: Calls
 ) -> Interrupt:
+    """Return an interrupt with a card for each call that a framework proposes."""
     cards = []
     unclaimed = calls.open()
     for each in approval.proposals:
@@ -71,6 +80,7 @@ def _of_approval(
 
 
 def _by_the_protocol(given: JsonObject, calls: Calls) -> Interrupt:
+    """Return an interrupt with one card, whose kind follows from its reason and its schema."""
     reason = given.get("reason")
     schema = mapping(given.get("responseSchema"))
     call = calls.named(text(given.get("toolCallId")))
@@ -121,7 +131,10 @@ def _approval(schema: JsonObject) -> Any:
 
 
 def _refusal(given: JsonObject) -> JsonObject | None:
-    """Never a guess: some servers take "cancelled", or any word they do not know, for yes."""
+    """Return the answer that says no to an interrupt, or None if there is no sure one.
+
+    It is never a guess: some servers take "cancelled", or any word they do not know, for yes.
+    """
     reason = given.get("reason")
     schema = mapping(given.get("responseSchema"))
     if (no := _payload_meaning(False, schema)) is not None:

@@ -18,6 +18,8 @@ from .steps import StepBoard, StreamedCall, without_keys
 
 
 class Calls:
+    """The tool calls of one turn, kept in step with its messages and its steps."""
+
     def __init__(self, messages: TurnMessages, steps: StepBoard, offered: Collection[str]) -> None:
         self._messages = messages
         self._steps = steps
@@ -31,6 +33,7 @@ class Calls:
         return iter(list(self._all))
 
     def open(self) -> list[StreamedCall]:
+        """Return the calls that have no result and were not rejected."""
         return [call for call in self if not call.answered and call.status != "rejected"]
 
     def named(self, given_id: str) -> StreamedCall | None:
@@ -44,10 +47,12 @@ class Calls:
         return self._by_result.get(message_id)
 
     def note_text(self) -> None:
+        """Note that the agent has written text after the calls so far."""
         while self._since_text:
             self._since_text.pop().has_text_after = True
 
     def take(self, kind: str, given_id: str, event: JsonObject, branch: str, delta: str) -> None:
+        """Read one TOOL_CALL event, which begins, extends, ends or answers a call."""
         name = cleaned(text(event.get("toolCallName")))
         parent = text(cleaned(event.get("parentMessageId")))
         call = next(reversed(self._namesakes[given_id]), None)
@@ -82,6 +87,7 @@ class Calls:
             call.twins = 0
 
     def write_arguments(self) -> None:
+        """Copy each call's input, as streamed or as edited, into its message."""
         for call in self:
             if call.held and call.edited is not None:  # the agent must see what ran
                 call.held["function"]["arguments"] = json.dumps(call.edited, ensure_ascii=False)
@@ -91,6 +97,7 @@ class Calls:
     def answer(
         self, call: StreamedCall, result: str, status: str, pictures: Sequence[Attachment] = ()
     ) -> None:
+        """Give a call a result from this side, and its final status."""
         self.reply_to(call, result, is_error=status != "completed")
         self._messages.by_id[call.result_id]["content"] = with_files(result, pictures)
         call.answered = True
@@ -104,7 +111,7 @@ class Calls:
         self._put_result(call, tool_message(call.given_id, content, is_error))
 
     def reopen(self, call: StreamedCall) -> None:
-        """Its result was only a placeholder."""
+        """Drop a call's result, which was only a placeholder."""
         self._messages.by_id.pop(call.result_id, None)
         call.result_id = ""
         call.result = None
@@ -117,6 +124,7 @@ class Calls:
         self._steps.call(call)
 
     def take_snapshot(self, messages: list[JsonObject]) -> None:
+        """Match the calls to those in a snapshot's messages, and take their results."""
         for call in self:
             call.held = None
         seen: Counter[str] = Counter()
@@ -140,7 +148,7 @@ class Calls:
                     self._settle(call, message)
 
     def _begin(self, given_id: str, name: str, branch: str, parent: str | None) -> StreamedCall:
-        """With no `parent` at all, it gets no place in the messages."""
+        """Add a call under the message `parent`. With None, it gets no place in the messages."""
         namesakes = self._namesakes[given_id]
         own_id = f"{given_id} ({len(namesakes) + 1})" if namesakes else given_id
         call = StreamedCall(own_id, given_id, name, branch, name in self._offered)
@@ -152,7 +160,7 @@ class Calls:
         return call
 
     def _tell_apart(self, call: StreamedCall) -> None:
-        """An open call may be announced again. With another input, that is a new call."""
+        """Settle a call that was announced again: with another input, that is a new call."""
         again = call.again
         call.again = None
         if again and any(again.pieces) and call.differs_from(again):
@@ -168,6 +176,7 @@ class Calls:
         return call
 
     def _hold(self, call: StreamedCall, parent: str) -> None:
+        """Put a call into an assistant's message: `parent`, the last one, or a new one."""
         known = self._messages.by_id
         last = next(reversed(known.values()))
         goes_on = last["role"] == "assistant" and last.get("subagentRunId", "") == call.branch
@@ -207,6 +216,7 @@ class Calls:
         self._by_result[message["id"]] = call
 
     def _settle(self, call: StreamedCall, result: JsonObject) -> None:
+        """Set a call's result and status from the server's tool message."""
         is_unrun = call.is_local and not call.answered
         call.answered = True
         call.result = result.get("content")
@@ -219,7 +229,10 @@ class Calls:
         self._steps.call(call)
 
     def _from_snapshot(self, held: JsonObject, nth: int, message: JsonObject) -> StreamedCall:
-        """The snapshot's version is what the server would run, so it is what a card must show."""
+        """Return our call for one in a snapshot, updated or else marked as changed.
+
+        The snapshot's version is what the server would run, so it is what a card must show.
+        """
         given_id = text(held.get("id"))
         name = text(held["function"].get("name"))
         pieces = [text(held["function"].get("arguments"))]

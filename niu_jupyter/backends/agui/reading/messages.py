@@ -7,6 +7,8 @@ from ...payloads import cleaned, records, text
 
 
 class TurnMessages:
+    """The messages of one turn by id, from its prompt on, as they are streamed."""
+
     def __init__(self, prompt: JsonObject) -> None:
         self.by_id = {prompt["id"]: prompt}
         self._pieces: defaultdict[str, list[str]] = defaultdict(list)  # not yet in their message
@@ -26,6 +28,7 @@ class TurnMessages:
         self._pieces[message_id].append(words)
 
     def so_far(self) -> list[JsonObject]:
+        """Return copies of the messages, with their text joined and their results in place."""
         for message_id, pieces in self._pieces.items():
             if message := self.by_id.get(message_id):
                 message["content"] = cleaned(text(message.get("content")) + "".join(pieces))

@@ -24,6 +24,8 @@ _THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
 
 
 class Reader:
+    """Builds one turn's text, steps, calls, messages and state from the events of its runs."""
+
     def __init__(self, thread: Thread, request: Request, emit: Callable[[Event], None]) -> None:
         self.earlier = thread.messages
         self.state = thread.state
@@ -50,12 +52,12 @@ class Reader:
         return str(cleaned("".join(self._answer)))
 
     def messages(self) -> list[JsonObject]:
-        """This turn's own, from its prompt on."""
+        """Return this turn's own messages, from its prompt on."""
         self.calls.write_arguments()
         return self._messages.so_far()
 
     def show_typed_output(self) -> None:
-        """An agent may hand over its answer as the input of one last call."""
+        """Show an answer that the agent handed over in a last call or event, and not as text."""
         outputs = [c for c in self.calls if frameworks.is_the_output(c) and not c.branch]
         if self._final_answer is not None:
             self._answer = [self._final_answer]
@@ -67,19 +69,20 @@ class Reader:
         self._emit(self._joiner.delta(self.text, replace=True))
 
     def resume_from(self, messages: list[JsonObject], state: Any) -> None:
-        """Go on from the messages that a deferred turn had, after its prompt."""
+        """Load the messages that a deferred turn had after its prompt, and its state."""
         self._take_snapshot([*self.earlier, *self.messages(), *messages])
         self.server_keeps_history = False
         self.state = state
 
     def break_off(self) -> None:
-        """The text may end in the middle of a key."""
+        """Mask the end of an unfinished turn's text, which may stop in the middle of a key."""
         self._answer = [without_keys(self.text)]
         for message in self.messages()[1:]:
             if isinstance(content := message.get("content"), str):
                 self._messages.by_id[message["id"]]["content"] = without_keys(content)
 
     def end_run(self) -> None:
+        """Complete the run's calls, and emit any text that was held back."""
         self.calls.end_run()
         self._latest.clear()
         if rest := self._joiner.rest():
@@ -88,6 +91,7 @@ class Reader:
             self._emit(self._joiner.delta(self.text, replace=True))
 
     def take(self, kind: str, event: JsonObject) -> None:
+        """Read one event of the given type. Unknown types are ignored."""
         branch = text(cleaned(event.get("subagentRunId")))
         if kind in _TEXT:
             self._say(self._id(event, "messageId", "text"), self._delta(kind, event), event, branch)
@@ -146,6 +150,7 @@ class Reader:
                 self.pauses.append(event)
 
     def _say(self, message_id: str, words: str, event: JsonObject, branch: str) -> None:
+        """Add text to a message, and show it in the answer or in its sub-agent's step."""
         role = text(event.get("role"))
         branch = branch or self._begun.get(message_id, "")
         if not words and role in ("", "assistant"):
@@ -203,7 +208,10 @@ class Reader:
         self.steps.rewrite(("activity", message_id), known)
 
     def _take_snapshot(self, theirs: list[JsonObject]) -> None:
-        """The server's version of the history. A node that does not stream answers only here."""
+        """Adopt the server's version of the history.
+
+        A node that does not stream gives its answer only in such a snapshot.
+        """
         own = self.messages()
         self.server_keeps_history = True
         theirs = [{**m, "id": text(m.get("id")) or new_id()} for m in theirs if m.get("role")]
@@ -230,6 +238,7 @@ class Reader:
             self._emit(self._joiner.delta(answer, replace=True))
 
     def _id(self, event: JsonObject, field: str, stream: str) -> str:
+        """Return the event's id, or for a chunk without one, the last id of the same stream."""
         key = stream, text(event.get("subagentRunId"))
         if (given := event.get(field)) and given != self._latest.get(key):
             self._latest[key] = cleaned(text(given))

@@ -7,7 +7,10 @@ from ...payloads import records, text
 def restore_encrypted_reasoning(
     theirs: list[JsonObject], ours: list[JsonObject]
 ) -> list[JsonObject]:
-    """A snapshot may leave out reasoning and its encrypted values, which must go back."""
+    """Return the server's messages with the encrypted reasoning from ours put back in.
+
+    A snapshot may leave out reasoning and its encrypted values, which the next run must carry.
+    """
     keeps_reasoning = any(message["role"] == "reasoning" for message in theirs)
     before: dict[str, list[JsonObject]] = {}
     thoughts: list[JsonObject] = []

@@ -22,7 +22,7 @@ _KEEPING_DIGITS = json.JSONDecoder(parse_float=number)
 
 
 def without_keys(unfinished: str) -> str:
-    """For text that may break off in the middle of a key."""
+    """Mask the keys in a text, including one that the text breaks off in the middle of."""
     words: str = payloads.cleaned(unfinished)
     begun = begun_key(words)
     return words[:-begun] + MASK if begun else words
@@ -30,6 +30,8 @@ def without_keys(unfinished: str) -> str:
 
 @dataclass(eq=False)
 class StreamedCall:
+    """One tool call as its events arrive, and what has become of it."""
+
     id: str
     given_id: str
     name: str
@@ -60,12 +62,13 @@ class StreamedCall:
         return self.name == "adk_request_confirmation"
 
     def differs_from(self, other: "StreamedCall") -> bool:
+        """Return whether the other call has another name or input, before or after an edit."""
         known = (self.arguments, replace(self, edited=None).arguments)
         return other.name != self.name or other.arguments not in known
 
     @property
     def arguments(self) -> dict[str, Any] | None:
-        """None unless they are one JSON object."""
+        """The call's input, after any edit. None unless it is one JSON object."""
         if self.edited is not None:
             return dict(self.edited)
         try:
@@ -76,6 +79,7 @@ class StreamedCall:
         return found if isinstance(found, dict) else None
 
     def shown(self) -> ToolCall:
+        """Return the call as a card or a step shows it."""
         arguments = self.checked.shown if self.checked and self.edited is None else self.arguments
         given = without_keys("".join(self.pieces)) if arguments is None else arguments
         return ToolCall(self.id, self.name, LOCAL if self.is_local else "", given, self.result)
@@ -91,7 +95,10 @@ class _Open:
 
 
 class StepBoard:
-    """A sub-agent's steps carry its name before their own, as in "researcher / Calling search"."""
+    """The open steps of a turn, which emits each change to them.
+
+    A sub-agent's steps carry its name before their own, as in "researcher / Calling search".
+    """
 
     def __init__(self, emit: Callable[[Event], None]) -> None:
         self._emit = emit
@@ -100,6 +107,7 @@ class StepBoard:
         self._count = 0
 
     def branch(self, run_id: str, name: str, parent: str) -> None:
+        """Begin a sub-agent's step, and note its name for the steps inside it."""
         self._branches[run_id] = self._label(name or "sub-agent", parent)
         self.begin(("agent", run_id), name or "sub-agent", parent)
         self.mark(("agent", run_id), "running")
@@ -136,16 +144,18 @@ class StepBoard:
             self._show(each)
 
     def end_all(self, status: str) -> None:
-        """A sub-agent that is suspended has not ended."""
+        """End every open step, except those of suspended sub-agents."""
         for key, each in list(self._open.items()):
             if each.step.status != "waiting":
                 self.end(key, status)
 
     def call(self, call: StreamedCall, with_input: bool = True) -> None:
+        """Emit a call's step as it now stands, unless the call is hidden."""
         if not call.is_hidden:
             self._emit(Steps((self.of(call, with_input),)))
 
     def of(self, call: StreamedCall, with_input: bool = True) -> Step:
+        """Return the step that shows a call."""
         shown = call.shown() if with_input else replace(call.shown(), input=None)
         label = self._label(f"Calling {call.name}", call.branch)
         return Step(f"call {call.id}", label, call.status, None, (shown,))
