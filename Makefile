@@ -7,6 +7,7 @@ TESTED_VERSIONS := --constraint constraints.txt
 WORKERS ?= $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count(), 7) + 1)')
 SIDE_BY_SIDE = -n $(WORKERS) --dist loadfile --no-loadscope-reorder
 KERNEL_TEST_TOOLS := pytest pytest-timeout pytest-xdist nbval hypothesis pexpect pandas polars
+FRAMEWORKS := tests/backends/agui/frameworks
 UV_INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --reinstall-package niu-jupyter
 
 # With this set, each of the hundreds of kernels would compile the package anew.
@@ -66,13 +67,13 @@ test-binder: $(VENV)/test
 		hypothesis nbval pytest-timeout pytest-xdist
 	.venv-binder/bin/pytest --nbval $(SIDE_BY_SIDE) notebooks
 
-# Each agent framework's real server. This rewrites tests/frameworks/recorded, which `test` plays.
+# Each agent framework's real server. This rewrites $(FRAMEWORKS)/recorded, which `test` plays.
 test-frameworks: $(VENV)/test
-	for file in tests/frameworks/requirements/*.txt; do \
+	for file in $(FRAMEWORKS)/requirements/*.txt; do \
 		folder=.venv-frameworks/$$(basename $$file .txt); \
 		$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $$folder && \
 		$(BIN)/uv pip install --quiet --python $$folder -r $$file fastapi uvicorn || exit; done
-	NIU_TEST_FRAMEWORKS=$(CURDIR)/.venv-frameworks $(BIN)/pytest tests/frameworks $(ARGS)
+	NIU_TEST_FRAMEWORKS=$(CURDIR)/.venv-frameworks $(BIN)/pytest $(FRAMEWORKS) $(ARGS)
 
 # The same tests on the newest release of everything, in an environment of their own.
 test-newest:

@@ -446,3 +446,14 @@ def test_a_named_tuple_is_one(server, connect):
     server.streams(START, completed("[1, 2]"))
     point = NamedTuple("point", [("x", int), ("y", int)])  # noqa: UP014
     assert connect().ask("Go", schema=point).value.y == 2
+
+
+def test_the_python_advice_keeps_the_schema(server, connect):
+    class Total(BaseModel):
+        amount: int
+
+    server.streams(START, sse("error", code="x"))
+    turn = connect().ask("Go", schema=list[Total])
+    server.streams(START, completed('[{"amount": 4}]'))
+    advised = re.search("turn.chat.ask.*", shown(turn))[0]
+    assert eval(advised, {"turn": turn, "Total": Total}).value == [Total(amount=4)]

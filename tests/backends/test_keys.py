@@ -1,5 +1,6 @@
 """A key that the server echoes in any spelling that renders as the key."""
 
+import pickle
 from html import unescape
 from urllib.parse import unquote
 
@@ -7,11 +8,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from niu_jupyter import Chat, ConfigError
 from niu_jupyter.backends.deltas import TextJoiner
 from niu_jupyter.core.secrets import MASK, Secret, masked
 from niu_jupyter.core.turn.state import TurnState
 from niu_jupyter.view.markdown import renderer as markdown
-from tests.support.scripted import KEY, START, completed, delta, shown
+from tests.support.scripted import (
+    KEY,
+    START,
+    action,
+    completed,
+    delta,
+    shown,
+)
 
 ODD_KEY = "niu_Ab+9/xY_7-Qz0="
 
@@ -63,3 +72,28 @@ def test_other_text_is_left_as_it_is():
     Secret(KEY)
     text = rf"**a\-b** &amp; &nope; 5%2d `{KEY[:-1]}`"
     assert masked(text) == text
+
+
+def test_a_key_in_what_the_user_gave_is_not_pickled(server, connect):
+    server.streams(START, action("plan_approval", {}), server.awaits("actions"), completed("Hi"))
+    options = {"metadata": {"k": [KEY]}, "key": KEY, "on_action": lambda card: card.approve(KEY)}
+    assert KEY.encode() not in pickle.dumps(connect().ask("Go", **options))
+
+
+@pytest.mark.parametrize("key", ["sk-live-abcdefgh", "a1b2c3d4e5", "QwErTyUiOpAsDfGhJkLzXc"])
+@pytest.mark.parametrize("place", ["profile", "protocol"])
+def test_a_key_in_the_wrong_place_is_not_repeated(key, place):
+    with pytest.raises(ConfigError, match="may be a key") as refused:
+        Chat(**{place: key})
+    assert key.lower() not in str(refused.value).lower()
+
+
+def test_a_short_key_is_hidden_in_an_error(server):
+    server.on("POST .*", lambda request: request.reply({"message": "Bad key k3y9"}, 401))
+    assert "k3y9" not in shown(Chat(base_url=server.url, api_key="k3y9").ask("Go"))
+
+
+def test_a_key_is_hidden_in_a_callbacks_exception(server, connect):
+    server.streams(START, action(), server.awaits("actions"), completed("Done"))
+    text = shown(connect().ask("Go", on_action=lambda _: {}[KEY]))
+    assert ("KeyError" in text, KEY in text) == (True, False)

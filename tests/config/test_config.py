@@ -1,8 +1,17 @@
 import pytest
 
 from niu_jupyter import Chat, ConfigError
+from niu_jupyter.config import choice
 from niu_jupyter.config.choice import resolve
-from tests.support.scripted import KEY, START, action, completed, line, sse
+from niu_jupyter.core.secrets import Secret
+from tests.support.scripted import (
+    KEY,
+    START,
+    action,
+    completed,
+    line,
+    sse,
+)
 from tests.support.waiting import finished, next_action
 
 FILE = """\
@@ -175,3 +184,42 @@ def test_a_chat_id_stays_one_segment_of_the_path(server, connect):
     server.streams(START, completed("Hi"))
     connect(id="../admin?x=#").ask("Go")
     assert server.requests[0].path == "/chats/..%2Fadmin%3Fx%3D%23/messages/stream"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_enter_keeps_the_key_that_was_typed_for_that_address(server, configure, order):
+    configure(f"[profiles.mine]\nbase_url = '{server.url}/'")
+    first, second = [server.url, "mine"][::order]
+    choice.connect_to(first, Secret(KEY), None, None)
+    assert choice.connect_to(second, None, None, None).key.value == KEY
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("[work]\nbase_url = 'https://a.example'", r"Write \[profiles.work\]"),
+        ("[profile.work]\nbase_url = 'https://a.example'", r"Write \[profiles.work\]"),
+        ("default = 'zzz'\n[profiles.work]", "'zzz' names no profile. Choose from: work, sandbox"),
+    ],
+)
+def test_a_config_file_gets_an_example_or_the_choices(configure, text, says):
+    configure(text)
+    with pytest.raises(ConfigError, match=says):
+        Chat()
+
+
+@pytest.mark.parametrize("address", ["http://me:hunter2@127.0.0.1", "http://127.0.0.1/?k=hunter2"])
+def test_an_address_with_a_secret_is_refused_and_not_quoted(address):
+    with pytest.raises(ConfigError) as refusal:
+        Chat(base_url=address)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_a_profile_cannot_borrow_the_key_of_another_address(
+    configure, monkeypatch, server, sandbox
+):
+    monkeypatch.setenv("NIU_BASE_URL", sandbox.url)
+    monkeypatch.setenv("NIU_API_KEY", sandbox.token)
+    configure(f"[profiles.other]\nbase_url = '{server.url}'\nkey_env = 'NIU_API_KEY'")
+    with pytest.raises(ConfigError, match="belongs to the server in NIU_BASE_URL"):
+        Chat(profile="other")

@@ -1,5 +1,6 @@
 """Each correction reaches the wire, and each mistake in one names its fix."""
 
+import re
 import ssl
 
 import httpx
@@ -7,7 +8,7 @@ import pytest
 
 from niu_jupyter import Chat, ConfigError
 from niu_jupyter.backends.http.failures import from_transport
-from tests.support.scripted import START, USAGE, action, completed, sse
+from tests.support.scripted import KEY, START, USAGE, action, completed, shown, sse
 from tests.support.waiting import finished, next_action, until
 
 
@@ -171,3 +172,17 @@ def test_retry_from_python_takes_up_a_corrected_key(server, connect, monkeypatch
     monkeypatch.setenv("SCRIPTED_KEY", "the-corrected-key")
     assert finished(refused.retry(wait=False)).text == "Hi"
     assert server.requests[-1].headers["authorization"] == "Bearer the-corrected-key"
+
+
+def test_a_key_in_a_header_of_its_own(server, connect):
+    server.on(
+        "POST /chats",
+        lambda r: r.reply({"id": "c1"}, 200 if r.headers["x-api-key"] == KEY else 401),
+    )
+    server.streams(START, completed("Hi"))
+    first = 'headers.auth = "X-Api-Key"'
+    turn = connect(first).ask("Go")
+    assert turn.exchanges[0].request_headers["x-api-key"] == "Bearer [key hidden]"
+    assert (
+        connect(first, re.search('headers.auth_scheme = ""', shown(turn))[0]).ask("Go").text == "Hi"
+    )

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from niu_jupyter import UsageError, ask_many
+from niu_jupyter.data import rows
 from niu_jupyter.data.rows import fill
 
 
@@ -42,3 +43,11 @@ def test_a_script_is_told_of_a_shortened_value(sandbox, capsys):
     rows = [{"body": "x" * 100_000, "total": 1}]
     ask_many("Count to 1 {{ row }}", rows=rows, base_url=sandbox.url, api_key=sandbox.token)
     assert "only the start of body" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("typed", ["2025 - 2024", "-2024", "a-b + 1", "True + a"])
+def test_what_could_be_a_column_or_python_is_refused(typed):
+    row = {2024: 3, 2025: 10, "a": 1, "b": 1, "a-b": 7, "True": 5}
+    with pytest.raises(UsageError, match=r"is also a column.*row\["):
+        rows.fill(f"{{{{ {typed} }}}}", [row], 100)
+    assert rows.fill('{{ row["2025"] - row["2024"] }} {{ 2024 }}', [row], 100)[0].prompt == "7 3"

@@ -98,3 +98,8 @@ def test_a_list_that_holds_itself_ends():
 def test_what_has_no_useful_text_is_refused(value):
     with pytest.raises(UsageError):
         write(value)
+
+
+def test_the_name_of_the_columns_axis_goes_with_a_frame():
+    crossed = pd.crosstab(pd.Series(["n"], name="region"), pd.Series([2024], name="year"))
+    assert "values of: year" in ValueWriter(1000).write("table", crossed)

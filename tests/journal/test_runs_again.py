@@ -469,3 +469,21 @@ def test_a_batch_counts_its_failed_tries_and_its_recorded_rows(server, connect, 
         runs.append(ask_many(["Go"], journal=path))
     assert runs[2].usage == runs[1].usage
     assert "1 recorded" in repr(runs[2])
+
+
+def test_a_mistyped_chat_is_not_retried_and_not_kept(notebook):
+    first = notebook.run("a", "Count to 1")
+    assert "%niu retry" not in shown(notebook.run("b", "Count to 2", "--chat typo"))
+    assert notebook.run("c", "Count to 3").chat_id == first.chat_id
+
+
+def test_a_colleague_with_no_server_has_the_history(notebook, monkeypatch):
+    notebook.run("a", "Count to 2")
+    for name in ("NIU_BASE_URL", "NIU_API_KEY"):
+        monkeypatch.delenv(name)
+    notebook.restart()
+    notebook.run("a", "Count to 2")
+    assert [row["content"] for row in notebook.magic("history -o rows")["rows"]] == [
+        "Count to 2",
+        "1, 2.",
+    ]

@@ -1,6 +1,7 @@
 import socket
 import ssl
 import traceback
+from datetime import UTC, datetime, timedelta
 from itertools import takewhile
 
 import pytest
@@ -135,3 +136,23 @@ def test_an_unusable_network_setting_says_what_to_change(monkeypatch, variable, 
         Chat(base_url="https://niu.invalid")
     assert fix in str(refusal.value)
     assert Chat().ask("Count to 1").text == "1."
+
+
+def test_https_for_a_plain_server(sandbox, configure):
+    configure(
+        f"[profiles.a]\nbase_url = '{sandbox.url.replace('http', 'https')}'\nconnect_timeout = 0.3"
+    )
+    said = shown(Chat(profile="a").ask("Go"))
+    assert ("http" in said, "VPN" in said) == (True, False)
+
+
+def test_a_413_is_about_size(server, connect):
+    server.on("POST /", lambda request: request.reply(b"<html>", 413))
+    said = shown(connect(protocol="'ag-ui'").ask("Go"))
+    assert ("smaller files" in said, "send table" in said) == (True, False)
+
+
+def test_retry_after_in_asctime_form(server, connect):
+    later = (datetime.now(UTC) + timedelta(hours=1)).ctime()
+    server.on("POST /chats", lambda request: request.reply({}, 429, retry_after=later))
+    assert connect().ask("Go").error.retry_after > 3000

@@ -90,3 +90,10 @@ def test_code_that_is_cut_off_is_refused(answer):
 def test_a_cell_gets_only_python():
     assert cell_code_in("```text\nhi\n```") == ("", ["text"])
     assert cell_code_in("```\n%pip list\n```\n```\nIt is so!\n```") == ("%pip list", ["unlabelled"])
+
+
+@pytest.mark.parametrize("before", ["", "Try this:\n\n", "Try this:\n"])
+@pytest.mark.parametrize("indent", ["    ", "      "])
+def test_an_indented_fence_is_code(before, indent):
+    lines = ["```python", "if x:", "    y()", "```"]
+    assert code_in(before + "\n".join(indent + line for line in lines)) == "if x:\n    y()"

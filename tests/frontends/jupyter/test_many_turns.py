@@ -111,3 +111,19 @@ def test_cancel_reaches_a_turn_that_no_variable_holds(kernel):
         kernel.run(f"%%niuchat --background\n{ORDER}")
     said = [kernel.run("%niu cancel").printed for _ in range(3)]
     assert ["Nothing to cancel" in line for line in said] == [False, False, True]
+
+
+@pytest.mark.parametrize("how", ["Stop", "interrupt"])
+def test_a_stopped_batch_returns_its_results_and_stops_run_all(kernel, how):
+    kernel.run("from niu_jupyter import ask_many")
+    batch = kernel.start('results = ask_many(["Where is order 8842? Tell the customer."])')
+    below = kernel.start("report = len(results)")
+    kernel.find("Approve")
+    if how == "Stop":
+        kernel.click("Stop")
+    else:
+        kernel.interrupt()
+    kernel.finish(batch)
+    kernel.until(lambda: below.reply)
+    assert (below.status, "do not run" in batch.printed) == ("aborted", True)
+    assert kernel.value("results[0].status, 'report' in globals()") == ("cancelled", False)

@@ -107,3 +107,11 @@ def test_an_id_that_does_not_come_is_refused(server, release, monkeypatch):
 def test_half_an_answer_is_not_sent(kernel, source):
     kernel.run("%niuchat --background -o t Order 8842: tell the customer.")
     assert "not whole yet" in kernel.run(f"%niuchat --new About {{{{ {source} }}}}").error
+
+
+@pytest.mark.parametrize("ending", ["KeyboardInterrupt", "SystemExit"])
+def test_explain_is_about_the_last_cell_however_it_ended(kernel, ending):
+    kernel.run("1 / 0")
+    kernel.run(f"raise {ending}")
+    sent = kernel.run("%niu explain --dry-run").printed
+    assert (ending in sent, "ZeroDivisionError" in sent) == (True, False)

@@ -1,10 +1,12 @@
 import json
+import logging
 import os
 import threading
 
 import pytest
 
 from niu_jupyter import Chat, ConfigError
+from niu_jupyter.sandbox import Sandbox
 from niu_jupyter.sandbox.library import folder
 from tests.support.waiting import TIMEOUT, finished
 
@@ -137,3 +139,11 @@ def test_a_comment_in_a_code_cell_is_no_heading(library):
     cells = [{"source": "# Loading"}, {"cell_type": "code", "source": "# slow\nread_parquet()"}]
     (library / "a.ipynb").write_text(json.dumps({"cells": cells}))
     assert Chat().ask("parquet").text == "From **Loading**:\n\n```\n# slow\nread_parquet()\n```"
+
+
+def test_documents_that_the_library_cannot_read_are_named(tmp_path, caplog):
+    for name in ("a.pdf", "b.PDF", "c.csv", "d.md"):
+        (tmp_path / name).write_text("Text")
+    with caplog.at_level(logging.WARNING), Sandbox(pace=0, library=tmp_path) as sandbox:
+        Chat(base_url=sandbox.url, api_key=sandbox.token).ask("Text?")
+    assert "2 of the kind .pdf" in caplog.text

@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import interrupt
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
-from tests.local.test_agents import restart
+from tests.backends.local.test_agents import restart
 from tests.support.scripted import shown
 from tests.support.waiting import next_action
 

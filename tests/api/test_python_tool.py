@@ -19,6 +19,7 @@ from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import shown
 from tests.support.waiting import until
 
+MCP_SERVER = Path(__file__).parents[1] / "backends" / "local" / "mcp_server.py"
 SALES = pd.DataFrame({"region": ["north", "south"], "total": [731, 269]})
 
 
@@ -159,7 +160,7 @@ def test_an_edit_under_plain(notebook):
 
 @pytest.mark.slow
 def test_each_call_to_an_mcp_server_needs_a_decision(model, tmp_path):
-    arguments = [str(Path(__file__).with_name("mcp_server.py")), str(sent := tmp_path / "sent")]
+    arguments = [str(MCP_SERVER), str(sent := tmp_path / "sent")]
     shop = MCPToolset(StdioTransport(sys.executable, arguments, log_file=tmp_path / "log"))
     prompt = 'call [["stock", {}], ["mail", {"to": "ann"}], ["mail", {"to": "bob"}]]'
     turn = Chat(model="m", base_url=model.url).ask(

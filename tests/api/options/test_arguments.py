@@ -64,3 +64,10 @@ def test_what_is_refused(calls, name, argument, value):
     with pytest.raises(UsageError, match=argument) as refusal:
         call(**{**needed, argument: value})
     assert "sk-in" not in str(refusal.value)
+
+
+def test_odd_names_of_files(tmp_path):
+    with pytest.raises(UsageError, match="Cannot attach"):
+        Chat().ask("Go", files="~$report.xlsx")
+    with pytest.raises(ConfigError, match="too long"):
+        Chat(journal=tmp_path / f"{'x' * 300}.niu.jsonl")

@@ -7,10 +7,10 @@ import re
 import pytest
 from pydantic import BaseModel, SecretStr
 
-from niu_jupyter import Chat, ConfigError, ServiceError
+from niu_jupyter import Chat, ServiceError
 from niu_jupyter.backends import tapes
 from tests.support.agui import DONE, call, event, pause, reopened, say
-from tests.support.scripted import KEY, START, action, completed, delta, shown
+from tests.support.scripted import START, action, completed, delta, shown
 from tests.support.waiting import TIMEOUT, finished, next_action
 
 SECRET = {"type": "string", "format": "password"}
@@ -116,17 +116,3 @@ def test_a_tools_secret_argument(agent, path, password):
     assert (got, turn.tool_calls[0].input["login"]["user"]) == ([password], "ann")
     assert not turn.actions[0]._asking.ask.editable
     assert_nowhere(password, turn, path)
-
-
-def test_a_key_in_what_the_user_gave_is_not_pickled(server, connect):
-    server.streams(START, action("plan_approval", {}), server.awaits("actions"), completed("Hi"))
-    options = {"metadata": {"k": [KEY]}, "key": KEY, "on_action": lambda card: card.approve(KEY)}
-    assert KEY.encode() not in pickle.dumps(connect().ask("Go", **options))
-
-
-@pytest.mark.parametrize("key", ["sk-live-abcdefgh", "a1b2c3d4e5", "QwErTyUiOpAsDfGhJkLzXc"])
-@pytest.mark.parametrize("place", ["profile", "protocol"])
-def test_a_key_in_the_wrong_place_is_not_repeated(key, place):
-    with pytest.raises(ConfigError, match="may be a key") as refused:
-        Chat(**{place: key})
-    assert key.lower() not in str(refused.value).lower()

@@ -36,22 +36,6 @@ def test_an_end_with_no_content_needs_text_before_it(server, connect):
     assert connect().ask("Go").raise_for_status().text == "Streamed"
 
 
-@pytest.mark.parametrize(
-    ("wrong", "setting"),
-    [
-        (line("delta", content="Hi"), "read.delta"),
-        (line("done"), "read.messages"),
-        (line("done", messages={}).strip(), "read.messages"),
-        (line("done", messages=[{"role": "assistant", "body": "Hi"}]), "read.content"),
-        (line("done", messages=[{"role": "assistant", "content": ["Hi"]}]), "read.content"),
-    ],
-)
-def test_a_known_line_of_the_wrong_shape_names_its_setting(server, connect, wrong, setting):
-    server.lines(wrong)
-    error = connect(**NDJSON).ask("Go").error
-    assert (error.code, error.retryable, setting in error.advice) == ("bad_reply", False, True)
-
-
 def test_what_is_only_for_show_is_named_and_costs_no_answer(server, connect):
     server.streams(START, sse("step", step={}), completed("Hi"))
     assert "message.step" in shown(connect().ask("Go").raise_for_status())

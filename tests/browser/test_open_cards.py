@@ -1,4 +1,4 @@
-"""What a person does next: runs again, reloads, restarts, or narrows the window."""
+"""Open cards while a person runs cells again, reloads, restarts, or narrows the window."""
 
 import re
 from pathlib import Path

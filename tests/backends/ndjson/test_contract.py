@@ -149,3 +149,11 @@ def test_lines_of_no_known_type_are_not_an_invitation_to_retry(server, agent):
     server.lines(b'{"event": "tool_call"}\n{"event": "done"}\n')
     error = agent.ask("Hello").error
     assert (error.code, error.retryable, "read.type" in error.advice) == ("bad_reply", False, True)
+
+
+def test_a_history_under_another_name_leaves_the_done_line_alone(server, connect):
+    rows = [{"id": "m", "role": "assistant", "content": "Hi"}]
+    server.lines(line("chat", chat={"id": "c1"}), line("done", messages=rows))
+    server.on("GET /chats/.*/messages", lambda request: request.reply({"items": rows}))
+    chat = connect('read.messages = "items"', protocol="'ndjson'", agent="'a'")
+    assert (chat.ask("Go").text, len(chat.history())) == ("Hi", 1)
