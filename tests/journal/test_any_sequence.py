@@ -21,11 +21,12 @@ from hypothesis.stateful import (
 )
 
 from tests.support.notebook import Notebook
-from tests.support.scripted import Scripted
-from tests.support.witness import Witness
+from tests.support.scripted import Scripted, shown
+from tests.support.witness import Witness, wants_a_mail
 
-SOURCES = st.tuples(st.sampled_from(["One", "Two", "Send the mail"]), st.booleans())
+SOURCES = st.tuples(st.sampled_from(["Send the mail", "One", "Two"]), st.booleans())
 PLACES = st.integers(0, 5)
+SEEN_OTHERS = "The agent has also seen other turns"
 
 
 class Editing(RuleBasedStateMachine):
@@ -41,13 +42,15 @@ class Editing(RuleBasedStateMachine):
         self.patch.setattr(
             gc, "collect", lambda: 0
         )  # each restart would spend most of its time there
-        self.allow = "" if protocol == "ndjson" else "--allow gmail_send"
+        self.has_approvals = protocol != "ndjson"
+        self.allow = "--allow gmail_send" if self.has_approvals else ""
         self.folder = tempfile.TemporaryDirectory()
         self.notebook = Notebook(Path(self.folder.name, "j.niu.jsonl"), self.patch)
         self.ids = map(str, count())
         self.cells = []
         self.undone = []
         self.paid_for = set()  # each page that has had a Run All
+        self.may_mail = []  # the answer of each turn that asked for a mail, and was not recorded
 
     def teardown(self):
         self.notebook.close()
@@ -104,7 +107,7 @@ class Editing(RuleBasedStateMachine):
     @rule(place=PLACES)
     def run_one(self, place):
         cell, prompt, is_new = self.cells[self.at(place)]
-        self.notebook.run(cell, prompt, self.flags(is_new)).raise_for_status()
+        self.note(prompt, self.notebook.run(cell, prompt, self.flags(is_new)).raise_for_status())
 
     @rule(times=st.integers(1, 2))
     def run_all(self, times):
@@ -115,15 +118,38 @@ class Editing(RuleBasedStateMachine):
             above = ()
             for cell, prompt, is_new in self.cells:
                 above = () if is_new else above
-                assert self.agent.answers[turns[cell].text] == (prompt, above)
+                self.note(prompt, turns[cell])
+                self.check_what_it_saw(turns[cell], prompt, above)
                 above += (turns[cell].text,)
             if tuple(self.cells) in self.paid_for:
                 assert len(self.server.requests) == requests
             self.paid_for.add(tuple(self.cells))
 
+    @rule(source=SOURCES, prompt=st.sampled_from(["One", "Two"]))
+    def add_a_cell_and_reword_it(self, source, prompt):
+        """This leaves a chat with a turn too many, which the other rules seldom do in one day."""
+        self.insert(len(self.cells), source)
+        self.run_all(1)
+        self.edit(-1, (prompt, False))
+        self.run_all(1)
+
     @invariant()
     def no_effect_repeats(self):
-        assert self.agent.mails <= 1
+        """Only a turn that is asked anew mails. With approvals, only the first of those does."""
+        assert self.agent.mails == (self.may_mail[:1] if self.has_approvals else self.may_mail)
+
+    def note(self, prompt, turn):
+        if wants_a_mail(prompt) and not turn.recorded:
+            self.may_mail.append(turn.text)
+
+    def check_what_it_saw(self, turn, prompt, above):
+        """A chain that ran a tool unasked stays in its chat, whatever else that chat holds."""
+        asked, seen = self.agent.answers[turn.text]
+        if SEEN_OTHERS in shown(turn):
+            assert not self.has_approvals
+            assert set(above) & set(self.agent.mails)
+            seen = tuple(answer for answer in seen if answer in above)
+        assert (asked, seen) == (prompt, above)
 
     def flags(self, is_new):
         return self.allow + " --new" * is_new
@@ -135,3 +161,18 @@ def test_the_three_promises_hold(protocol, days):
     run_state_machine_as_test(
         lambda: Editing(protocol), settings=settings(max_examples=days, stateful_step_count=25)
     )
+
+
+@pytest.mark.parametrize("protocol", ["sse", "ndjson", "ag-ui"])
+def test_an_edit_below_a_mail_sends_no_second_one(protocol):
+    """The shortest day that needs a quote of a mail, so that it is not left to chance."""
+    day = Editing(protocol)
+    try:
+        day.write([("Send the mail", False), ("One", False)])
+        day.run_all(1)
+        day.edit(1, ("Two", False))
+        day.run_all(2)
+        day.no_effect_repeats()
+        assert len(day.agent.mails) == 1
+    finally:
+        day.teardown()

@@ -1,6 +1,7 @@
 """An agent, on all three protocols, that notes all that it had seen when it gave each answer.
 
-Its answers are A0, A1 and so on. A prompt with "mail" in it makes it ask to send one.
+Its answers are A0, A1 and so on. A message with "mail" in it makes it send one, even if that is in
+a quoted turn that it was told not to act on. It asks first, except on NDJSON, which cannot ask.
 """
 
 import re
@@ -11,10 +12,14 @@ from tests.support import agui
 from tests.support.scripted import KEY, action, completed, line, sse
 
 
+def wants_a_mail(message):
+    return "mail" in message
+
+
 class Witness:
     def __init__(self, server):
         self.answers = {}  # for each: its prompt, and the answers seen before it
-        self.mails = 0
+        self.mails = []  # for each: the answer of the turn that sent it
         self.chats = defaultdict(list)
         self._server = server
         self._chat_ids = (f"c{n}" for n in count())
@@ -46,11 +51,12 @@ class Witness:
             return request.reply({"message": "no such chat"}, 404)
         answer = self._answer(self.chats[chat], request.json["content"])
         script = [sse("start", chat_id=chat, message_id=answer)]
-        if "mail" in self.answers[answer][0]:
+        if wants_a_mail(request.json["content"]):
             decided = len(self._server.posts("approve-tool")) + 1
 
             def count_mail():
-                self.mails += self._server.posts("approve-tool")[-1].json["approved"]
+                if self._server.posts("approve-tool")[-1].json["approved"]:
+                    self.mails.append(answer)
 
             script += [action(), self._server.awaits("approve-tool", decided), count_mail]
         return request.stream(*script, completed(answer, id=answer, chat_id=chat))
@@ -60,18 +66,24 @@ class Witness:
         if chat not in self.chats:
             return request.reply({"message": "no such chat"}, 404)
         answer = self._answer(self.chats[chat], request.json["content"])
-        script = line("chat", chat={"id": chat}), line("delta", text=answer), line("done")
+        script = [line("chat", chat={"id": chat})]
+        if wants_a_mail(request.json["content"]):
+            self.mails.append(answer)
+            script.append(line("tool_call", id=answer, name="gmail_send", input={"to": "a"}))
+            script.append(line("tool", id=answer, result={}))
+        script += [line("delta", text=answer), line("done")]
         return request.stream(*script, content_type="application/x-ndjson")
 
     def _agui(self, request):
         messages = request.json["messages"]
         prompt = next(each["content"] for each in reversed(messages) if each["role"] == "user")
         call = f"call{len(self._server.requests)}"
-        if resume := request.json.get("resume"):
-            self.mails += bool((resume[0].get("payload") or {}).get("approved"))
-        elif "mail" in prompt:
+        resume = request.json.get("resume")
+        if not resume and wants_a_mail(prompt):
             asks = agui.pause({**agui.APPROVAL, "toolCallId": call})
             return request.stream(agui.call("gmail_send", call, to="a"), asks)
         seen = [m["content"] for m in messages if m["role"] == "assistant" and m.get("content")]
         answer = self._answer(seen, prompt)
+        if resume and (resume[0].get("payload") or {}).get("approved"):
+            self.mails.append(answer)
         return request.stream(agui.say(answer, answer), agui.DONE)
