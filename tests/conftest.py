@@ -3,11 +3,13 @@ import pytest
 from niu_jupyter import Chat
 from niu_jupyter.config import choice as config
 from niu_jupyter.engine import connection
+from niu_jupyter.engine.turn import resending
 from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
 from tests.support import leaks
 from tests.support.kernel import Kernel
 from tests.support.model import Model
+from tests.support.providers import Providers
 from tests.support.scripted import KEY, Scripted
 
 
@@ -111,3 +113,16 @@ def model(server, monkeypatch):
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     yield scripted
     assert not scripted.refused
+
+
+@pytest.fixture
+def providers(model, server):
+    """The same addresses, for a model that follows a plan and holds its providers' rules."""
+    yield (scripted := Providers(server))
+    assert not scripted.broken_rules
+
+
+@pytest.fixture(autouse=True)
+def short_waits_for_a_model(monkeypatch):
+    for name in ("MODEL_DELAYS", "RATE_LIMIT_DELAYS"):
+        monkeypatch.setattr(resending, name, (0.001,) * len(getattr(resending, name)))

@@ -53,6 +53,10 @@ class Sink(Protocol):
     @property
     def toolbox(self) -> Toolbox | None: ...
 
+    @property
+    def is_a_row(self) -> bool:
+        """Whether the turn is one of a batch's."""
+
     def emit(self, event: Event) -> None: ...
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
@@ -64,6 +68,9 @@ class Sink(Protocol):
 
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Make a later request of the turn, repeating it while it certainly had no effect."""
+
+    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
+        """Wait before a model is asked again. Return False at once if it should not be."""
 
     async def reacquire_batch_slot(self) -> None:
         """Wait for a slot in the batch, which a turn gives up while it waits at a card."""
@@ -110,6 +117,11 @@ class Backend(ABC):
     def own_schema(self) -> "Schema | None":
         """The type that the agent's answers have even when no schema is given, or None."""
         return None
+
+    @property
+    def can_repair(self) -> bool:
+        """Whether a further turn can correct an answer with no effect of its own."""
+        return True
 
     def takes_shape(self, shape: dict[str, Any]) -> bool:
         """Return whether a request can carry this JSON Schema, so that its prompt need not."""

@@ -20,9 +20,10 @@ def backend_for(profile: Profile) -> Backend:
     """Return a new backend for the profile: its protocol's, or the one for the kernel."""
     if not profile.local:
         return BACKENDS[profile.protocol](profile)
-    from .local.backend import InKernel
+    from .langgraph.backend import LangGraph
+    from .pydantic_ai.backend import PydanticAi
 
-    return InKernel(profile)
+    return LangGraph(profile) if profile.local.is_graph else PydanticAi(profile)
 
 
 def under_other_protocols(profile: Profile) -> list[Backend]:

@@ -65,9 +65,7 @@ class Local:
                 "An agent must be a Pydantic AI Agent or a compiled LangGraph graph, "
                 f"not this {type(local.agent).__name__}.{fix}"
             )
-        if local.is_graph and (
-            local.model or local.instructions or local.settings or local.deps is not None
-        ):
+        if local.is_graph and (local.model or local.instructions or local.settings):
             raise ConfigError(
                 "A graph has its own model, instructions and settings. Set them there."
             )

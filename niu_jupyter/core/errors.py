@@ -7,6 +7,7 @@ from typing import Any, Literal
 from .secrets import masked
 from .text import one_line, printable
 
+PASSING = "passing"  # the `cause` of a failure that a short wait may end
 NextStep = Literal["retry", "replay", "history", "cancel", "new_chat"]
 
 

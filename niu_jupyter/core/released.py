@@ -3,6 +3,7 @@
 - Pickles of format 1 hold our objects by module path, and their fields by position.
 - Older logs, in journals and pickles, hold some facts only as notices or as English.
 - The first journals identify a request with tools by a different digest.
+- Journals of format 1 hold the chats of agents in the kernel as AG-UI's messages.
 """
 
 import hashlib
@@ -12,6 +13,8 @@ from dataclasses import astuple, fields, replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from .chat.usage import summed
+from .jsons import JsonObject
 from .turn import actions, events, request, steps
 from .turn.events import Ended, Event, Notice
 from .turn.request import Request
@@ -105,6 +108,8 @@ def _upgraded(event: Event, topics: set[str]) -> Event:
                 could_not_decline=event.could_not_decline or "no_way_to_decline" in topics,
                 lacks_its_repair=event.lacks_its_repair or bool(is_held_back),
             )
+        case events.HistorySnapshot(library="", pause={"used": list(runs)} as pause):
+            return replace(event, pause={**(pause or {}), "usage": _usage_of(runs)})
         case Notice(code="recovered", arguments={"cause": str(said)}) if " " in said:
             return replace(event, arguments={"cause": _CAUSES.get(said, ""), "detail": said})
         case Notice(code=code, arguments={"subject": str(subject)}) if code in _ABOUT_ASKS:
@@ -126,3 +131,90 @@ def first_digest_of_extras(asked: Request) -> str:
     tools = [(each.name, each.description, each.parameters) for each in asked.tools]
     written = json.dumps([*tools, *map(astuple, asked.files), *filter(None, [asked.shape])])
     return hashlib.sha256(written.encode()).hexdigest()[:24]
+
+
+def as_pydantic_ai_messages(stored: list[JsonObject]) -> list[JsonObject]:
+    """Convert the AG-UI messages that format 1 holds of a model's or an agent's turn."""
+    messages: list[JsonObject] = []
+    names: dict[str, str] = {}
+    for message in stored:
+        role, content = message.get("role"), message.get("content")
+        if role in ("user", "tool") and isinstance(content, list):
+            content = [each.get("text") or _as_binary(each) for each in content]
+        if role == "user":
+            kind, parts = "request", [{"part_kind": "user-prompt", "content": content}]
+        elif role == "tool":
+            call_id = str(message.get("toolCallId"))
+            result = {"tool_name": names.get(call_id, ""), "tool_call_id": call_id}
+            outcome = "failed" if message.get("error") else "success"
+            kind = "request"
+            parts = [{"part_kind": "tool-return", "content": content, "outcome": outcome, **result}]
+        elif role == "reasoning":
+            sealed = _parsed(message.get("encryptedValue"))
+            kind, parts = (
+                "response",
+                [{**sealed, "part_kind": "thinking", "content": content or ""}],
+            )
+        elif role == "assistant":
+            kind, parts = "response", [{"part_kind": "text", "content": content}] * bool(content)
+            for call_id, name, arguments in _calls_in(message):
+                names[call_id] = name
+                call = {"tool_name": name, "args": arguments, "tool_call_id": call_id}
+                parts.append({"part_kind": "tool-call", **call})
+        else:
+            continue
+        if messages and messages[-1]["kind"] == kind:
+            messages[-1]["parts"] += parts
+        elif parts:
+            messages.append({"kind": kind, "parts": parts})
+    return messages
+
+
+def as_langchain_messages(stored: list[JsonObject]) -> list[JsonObject]:
+    """Convert the AG-UI messages that format 1 holds of a graph's turn."""
+    kinds = {"user": "human", "assistant": "ai", "tool": "tool"}
+    messages = []
+    for message in (each for each in stored if each.get("role") in kinds):
+        content = message.get("content") or ""
+        if isinstance(content, list):
+            content = [each if "text" in each else _as_block(each) for each in content]
+        data = {"content": content, "id": message.get("id")}
+        if message["role"] == "tool":
+            data["tool_call_id"] = message.get("toolCallId")
+        elif calls := _calls_in(message):
+            data["tool_calls"] = [{"id": i, "name": n, "args": _parsed(a)} for i, n, a in calls]
+        messages.append({"type": kinds[message["role"]], "data": data})
+    return messages
+
+
+def _calls_in(message: JsonObject) -> list[tuple[str, str, str]]:
+    made = ((call["id"], call["function"]) for call in message.get("toolCalls") or ())
+    return [(call_id, function["name"], function["arguments"]) for call_id, function in made]
+
+
+def _as_binary(part: JsonObject) -> JsonObject:
+    source = part.get("source", {})
+    data = str(source.get("value")).replace("+", "-").replace("/", "_")
+    return {"kind": "binary", "data": data, "media_type": source.get("mimeType")}
+
+
+def _as_block(part: JsonObject) -> JsonObject:
+    source = part.get("source", {})
+    kind = "file" if part.get("type") == "document" else part.get("type")
+    return {"type": kind, "base64": source.get("value"), "mime_type": source.get("mimeType")}
+
+
+def _parsed(written: Any) -> JsonObject:
+    try:
+        return dict(json.loads(written))
+    except (ValueError, TypeError):
+        return {}
+
+
+def _usage_of(runs: list[Any]) -> JsonObject:
+    """Return the sum of what a deferred turn's runs have used, under today's names."""
+    names = {"inputTokens": "prompt_tokens", "outputTokens": "completion_tokens", "cost": "cost"}
+    used = (each for each in runs if isinstance(each, dict))
+    total = summed({ours: run[name] for name, ours in names.items() if name in run} for run in used)
+    tokens = total.get("prompt_tokens", 0) + total.get("completion_tokens", 0)
+    return total | ({"total_tokens": tokens} if tokens else {})

@@ -105,6 +105,8 @@ class Conversation:
             request = replace(request, prompt=prompt)
         if prompt != typed:
             options = replace(options, notices=(*options.notices, Notice("masked", "key_masked")))
+        if options.policy.defer and not (options.journaling and "deferral" in backend.features):
+            raise UsageError(CANNOT_DEFER)
         recording = None
         is_gone_on_with = False
         if options.journaling:
@@ -112,8 +114,6 @@ class Conversation:
 
             recording = planning.plan_turn(options.journaling, self.chat, request, options, typed)
             is_gone_on_with = playing.is_gone_on_with(recording)
-        if options.policy.defer and not (recording and "deferral" in backend.features):
-            raise UsageError(CANNOT_DEFER)
         notices = options.notices
         if recording:
             notices += recording.notices
@@ -172,7 +172,7 @@ class Conversation:
         if not throttle:
             self.connection.learn_keys()
         state = attempt.last_sent.state
-        request = attempt.record.request
+        request = replace(attempt.record.request, is_retry=True)
         if state.lacks_its_repair:
             return self._plan_repair_alone(attempt, throttle)
         if state.error and state.error.code == "key_reused":
@@ -249,7 +249,7 @@ class Conversation:
         request = Request(
             prompt, None, first.metadata, first.stream, key if may_be_stored else None, key
         )
-        request = replace(request, shape=first.shape)
+        request = replace(request, shape=first.shape, is_repair=True)
         recording = None
         if run.recording:
             from .journaling.planning import plan_repair

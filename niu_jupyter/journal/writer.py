@@ -78,6 +78,7 @@ class EntryWriter:
         self._chat = "" if is_new else entry.chat  # as last written
         self._chat_now = ""
         self._has_ended = False
+        self._messages: list[JsonObject] = []  # of the last snapshot that was written
         self._takes_no_more = False
         self._written: list[JsonObject] = [json.loads(text) for _, text in entry.lines]
 
@@ -213,6 +214,9 @@ class EntryWriter:
                         append({"turn": "", "approves": self.fields.get("approves", {})})
                     else:
                         append(record)
+                for event in self._unwritten:
+                    if isinstance(event, events.HistorySnapshot):
+                        self._messages = event.messages
                 self._unwritten = []
                 self.fields = {}
                 self._chat = self._chat_now or self._chat
@@ -224,6 +228,8 @@ class EntryWriter:
 
     def _encoded(self, event: Event) -> JsonObject:
         encoded = codec.encode(event)
+        if isinstance(event, events.HistorySnapshot):
+            encoded = states.with_only_new_messages(encoded, self._messages)
         entries = self._journal.entries
         above = entries.by_id.get(self._entry.above)
         if isinstance(event, events.HistorySnapshot) and event.state and above and above.ended:

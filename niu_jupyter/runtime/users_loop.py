@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Coroutine
+from concurrent.futures import Future
 from functools import cache
 from typing import Any, TypeVar
 
@@ -44,23 +45,6 @@ def run(work: Awaitable[T]) -> T:
     return asyncio.run_coroutine_threadsafe(wait(), _get()).result()
 
 
-async def iterate(make: Callable[[], AsyncIterator[T]]) -> AsyncGenerator[T]:
-    """Run an async iterator on the users' loop, and yield its items on the caller's loop.
-
-    Closing this generator cancels the iterator, without waiting for it to stop.
-    """
-    here = asyncio.get_running_loop()
-    items: asyncio.Queue[Any] = asyncio.Queue()
-
-    async def pass_on() -> None:
-        async for item in make():
-            here.call_soon_threadsafe(items.put_nowait, item)
-
-    work = asyncio.run_coroutine_threadsafe(pass_on(), _get())
-    work.add_done_callback(lambda _: here.call_soon_threadsafe(items.put_nowait, work))
-    try:
-        while (item := await items.get()) is not work:
-            yield item
-        work.result()
-    finally:
-        work.cancel()
+def start(work: Coroutine[Any, Any, T]) -> Future[T]:
+    """Begin the work there. Cancelling the future cancels the work, and does not wait for it."""
+    return asyncio.run_coroutine_threadsafe(work, _get())

@@ -19,7 +19,7 @@ from niu_jupyter.journal.opened import forget_journals
 from tests.support.scripted import shown
 from tests.support.waiting import until
 
-MCP_SERVER = Path(__file__).parents[1] / "backends" / "local" / "mcp_server.py"
+MCP_SERVER = Path(__file__).parents[1] / "backends" / "in_kernel" / "mcp_server.py"
 SALES = pd.DataFrame({"region": ["north", "south"], "total": [731, 269]})
 
 

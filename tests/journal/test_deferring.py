@@ -288,7 +288,7 @@ def test_a_batchs_calls_have_its_index(options, capsys):
 
 
 def test_retry_takes_rows(options, model):
-    results = ask_many(["fail 500"] * 3, **options()[0])
+    results = ask_many(["fail 400"] * 3, **options()[0])
     results.retry(rows=[1])
     assert len(model.requests) == 4
     with pytest.raises(UsageError, match="labels"):
@@ -313,7 +313,7 @@ def test_a_retry_pays_only_for_the_repair_that_was_held_back(
 
     monkeypatch.setattr(Brake, "count", count_and_tell)
     server.on("POST /v1/chat/completions", answer_after_the_failure)
-    prompts = ['say {"response": ["x"]}', "fail 500"]
+    prompts = ['say {"response": ["x"]}', "fail 400"]
     results = ask_many(prompts, schema=list[int], max_failures=0, **options(**journal)[0])
     assert "held back" in results[0].error.message
     results.retry(rows=0)
@@ -354,3 +354,13 @@ def test_a_deferred_call_never_gets_the_mask_as_its_password(options, path):
     (call,) = ask(allow="log_in").tool_calls
     assert (given, call.ran, "never saved" in call.result) == ([], False, True)
     assert "hunter2-long" not in path.read_text()
+
+
+def test_a_refused_deferral_leaves_no_trace_in_the_chain(sandbox, path):
+    where = {"base_url": sandbox.url, "api_key": sandbox.token, "journal": path}
+    chat = Chat(**where)
+    with pytest.raises(UsageError, match="To defer"):
+        chat.ask("Count to 1", defer=True)
+    chat.ask("Count to 2")
+    forget_journals()
+    assert Chat(**where).ask("Count to 2").recorded

@@ -111,7 +111,8 @@ class Model:
 def _parts(message):
     content = message["content"]
     parts = [content] if isinstance(content, str) else [part.get("text") for part in content]
-    return list(filter(None, parts))
+    # Pydantic AI tells a model in this form that a tool is no longer offered.
+    return [part for part in parts if part and not part.startswith("<system")]
 
 
 def _problem(messages):

@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import filetype
+
 from ...core import limits
 from ...core.errors import UsageError
 from ...core.secrets import masked
@@ -39,6 +41,10 @@ def of_file(given: str | Path) -> Attachment:
         raise UsageError(f"{path.name} holds an API key, so it is not sent. Take the key out.")
     media_type, compressed = _TYPES.guess_type(path.name.lower())
     known = None if compressed else media_type
+    if not known or (known.startswith("image/") and known != "image/svg+xml"):
+        # A provider refuses a JPEG that is called .png, so a picture is typed by its bytes.
+        picture = filetype.image_match(data) if data else None
+        known = picture.mime if picture and b"\0" in data else None
     return _attachment(path.name, known or "application/octet-stream", data)
 
 

@@ -11,8 +11,10 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.secrets import mask_keys_in
 from ...core.turn.request import Attachment, Request
+from ...data import DEFAULT_BUDGET
 from ...engine.batches.brake import Brake
 from ...engine.turn.options import Policy, TurnOptions
+from ...frontends import ipython
 from ...view import language
 from ..action import consult
 from . import arguments
@@ -50,6 +52,7 @@ class Options:
             metadata=arguments.metadata(given.get("metadata")),
             stream=arguments.switch("stream", given.get("stream", True)),
             chosen_key=arguments.key(given.get("key")),
+            value_budget=ipython.value_budget() or DEFAULT_BUDGET,
             tools=toolbox.offered if toolbox else (),
             files=(*pictures, *arguments.files(given.get("files"))),
         )

@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,10 +11,10 @@ from ...core.chat.history import Message
 from ...core.errors import UsageError
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended, Feature, Notice
-from ...core.turn.request import Request, Tool
+from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ...core.turn.steps import PYTHON
 from ..base import Backend, Sink, Toolbox
+from ..calling.functions import with_lost_names
 from .thread import Thread, new_id, prompt_message
 
 
@@ -25,7 +24,6 @@ class AgUi(Backend):
     title = "AG-UI"
     features: tuple[Feature, ...] = ("approvals", "tools", "files", "deferral")
     holds_history = True
-    may_keep_history = True  # some servers go by their own copy, and not by what is sent
     untried = "questions, local tools and files"
 
     def __init__(self, profile: Profile) -> None:
@@ -75,13 +73,13 @@ class AgUi(Backend):
         if chat_id not in self.threads:
             self.threads[chat_id] = Thread(chat_id)
             sink.emit(Notice("chat", "nothing_held"))
-        if self.threads[chat_id].has_moved and self.may_keep_history and not request.resumes:
+        if self.threads[chat_id].has_moved and not request.resumes:
             sink.emit(Notice("chat", "new_thread"))
         if self.threads[chat_id].has_lost_names and not self.threads[chat_id].names:
-            request = replace(request, tools=tuple(map(_without_earlier_names, request.tools)))
+            request = with_lost_names(request)
         start = partial(self.run, request=request, toolbox=sink.toolbox)
         thread = self.threads[chat_id]
-        runs = Runs(start, self._extras, thread, request, sink, bool(self.profile.local))
+        runs = Runs(start, self._extras, thread, request, sink)
         return await runs.to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
@@ -109,9 +107,3 @@ class AgUi(Backend):
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:
             self.threads[chat_id] = earlier.threads[chat_id]
-
-
-def _without_earlier_names(tool: Tool) -> Tool:
-    """Add a note to the `python` tool that the variables of its earlier turns are gone."""
-    gone = "The names that your code made in earlier turns are gone. Make them again."
-    return replace(tool, note=f"{gone}\n\n{tool.note}") if tool.name == PYTHON else tool

@@ -9,12 +9,10 @@ from typing import Any
 
 from ...core.jsons import JsonObject
 from ...core.turn.actions import Reply
+from ..calling.steps import MICROSOFTS_CONFIRMATION, StreamedCall
 from ..payloads import cleaned, mapping, records, text
-from .reading.steps import MICROSOFTS_CONFIRMATION, StreamedCall
 from .thread import new_id
 
-NODE_RAN = "niu_node"  # from a graph in this process: a node that the user wrote has finished
-FINAL_ANSWER = "niu_answer"  # from an agent in this process: it replaces what has streamed
 _NOT_SHOWN = ("ag2", "agent_framework", "langgraph")  # each one's bookkeeping in an interrupt
 
 
@@ -179,7 +177,8 @@ def is_an_error(result: str) -> bool:
 
     A result event has no field for that, and each framework has its own words for it.
     """
-    is_adks = result.startswith('{"error"') and mapping(_parsed(result)).keys() == {"error"}
+    fields = mapping(_parsed(result)) if result.startswith('{"error"') else {}
+    is_adks = fields.keys() == {"error"} and bool(fields["error"])
     is_ag2s = result.startswith("Traceback (most recent call last):")
     is_microsofts = re.match(
         "Error: (Function|Argument parsing|Tool call invocation) failed", result

@@ -17,12 +17,13 @@ from ...core.turn.events import Ended, HistorySnapshot, Notice, Started
 from ...core.turn.request import Request
 from .. import payloads
 from ..base import Sink, ended_early
+from ..calling.functions import NOT_RUN, REJECTED, UNKNOWN
 from ..payloads import mapping, records, text
 from . import frameworks
 from .asking.deciding import Settler
 from .asking.deferred import Pause, resume_deferred
 from .reading.reader import Reader
-from .thread import NOT_RUN, REJECTED, UNKNOWN, Thread, new_id
+from .thread import Thread, new_id
 
 StartRun = Callable[[JsonObject], AbstractAsyncContextManager[AsyncIterator[JsonObject]]]
 _COUNTS = {
@@ -68,10 +69,7 @@ class Runs:
         thread: Thread,
         request: Request,
         sink: Sink,
-        is_in_kernel: bool,
     ) -> None:
-        # A failed graph's checkpoint differs from our history. In a new thread it has only ours.
-        self._is_in_kernel = is_in_kernel
         self._start = start
         self._extras = extras
         self._thread = thread
@@ -92,11 +90,9 @@ class Runs:
         try:
             ended = await self._all_runs()
         except asyncio.CancelledError:  # closing the connection is this protocol's way to stop
-            ended = Ended("cancelled", could_not_decline=self._deciding.could_not_decline)
+            ended = Ended("cancelled", could_not_decline=self._deciding.rounds.could_not_decline)
         except ServiceError as error:
             if not self._heard and not error.may_have_landed:
-                if self._is_in_kernel:
-                    self._thread.leave_behind()
                 raise
             ended = Ended(
                 "failed", error=_with_effects_unknown(error, not self._deciding.has_answered)
@@ -122,7 +118,7 @@ class Runs:
             prompt, *own = deepcopy(self._reader.messages())
             # The prompt's files would otherwise be stored again at every card.
             self._sink.emit(HistorySnapshot([{**prompt, "content": ""}, *own], self._reader.state))
-            pause = Pause(self._thread.id, paused, self._used, self._deciding.ask_ids.copy())
+            pause = Pause(self._thread.id, paused, self._used, self._deciding.rounds.ask_ids.copy())
             try:
                 resume = await self._deciding.settle(paused)
             except Deferral:
@@ -140,8 +136,8 @@ class Runs:
         """Load a deferred turn from its history snapshot, and return its open interrupts."""
         pause = resume_deferred(snapshot, self._reader, self._thread)
         self._used = pause.used
-        self._deciding.ask_ids = pause.ask_ids
-        self._deciding.was_deferred = True
+        self._deciding.rounds.ask_ids = pause.ask_ids
+        self._deciding.rounds.was_deferred = True
         self._heard = True
         self._sink.emit(Started(message_id=self._id))
         return [each for each in pause.interrupts if each.get("id")]
@@ -197,10 +193,7 @@ class Runs:
         """Pass a run's events to the reader, and return the one that ends the run."""
         async for event in events:
             if (kind := text(event.get("type"))) in ("RUN_FINISHED", "RUN_ERROR"):
-                own = event.get("error")  # an agent in this process gives the error itself
-                last: JsonObject = (
-                    event if isinstance(own, ServiceError) else payloads.cleaned(event)
-                )
+                last: JsonObject = payloads.cleaned(event)
                 self._used += records(last.get("usage"))
                 return last
             if kind.startswith(("TEXT_MESSAGE", "TOOL_CALL_RESULT")):  # so it has taken the answers
@@ -239,13 +232,8 @@ class Runs:
                 self._sink.emit(Notice("result", "no_result", {"names": ", ".join(names)}))
         else:
             reader.break_off()
-            if reader.nodes_run and ended.status != "deferred":
-                ended = replace(ended, has_unseen_effects=True)
-                self._sink.emit(
-                    Notice("nodes", "nodes_ran", {"names": ", ".join(reader.nodes_run)})
-                )
             is_owed = self._deciding.is_owed or (unanswered and not self._server_gave_up)
-            if is_owed or (self._is_in_kernel and ended.status == "failed"):
+            if is_owed:
                 thread.leave_behind()
         own = reader.messages()
         thread.messages = [*reader.earlier, *own]
@@ -272,10 +260,6 @@ def _with_effects_unknown(error: ServiceError, is_only_calls: bool) -> ServiceEr
 
 def _failure(event: JsonObject, retryable: bool) -> ServiceError:
     """Return the error that a RUN_ERROR event reports."""
-    if isinstance(own := event.get("error"), ServiceError):
-        retryable &= own.retryable
-        known: dict[str, Any] = {"retryable": retryable, "next_step": None, "may_have_landed": True}
-        return ServiceError(**own.parts() | known)
     said = one_line(text(event.get("message")), 2000).rstrip(".") or "The agent failed"
     code = one_line(text(event.get("code")), 80) or "run_error"
     return ServiceError(code, f"{said}.", retryable=retryable)

@@ -5,19 +5,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from ...core import moments
-from ...core.chat.history import Message
+from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
 from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
+from ..calling.functions import NOT_RUN, REJECTED, UNKNOWN
 from ..payloads import mapping, records, text
 from .reading.messages import with_results_in_place
 
-REJECTED = "The user rejected this call, so it was not run."
-NOT_RUN = "This call was not run."
-UNKNOWN = "The turn ended before this call's result came. It may or may not have run."
 # A journal may come from anyone, so it gives the agent no instructions.
 _RESTORED_ROLES = ("user", "assistant", "tool", "reasoning")
 
@@ -46,10 +43,7 @@ class Thread:
     def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
         """Add a turn's prompt and answer to the history that the user is shown."""
         self.keys.append(request.key)
-        at = moments.now()
-        prompt = Message(f"{ended.message_id}:prompt", "user", request.prompt, at)
-        answer = Message(ended.message_id, "assistant", ended.text or "", at, None, ended)
-        self.rows += [prompt, replace(answer, usage=ended.usage, steps=steps)]
+        self.rows += turn_as_rows(request.prompt, ended, steps)
 
     def restore(self, request: Request, state: TurnState) -> None:
         """Append a recorded turn, and give a result to each of its calls that has none."""

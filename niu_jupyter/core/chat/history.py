@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from .. import moments
 from ..turn.events import Ended, MessageId, Status
 from ..turn.steps import Step
 
@@ -45,3 +46,13 @@ class Message:
         """Return the main fields as a plain dict."""
         names = ("id", "role", "content", "created_at", "status")
         return {name: getattr(self, name) for name in names}
+
+
+def turn_as_rows(prompt: str, ended: Ended, steps: tuple[Step, ...]) -> list[Message]:
+    """Return a turn's prompt and answer, for a history that the client holds."""
+    at = moments.now()
+    asked = Message(f"{ended.message_id}:prompt", "user", prompt, at)
+    answer = Message(
+        ended.message_id, "assistant", ended.text or "", at, None, ended, ended.usage, steps
+    )
+    return [asked, answer]

@@ -140,6 +140,9 @@ class HistorySnapshot:
     state: Any = None
     thread: str = ""  # the id that the chat can go on under, unless the server is owed an answer
     pause: dict[str, Any] | None = None  # whatever else a deferred turn needs to resume
+    library: str = ""  # whose own messages these are. With none, they are AG-UI's.
+    is_whole: bool = False  # they are the whole chat's, since the agent rewrote its history
+    checkpoint: str = ""  # of a graph, in `thread`: where the next turn starts
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..secrets import scrubbed
-from .events import Decided, Delta, Ended, Event, Found, Opened
+from .events import Decided, Delta, Ended, Event, Found, HistorySnapshot, Opened
 from .log import Log
 from .request import Request
 from .state import TurnState
@@ -46,6 +46,8 @@ class TurnRecord:
                 log.append(_scrubbed(event, "key"))
             elif isinstance(event, Ended):
                 log += [Delta(self.state.text), event]
+            elif isinstance(event, HistorySnapshot):
+                log += [event] if event is self.state.held else []
             elif not isinstance(event, Delta):
                 log.append(event)
         return log

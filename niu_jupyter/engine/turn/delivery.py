@@ -12,7 +12,7 @@ from ...core.turn.request import Request
 from ..batches.throttle import Throttle
 from ..shared_chat import SharedChat
 from . import recovery
-from .resending import resending
+from .resending import resending, wait_to_retry
 from .source import TurnIO
 
 
@@ -94,7 +94,7 @@ async def _send_or_recover(
     if not request.stream and "approvals" in features:
         io.emit(Notice("stream", "no_approvals"))
     try:
-        ended = await resending(io, partial(_send, chat, request, io), throttle)
+        ended = await resending(io, partial(_send, chat, request, io, throttle), throttle)
     except ServiceError as error:
         if "lookup" not in features or error.code not in BROKEN_OFF:
             raise
@@ -109,7 +109,7 @@ async def _send_or_recover(
     return ended
 
 
-async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
+async def _send(chat: SharedChat, request: Request, io: TurnIO, throttle: Throttle | None) -> Ended:
     """Make one try at sending, and record whether the request may have arrived."""
 
     def first_heard(event: Event | None) -> None:
@@ -120,7 +120,7 @@ async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
     await io.before_sending()
     try:
         io.emit(Sent())
-        sink = _FirstHeard(io, first_heard)
+        sink = _FirstHeard(io, first_heard, throttle)
         return await chat.connection.backend.send(chat.id, request, sink)
     except ServiceError as error:
         io.emit(Sent(error.may_have_landed))
@@ -130,13 +130,20 @@ async def _send(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
 class _FirstHeard:
     """A sink that forwards everything to the turn, and reports the server's first event."""
 
-    def __init__(self, io: TurnIO, report: Callable[[Event | None], None]) -> None:
+    def __init__(
+        self, io: TurnIO, report: Callable[[Event | None], None], throttle: Throttle | None
+    ) -> None:
         self._io = io
         self._report = report
         self._heard = False
         self.toolbox = io.toolbox
         self.resending = io.resending
+        self.is_a_row = io.is_a_row
+        self._throttle = throttle
         self.reacquire_batch_slot = io.reacquire_batch_slot
+
+    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
+        return await wait_to_retry(self._io, error, failures, self._throttle)
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)

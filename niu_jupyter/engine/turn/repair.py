@@ -60,6 +60,10 @@ class Checking:
 
     async def _repair(self, run: Run, first: Ended, problems: str) -> Ended:
         """Run the repair turn, and return the end that stands for both turns."""
+        if not run.chat.connection.backend.can_repair:
+            return _misfit(
+                first, problems, "A correction would run the graph again, so none is asked."
+            )
         try:
             repair = self.plan_repair(run, self.shape.repairing(problems))
         except ServiceError as error:

@@ -24,7 +24,7 @@ from ..shared_chat import SharedChat
 from .cancelling import cancel_on_server
 from .decisions import Decisions
 from .options import Policy
-from .resending import T, resending
+from .resending import T, resending, wait_to_retry
 from .source import Source
 from .watchers import Watchers
 
@@ -159,6 +159,9 @@ class Run:
 
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return resending(self, call)
+
+    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
+        return await wait_to_retry(self, error, failures)
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         return self.decisions.open(ask, post)

@@ -70,19 +70,22 @@ def quote(entries: Entries, entry: Entry) -> tuple[str, Notice]:
     chain = list(entries.upwards(entries.by_id.get(entry.above)))
     turns: list[str] = []
     room = QUOTE_CHARACTERS
+    is_cut = False
     for each in chain:
-        written = _quoted_turn(each.request.prompt, fold(entries.events(each)))
+        written, is_clipped = _quoted_turn(each.request.prompt, fold(entries.events(each)))
         if (room := room - len(written)) < 0:
             break
         turns.insert(0, written)
+        is_cut |= is_clipped
     left_out = len(chain) - len(turns)
     gap = [f"> ({left_out} earlier turns are left out.)"] * bool(left_out)
     text = "\n\n".join([_OPENING, "\n".join([*gap, *turns]), _CLOSING, ""])
-    is_cut = bool(left_out) or any("[…]" in each for each in turns)
+    is_cut |= bool(left_out)
     return text, Notice("chain", "quoted", {"count": len(chain), "is_cut": is_cut})
 
 
-def _quoted_turn(prompt: str, state: TurnState) -> str:
+def _quoted_turn(prompt: str, state: TurnState) -> tuple[str, bool]:
+    """Return one turn's part of the quote, and whether a text in it was clipped."""
     parts = [("User", prompt)]
     for call, ran, _ in effects.calls(state):
         if ran is not False:
@@ -94,7 +97,7 @@ def _quoted_turn(prompt: str, state: TurnState) -> str:
         text = text if len(text) <= LONGEST_QUOTED else f"{text[:LONGEST_QUOTED]} […]"
         # Later lines are indented, so that no text can pass for a label or for the quote's end.
         lines.append(f"> {label}: " + "\n>   ".join(text.splitlines()))
-    return "\n".join(lines)
+    return "\n".join(lines), any(len(text) > LONGEST_QUOTED for _, text in parts)
 
 
 def _last_in(entries: Entries, draft: Entry, chat: str, position: Position) -> Entry | None:

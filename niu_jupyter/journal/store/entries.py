@@ -208,12 +208,16 @@ class Entries:
     def events(self, entry: Entry) -> list[Event]:
         """Decode and return the entry's stored events. Raise ConfigError for a damaged line."""
         events: list[Event] = []
+        messages: list[JsonObject] = []
         for number, text in entry.lines:
             try:
                 for stored in _stored_events(text):
                     if stored["event"] == states.CHANGE:
                         state = states.patched(self.state_after(entry.above), [stored["patch"]])
                         stored = {**stored, "event": "held", "state": state}
+                    if stored["event"] == "held":
+                        stored = states.with_all_messages(stored, messages)
+                        messages = stored["messages"]
                     events.append(_with_real_times(codec.decode(stored)))
             except (ValueError, LookupError, OverflowError, RecursionError):
                 raise self._unreadable(number) from None

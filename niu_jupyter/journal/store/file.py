@@ -18,7 +18,7 @@ from ...core.secrets import scrubbed
 from .claims import Claims
 from .permissions import locks_someone_out, share_like
 
-FORMAT = 1
+FORMAT = 2
 
 _START = b'{"niu":'
 _AFTER_TORN = "after_torn"  # on a line, it says that the one before was left half written
@@ -213,8 +213,8 @@ class JournalFile:
         version = record.get("niu") if isinstance(record, dict) else None
         if type(version) is not int:
             raise self.damaged(number, "It is not a journal's line. Name another file.")
-        if version != FORMAT:
-            problem = f"It has format {version}, and this release reads {FORMAT}."
+        if not 1 <= version <= FORMAT:
+            problem = f"It has format {version}, and this release reads up to {FORMAT}."
             raise self.damaged(number, f"{problem} Upgrade niu_jupyter.")
         return dict(record)
 

@@ -17,17 +17,23 @@ _OUR_FIELDS = {
     *("approves", "takes_back", "approved_on", "seconds", "duration", "timestamp", "usage", "used"),
     *("status", "statuses", "role", "type", "kind", "by", "code", "topic", "advice", "next_step"),
     *("toolCallId", "call_id", "subagentRunId", "encryptedValue", "mimeType", "reason", "effects"),
+    *("library", "checkpoint", "part_kind", "tool_name", "tool_call_id", "outcome", "signature"),
+    *("model_name", "model_id", "provider_name", "provider_url", "provider_details", "run_id"),
+    *("provider_response_id", "pricing_provider", "canonical_system", "conversation_id"),
+    *("finish_reason", "request_timestamp", "history_digest", "ui_visibility", "tool_kind"),
+    *("response_metadata", "usage_metadata"),
     *("typed", "ask_ids", "asked", "op"),
 }
 # Inside these, any field's name may be a user's own word.
 _DATA = {"input", "state", "value", "result", "metadata", "rest", "anonymization"}
-_CALLS = {"tool_calls", "tools", "function", "payload"}  # where `name` is a tool's
+_CALLS = {"tool_calls", "tools", "function", "payload", "data"}  # where `name` is a tool's
 
 _PROMPT, _ANSWER, _FILE = "the prompt", "an answer", "a file"
 _PLACE_BY_FIELD = {
     "request": _PROMPT,
     "input": "a call's input",
     "arguments": "a call's input",
+    "args": "a call's input",
     "result": "a call's result",
     "state": "the agent's state",
     "error": "an error",
@@ -35,6 +41,8 @@ _PLACE_BY_FIELD = {
 }
 _PLACE_BY_EVENT = {"steps": "a step", "asked": "a question", "decided": "a decision"}
 _PLACE_BY_ROLE = {"user": _PROMPT, "tool": "a call's result", "reasoning": "a step"}
+_PLACE_BY_ROLE |= {"user-prompt": _PROMPT, "human": _PROMPT, "tool-return": "a call's result"}
+_FROM_URL_SAFE = str.maketrans("-_", "+/")
 _REVIEWER = "who"
 
 
@@ -111,7 +119,16 @@ def _texts_of_fields(
     if fields.get("type") == "data" and parent == "source":
         yield _Text(_FILE, _readings(str(fields.get("value")), str(fields.get("mimeType"))))
         return
+    if fields.get("kind") == "binary" or "base64" in fields:  # as the agents' libraries hold one
+        encoded = str(fields.get("data") or fields.get("base64")).translate(_FROM_URL_SAFE)
+        yield _Text(
+            _FILE, _readings(encoded, str(fields.get("media_type") or fields.get("mime_type")))
+        )
+        return
+    if "parts" in fields and not is_data:  # of Pydantic AI's message, whose `state` is no agent's
+        fields = {name: each for name, each in fields.items() if name != "state"}
     if not is_data:
+        place = _PLACE_BY_ROLE.get(str(fields.get("part_kind") or fields.get("type")), place)
         place = _PLACE_BY_EVENT.get(str(fields.get("event")), place)
         place = _PLACE_BY_ROLE.get(str(fields.get("role")), place)
     for name, each in fields.items():

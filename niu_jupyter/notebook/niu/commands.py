@@ -129,6 +129,10 @@ def _apply_current_settings(turn: Turn) -> None:
 
 def cancel(session: Session, flags: Flags, name: str) -> None:
     """Run `%niu cancel`: stop a turn, or with flags every running turn of the chat they name."""
+    if flags and name:
+        raise UsageError(
+            "Name a turn, or a chat with the flags, but not both. Nothing was stopped."
+        )
     if flags:
         _cancel_in_chat(session, flags)
         return

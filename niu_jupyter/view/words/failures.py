@@ -21,6 +21,7 @@ HEADLINES = {
     "agent_error": Phrase("The agent's own code failed."),
     "model_error": Phrase("The model failed."),
     "unknown_model": Phrase("There is no such model."),
+    "no_credit": Phrase("The account has no credit left."),
     "context_full": Phrase("The chat is too long for the model."),
     "not_installed": Phrase("A library is missing."),
     "expired": Phrase("The agent's question expired."),

@@ -142,7 +142,10 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "of that name, rename yours."
     ),
     "key_masked": Phrase("The prompt holds a key, which is sent and stored as [key hidden]."),
-    "nodes_ran": Phrase("Asking again would run these finished nodes again: {names}."),
+    "nodes_ran": Phrase(
+        "These nodes have finished: {names}. A retry goes on after them "
+        "while the graph keeps its checkpoint."
+    ),
     "other_agent": Phrase(
         "This prompt has a call that was deferred with another server or version of the agent, or "
         "with other tools or files. That call is not run, and this was asked anew."

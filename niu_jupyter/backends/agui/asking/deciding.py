@@ -1,25 +1,21 @@
 """What happens between two runs: each interrupt and each local call is decided."""
 
-import asyncio
 import json
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import datetime
 
-from ....core.errors import Misfit, ServiceError
 from ....core.jsons import JsonObject
-from ....core.secrets import scrubbed
 from ....core.text import as_text
-from ....core.turn.actions import TOOL, Ask, Reply
-from ....core.turn.events import Image, Notice
-from ....runtime.threads import in_own_thread
+from ....core.turn.actions import TOOL, Reply
+from ....core.turn.events import Notice
 from ...base import Sink, Toolbox
-from ...payloads import misshapen, text
+from ...calling import functions
+from ...calling.cards import Rounds, require_in_time
+from ...calling.steps import StreamedCall
+from ...payloads import misshapen
 from .. import frameworks
 from ..reading.reader import Reader
-from ..reading.steps import StreamedCall
-from ..thread import REJECTED, Thread
+from ..thread import Thread
 from . import interrupts
 
 # For a server that goes by its own copy of the call, and would not see ours change.
@@ -38,12 +34,10 @@ class Settler:
         self.expires: datetime | None = None
         self.has_answered = False  # an answer may lead to an effect that shows as no tool call
         self.is_owed = False  # the server waits for an answer, as far as we know
-        self.could_not_decline = False
+        self.rounds = Rounds(sink)
         self._reader = reader
         self._calls = reader.calls
         self._sink = sink
-        self.ask_ids: Counter[str] = Counter()
-        self.was_deferred = False  # the cards to come are those of a deferred turn
 
     async def settle(self, given: list[JsonObject]) -> list[JsonObject] | None:
         """Have all that the last run left open decided, given its interrupts.
@@ -69,11 +63,9 @@ class Settler:
         self.held_back = waiting + fitting
         for call in self.held_back:
             self._calls.mark(call, "waiting")
-        everything = [*cards, *map(_local_card, fitting)]
+        everything = [*cards, *map(functions.card_for, fitting)]
         self.expires = min((each.expires for each in paused if each.expires), default=None)
-        replies = await self._replies(everything)
-        self.was_deferred = False
-        await self._sink.reacquire_batch_slot()
+        replies = await self.rounds.decide(everything, self.expires)
         for call, reply in zip(fitting, replies[len(cards) :], strict=True):
             if toolbox:
                 await self._run(call, reply, toolbox)
@@ -90,8 +82,7 @@ class Settler:
 
     def require_in_time(self) -> None:
         """Raise ServiceError if one of the interrupts has expired."""
-        if self.expires and self.expires <= datetime.now(UTC):
-            raise _expired()
+        require_in_time(self.expires)
 
     def _reopen_placeholders(self) -> None:
         """Open each call to a user's function that the server has answered without running it.
@@ -132,80 +123,29 @@ class Settler:
             call.was_asked_about |= call.is_hidden
         return resume
 
-    async def _replies(self, cards: list[interrupts.Question]) -> list[Reply]:
-        """Put all cards to the turn at once, and return their replies in the same order."""
-        self.require_in_time()
-        expires = self.expires
-        asks = (
-            replace(card.ask, id=self._ask_id(card.ask.id), was_deferred=self.was_deferred)
-            for card in cards
-        )
-        futures = dict(
-            zip((asyncio.ensure_future(self._sink.ask(a)) for a in asks), cards, strict=True)
-        )
-        undecided = set(futures)
-        while undecided:
-            patience = (expires - datetime.now(UTC)).total_seconds() if expires else None
-            decided, undecided = await asyncio.wait(
-                undecided, timeout=patience, return_when=asyncio.FIRST_COMPLETED
-            )
-            if not decided:
-                raise _expired()
-            if any(not (each.result().yes or futures[each].can_refuse) for each in decided):
-                self._sink.emit(Notice("no_way_to_decline", "no_way_to_decline"))
-                self.could_not_decline = True
-                raise asyncio.CancelledError  # as Stop at a card does
-        return [future.result() for future in futures]
-
     async def _fits(self, call: StreamedCall, toolbox: Toolbox) -> bool:
         """Check the call's arguments, and answer it with the problem if they do not fit."""
-        try:
-            if call.checked and call.edited is not None:
-                call.checked = await in_own_thread(toolbox.edit, call.checked, call.edited)
-            else:
-                call.checked = await in_own_thread(toolbox.check, call.name, call.arguments)
-        except Misfit as misfit:
-            self._calls.answer(call, str(misfit), "skipped")
-            return False
-        return True
+        if problem := await functions.problem_with(call, toolbox):
+            self._calls.answer(call, problem, "skipped")
+        return not problem
 
     async def _run(self, call: StreamedCall, reply: Reply, toolbox: Toolbox) -> None:
         """Run a local call if it was approved, and give it its result or its rejection."""
         call.edited = reply.content
         if not reply.yes:
-            self._calls.answer(call, REJECTED, "rejected")
+            self._calls.answer(call, functions.REJECTED, "rejected")
         elif call.edited is None or await self._fits(call, toolbox):
             self.held_back.remove(call)
             self._calls.mark(call, "running")
-            names = self._thread.names
-            result = await in_own_thread(toolbox.call, call.checked, names)
-            said = scrubbed(result.text)
+            result = await functions.run(call, toolbox, self._thread.names, self._sink)
+            said = result.text
             if call.edited is not None and self._reader.server_keeps_history:
                 said = f"{EDITED.format(as_text(call.edited))}\n{said}"
             self._calls.answer(
                 call, said, "failed" if result.failed else "completed", result.pictures
             )
-            for each in result.pictures:
-                self._sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
-            if shortened := result.shortened:
-                self._sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": shortened}))
-
-    def _ask_id(self, given: object) -> str:
-        """Return an id that is unique in the turn, since a server may use one id twice."""
-        self.ask_ids[name := text(given)] += 1
-        return name if self.ask_ids[name] == 1 else f"{name} ({self.ask_ids[name]})"
-
-
-def _local_card(call: StreamedCall) -> interrupts.Question:
-    shown = call.shown()
-    payload = {"name": shown.name, "input": shown.input}
-    return interrupts.Question(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
 
 
 def _require_unchanged(calls: list[StreamedCall]) -> None:
     if any(call.has_changed for call in calls):
         raise misshapen("The agent", "changed a call after it was shown, so it is refused")
-
-
-def _expired() -> ServiceError:
-    return ServiceError("expired", "The agent's question expired, so no answer to it was sent.")

@@ -3,28 +3,27 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Protocol
 
 from ....core.jsons import JsonObject
 from ....core.turn.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
 from ....core.turn.steps import ToolCall
+from ...calling.cards import Question
+from ...calling.steps import StreamedCall
 from ...payloads import mapping, text
 from .. import frameworks
-from ..reading.calls import Calls
-from ..reading.steps import StreamedCall
 from .consent import answer_meaning
 
 _READ = ("id", "reason", "message", "toolCallId", "responseSchema", "subagentRunId", "metadata")
 _ONLY_FIELD = "answer"  # the form for a schema that is no object
 
 
-@dataclass(frozen=True)
-class Question:
-    """One card: its ask, and the call that it is about, if any."""
+class KnownCalls(Protocol):
+    """The calls of a turn, which an interrupt may be about."""
 
-    ask: Ask
-    call: StreamedCall | None
-    can_refuse: bool = True  # or else a no ends the turn, with nothing sent
+    def named(self, given_id: str) -> StreamedCall | None: ...
+
+    def open(self) -> list[StreamedCall]: ...
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Interrupt:
     in_reply_to: StreamedCall | None = None  # the payload goes as this call's result instead
 
 
-def read(given: JsonObject, calls: Calls) -> Interrupt:
+def read(given: JsonObject, calls: KnownCalls) -> Interrupt:
     """Turn an interrupt's JSON into cards, in a framework's own form or else the protocol's."""
     if approval := frameworks.approval_in(given):
         interrupt = _of_approval(text(given["id"]), approval, given, calls)
@@ -51,7 +50,7 @@ def read(given: JsonObject, calls: Calls) -> Interrupt:
     )
 
 
-def of_last_call(call: StreamedCall, calls: Calls) -> Interrupt:
+def of_last_call(call: StreamedCall, calls: KnownCalls) -> Interrupt:
     """Make up an interrupt for a server's own call on which a run ended without asking.
 
     The server may be waiting for its approval.
@@ -62,7 +61,7 @@ def of_last_call(call: StreamedCall, calls: Calls) -> Interrupt:
 
 
 def _of_approval(
-    interrupt_id: str, approval: frameworks.Approval, payload: JsonObject, calls: Calls
+    interrupt_id: str, approval: frameworks.Approval, payload: JsonObject, calls: KnownCalls
 ) -> Interrupt:
     """Return an interrupt with a card for each call that a framework proposes."""
     cards = []
@@ -79,7 +78,7 @@ def _of_approval(
     return Interrupt(interrupt_id, cards, lambda replies: _resolved(approval.payload(replies)))
 
 
-def _by_the_protocol(given: JsonObject, calls: Calls) -> Interrupt:
+def _by_the_protocol(given: JsonObject, calls: KnownCalls) -> Interrupt:
     """Return an interrupt with one card, whose kind follows from its reason and its schema."""
     reason = given.get("reason")
     schema = mapping(given.get("responseSchema"))

@@ -10,11 +10,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from ....core.jsons import JsonObject
 from ....core.turn.request import Attachment
+from ...calling.steps import StepBoard, StreamedCall, without_keys
 from ...payloads import cleaned, misshapen, records, text
 from .. import frameworks
 from ..thread import new_id, tool_message, with_files
 from .messages import TurnMessages
-from .steps import StepBoard, StreamedCall, without_keys
 
 
 class Calls:

@@ -10,6 +10,7 @@ from ....core.patches import patched
 from ....core.text import fenced
 from ....core.turn.events import Event, Notice
 from ....core.turn.request import Request
+from ...calling.steps import StepBoard, without_keys
 from ...deltas import TextJoiner
 from ...payloads import cleaned, mapping, misshapen, records, text
 from .. import frameworks
@@ -17,7 +18,6 @@ from ..thread import Thread, new_id, prompt_message
 from .calls import Calls
 from .messages import TurnMessages
 from .snapshots import restore_encrypted_reasoning
-from .steps import StepBoard, without_keys
 
 _TEXT = ("TEXT_MESSAGE_CONTENT", "TEXT_MESSAGE_CHUNK")
 _THOUGHT = ("REASONING_MESSAGE_CONTENT", "REASONING_MESSAGE_CHUNK")
@@ -31,7 +31,6 @@ class Reader:
         self.state = thread.state
         self.server_keeps_history = False  # a snapshot of it has come
         self.pauses: list[JsonObject] = []  # LangGraph's own way to ask
-        self.nodes_run: dict[str, None] = {}
         self.steps = StepBoard(emit)
         self._emit = emit
         prompt = prompt_message(request)
@@ -45,7 +44,6 @@ class Reader:
         self._answer = list[str]()
         self._speaking = ""
         self._size = 0
-        self._final_answer: str | None = None
 
     @property
     def text(self) -> str:
@@ -59,14 +57,10 @@ class Reader:
     def show_typed_output(self) -> None:
         """Show an answer that the agent handed over in a last call or event, and not as text."""
         outputs = [c for c in self.calls if frameworks.is_the_output(c) and not c.branch]
-        if self._final_answer is not None:
-            self._answer = [self._final_answer]
-        elif outputs and not outputs[-1].has_text_after and outputs[-1].status == "completed":
+        if outputs and not outputs[-1].has_text_after and outputs[-1].status == "completed":
             written = json.dumps(outputs[-1].arguments, indent=2, ensure_ascii=False)
             self._answer.append("\n\n" * bool(self._answer) + fenced(written, "json"))
-        else:
-            return
-        self._emit(self._joiner.delta(self.text, replace=True))
+            self._emit(self._joiner.delta(self.text, replace=True))
 
     def resume_from(self, messages: list[JsonObject], state: Any) -> None:
         """Load the messages that a deferred turn had after its prompt, and its state."""
@@ -142,10 +136,6 @@ class Reader:
                 self.state = self._patched(self.state, event.get("delta"))
             case "MESSAGES_SNAPSHOT":
                 self._take_snapshot(records(event.get("messages")))
-            case "CUSTOM" if event.get("name") == frameworks.FINAL_ANSWER:
-                self._final_answer = text(event.get("text"))
-            case "CUSTOM" if event.get("name") == frameworks.NODE_RAN:
-                self.nodes_run[text(event.get("node"))] = None
             case "CUSTOM" if event.get("name") == "on_interrupt":
                 self.pauses.append(event)
 

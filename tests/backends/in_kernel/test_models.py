@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from niu_jupyter import Chat, ConfigError, ask_many
-from niu_jupyter.backends.local import backend
+from niu_jupyter.backends.in_kernel import backend
 from tests.support.scripted import shown
 from tests.support.waiting import TIMEOUT, until
 
@@ -84,8 +84,8 @@ def test_max_cost_is_a_brake(model):
 def test_a_typed_answer_uses_the_models_own_structured_output(model, chat, schema, said, value):
     assert chat.ask(f"say {said}", schema=schema).value == value
     body = model.requests[0].json
-    assert (body["response_format"]["type"], len(body["messages"])) == ("json_schema", 1)
-    assert body["messages"][0]["content"] == f"say {said}"
+    assert body["response_format"]["type"] == "json_schema"
+    assert body["messages"][-1]["content"] == f"say {said}"
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_a_typed_answer_uses_the_models_own_structured_output(model, chat, schem
         ("fail 404", "unknown_model", "the model's name"),
         ("fail 413", "too_large", "--new"),
         ("fail 400 The maximum context length is 8", "context_full", "--new"),
-        ("fail 500", "model_error", "later"),
+        ("fail 400", "model_error", "the settings"),
     ],
 )
 def test_a_failure_names_its_cause_and_needs_no_force(model, chat, prompt, code, fix):

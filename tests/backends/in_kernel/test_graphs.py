@@ -10,7 +10,7 @@ from langgraph.graph import START, StateGraph, add_messages
 from langgraph.types import interrupt
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
-from tests.backends.local.test_agents import restart
+from tests.backends.in_kernel.test_agents import restart
 from tests.support.scripted import shown
 from tests.support.waiting import next_action
 
@@ -62,7 +62,7 @@ def booking_first(llm, bookings):
 @pytest.mark.parametrize("status", [429, 500])
 def test_a_failure_after_a_node_has_finished_is_not_retried(booking_first, bookings, status):
     results = ask_many([f"fail {status}"], agent=booking_first()).retry()
-    assert ("finished nodes again: agent" in shown(results[0]), bookings) == (True, ["room"])
+    assert ("nodes have finished: agent" in shown(results[0]), bookings) == (True, ["room"])
 
 
 def test_a_node_of_the_users_own_is_not_run_again_by_a_429(llm, bookings):

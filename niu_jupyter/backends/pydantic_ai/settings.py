@@ -11,6 +11,7 @@ from ...core.secrets import quoted
 
 
 def check_names(local: Local) -> None:
+    """Raise UsageError for the first unknown name in the settings, with the nearest known one."""
     for name in map(str, local.settings):
         known = _known_names(name.partition("_")[0])
         if name in known:

@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, field_validator
 from pydantic_ai import Agent
 
 from niu_jupyter import Chat, ask_many
-from tests.backends.local.test_agents import MODEL, restart
+from tests.backends.in_kernel.test_agents import MODEL, restart
 
 
 class Refund(BaseModel):

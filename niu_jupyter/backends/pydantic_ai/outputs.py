@@ -6,61 +6,23 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from functools import lru_cache, reduce
-from operator import or_
+from functools import lru_cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from pydantic_ai import DeferredToolRequests, StructuredDict, UserError
-from pydantic_core import to_json
 
 from ...core.errors import ServiceError, UsageError
 from ...core.jsons import JsonObject
 from ...core.text import fenced
-from ...data.schema import Schema
+from ..in_kernel.own_output import OwnOutput, dumped
 
 _WRAPPER = "response"  # a model's structured output has to be an object
 _WRAPPED = re.compile(rf'\s*\{{\s*"{_WRAPPER}"\s*:(.*)\}}\s*', re.DOTALL)
 
 
-class OwnOutput(Schema):
-    """An agent's `output_type`. Where it has several types, an answer begins with its type."""
-
-    def __init__(self, types: list[Any]) -> None:
-        super().__init__(reduce(or_, types))
-        self.may_be_text = str in types
-        schemas = [Schema(each) for each in types if each is not str]
-        self._by_heading = {f"{each.name}\n\n" if len(types) > 1 else "": each for each in schemas}
-
-    def read(self, answer: str) -> Any:
-        for heading, schema in self._by_heading.items():
-            if answer.startswith(f"{heading}```"):
-                return schema.read(answer.removeprefix(heading))
-        return answer if self.may_be_text else super().read(answer)
-
-    def answer_for(self, result: Any) -> str:
-        """Return text that `read` turns into the very same output.
-
-        A dump alone will not do: a validator may change a value each time that it is read.
-        """
-        output = result.output
-        sources = list(_as_said(result))
-        with suppress(ValueError):
-            sources.insert(0, _dumped(output))
-        for source in sources:
-            for heading in self._by_heading:
-                with suppress(Exception):
-                    value = self.read(answer := heading + fenced(source, "json"))
-                    if type(value) is type(output) and value == output:
-                        return answer
-        raise ServiceError(
-            "schema_error",
-            f"The agent's {type(output).__name__} is not the same once it is read back from JSON.",
-            "Keep to fields that JSON holds, and validators that leave a valid value as it is.",
-        )
-
-
 def own_output(output_type: Any) -> OwnOutput | None:
+    """Return how to read an agent's `output_type`, or None if it is text or cannot be known."""
     try:
         types = list(dict.fromkeys(_types_in(output_type)))
         return None if types == [str] else OwnOutput(types)
@@ -73,12 +35,12 @@ def as_json(result: Any, shape: JsonObject | None) -> str:
     output = result.output
     if shape and not _is_object(shape):
         output = output.get(_WRAPPER, output)
-    for source in _as_said(result) if shape else ():
+    for source in as_said(result) if shape else ():
         with suppress(ValueError):
             if json.loads(source) == output:
                 return fenced(source, "json")
     try:
-        return fenced(_dumped(output), "json")
+        return fenced(dumped(output), "json")
     except ValueError:
         said = f"The agent's {type(output).__name__} cannot be written as JSON."
         raise ServiceError("schema_error", said, "Return a model, a list or a dict.") from None
@@ -86,7 +48,7 @@ def as_json(result: Any, shape: JsonObject | None) -> str:
 
 @lru_cache(maxsize=16)
 def structured(written: str) -> Any:
-    """None for a schema that refers to itself, which then has to go in the prompt."""
+    """Return an output type for this JSON Schema, or None if the schema refers to itself."""
     shape = json.loads(written)
     if not _is_object(shape):
         definitions = {"$defs": shape.pop("$defs")} if "$defs" in shape else {}
@@ -98,11 +60,8 @@ def structured(written: str) -> Any:
         return None
 
 
-def _dumped(output: Any) -> str:
-    return to_json(output, indent=2, round_trip=True).decode()
-
-
-def _as_said(result: Any) -> Iterator[str]:
+def as_said(result: Any) -> Iterator[str]:
+    """Yield the JSON in a run's last response, as the model wrote it."""
     calls = [call.args_as_json_str() for call in result.response.tool_calls]
     for source in calls or [result.response.text or ""]:
         yield source.strip()
@@ -124,3 +83,11 @@ def _types_in(spec: Any) -> list[Any]:
     if get_origin(spec) in (Union, UnionType):
         return _types_in(get_args(spec))
     return [] if spec is DeferredToolRequests else [spec]
+
+
+def has_free_names(part: Any) -> bool:
+    """Say whether a schema has a mapping, which a provider's strict mode would leave empty."""
+    if isinstance(part, dict):
+        is_open = part.get("additionalProperties") or "properties" not in part
+        return bool(part.get("type") == "object" and is_open) or has_free_names(list(part.values()))
+    return isinstance(part, list) and any(map(has_free_names, part))

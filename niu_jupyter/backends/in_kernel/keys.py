@@ -21,21 +21,33 @@ _PASSED_OVER = (
 
 
 def keys_in(*holders: Any) -> set[str]:
-    """Search the objects, and what they refer to, nearest first. None of their code is run."""
+    """Return the keys that the objects hold, at any depth."""
     found = set()
+    for parent, name, value in reachable_from(*holders):
+        if type(value).__name__ == "SecretStr":
+            found.add(value.get_secret_value())
+        elif type(value) is str and _names_a_key(parent, name):
+            found.add(value.rpartition(" ")[2])  # without a scheme such as Bearer
+    return found
+
+
+def _names_a_key(parent: str, name: str) -> bool:
+    return bool(_KEY_NAME.search(name) or ("headers" in parent and _KEY_HEADER.search(name)))
+
+
+def reachable_from(*holders: Any) -> Iterator[tuple[str, str, Any]]:
+    """Yield what the objects refer to, nearest first, each after its holder's name and its own.
+
+    None of their code is run.
+    """
     seen: set[int] = set()
     queue = deque(("", "", each, 0) for each in holders)
     while queue and len(seen) < MOST_OBJECTS:
         parent, name, value, depth = queue.popleft()
-        if type(value).__name__ == "SecretStr":
-            found.add(value.get_secret_value())
-        elif type(value) is str:
-            if _KEY_NAME.search(name) or ("headers" in parent and _KEY_HEADER.search(name)):
-                found.add(value.rpartition(" ")[2])  # without a scheme such as Bearer
-        elif id(value) not in seen and depth < DEEPEST:
+        yield parent, name, value
+        if type(value) is not str and id(value) not in seen and depth < DEEPEST:
             seen.add(id(value))
             queue.extend((name, *part, depth + 1) for part in _parts(value))
-    return found
 
 
 def _parts(value: Any) -> list[tuple[str, Any]]:

@@ -1,0 +1,62 @@
+"""Checks and runs an agent's calls to the user's own functions."""
+
+from dataclasses import replace
+from typing import Any
+
+from ...core.errors import Misfit
+from ...core.secrets import scrubbed
+from ...core.turn.actions import TOOL, Ask
+from ...core.turn.events import Image, Notice
+from ...core.turn.request import Request, ToolResult
+from ...core.turn.steps import PYTHON
+from ...runtime.threads import in_own_thread
+from ..base import Sink, Toolbox
+from .cards import Question
+from .steps import StreamedCall
+
+# What the agent is told in place of a call's result.
+REJECTED = "The user rejected this call, so it was not run."
+NOT_RUN = "This call was not run."
+NOT_IN_A_REPAIR = "No tool runs during a correction. Answer with what you have."
+UNKNOWN = "The turn ended before this call's result came. It may or may not have run."
+
+
+def card_for(call: StreamedCall) -> Question:
+    """Return the card that asks whether a call may run. Its input can be edited."""
+    shown = call.shown()
+    payload = {"name": shown.name, "input": shown.input}
+    return Question(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
+
+
+async def problem_with(call: StreamedCall, toolbox: Toolbox) -> str:
+    """Check the call's arguments, with any edit. Return why they do not fit, or ""."""
+    try:
+        if call.checked and call.edited is not None:
+            call.checked = await in_own_thread(toolbox.edit, call.checked, call.edited)
+        else:
+            call.checked = await in_own_thread(toolbox.check, call.name, call.arguments)
+    except Misfit as misfit:
+        return str(misfit)
+    return ""
+
+
+async def run(
+    call: StreamedCall, toolbox: Toolbox, names: dict[str, Any], sink: Sink
+) -> ToolResult:
+    """Run a checked and approved call, and show the user its pictures."""
+    result = await in_own_thread(toolbox.call, call.checked, names)
+    for each in result.pictures:
+        sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
+    if kept := result.shortened:
+        sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": kept}))
+    return replace(result, text=scrubbed(result.text))
+
+
+def with_lost_names(request: Request) -> Request:
+    """Return the request with a note that the variables of the agent's earlier code are gone."""
+    gone = "The names that your code made in earlier turns are gone. Make them again."
+    tools = (
+        replace(tool, note=f"{gone}\n\n{tool.note}") if tool.name == PYTHON else tool
+        for tool in request.tools
+    )
+    return replace(request, tools=tuple(tools))

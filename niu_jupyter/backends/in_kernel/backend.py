@@ -1,0 +1,115 @@
+"""The base of the backends for an agent in this process. It holds their chats."""
+
+from abc import abstractmethod
+from importlib.util import find_spec
+from uuid import uuid4
+
+from ...config.local import Local
+from ...config.profile import Profile
+from ...core.chat.history import Message
+from ...core.chat.identity import KERNEL, AgentIdentity
+from ...core.errors import ConfigError, UsageError
+from ...core.turn.events import Ended, Feature, Notice
+from ...core.turn.request import Request
+from ...core.turn.state import TurnState
+from ...runtime import offline
+from ..base import Backend, Sink, Toolbox
+from ..calling.functions import with_lost_names
+from .chats import KernelChat
+from .files import refuse_what_cannot_go
+from .keys import keys_in
+from .turn import KernelTurn
+
+_NEEDS_A_VERSION = (
+    "The journal cannot tell when this agent changes, since it is a graph or has a toolset that is "
+    "not made of functions. Give it a version, and change that with the agent: "
+    'agent_version="1", or --agent-version 1.'
+)
+
+
+class InKernel(Backend):
+    """A model or an agent that runs in this process, through its own library."""
+
+    title = "An agent in the kernel"
+    features: tuple[Feature, ...] = ("approvals", "tools", "files", "deferral")
+    holds_history = True
+    untried = "questions, local tools and files"
+    extra: str  # the package's extra that installs the library
+    module: str  # the library's
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile)
+        assert profile.local
+        self.local: Local = profile.local
+        self.chats: dict[str, KernelChat] = {}
+        self._identity: AgentIdentity | None = None
+        if not find_spec(self.module):
+            raise ConfigError(f'This needs more libraries: pip install "niu-jupyter[{self.extra}]"')
+
+    @abstractmethod
+    async def begin(self, chat_id: str, request: Request, sink: Sink) -> KernelTurn:
+        """Return the object that runs this turn."""
+
+    @property
+    def identity(self) -> AgentIdentity:
+        if not self._identity:
+            from .fingerprint import fingerprint
+
+            digest, is_whole = fingerprint(self.local)
+            if not (is_whole or self.profile.agent_version):
+                raise UsageError(_NEEDS_A_VERSION)
+            variant = f"{digest} {self.profile.agent_version}".strip()
+            address = self.profile.base_url or KERNEL
+            self._identity = AgentIdentity(address, KERNEL, self.local.model, variant)
+        return self._identity
+
+    def api_keys(self) -> set[str]:
+        headers = {"headers": self.profile.wire.extra_headers}
+        return super().api_keys() | keys_in(self.local.agent, self.local.settings, headers)
+
+    def check(self, request: Request, toolbox: Toolbox | None) -> None:
+        if not request.stream:
+            raise UsageError("An agent in the kernel always streams. Remove --no-stream.")
+        if request.permission_mode not in (None, "manual"):
+            raise UsageError("An agent in the kernel has no permission mode. Remove it.")
+        refuse_what_cannot_go(request.files, self.local.model, bool(self.profile.base_url))
+        if self.local.agent is not None:  # it may have been given another tool since the last turn
+            self._identity = None
+
+    async def new_chat(self) -> str:
+        self.chats[chat_id := str(uuid4())] = KernelChat()
+        return chat_id
+
+    async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
+        if why := offline.reason():
+            raise offline.not_recorded(why)
+        chat_id = chat_id or ""
+        if chat_id not in self.chats:
+            self.chats[chat_id] = KernelChat()
+            sink.emit(Notice("chat", "nothing_held"))
+        if self.chats[chat_id].has_lost_names and not self.chats[chat_id].names:
+            request = with_lost_names(request)
+        turn = await self.begin(chat_id, request, sink)
+        return await turn.to_the_end()
+
+    async def history(self, chat_id: str) -> list[Message]:
+        if chat_id not in self.chats:
+            raise UsageError(
+                "The client holds this chat's history, and this kernel has none of it. "
+                "Under a journal, run its cells again to bring it back."
+            )
+        return list(self.chats[chat_id].rows)
+
+    def held_keys(self, chat_id: str) -> list[str]:
+        return self.chats[chat_id].keys if chat_id in self.chats else []
+
+    def restore(
+        self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
+    ) -> None:
+        chat = self.chats[chat_id] = KernelChat()
+        for request, state in turns:
+            chat.restore(request, state)
+
+    def take_over(self, chat_id: str, earlier: Backend) -> None:
+        if isinstance(earlier, InKernel) and chat_id in earlier.chats:
+            self.chats[chat_id] = earlier.chats[chat_id]

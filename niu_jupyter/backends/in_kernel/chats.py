@@ -1,0 +1,73 @@
+"""What this process holds of a chat with an agent in the kernel."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...core.chat.history import Message, turn_as_rows
+from ...core.jsons import JsonObject
+from ...core.turn import effects
+from ...core.turn.events import Ended, HistorySnapshot
+from ...core.turn.request import Request
+from ...core.turn.state import TurnState
+from ...core.turn.steps import Step
+from ..calling.functions import NOT_RUN, REJECTED
+
+
+@dataclass(frozen=True)
+class PastTurn:
+    """A turn that has ended, with its library's own messages."""
+
+    prompt: str
+    text: str
+    snapshot: HistorySnapshot | None
+    reasons: dict[str, str]  # by call id: why a call that has no result certainly did not run
+    has_unseen_effects: bool = False
+    is_from_a_file: bool = False  # so it may be anyone's
+
+    def messages_for(self, library: str) -> list[JsonObject] | None:
+        """Return its messages, or None if it has none of that library's."""
+        is_own = self.snapshot and self.snapshot.library == library
+        return self.snapshot.messages if self.snapshot and is_own else None
+
+
+@dataclass
+class KernelChat:
+    """A chat's turns, as its agent and as its user see them."""
+
+    turns: list[PastTurn] = field(default_factory=list)
+    rows: list[Message] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)
+    names: dict[str, Any] = field(default_factory=dict, repr=False)  # made by the agent's code
+    has_lost_names: bool = False  # its code ran in turns that are only recorded
+
+    def add(self, request: Request, turn: PastTurn, ended: Ended, steps: tuple[Step, ...]) -> None:
+        self.turns.append(turn)
+        self.keys.append(request.key)
+        self.rows += turn_as_rows(request.prompt, ended, steps)
+
+    def restore(self, request: Request, state: TurnState) -> None:
+        """Add a turn from a journal."""
+        reasons = {}
+        for call, ran, key in effects.calls(state):
+            reply = state.askings[key].reply if key else None
+            if call.id and (ran is False or (key and not reply)):
+                reasons[call.id] = REJECTED if reply and not reply.yes else NOT_RUN
+        turn = PastTurn(
+            request.prompt,
+            state.text,
+            state.held,
+            reasons,
+            state.has_unseen_effects,
+            is_from_a_file=True,
+        )
+        status = state.status if state.ended else "cancelled"
+        ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
+        self.add(request, turn, ended, tuple(state.steps.rows))
+        self.has_lost_names |= any(c.code for row in state.steps.rows for c in row.tool_calls)
+
+    def in_effect(self) -> list[PastTurn]:
+        """Return the turns from the last one that rewrote the history, as by summing it up."""
+        rewrites = [
+            at for at, turn in enumerate(self.turns) if turn.snapshot and turn.snapshot.is_whole
+        ]
+        return self.turns[max(rewrites, default=0) :]

@@ -1,0 +1,1 @@
+"""The backend for a compiled LangGraph graph."""

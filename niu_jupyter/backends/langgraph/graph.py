@@ -1,0 +1,83 @@
+"""The user's graph, made ready to run without changing it."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.memory import MemorySaver
+
+from ...core.errors import UsageError
+from ..in_kernel.keys import reachable_from
+from ..in_kernel.own_output import OwnOutput
+
+_STRATEGIES = ("AutoStrategy", "ProviderStrategy", "ToolStrategy")
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    """A turn that failed or was stopped, whose checkpoint another try can go on from."""
+
+    prompt: str
+    thread: str
+
+
+class Graph:
+    """A compiled graph with a checkpointer, and what is known of its nodes."""
+
+    def __init__(self, graph: Any) -> None:
+        saver = graph.checkpointer
+        if isinstance(saver, bool | None):  # a pause and a chat both need one
+            graph = graph.copy({"checkpointer": MemorySaver()})
+        elif type(saver).__name__ in ("SqliteSaver", "PostgresSaver"):
+            graph = graph.copy({"checkpointer": _InThreads(saver)})
+        self.compiled = graph
+        self.unfinished: dict[str, Unfinished] = {}  # by chat
+        # The libraries' own nodes have no effect but their tools', which show as calls.
+        self.stock = {name for name, node in graph.nodes.items() if _is_stock(node.bound)}
+        self.stock.add("__start__")
+        self.asking = {n for n in self.stock if not hasattr(graph.nodes[n].bound, "tools_by_name")}
+        self.only_asks_a_model: bool = self.asking >= graph.nodes.keys()
+        wanted = self._response_format()
+        self.answer_tools = {getattr(wanted, "__name__", None)}  # which only hand the answer over
+        self.own_schema: OwnOutput | None = None
+        with suppress(UsageError):
+            self.own_schema = wanted and OwnOutput([dict if type(wanted) is dict else wanted])
+
+    def _response_format(self) -> Any:
+        """Return the type in `create_agent`'s `response_format`, which only its nodes know."""
+        if "structured_response" not in self.compiled.channels:
+            return None
+        nodes = [self.compiled.nodes[name].bound for name in self.asking]
+        parts = (each for _, _, each in reachable_from(*nodes))
+        return next((each.schema for each in parts if type(each).__name__ in _STRATEGIES), None)
+
+
+def _is_stock(code: Any) -> bool:
+    module = getattr(getattr(code, "func", None), "__module__", None) or ""
+    return module.startswith(("langchain.agents.", "langgraph.prebuilt."))
+
+
+class _InThreads(BaseCheckpointSaver[Any]):
+    """Lets an async run use a checkpointer that only has blocking methods."""
+
+    def __init__(self, saver: Any) -> None:
+        super().__init__(serde=saver.serde)
+        self._saver = saver
+
+    def get_next_version(self, current: Any, channel: Any) -> Any:
+        return self._saver.get_next_version(current, channel)
+
+    async def aget_tuple(self, config: Any) -> Any:
+        return await asyncio.to_thread(self._saver.get_tuple, config)
+
+    async def aput(self, *arguments: Any, **keywords: Any) -> Any:
+        return await asyncio.to_thread(self._saver.put, *arguments, **keywords)
+
+    async def aput_writes(self, *arguments: Any, **keywords: Any) -> None:
+        await asyncio.to_thread(self._saver.put_writes, *arguments, **keywords)
+
+    async def alist(self, *arguments: Any, **keywords: Any) -> Any:
+        for each in await asyncio.to_thread(lambda: list(self._saver.list(*arguments, **keywords))):
+            yield each

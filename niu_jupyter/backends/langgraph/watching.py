@@ -1,0 +1,60 @@
+"""Watches the models and tools inside a graph, before the graph acts on what they give."""
+
+from typing import Any
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import ToolMessage
+
+from ...core.jsons import JsonObject
+from ...data.values import ValueWriter
+from ..in_kernel import failures
+from ..in_kernel.turn import KernelTurn
+
+_ALWAYS_SAY_WHY = ("openai", "anthropic")  # the providers whose whole answers have a finish reason
+
+
+class Watcher(BaseCallbackHandler):
+    """Counts tokens, fails a node whose model's answer was cut, and keeps results in the budget."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, turn: KernelTurn) -> None:
+        self._turn = turn
+
+    def on_llm_end(self, response: Any, **_: Any) -> None:
+        self._turn.may_have_acted = True
+        for generation in (each for choices in response.generations for each in choices):
+            if message := getattr(generation, "message", None):
+                about = {**(generation.generation_info or {}), **message.response_metadata}
+                self._turn.show(self._turn.progress.count, _usage(message, about))
+                _refuse_if_cut(about)
+
+    def on_tool_end(self, output: Any, **_: Any) -> None:
+        if not isinstance(output, ToolMessage):
+            return
+        writer = ValueWriter(self._turn.request.value_budget)
+        clipped = writer.clip(f"{output.name}()", str(output.text))
+        if writer.shortened:
+            blocks = output.content if isinstance(output.content, list) else []
+            others = [b for b in blocks if isinstance(b, dict) and b.get("type") != "text"]
+            output.content = [{"type": "text", "text": clipped}, *others] if others else clipped
+            self._turn.show(self._turn.progress.note_shortened, output.name, writer.shortened)
+
+
+def _refuse_if_cut(about: JsonObject) -> None:
+    incomplete = about.get("incomplete_details") or {}
+    reason = about.get("finish_reason") or about.get("stop_reason") or incomplete.get("reason")
+    is_unfinished = about.get("model_provider") in _ALWAYS_SAY_WHY and not reason
+    failures.refuse_if_cut(reason, is_unfinished and about.get("status") != "completed")
+
+
+def _usage(message: Any, about: JsonObject) -> JsonObject:
+    counts: JsonObject = {"model": about.get("model_name") or ""}
+    if used := getattr(message, "usage_metadata", None):
+        counts |= {
+            "prompt_tokens": used["input_tokens"],
+            "completion_tokens": used["output_tokens"],
+            "total_tokens": used["total_tokens"],
+        }
+    return counts

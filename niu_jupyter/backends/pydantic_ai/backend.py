@@ -1,0 +1,62 @@
+"""The backend for a Pydantic AI agent, or for a plain model."""
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from ...config.profile import Profile
+from ...core.jsons import JsonObject
+from ...core.turn.request import Request
+from ...runtime import users_loop
+from ...runtime.threads import in_own_thread
+from ..base import Sink
+from ..in_kernel.backend import InKernel
+from ..in_kernel.chats import KernelChat
+from ..in_kernel.turn import KernelTurn
+
+# Pydantic AI takes seconds to import, so the modules that need it are imported on first use.
+if TYPE_CHECKING:
+    from ...data.schema import Schema
+    from .setup import AgentSetup
+
+
+class PydanticAi(InKernel):
+    """Runs the user's agent as its own `run` would, and keeps its own messages."""
+
+    extra = "models"
+    module = "pydantic_ai"
+
+    def __init__(self, profile: Profile) -> None:
+        super().__init__(profile)
+        if self.local.settings:
+            from .settings import check_names
+
+            check_names(self.local)
+
+    @cached_property
+    def _setup(self) -> "AgentSetup":
+        from .setup import AgentSetup
+
+        return AgentSetup(self.profile, self.local)
+
+    @cached_property
+    def own_schema(self) -> "Schema | None":
+        return None if self.local.agent is None else self._setup.own_schema
+
+    def takes_shape(self, shape: JsonObject) -> bool:
+        from .outputs import structured
+
+        return not self._setup.has_validators and structured(json.dumps(shape)) is not None
+
+    def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
+        from .preview import first_request
+
+        chat = self.chats.get(chat_id or "") or KernelChat()
+        return users_loop.run(first_request(self._setup, chat, request))
+
+    async def begin(self, chat_id: str, request: Request, sink: Sink) -> KernelTurn:
+        if "_setup" not in vars(self):  # the import must not hold up the painting
+            await in_own_thread(getattr, self, "_setup")
+        from .run import AgentTurn
+
+        return AgentTurn(self._setup, self.chats[chat_id], request, sink)
