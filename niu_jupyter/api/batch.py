@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..core.digests import digest_of
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import one_line
@@ -85,6 +86,7 @@ class RowPrompt:
 
     label: str
     prompt: str
+    row: tuple[str, ...]  # digests by which a journal knows the row again
     notices: tuple[Notice, ...] = ()
 
 
@@ -92,15 +94,20 @@ def row_prompts(prompts: object, rows: object) -> list[RowPrompt]:
     """Return a batch's prompts: those in a list, or a template filled in from each row."""
     if rows is None:
         listed = arguments.prompts(prompts)
-        return [RowPrompt(f"prompt {at}", prompt) for at, prompt in enumerate(listed)]
+        return [
+            RowPrompt(f"prompt {at}", prompt, (digest_of(prompt),))
+            for at, prompt in enumerate(listed)
+        ]
     if not isinstance(prompts, str):
         raise UsageError("With rows, give one template for all, such as 'Classify: {{ text }}'.")
     with uninterrupted():
         from ..data.rows import fill
 
     return [
-        RowPrompt(label, prompt, (Notice("shortened", "shortened", {"kept": cut}),) if cut else ())
-        for label, prompt, cut in fill(prompts, rows, ipython.value_budget() or DEFAULT_BUDGET)
+        RowPrompt(
+            label, prompt, row, (Notice("shortened", "shortened", {"kept": cut}),) if cut else ()
+        )
+        for label, prompt, row, cut in fill(prompts, rows, ipython.value_budget() or DEFAULT_BUDGET)
     ]
 
 
@@ -124,11 +131,16 @@ class BatchSpec:
             batch=_execution(attended),
             journaling=destination.journaling_here(),
         )
+        if how.journaling:
+            from ..engine.journaling.planning import digests_for
+
+            digests = digests_for(destination.connection.backend, how)
+            how = replace(how, journaling=replace(how.journaling, digests=digests))
         turns = []
         labels = {}
         for each in self.row_prompts:
             chat = chat_on(Chat, destination)
-            request = replace(self.options.request.with_new_key(), prompt=each.prompt)
+            request = replace(self.options.request.with_new_key(), prompt=each.prompt, row=each.row)
             own = replace(how, notices=each.notices) if each.notices else how
             attempt = inner_of(chat).plan(request, own)
             turns.append(Turn(chat, attempt))

@@ -15,12 +15,12 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ..core.errors import UsageError
 from ..core.secrets import mask_keys_in
-from ..core.turn.request import Attachment, CheckedCall, ToolResult
+from ..core.turn.request import Attachment, CheckedCall, Tool, ToolResult
 from ..core.turn.steps import PYTHON
 from ..data import variables
 from ..data.tools import Functions
@@ -51,8 +51,7 @@ class WithPython(Functions):
     ) -> None:
         """Offer the tools, and describe the user's variables to the agent.
 
-        A journal asks anew when a variable that the text `about` names has changed. With None, a
-        change to any variable counts.
+        Those that the text `about` names come first. It is None where the user has listed them.
         """
         if any(getattr(each, "__name__", "") == PYTHON for each in tools):
             raise UsageError("One of the tools is called python too. Rename it.")
@@ -61,8 +60,18 @@ class WithPython(Functions):
         hidden = getattr(ipython.shell(), "user_ns_hidden", {})
         listed = variables.offered(users_names, hidden)
         note = ValueWriter(budget).clip("variables", variables.described(listed, about or ""))
-        tool = replace(self.offered[-1], note=note, defaults=variables.digest(listed, about))
-        self.offered = (*self.offered[:-1], tool)
+        self.offered = (*self.offered[:-1], replace(self.offered[-1], note=note))
+        self._listed = listed
+        self._about = about
+
+    @property
+    def users_names(self) -> Mapping[str, Any]:
+        return self._listed
+
+    @cached_property
+    def offered_in_format_1(self) -> tuple[Tool, ...]:
+        digest = variables.digest_in_format_1(self._listed, self._about)
+        return (*self.offered[:-1], replace(self.offered[-1], defaults=digest))
 
     def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
         """Run a tool. The agent's code runs one call at a time, through `main_thread`."""

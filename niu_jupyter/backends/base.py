@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -14,10 +14,12 @@ from ..core.chat.identity import SANDBOX, AgentIdentity
 from ..core.errors import ServiceError, UsageError
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
-from ..core.turn.request import CheckedCall, Request, ToolResult
+from ..core.turn.reads import Reading
+from ..core.turn.request import CheckedCall, Request, Tool, ToolResult
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:
+    from ..data.reading import Readable
     from ..data.schema import Schema
 
 T = TypeVar("T")
@@ -33,6 +35,18 @@ class Toolbox(Protocol):
     """The user's functions that a turn offers."""
 
     toolsets: list[Any]  # Pydantic AI's, which only an agent in this process can call
+
+    @property
+    def functions(self) -> Mapping[str, Any]:
+        """The user's functions, by name."""
+
+    @property
+    def users_names(self) -> Mapping[str, Any]:
+        """The variables that approved code can read."""
+
+    @property
+    def offered_in_format_1(self) -> tuple[Tool, ...]:
+        """The tools as a journal of format 1 knows them."""
 
     def check(self, name: str, arguments: Any) -> CheckedCall:
         """Raise Misfit, in words for the agent, if the arguments do not fit the function."""
@@ -56,6 +70,10 @@ class Sink(Protocol):
     @property
     def is_a_row(self) -> bool:
         """Whether the turn is one of a batch's."""
+
+    @property
+    def reading(self) -> Reading | None:
+        """What watches the turn's calls read the notebook. Only a journal needs one."""
 
     def emit(self, event: Event) -> None: ...
 
@@ -142,6 +160,12 @@ class Backend(ABC):
     def post_for(self, chat_id: str, message_id: MessageId | None, ask: Ask) -> Post | None:
         """Return a function that sends the reply to an ask, or None if that needs its stream."""
         return None
+
+    def readable(self) -> "Readable":
+        """Return what the agent itself can read from the notebook. A server's can read nothing."""
+        from ..data.reading import Readable
+
+        return Readable()
 
     def api_keys(self) -> set[str]:
         """Return the keys that its requests carry."""

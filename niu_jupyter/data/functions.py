@@ -2,9 +2,17 @@
 
 import dis
 import inspect
+import site
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
 def as_written(function: Any) -> list[Any]:
@@ -66,3 +74,99 @@ def _shown(value: Any) -> str:
         return repr(as_written(factory)[:2])
     written = repr(sorted(value, key=repr) if isinstance(value, set | frozenset) else value)
     return type(value).__name__ if " at 0x" in written else written
+
+
+def is_the_users(thing: Any) -> bool:
+    """Say whether a class or a function was written in the notebook or script, not in a library."""
+    module = sys.modules.get(getattr(thing, "__module__", None) or "")
+    if module is None or module.__name__ == "__main__":
+        return True
+    file = getattr(module, "__file__", None)
+    is_ours = module.__name__.startswith("niu_jupyter")
+    return bool(file) and not is_ours and not str(file).startswith(_LIBRARIES)
+
+
+@dataclass
+class Reach:
+    """All that calling something can read: code, and the outer variables that it names."""
+
+    sources: list[str] = field(default_factory=list)
+    variables: dict[str, Callable[[], Any]] = field(default_factory=dict)  # each reads it anew
+    _seen: set[int] = field(default_factory=set)
+
+    def add(self, thing: Any) -> "Reach":
+        """Add a function or a class of the user's, with those that it names."""
+        if id(thing) in self._seen:
+            return self
+        self._seen.add(id(thing))
+        if isinstance(thing, partial):
+            self.variables["(bound)"] = lambda: [thing.args, thing.keywords]
+            self.add(thing.func)
+        elif inspect.ismethod(thing):
+            self.add(thing.__func__)
+            self._add_object(thing.__self__)
+        elif inspect.isclass(thing):
+            self._add_class(thing)
+        elif inspect.isfunction(thing) and is_the_users(thing):
+            self._add_function(thing)
+        elif not inspect.isroutine(thing):
+            self._add_object(thing)
+        return self.add(thing.__wrapped__) if "__wrapped__" in _own(thing) else self
+
+    def add_name(self, name: str, value_now: Callable[[], Any]) -> None:
+        """Add what a name stands for, as code or as a variable."""
+        value = value_now()
+        is_code = inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, partial)
+        if is_code or "__wrapped__" in _own(value):
+            self.add(value)
+        elif not inspect.ismodule(value):
+            self.variables.setdefault(name, value_now)
+            self.add(type(value))
+
+    def _add_object(self, instance: Any) -> None:
+        if is_the_users(type(instance)):
+            self.add(type(instance))
+            for name in _own(instance):
+                self.add_name(f"self.{name}", partial(getattr, instance, name, None))
+
+    def _add_class(self, kind: type) -> None:
+        for each in filter(is_the_users, kind.__mro__):
+            for name, part in list(vars(each).items()):
+                part = getattr(part, "fget", None) or getattr(part, "__func__", part)
+                if inspect.isfunction(part):
+                    self.add(part)
+                elif not name.startswith("_") and isinstance(part, int | float | str | dict | list):
+                    self.add_name(f"{each.__name__}.{name}", partial(getattr, each, name, None))
+
+    def _add_function(self, function: Any) -> None:
+        code = function.__code__
+        if code.co_filename != "<string>":  # as for the methods that a dataclass is given
+            self.sources.append(_source(code, code.co_filename))
+        self.sources.append(repr(defaults_of(function)))
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            self.add_name(name, partial(_content_of, cell))
+        for name in dict.fromkeys(_globals_named(code)):
+            if name in function.__globals__:
+                self.add_name(name, partial(function.__globals__.get, name))
+
+
+def _own(thing: Any) -> dict[str, Any]:
+    """Return an object's own attributes, without running any of its code."""
+    try:
+        return dict(object.__getattribute__(thing, "__dict__"))
+    except AttributeError:
+        return {}
+
+
+def _content_of(cell: Any) -> Any:
+    with suppress(ValueError):  # it is not set yet
+        return cell.cell_contents
+
+
+def _globals_named(code: CodeType) -> Iterator[str]:
+    for each in dis.get_instructions(code):
+        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
+            yield each.argval
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _globals_named(inner)

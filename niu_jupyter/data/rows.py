@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
+from ..core.digests import digest_of
 from ..core.errors import UsageError
 from ..core.text import counted, one_line
 from . import frames
@@ -22,6 +23,7 @@ class Filled(NamedTuple):
 
     label: str
     prompt: str
+    row: tuple[str, ...]  # digests of the whole row and of the values used, each enough to know it
     shortened: dict[str, str]
 
 
@@ -81,10 +83,12 @@ class _Row(Mapping[str, Any]):
 def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
     writer = ValueWriter(budget)
 
+    used = []
+
     def write(name: str, value: Any) -> str:
-        if isinstance(value, _Cells):
-            return writer.record(name, value)
-        return writer.write(name, _present(value))
+        is_whole = isinstance(value, _Cells)
+        used.append(writer.record(name, value) if is_whole else writer.write(name, _present(value)))
+        return used[-1]
 
     try:
         prompt = expand(template, row, write, advice="")
@@ -95,7 +99,8 @@ def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
         raise UsageError(f"{error}This is {label}, with {columns}.") from None
     if not prompt.strip():
         raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
-    return Filled(label, prompt, writer.shortened)
+    known_by = digest_of(repr(row.cells)), digest_of(repr(sorted(set(used))))
+    return Filled(label, prompt, known_by, writer.shortened)
 
 
 @lru_cache(maxsize=4096)

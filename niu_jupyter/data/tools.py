@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import copy_context
 from functools import partial
 from types import UnionType
@@ -36,6 +36,21 @@ class Functions:
         self._picture_of = picture_of
         self._functions: dict[str, tuple[Callable[..., Any], TypeAdapter[Any]]] = {}
         self.offered = tuple(self._add_toolset(t) if is_toolset(t) else self._add(t) for t in tools)
+
+    @property
+    def functions(self) -> dict[str, Any]:
+        in_toolsets = {
+            name: each for one in self.toolsets for name, each in functions_in(one).items()
+        }
+        return in_toolsets | {name: function for name, (function, _) in self._functions.items()}
+
+    @property
+    def users_names(self) -> Mapping[str, Any]:
+        return {}
+
+    @property
+    def offered_in_format_1(self) -> tuple[Tool, ...]:
+        return self.offered
 
     def _add_toolset(self, toolset: Any) -> Tool:
         self.toolsets.append(toolset)
@@ -160,6 +175,15 @@ def _restored(value: Any, before: Any, original: Any) -> Any:
         return list(map(_restored, *versions))
     is_same = value == before and isinstance(value, bool) == isinstance(before, bool)
     return original if is_same else value
+
+
+def functions_in(toolset: Any) -> dict[str, Any]:
+    """Return the Python functions in one of Pydantic AI's toolsets, by name."""
+    leaves: list[Any] = []
+    toolset.apply(leaves.append)
+    listed = (getattr(each, "tools", None) for each in leaves)
+    tools = (tool for each in listed if isinstance(each, dict) for tool in each.values())
+    return {tool.name: tool.function for tool in tools if hasattr(tool, "function")}
 
 
 def is_toolset(value: object) -> bool:

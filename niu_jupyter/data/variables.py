@@ -29,18 +29,18 @@ def described(names: Mapping[str, Any], prompt: str) -> str:
     """Return names, types and shapes, and no values. Those that the prompt names come first."""
     named = named_in(prompt, names)
     in_order = sorted(names, key=lambda name: name not in named)
-    lines = (f"- {name}: {_kind_and_shape(names[name])}" for name in in_order)
+    lines = (f"- {name}: {kind_and_shape(names[name])}" for name in in_order)
     return masked("\n".join(["The user's variables:", *lines]))
 
 
-def digest(names: Mapping[str, Any], prompt: str | None) -> str:
+def digest_in_format_1(names: Mapping[str, Any], prompt: str | None) -> str:
     """Return a hash of the variables named in the prompt, or of all of them if it is None.
 
-    A journal compares it to notice that the data has changed.
+    Journals of format 1 know a request with `python=` by it.
     """
     found = hashlib.sha256()
     for name in sorted(names if prompt is None else named_in(prompt, names)):
-        found.update(f"{name} {_kind_and_shape(names[name])}".encode(errors="replace"))
+        found.update(f"{name} {kind_and_shape(names[name])}".encode(errors="replace"))
         with suppress(Exception):  # if its content is unreadable, hash only type and shape
             found.update(_content(names[name]))
     return found.hexdigest()[:16]
@@ -51,7 +51,8 @@ def named_in(prompt: str, names: Mapping[str, Any]) -> set[str]:
     return set(re.findall(r"\w+", prompt)) & names.keys()
 
 
-def _kind_and_shape(value: Any) -> str:
+def kind_and_shape(value: Any) -> str:
+    """Return a value's type, with its shape and its columns where it has any."""
     kind = f"{frames.library_of(value)} {type(value).__name__}".strip()
     if type(value).__name__ == "module":
         return f"the module {value.__name__}"
@@ -73,6 +74,8 @@ def _content(value: Any) -> bytes:
         return str(value.to_csv()).encode()
     if library == "polars" and frames.is_frame(value):
         whole = value if hasattr(value, "columns") else value.to_frame()
+        if "Binary" in str(whole.schema):  # on which Polars panics
+            return b""
         return str(whole.write_ndjson()).encode()
     if library == "numpy" and not value.dtype.hasobject:
         return bytes(value.tobytes())

@@ -135,8 +135,8 @@ class Conversation:
         if recording and not self.chat.unfinished:
             played = playing.play(recording, self._new_record(opened))
             if played and takes_its_value(played, options.shape):
-                return Attempt(played, None, options, recording)
-        return self._attempt(opened, options, recording)
+                return _named_on_the_page(Attempt(played, None, options, recording))
+        return _named_on_the_page(self._attempt(opened, options, recording))
 
     def plan_replay(self, attempt: Attempt) -> Attempt:
         """Plan to send a turn again under its idempotency key, to read the server's result.
@@ -261,6 +261,15 @@ class Conversation:
         return Run(
             self._new_record(opened), self.chat, source, Policy(), recording, None, run.tapes
         )
+
+
+def _named_on_the_page(attempt: Attempt) -> Attempt:
+    """Let a magic's output name its turn, so that the page knows it after a restart."""
+    recording = attempt.recording
+    if recording and attempt.options.lane and (cell := recording.site.cell).cell:
+        shown = {"turn": recording.entry_id, "server": attempt.options.lane}
+        attempt.record.output_metadata["niu"] = shown | {"source": cell.source_then}
+    return attempt
 
 
 def _next_recording(

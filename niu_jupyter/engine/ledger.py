@@ -12,6 +12,7 @@ from typing import Protocol
 
 from ..backends.base import Backend
 from ..core.errors import NiuError
+from ..core.turn.actions import Earlier
 from ..core.turn.steps import ToolCall
 
 RECALL_SECONDS = 2  # how long a card may wait for its warning
@@ -23,8 +24,8 @@ class Journaled(Protocol):
     @property
     def entry_id(self) -> str: ...
 
-    def approved_on(self, calls: Iterable[ToolCall]) -> str:
-        """Return when the journal shows one of the calls as approved in a related turn, or ""."""
+    def earlier_approval(self, calls: Iterable[ToolCall]) -> Earlier | None:
+        """Return the approval in the journal that makes one of the calls a repeat."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +71,16 @@ class Ledger:
 
     def repeated_from(
         self, calls: Sequence[ToolCall], chat: str | None, page: str, turn: Journaled | None
-    ) -> str:
-        """Return when one of the calls was approved, if that makes it a repeat. Otherwise ""."""
+    ) -> Earlier | None:
+        """Return the approval that makes one of the calls a repeat, if there is one."""
         on_pages = (self._on_pages.get(call.digest, ()) for call in calls if page)
         times = [each[-1].at for each in on_pages if each and each[-1].page != page]
         if turn and calls:
             # Its latest approvals may not have reached the file yet.
             times += [each.at for each in self._in_chat(chat, calls) if each.entry == turn.entry_id]
-            times.append(turn.approved_on(calls))
-        return max(times, default="")
+            if in_the_journal := turn.earlier_approval(calls):
+                return in_the_journal
+        return Earlier(max(times)) if times else None
 
     def take_over(self, chat: str, earlier: "Ledger") -> None:
         """Copy a chat's approvals from its earlier connection, after a change of settings."""

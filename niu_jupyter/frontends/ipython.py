@@ -18,10 +18,10 @@ def kernel() -> Any:
     return getattr(shell(), "kernel", None)
 
 
-def show(bundle: dict[str, str]) -> None:
+def show(bundle: dict[str, str], metadata: dict[str, Any] | None = None) -> None:
     """Display a MIME bundle in the notebook, or print its plain text if there is no kernel."""
     if kernel():
-        shell().display_pub.publish(bundle)
+        shell().display_pub.publish(bundle, metadata)
     else:
         print(bundle["text/plain"])
 

@@ -162,6 +162,14 @@ class EntryWriter:
             self.fields["lost"] = True
             self._write_soon()
 
+    def note_reads(self, reads: dict[str, str], changed: set[str]) -> None:
+        """Add to the next line what the turn has read since the last, and what calls changed."""
+        with self._journal.lock:
+            self._add_to("reads", {n: d for n, d in reads.items() if n not in self._entry.reads})
+            self._entry.reads |= reads
+            if new := changed - self._journal.entries.tools_state:
+                self.fields["changes"] = sorted(new)
+
     def _add_to(self, field: str, calls: dict[str, str]) -> None:
         if calls:
             self.fields[field] = self.fields.get(field, {}) | calls

@@ -20,7 +20,7 @@ from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse, refuse_flags_in
 from .prompt.builder import Prompt, with_values
 from .prompt.cells import Cell
-from .session import Session
+from .session import Session, lane_of
 
 
 def niuchat(session: Session, line: str, body: str) -> None:
@@ -80,10 +80,11 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
         magic_flags=_follow_up_flags(flags),
         journaling=destination_of(chat).journaling_here(),
         dry_run="--dry-run" in flags,
-        follows_the_page=not flags.keys() & {"--new", "--chat"},
+        lane=lane_of(conversation.connection),
+        starts_a_chat=bool(flags.keys() & {"--new", "--chat"}),
         attended=choice.is_attended(session.plain(flags), "--background" not in flags),
     )
-    attempt = conversation.plan(options.request, how)
+    attempt = conversation.plan(replace(options.request, values=prompt.values), how)
     if how.dry_run:
         _show_request(conversation, attempt)
         return

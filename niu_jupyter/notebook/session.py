@@ -13,6 +13,7 @@ from ..api.turn import Turn
 from ..config import choice
 from ..config.local import Local
 from ..config.profile import Profile
+from ..core.digests import digest_of
 from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
 from ..engine.connection import Connection, close_unused
@@ -75,8 +76,8 @@ class Session:
         if entered := self._enter_cell():
             known, here = entered
             if chat and chat.id and not known.knows(inner_of(chat).chat):
-                known.earlier_chats[place] = chat
-            chat = known.magic_chat(here, place)
+                known.earlier_chats[lane_of(connection)] = chat
+            chat = known.magic_chat(here, lane_of(connection))
         if "--new" in flags or "--chat" in flags or not chat:
             return chat_on(Chat, target, flags.get("--chat"))
         take_corrections(chat, target)
@@ -88,9 +89,10 @@ class Session:
             return None
         from ..engine.journaling.notebook_pass import pass_through
 
+        cell = running_cell()
         with journal.lock:
             known = pass_through(journal)
-            return known, known.enter(running_cell(), entries=journal.entries)
+            return known, known.enter(cell, journal.read())
 
     def has_moved(self, chat: Chat) -> bool:
         """Return whether this chat is new only because its profile now names another server."""
@@ -161,18 +163,17 @@ class Session:
         self.last_batch = None
         place = _place(inner_of(turn.chat).connection)
         entered = None if in_place_of else self._enter_cell()
-        holders: list[dict[Any, Chat]] = [self._chats]
-        if entered:
-            _, cell_turns = entered
-            holders.append(cell_turns.magic_chats)
-        earlier = [dict(each) for each in holders]
-        for each in holders:
-            each[place] = turn.chat
+        lane = lane_of(inner_of(turn.chat).connection)
+        holders: list[tuple[dict[Any, Chat], object]] = [(self._chats, place)]
+        holders += [(entered[1].magic_handles, lane)] if entered else []
+        earlier = [dict(each) for each, _ in holders]
+        for each, name in holders:
+            each[name] = turn.chat
         try:
             present(inner_of(turn), self.plain(flags), "--background" in flags)
         finally:
             if "--chat" in flags and turn.error and turn.error.status == 404:
-                for each, before in zip(holders, earlier, strict=True):  # the id was mistyped
+                for (each, _), before in zip(holders, earlier, strict=True):  # the id was mistyped
                     each.clear()
                     each.update(before)
 
@@ -189,6 +190,14 @@ class Session:
         choice.disconnect()
         gc.collect()  # a turn that nobody holds must not keep its connection open
         close_unused()
+
+
+def lane_of(connection: Connection) -> str:
+    """Return a digest that names the magics' server, and is the same after a restart."""
+    profile = connection.profile
+    return digest_of(
+        repr(("sandbox", *profile.server[1:]) if profile.sandbox else _place(connection))
+    )
 
 
 def _place(connection: Connection) -> Place:

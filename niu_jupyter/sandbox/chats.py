@@ -17,6 +17,7 @@ class StoredChat:
     id: str = field(default_factory=lambda: str(uuid4()))
     turns: list[ServedTurn] = field(default_factory=list)
     by_key: dict[str, ServedTurn] = field(default_factory=dict)
+    quoted: int = 0  # how many of the first turns came from an earlier chat
 
     def rows(self) -> list[dict[str, Any]]:
         """Return the chat's history: a row for each prompt, and one for its answer."""
@@ -39,9 +40,9 @@ class Service:
         self.chats[chat.id] = chat
         return chat
 
-    def restore(self, chat_id: str, rows: list[dict[str, Any]]) -> None:
+    def restore(self, chat_id: str, rows: list[dict[str, Any]], quoted: int) -> None:
         """Create a chat that already holds these turns."""
-        chat = StoredChat(chat_id)
+        chat = StoredChat(chat_id, quoted=quoted)
         for row in rows:
             turn = ServedTurn(
                 next(self._message_ids), chat_id, row["prompt"], self.tools, chat.turns

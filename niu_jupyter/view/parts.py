@@ -173,7 +173,10 @@ def ask(request: Ask, about: str = "") -> str:
     html += tag("div", "niu-title", literal(wording.ask_title(request)))
     if warning := wording.repeat_warning(request):
         html += tag("div", "niu-note", f"<b>{literal(warning)}</b>")
-    return html + asked.html(request, wording.ask_message(request), "niu-answer")
+    html += asked.html(request, wording.ask_message(request), "niu-answer")
+    if rows := wording.earlier_rows(request):
+        html += tag("div", "niu-tool", literal(say("The earlier call"))) + table(rows)
+    return html
 
 
 def _commands(next_steps: wording.Rows) -> list[str]:

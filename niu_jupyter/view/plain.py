@@ -2,7 +2,7 @@
 
 from ..core.text import printable, visible
 from ..core.turn.actions import Ask
-from ..core.turn.events import Image
+from ..core.turn.events import Image, Notice
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
 from . import asked, record
@@ -14,9 +14,15 @@ def turn(state: TurnState) -> str:
     """Return a whole turn as text: its steps, answer, pictures, decisions, notices and footer."""
     steps = "\n".join(step(row, state.ended, is_timed(state)) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
-    notes = "\n".join(visible(notices.worded(each)) for each in state.notices.values())
+    notes = "\n".join(map(_notice, state.notices.values()))
     blocks = [steps, printable(state.text), pictures, record.text(state), notes, closing(state)]
     return "\n\n".join(filter(None, blocks))
+
+
+def _notice(notice: Notice) -> str:
+    """Return its words. One about the page is marked, since a test runner has no page."""
+    mark = f"{wording.VARIES} " if notice.topic.startswith("page") else ""
+    return mark + visible(notices.worded(notice))
 
 
 def is_timed(state: TurnState) -> bool:
@@ -62,4 +68,6 @@ def ask(request: Ask, about: str = "") -> str:
     lines = [visible(about), visible(wording.ask_title(request))]
     lines.append(wording.repeat_warning(request))
     lines.append(asked.text(request, wording.ask_message(request)))
+    if rows := wording.earlier_rows(request):
+        lines += [f"  {say('The earlier call')}", asked.values(rows)]
     return "\n".join(filter(None, lines))

@@ -68,7 +68,7 @@ def summary(batch: Batch) -> dict[str, str]:
     ]
     if batch.recorded:
         said = say("{count:,} was recorded", "{count:,} were recorded", count=batch.recorded)
-        lines.append(f"{wording.VARIES} {said}")
+        lines.append(f"{wording.VARIES} {said}{_paid_now(batch)}")
     html += parts.footer(literal(made)) if made else ""
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
 
@@ -119,9 +119,16 @@ def standing(batch: Batch) -> str:
     """Return the batch's status line as HTML: counts of turns, tokens, cost and time left."""
     recorded = say("{count:,} turn", "{count:,} turns", count=batch.recorded)
     return parts.footer(
-        (parts.recorded_mark(recorded) if batch.recorded else "")
+        (parts.recorded_mark(recorded + _paid_now(batch)) if batch.recorded else "")
         + parts.facts(_counts(batch) + _costs(batch), _on_sandbox(batch))
     )
+
+
+def _paid_now(batch: Batch) -> str:
+    """Return what a resumed batch has paid in this run. Its totals include the recorded turns."""
+    paid = [wording.tokens(batch.tokens_now)] if batch.tokens_now else []
+    paid += [usage.dollars(batch.cost_now)] if batch.cost_now else []
+    return " · " + say("paid now: {amount}", amount=", ".join(paid)) if paid else ""
 
 
 def _on_sandbox(batch: Batch) -> bool:

@@ -216,9 +216,7 @@ def test_a_background_cell_that_is_run_again_waits_for_its_own_turn(kernel, path
 def test_no_rule_approves_an_effect_again(notebook, sandbox, cells, cell_ids):
     notebook.run("a" if cell_ids else None, MAIL, ALLOW)
     notebook.restart()
-    with notebook.together():
-        notebook.name_journal()
-        *_, last = (notebook.run(cell if cell_ids else None, *source) for cell, *source in cells)
+    *_, last = (notebook.run(cell if cell_ids else None, *source) for cell, *source in cells)
     assert (last.recorded, last.actions[0].by, len(sandbox.outbox)) == (False, "nobody", 1)
     assert "only a person can approve it again" in shown(last)
 

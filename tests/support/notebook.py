@@ -1,28 +1,38 @@
 """Runs cells in an IPython shell of this process, with the cell ids that JupyterLab would send."""
 
-from contextlib import contextmanager
 from itertools import count
 
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from niu_jupyter.api.handles import inner_of
 from niu_jupyter.frontends.jupyter import screen
 from niu_jupyter.frontends.jupyter.kernel import CellRequest
+from niu_jupyter.frontends.jupyter.page import as_page_cell
 
 
 class Notebook:
-    """Its first cell names the journal. With no person, the requests of one page are one burst."""
+    """Its first cell names the journal. The kernel sees no page, until `show` puts one there."""
 
     def __init__(self, journal, patch):
         self._journal = journal
         self._numbers = map(str, count())
         self._request = None
-        self._burst = None
+        self._page = None
+        self._executions = {}
+        self.outputs = {}  # by cell: the metadata of its output
         self._shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
         self.variables = self._shell.user_ns
         self.raised = False
         patch.setattr(screen, "current_request", lambda: self._request)
+        patch.setattr(screen, "prepare_to_read_the_page", lambda: None)
+        patch.setattr(screen, "read_page", self._read_page)
+        patch.setattr(screen, "executions", lambda: self._executions)
         self._start()
+
+    def show(self, cells):
+        """Put cells on the page: each a prompt with its flags, or () for one of Python."""
+        self._page = {"top": "", **{cell: _source(*parts) for cell, parts in cells.items()}}
 
     def run(self, cell, prompt, flags=""):
         """Return the turn, whether it completed or not."""
@@ -34,24 +44,17 @@ class Notebook:
             if type(error).__name__ != "TurnError":
                 raise
             self.raised = True
-        return self.variables.pop("turn")
+        turn = self.variables.pop("turn")
+        self.outputs[cell] = inner_of(turn).record.output_metadata.get("niu")
+        return turn
 
     def python(self, cell, code):
         self._enter(cell)
         return eval(code, self.variables)
 
     def run_all(self, cells):
-        with self.together():
-            self.name_journal()
-            return {cell: self.run(cell, *source) for cell, source in cells.items()}
-
-    @contextmanager
-    def together(self):
-        self._burst = next(self._numbers)
-        try:
-            yield
-        finally:
-            self._burst = None
+        self.name_journal()
+        return {cell: self.run(cell, *source) for cell, source in cells.items()}
 
     def magic(self, line):
         self._shell.run_line_magic("niu", line)
@@ -67,12 +70,25 @@ class Notebook:
 
     def _enter(self, cell):
         number = next(self._numbers)
-        self._request = CellRequest(number, self._burst or number, cell, {})
+        self._request = CellRequest(number, "page", cell, {})
+        self._executions[cell] = number
+        self.outputs.pop(cell, None)
+
+    def _read_page(self, _request):
+        return self._page and tuple(
+            as_page_cell({"id": cell, "source": source, "turns": [self.outputs.get(cell)]})
+            for cell, source in self._page.items()
+        )
 
     def name_journal(self):
         self._enter("top")
         self.magic(f"journal '{self._journal}'")
 
     def _start(self):
+        self._executions = {}
         self._shell.extension_manager.load_extension("niu_jupyter")
         self.name_journal()
+
+
+def _source(prompt=None, flags=""):
+    return "" if prompt is None else f"%%niuchat {flags}\n{prompt}"

@@ -53,7 +53,7 @@ class Destination:
     def journaling(self, cell: CellRun | None = None) -> Journaling | None:
         """Return the journal for a turn of that cell: its own, that of `%niu journal`, or None."""
         journal = self.own_journal or ipython.configured_journal()
-        return Journaling(journal, cell, self.no_server) if journal else None
+        return Journaling(journal, cell, no_server=self.no_server) if journal else None
 
     def journaling_here(self) -> Journaling | None:
         """Return `journaling` for the cell that is running."""
@@ -65,11 +65,8 @@ def running_cell() -> CellRun | None:
     """Return the execution of the cell that is running, or None outside a kernel's cell."""
     if not (request := screen.current_request()):
         return None
-    if not request.cell_id or not (tap := screen.tap()):
-        # A test runner runs each cell once and in order, which is one burst.
-        burst = request.id if screen.has_person() else request.page
-        return CellRun(str(request.cell_id or ""), request.id, burst)
-    return CellRun(str(request.cell_id), request.id, tap.cells.burst_of(request), tap.has_company)
+    cell = str(request.cell_id or "")
+    return CellRun(cell, request.id, screen.read_page(request), screen.executions())
 
 
 def _connected(keywords: dict[str, Any], journal: "OpenJournal | None") -> tuple[Connection, str]:

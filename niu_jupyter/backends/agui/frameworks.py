@@ -92,7 +92,8 @@ def _langchain_proposal(request: JsonObject, allowed: str) -> Proposal:
 def _langchain_decision(proposal: Proposal, reply: Reply) -> JsonObject:
     if reply.yes and reply.content is not None:
         return {"type": "edit", "edited_action": {"name": proposal.name, "args": reply.content}}
-    return {"type": "approve" if reply.yes else "reject"}
+    told = {"message": reply.told} if reply.told else {}
+    return {"type": "approve"} if reply.yes else {"type": "reject", **told}
 
 
 def of_pause(event: JsonObject) -> JsonObject:

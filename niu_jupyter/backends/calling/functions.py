@@ -1,5 +1,6 @@
 """Checks and runs an agent's calls to the user's own functions."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -40,11 +41,23 @@ async def problem_with(call: StreamedCall, toolbox: Toolbox) -> str:
     return ""
 
 
+def watching(sink: Sink, name: str, code: str | None = None) -> AbstractContextManager[None]:
+    """Return a context that notes what a call reads, if the turn has a journal."""
+    return sink.reading.of_call(name, code) if sink.reading else nullcontext()
+
+
 async def run(
     call: StreamedCall, toolbox: Toolbox, names: dict[str, Any], sink: Sink
 ) -> ToolResult:
     """Run a checked and approved call, and show the user its pictures."""
-    result = await in_own_thread(toolbox.call, call.checked, names)
+
+    def watched() -> ToolResult:
+        assert call.checked
+        code = call.checked.values.get("code") if call.name == PYTHON else None
+        with watching(sink, call.name, code):
+            return toolbox.call(call.checked, names)
+
+    result = await in_own_thread(watched)
     for each in result.pictures:
         sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
     if kept := result.shortened:

@@ -53,6 +53,15 @@ def fingerprint(local: Local) -> tuple[str, bool]:
     return hashlib.sha256(written.encode()).hexdigest()[:16], is_whole
 
 
+def instruction_functions(agent: Any) -> list[Any]:
+    """Return the functions that write a Pydantic AI agent's instructions or system prompt."""
+    owners = (agent, *agent.toolsets)
+    parts = [each for owner in owners for each in getattr(owner, "_instructions", ())]
+    parts += getattr(agent, "_system_prompt_functions", ())
+    inner = (getattr(each, "instruction", each) for each in parts)
+    return list(filter(callable, (getattr(each, "function", each) for each in inner)))
+
+
 def _parts_of(agent: Any) -> list[Any]:
     tools = [tool for each in agent.toolsets for tool in getattr(each, "tools", {}).values()]
     # The library adds capabilities of its own, whose fields change from release to release.

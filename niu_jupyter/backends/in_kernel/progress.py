@@ -134,8 +134,8 @@ class Progress:
             if card.call and card.ask.kind == TOOL:
                 card.call.edited = reply.content
                 self._mark(card.call, card.call.status if reply.yes else "rejected")
-        for call in fitting:
-            await self._run(call, results)
+        for call, reply in zip(fitting, replies[len(cards) - len(fitting) :], strict=True):
+            await self._run(call, reply, results)
         for card in about_calls:
             if card.call and card.call.status == "waiting":
                 self._mark(card.call, "running")
@@ -185,11 +185,12 @@ class Progress:
             self.end_call(call.given_id, problem, "skipped")
         return not problem
 
-    async def _run(self, call: StreamedCall, results: dict[str, ToolResult]) -> None:
+    async def _run(self, call: StreamedCall, reply: Reply, results: dict[str, ToolResult]) -> None:
         toolbox = self._sink.toolbox
         if call.status == "rejected":
-            results[call.given_id] = ToolResult(functions.REJECTED, failed=True)
-            self.end_call(call.given_id, functions.REJECTED, "rejected")
+            told = reply.told or functions.REJECTED
+            results[call.given_id] = ToolResult(told, failed=True)
+            self.end_call(call.given_id, told, "rejected")
         elif toolbox and (call.edited is None or await self._fits(call, results)):
             self._mark(call, "running")
             result = await functions.run(call, toolbox, self._names, self._sink)

@@ -1,5 +1,6 @@
 """The backend for a compiled LangGraph graph."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from ..in_kernel.backend import InKernel
 from ..in_kernel.turn import KernelTurn
 
 if TYPE_CHECKING:
+    from ...data.reading import Readable
     from ...data.schema import Schema
     from .graph import Graph
 
@@ -44,6 +46,9 @@ class LangGraph(InKernel):
     @property
     def can_repair(self) -> bool:
         return self._graph.only_asks_a_model
+
+    def readable(self) -> "Readable":
+        return replace(self._graph.readable(), deps=self.local.deps)
 
     def check(self, request: Request, toolbox: Toolbox | None) -> None:
         super().check(request, toolbox)

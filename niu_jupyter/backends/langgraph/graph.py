@@ -5,10 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import SystemMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import MemorySaver
 
 from ...core.errors import UsageError
+from ...data.reading import Readable
 from ..in_kernel.keys import reachable_from
 from ..in_kernel.own_output import OwnOutput
 
@@ -45,6 +47,21 @@ class Graph:
         with suppress(UsageError):
             self.own_schema = wanted and OwnOutput([dict if type(wanted) is dict else wanted])
 
+    def readable(self) -> Readable:
+        """Return the graph's own nodes, its tools, and `create_agent`'s system prompt."""
+        functions: dict[str, Any] = {}
+        for name, node in self.compiled.nodes.items():
+            tools = getattr(node.bound, "tools_by_name", {})
+            functions |= {tool: _function_of(each) for tool, each in tools.items()}
+            functions |= {} if name in self.stock else {name: _function_of(node.bound)}
+        nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
+
+        def instructions() -> str:
+            parts = (each for _, _, each in reachable_from(*nodes))
+            return "\n".join(each.text for each in parts if type(each) is SystemMessage)
+
+        return Readable(functions, is_in_the_kernel=True, instructions=instructions)
+
     def _response_format(self) -> Any:
         """Return the type in `create_agent`'s `response_format`, which only its nodes know."""
         if "structured_response" not in self.compiled.channels:
@@ -52,6 +69,12 @@ class Graph:
         nodes = [self.compiled.nodes[name].bound for name in self.asking]
         parts = (each for _, _, each in reachable_from(*nodes))
         return next((each.schema for each in parts if type(each).__name__ in _STRATEGIES), None)
+
+
+def _function_of(runnable: Any) -> Any:
+    """Return the user's function inside a tool or a node."""
+    found = (getattr(runnable, name, None) for name in ("func", "afunc", "coroutine"))
+    return next(filter(None, found), runnable)
 
 
 def _is_stock(code: Any) -> bool:

@@ -1,5 +1,6 @@
 """Watches the models and tools inside a graph, before the graph acts on what they give."""
 
+from contextlib import ExitStack
 from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
@@ -7,6 +8,7 @@ from langchain_core.messages import ToolMessage
 
 from ...core.jsons import JsonObject
 from ...data.values import ValueWriter
+from ..calling.functions import watching
 from ..in_kernel import failures
 from ..in_kernel.turn import KernelTurn
 
@@ -21,6 +23,28 @@ class Watcher(BaseCallbackHandler):
 
     def __init__(self, turn: KernelTurn) -> None:
         self._turn = turn
+        self._watched: dict[object, ExitStack] = {}  # by each running tool's or node's id
+
+    def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: Any, **about: Any) -> None:
+        node = (about.get("metadata") or {}).get("langgraph_node")
+        if node and node == about.get("name"):
+            self._watch(run_id, node)
+
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: Any, **_: Any) -> None:
+        self._watch(run_id, serialized.get("name", ""))
+
+    def on_chain_end(self, outputs: Any, *, run_id: Any, **_: Any) -> None:
+        self._watched.pop(run_id, ExitStack()).close()
+
+    def on_chain_error(self, error: Any, *, run_id: Any, **_: Any) -> None:
+        self.on_chain_end(None, run_id=run_id)
+
+    def on_tool_error(self, error: Any, *, run_id: Any, **_: Any) -> None:
+        self.on_chain_end(None, run_id=run_id)
+
+    def _watch(self, run_id: object, name: str) -> None:
+        self._watched[run_id] = ExitStack()
+        self._watched[run_id].enter_context(watching(self._turn.sink, name))
 
     def on_llm_end(self, response: Any, **_: Any) -> None:
         self._turn.may_have_acted = True
@@ -30,7 +54,8 @@ class Watcher(BaseCallbackHandler):
                 self._turn.show(self._turn.progress.count, _usage(message, about))
                 _refuse_if_cut(about)
 
-    def on_tool_end(self, output: Any, **_: Any) -> None:
+    def on_tool_end(self, output: Any, *, run_id: Any, **_: Any) -> None:
+        self.on_chain_end(None, run_id=run_id)
         if not isinstance(output, ToolMessage):
             return
         writer = ValueWriter(self._turn.request.value_budget)

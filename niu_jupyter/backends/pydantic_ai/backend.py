@@ -16,6 +16,7 @@ from ..in_kernel.turn import KernelTurn
 
 # Pydantic AI takes seconds to import, so the modules that need it are imported on first use.
 if TYPE_CHECKING:
+    from ...data.reading import Readable
     from ...data.schema import Schema
     from .setup import AgentSetup
 
@@ -42,6 +43,9 @@ class PydanticAi(InKernel):
     @cached_property
     def own_schema(self) -> "Schema | None":
         return None if self.local.agent is None else self._setup.own_schema
+
+    def readable(self) -> "Readable":
+        return super().readable() if self.local.agent is None else self._setup.readable()
 
     def takes_shape(self, shape: JsonObject) -> bool:
         from .outputs import structured

@@ -10,7 +10,7 @@ from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 
 from ...core.jsons import JsonObject
 from ...data.values import ValueWriter
-from ..calling.functions import NOT_IN_A_REPAIR
+from ..calling.functions import NOT_IN_A_REPAIR, watching
 from ..in_kernel import failures
 from .setup import AgentSetup
 from .toolsets import WithPlainNames
@@ -74,7 +74,8 @@ class Hooks(AbstractCapability[Any]):
             raise ToolFailed(NOT_IN_A_REPAIR)
         self.calls_under_way += 1
         try:
-            result = await handler(args)
+            with watching(self._turn.sink, self.original_names.get(call.tool_name, call.tool_name)):
+                result = await handler(args)
         finally:
             self.calls_under_way -= 1
         if isinstance(result, ToolReturn):

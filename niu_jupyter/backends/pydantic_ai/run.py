@@ -149,7 +149,7 @@ class AgentTurn(KernelTurn):
             approvals={
                 call_id: ToolApproved(override_args=edits.get(call_id))
                 if reply.yes
-                else ToolDenied(REJECTED)
+                else ToolDenied(reply.told or REJECTED)
                 for call_id, reply in replies.items()
             },
             calls={call_id: _as_result(outcome) for call_id, outcome in outcomes.items()},

@@ -1,15 +1,20 @@
 """Turns a request into the arguments of Pydantic AI's `Agent.run`."""
 
+import inspect
 import json
 from functools import cached_property
 from typing import Any
 
-from pydantic_ai import Agent, NativeOutput, ToolDefinition, UsageLimits
+from pydantic_ai import Agent, NativeOutput, RunContext, RunUsage, ToolDefinition, UsageLimits
 
 from ...config.local import Local
 from ...config.profile import Profile
 from ...core import limits
 from ...core.turn.request import Request
+from ...data.reading import Readable
+from ...data.tools import functions_in
+from ...runtime import users_loop
+from ..in_kernel.fingerprint import instruction_functions
 from ..in_kernel.own_output import OwnOutput
 from . import outputs
 from .models import Models
@@ -33,6 +38,27 @@ class AgentSetup:
     def has_validators(self) -> bool:
         """Whether it has output validators. Pydantic AI then takes no output type for one run."""
         return bool(getattr(self.agent, "_output_validators", None))
+
+    def readable(self) -> Readable:
+        """Return the agent's tools, its deps, and the functions that write its instructions."""
+        tools = {
+            name: each for one in self.agent.toolsets for name, each in functions_in(one).items()
+        }
+        writers = tuple(instruction_functions(self.agent))
+        return Readable(
+            tools,
+            is_in_the_kernel=True,
+            deps=self.local.deps,
+            instructions=lambda: "\n".join(map(self._written_by, writers)),
+            instruction_functions=writers,
+        )
+
+    def _written_by(self, function: Any) -> str:
+        takes_context = bool(inspect.signature(function).parameters)
+        model: Any = self.agent.model
+        context = RunContext(deps=self.local.deps, model=model, usage=RunUsage())
+        written = function(context) if takes_context else function()
+        return str(users_loop.run(written) if inspect.isawaitable(written) else written)
 
     def arguments(self, request: Request, is_a_row: bool = False) -> dict[str, Any]:
         """Return the keywords for one run. Raise ServiceError if the model cannot be set up."""

@@ -41,7 +41,7 @@ class WithPlainNames(WrapperToolset[Any]):
 
 
 class UsersFunctions(ExternalToolset[Any]):
-    """The functions of `tools=`. Arguments that are no JSON go back to the model, and fail no run."""
+    """The functions of `tools=`. Arguments that are no JSON go back to the model."""
 
     async def get_tools(self, ctx: Any) -> dict[str, Any]:
         tools = await super().get_tools(ctx)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ..phrases import Joined, Phrase
+from ..text import as_text
 from .steps import ToolCall
 
 TOOL = "tool_approval"
@@ -58,6 +59,28 @@ def subject_of(kind: str, tools: list[str], connector: str) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class Earlier:
+    """The approval that makes a call a repeat."""
+
+    at: str
+    call: ToolCall | None = None  # with its result. None if its turn was removed.
+    ran: bool | None = None
+    is_alike: bool = False  # its input is not known to be the very same
+
+    @property
+    def for_the_agent(self) -> str:
+        """What the agent is told when the repeat is rejected."""
+        date = self.at.partition("T")[0]
+        done = "was done already" if self.ran else "was approved already, and may have been done"
+        said = f"This {done}, on {date}, so it was not run again."
+        if self.call:
+            said += f" Its input was {as_text(self.call.input)}."
+        if self.call and self.call.result is not None:
+            said += f" Its result was: {as_text(self.call.result)}"
+        return said
+
+
+@dataclass(frozen=True, slots=True)
 class Ask:
     """An agent's request for a decision, such as the approval of a tool call.
 
@@ -79,6 +102,7 @@ class Ask:
     person_only: bool = False  # no rule may approve it
     editable: bool = False  # its one call can be approved with another input
     was_deferred: bool = False
+    earlier: Earlier | None = None  # what a journal knows of the call that this one repeats
 
     @property
     def key(self) -> str:
@@ -140,6 +164,7 @@ class Reply:
     at: str = ""
     repeat: bool = False  # code has said that it knows this to be a repeat
     who: str = ""  # the user of the process that decided
+    told: str = ""  # what the agent is told of a rejection, where it can be told anything
 
     @property
     def may_repeat(self) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
 from ..errors import ServiceError
-from .actions import Ask, Reply
+from .actions import Ask, Earlier, Reply
 from .request import Request
 from .steps import Step
 
@@ -161,6 +161,7 @@ class Referred:
     key: str
     approved_before: bool = False
     approved_on: str = ""  # set if it has become a repeat since it was asked
+    earlier: Earlier | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ class TurnRecord:
         self.state = TurnState()
         self.log = Log()
         self.value = value  # the answer as an object, where a schema was given
+        self.output_metadata: dict[str, Any] = {}  # by which the page says which turn a cell shows
         for event in events:
             self.add(event)
 

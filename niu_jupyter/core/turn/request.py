@@ -85,6 +85,8 @@ class Request:
     shape: dict[str, Any] | None = None  # the answer's JSON Schema, unless the prompt has it
     # The last HistorySnapshot of the deferred turn that this request resumes.
     resumes: Any = field(default=None, repr=False)
+    values: dict[str, str] = field(default_factory=dict)  # a digest of each {{ }} in its prompt
+    row: tuple[str, ...] = ()  # of a batch: digests by which its row is known again
     is_retry: bool = False  # of the turn that last failed or was stopped in its chat
     is_repair: bool = False  # it corrects an answer, so no tool may run
     value_budget: int = 20_000  # characters of one tool's result that go to the model

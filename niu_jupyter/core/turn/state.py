@@ -194,10 +194,12 @@ class TurnState:
 
     def _advance(self, asking: Asking, event: events.Deciding) -> None:
         match event, asking.stage:
-            case events.Referred(_, approved_before, approved_on), "open":
+            case events.Referred(_, approved_before, approved_on, earlier), "open":
                 asking.ask = replace(asking.ask, approved_before=approved_before)
                 if approved_on:
-                    asking.ask = replace(asking.ask, approved_on=approved_on, person_only=True)
+                    asking.ask = replace(
+                        asking.ask, approved_on=approved_on, earlier=earlier, person_only=True
+                    )
                 asking.for_person = True
             case events.Decided(_, reply), "open" if asking.ask.kind in (YES if reply.yes else NO):
                 asking.sent_before = asking.reply is not None

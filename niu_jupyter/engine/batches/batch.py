@@ -39,6 +39,8 @@ class Batch:
         self.recorded = 0
         self.tokens = 0
         self.cost = 0.0
+        self.tokens_now = 0  # of the turns that were not recorded
+        self.cost_now = 0.0
         self.is_review = False
         self._began = 0.0
         self._to_ask = sum(run.is_new for run in self.to_run)
@@ -134,6 +136,9 @@ class Batch:
         del self._active[run]
         self._count(run.state)
         self._asked += run.is_new
+        if run.state.recorded_at is None:
+            self.tokens_now += usage.tokens(run.state.usage) or 0
+            self.cost_now += usage.cost(run.state.usage) or 0
         if run.is_new or (run.state.recorded_at is None and run.state.status == "completed"):
             self.throttle.halted = self.throttle.halted or self._brake.count(run.state)
         self.throttle.release(run, run.state.status == "completed")

@@ -1,45 +1,47 @@
 """Remembers what this kernel has run under one journal, and gives each turn its position.
 
-A kernel cannot see the notebook, so the order of the cells is learnt:
-
-- Cells that were queued together, as by Run All, stand in that order.
-- A cell that is run alone keeps the place that this kernel or the journal knows for it.
-- A new cell that is run alone stands below the one that ran last.
-- Naming the journal again starts from the top.
-
-Where there are no cell ids, as in a script, all turns belong to one endless cell.
+The order of the cells is read from the page. Where there is none, it is the order in which they
+ran: naming the journal starts from the top, a cell that has run since keeps its place, and any
+other stands below the one that ran last. Where there are no cell ids, as in a script, all turns
+belong to one endless cell.
 """
 
 import os
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ...core.turn.request import Request
+from ...core.digests import digest_of
+from ...core.turn.request import REPAIR_MARK, Request
 from ...journal.opened import OpenJournal
-from ...journal.planning.values import Position
+from ...journal.planning.values import CellAbove, Position
 from ...journal.store.entries import Entries
-from ..turn.options import CellRun
+from ..turn.options import CellRun, PageCell
 from .links import Links
 
 
 @dataclass(eq=False)
 class CellTurns:
-    """The turns of one execution of a cell."""
+    """The turns that stand in one cell: those of its last execution, or else the one it shows."""
 
     cell: str = ""
-    execution: str = ""
-    is_in_page_order: bool = False  # it was queued right behind the cell above
+    execution: str = ""  # "" if this kernel has not run it
+    on_page: PageCell | None = None
+    source_then: str = ""  # a digest of its source when its turn was asked
     used: dict[str, str] = field(default_factory=dict)  # each entry, and the execution that used it
     last_by_chat: WeakKeyDictionary[object, str] = field(default_factory=WeakKeyDictionary)
-    # For each chat in a variable: the cell whose turn came before this cell's first.
-    follows: WeakKeyDictionary[object, str | None] = field(default_factory=WeakKeyDictionary)
-    magic_chats: dict[object, Any] = field(default_factory=dict)  # by server
-    recorded_last: str = ""  # for a cell that only the journal knows: its last entry
+    # The chat of the cell's magic, as the engine and the user hold it. A lane names a server.
+    magic_chats: dict[str, object] = field(default_factory=dict)
+    magic_handles: dict[str, Any] = field(default_factory=dict)
+    shown: str = ""  # the entry that its output names
     cursors: dict[object, int] = field(default_factory=dict)
     above: list["CellTurns"] = field(default_factory=list)  # nearest first
+    others: frozenset[str] = frozenset()  # the other cells that are known to have turns
+
+    def shows_a_turn_of(self, lane: str) -> bool:
+        return bool(self.shown and self.on_page and lane in ("", self.on_page.lane))
 
 
 class NotebookPass:
@@ -49,140 +51,178 @@ class NotebookPass:
         self.links = Links()
         self.runs: dict[str, Any] = {}  # the run that is writing each entry
         self.requests: dict[str, Request] = {}  # by entry, where the journal cannot rebuild them
-        self.earlier_chats: dict[object, Any] = {}  # by server: begun before the journal was named
+        self.earlier_chats: dict[str, Any] = {}  # by lane: begun before the journal was named
         self.played: set[str] = set()  # the entries that have answered a turn
         self.asked = 0
-        self._cells: list[CellTurns] = []  # from the top down
-        self._last: CellTurns | None = None  # the cell that ran last
-        self._latest: WeakKeyDictionary[object, tuple[str, str]] = WeakKeyDictionary()
-        self._last_by_server: dict[object, str] = {}
-        self._burst: object = None
-        self._has_a_top = False  # a known cell names the journal, and Run All would include it
-        self._trusts_journal = True
-        self._was_named = False
-        self._start_without_ids()
+        self._ran: dict[str, CellTurns] = {}  # by cell
+        self._order: list[str] = []  # of the cells, from the top down
+        self._last = ""  # the cell that ran last
+        self._latest: WeakKeyDictionary[object, tuple[str, str]] = WeakKeyDictionary()  # by chat
+        self.start_from_the_top()
 
-    def start_from(self, cell: CellRun | None) -> None:
-        """Restart from the top of the notebook, because this cell has named the journal."""
-        if not (cell and cell.burst == self._burst):
-            if self._was_named:
-                self._cells.clear()
-                self._trusts_journal = False
-                self._start_without_ids()
-            self._last = None
-        self._was_named = True
-        self._has_a_top = bool(cell and cell.id)
-        self._burst = cell and cell.burst
+    def start_from_the_top(self) -> None:
+        """Forget the order of the cells, since the journal has been named."""
+        self._order = []
+        self._last = ""
+        self._without_ids = CellTurns()
+        self._batch: object = None
+        self._replaceable: set[str] = set()
 
     def enter(
-        self, cell: CellRun | None, batch: object = None, entries: Entries | None = None
+        self, cell: CellRun | None, entries: Entries, batch: object = None, chat: object = None
     ) -> CellTurns:
-        """Return the turns of the running cell, and place the cell if this execution is new.
-
-        The module's docstring has the rules. `entries` may know the place of a cell that this
-        kernel has not run.
-        """
+        """Return the turns of the running cell. `chat` is the one that its next turn goes to."""
         if not (cell and cell.id):
-            self._burst = cell and cell.burst
             return self._batch_without_ids(batch) if batch else self._without_ids
-        known = self._find(cell.id)
+        known = self._ran.get(cell.id)
         if known and known.execution == cell.execution:
             return known
-        own = CellTurns(cell.id, cell.execution, cell.burst == self._burst)
-        below = self._last
-        if own.is_in_page_order:
-            pass
-        elif not self._has_a_top and cell.is_one_of_many():
-            own.is_in_page_order = True
-            below = None
-        elif known and not known.recorded_last:
-            own.follows = known.follows
-            below = known
-        elif entries and self._trusts_journal and cell.id in entries.newest_of_cell:
-            below = self._above_in_journal(cell.id, entries)
-        self._cells.insert(self._cells.index(below) + 1 if below in self._cells else 0, own)
         if known:
-            self._cells.remove(known)
             known.above = []  # or each execution would keep all earlier ones alive
-        own.above = self._cells[: self._cells.index(own)][::-1]
-        self._last = own
-        self._burst = cell.burst
+        page = {each.id: each for each in cell.page or ()}
+        if page:
+            self._order = list(page)
+        else:
+            self._place_without_the_page(cell.id, known, chat)
+        own = self._ran[cell.id] = CellTurns(cell.id, cell.execution, page.get(cell.id))
+        own.source_then = digest_of(own.on_page.source) if own.on_page else ""
+        standing = {
+            name: self._standing_in(name, cell, page.get(name), entries) for name in self._order
+        }
+        own.above = [standing[name] for name in self._order[: self._order.index(cell.id)]][::-1]
+        own.others = frozenset(
+            name for name, each in standing.items() if each.used and each is not own
+        )
+        self._last = cell.id
         return own
 
-    def magic_chat(self, here: CellTurns, server: object) -> Any:
-        """Return the chat of the nearest magic at or above this cell, or None."""
-        held = (each.magic_chats.get(server) for each in (here, *here.above))
-        return next(filter(None, held), self.earlier_chats.get(server))
+    def magic_chat(self, here: CellTurns, lane: str) -> Any:
+        """Return the chat of the nearest magic at or above this cell, if this kernel has run it."""
+        for each in (here, *here.above):
+            if lane in each.magic_handles or each.shows_a_turn_of(lane):
+                return each.magic_handles.get(lane)
+        return self.earlier_chats.get(lane)
 
     def knows(self, chat: object) -> bool:
-        """Return whether the chat has had a turn in this pass."""
+        """Say whether the chat has had a turn in this pass."""
         return chat in self._latest
 
-    def turn_above(self, here: CellTurns, chat: object, is_magic: bool) -> str:
+    def turn_above(self, here: CellTurns, chat: object, lane: str | None) -> str:
         """Return the entry of the turn above this cell's next one in the chat, or "".
 
-        A magic's chat goes by its place on the page. A chat in a variable goes on where it was.
+        With a `lane`, it is a magic's, which goes on from the nearest magic on that server.
         """
         if own := here.last_by_chat.get(chat):
             return own
-        latest_cell, latest = self._latest.get(chat, (None, ""))
-        if not here.cell:
+        latest_cell, latest = self._latest.get(chat, ("", ""))
+        if lane is None and not latest:
+            return ""
+        if not here.cell or (lane is None and not latest_cell):  # as after a turn in a chat box
             return latest
-        if is_magic or here.is_in_page_order:
-            holders = (
-                each
-                for each in here.above
-                if chat in each.last_by_chat or (is_magic and each.recorded_last)
-            )
-            holder = next(holders, None)
-            here.follows[chat] = holder.cell if holder else None
-        else:
-            cell = here.follows.setdefault(chat, None if latest_cell == here.cell else latest_cell)
-            if cell is not None and cell == latest_cell:
-                return latest
-            holder = self._find(cell or "")
-        return holder.last_by_chat.get(chat, holder.recorded_last) if holder else ""
+        return next((last for _, last in reversed(self._lasts(here, chat, lane)) if last), "")
 
-    def position(self, here: CellTurns, execution: str, above: str, running: Any) -> Position:
-        """Return the planner's `Position` for a turn of this cell that follows entry `above`."""
+    def cells_above(self, here: CellTurns, chat: object, lane: str | None) -> tuple[CellAbove, ...]:
+        """Describe the cells above, for comparing the chat with the page. Empty with no page."""
+        if not here.on_page or chat in here.last_by_chat or (lane is None and not self.knows(chat)):
+            return ()
+        cells = []
+        for each, last in self._lasts(here, chat, lane):
+            shown = each.on_page or PageCell(each.cell)
+            is_a_magic = lane is not None and shown.asks
+            source_then = each.source_then or shown.source_then
+            cells.append(
+                CellAbove(
+                    id=each.cell,
+                    turns=each.used,
+                    last=self.links.last_seen(last),
+                    words=shown.source.partition("\n")[2] or shown.source,
+                    starts_a_chat=is_a_magic
+                    and shown.starts_a_chat
+                    and bool(last or not each.used),
+                    lacks_its_turn=is_a_magic and not each.used,
+                    is_edited=is_a_magic and bool(last) and source_then != digest_of(shown.source),
+                    is_unknown=not (each.execution or shown.asks),
+                )
+            )
+        return tuple(cells)
+
+    def position(
+        self, here: CellTurns, execution: str, above: str, running: Container[str]
+    ) -> Position:
+        """Return, as a value, where a turn of this cell stands below that entry."""
         return Position(
             cell=here.cell,
             execution=execution,
             above=above,
-            used_above=ChainMap(*(each.used for each in here.above)),
+            used_above=ChainMap(*(each.used for each in here.above if each.used or not each.cell)),
             used_here=here.used,
+            others=here.others,
             replaceable=() if here.cell else self._replaceable,
             running=running,
             cursors=here.cursors,
         )
 
-    def ran_last(self, server: object) -> str:
-        """Return the entry of the last turn on that server."""
-        return self._last_by_server.get(server, "")
-
     def add(
-        self, here: CellTurns, chat: object, server: object, entry: str, is_replaceable: bool
+        self, here: CellTurns, chat: object, entry: str, lane: str | None, is_replaceable: bool
     ) -> None:
-        """Make this entry the last turn of its cell, its chat and its server."""
+        """Make this entry the last turn of its cell and of its chat. A magic's has a `lane`."""
         self._latest[chat] = here.cell, entry
-        self._last_by_server[server] = entry
         if here.cell:
             here.last_by_chat[chat] = entry
+            here.magic_chats |= {} if lane is None else {lane: chat}
         elif is_replaceable:
             self._replaceable.add(entry)
 
     def used(self) -> Iterator[str]:
         """Yield the entries that answer the cells as they stand."""
-        for each in (self._without_ids, *self._without_ids.above, *self._cells):
+        cells = (self._ran[name] for name in self._order if name in self._ran)
+        for each in (self._without_ids, *self._without_ids.above, *cells):
             yield from each.used
 
-    def _find(self, cell: str) -> CellTurns | None:
-        return next((each for each in self._cells if each.cell == cell), None)
+    def _lasts(
+        self, here: CellTurns, chat: object, lane: str | None
+    ) -> list[tuple[CellTurns, str]]:
+        """Return the cells above from the top, each with its last turn in the chat, or ""."""
+        lasts = []
+        current = chat if lane is None else None
+        for each in reversed(here.above):
+            if lane is not None and each.shows_a_turn_of(lane):
+                current = None
+                lasts.append((each, each.shown))
+                continue
+            if lane is not None:
+                own = each.magic_chats
+                current = own.get(lane) or (not lane and next(iter(own.values()), None)) or current
+            lasts.append((each, each.last_by_chat.get(current, "") if current else ""))
+        return lasts
 
-    def _start_without_ids(self) -> None:
-        self._without_ids = CellTurns()
-        self._batch: object = None
-        self._replaceable: set[str] = set()
+    def _place_without_the_page(self, cell: str, known: CellTurns | None, chat: object) -> None:
+        order = self._order
+        if cell not in order:
+            order.insert(order.index(self._last) + 1 if self._last in order else 0, cell)
+        # A chat that is new to this cell has come by way of its last turn, wherever that stood.
+        latest_cell = self._latest.get(chat, ("", ""))[0] if chat else ""
+        is_new_here = not (known and chat and chat in known.last_by_chat)
+        if is_new_here and latest_cell in order[order.index(cell) + 1 :]:
+            order.remove(cell)
+            order.insert(order.index(latest_cell) + 1, cell)
+
+    def _standing_in(
+        self, cell: str, running: CellRun, on_page: PageCell | None, entries: Entries
+    ) -> CellTurns:
+        """Return what this kernel ran in a cell, or else the turn that its output names."""
+        ran = self._ran.get(cell)
+        last_execution = running.executions.get(cell)
+        if ran and last_execution in (None, ran.execution):
+            ran.on_page = on_page
+            return ran
+        standing = CellTurns(cell, last_execution or "", on_page)
+        if on_page and not last_execution and (entry := entries.by_id.get(on_page.turn)):
+            tries = entries.tries_from(entry)
+            standing.shown = tries[-1].id
+            repaired = [entry.above] if REPAIR_MARK in entry.key else []
+            standing.used = dict.fromkeys([*repaired, *(each.id for each in tries)], "")
+        return standing
 
     def _batch_without_ids(self, batch: object) -> CellTurns:
         """Return a batch's turns. The next execution's batch may use the same entries again."""
@@ -192,17 +232,6 @@ class NotebookPass:
             others.above = [CellTurns(above=[others])]
             others.cursors.clear()
         return others.above[0]
-
-    def _above_in_journal(self, cell: str, entries: Entries) -> CellTurns | None:
-        """Return the cell that the journal shows above this one, and add it if it is unknown."""
-        chain = list(entries.upwards(entries.newest_of_cell[cell]))
-        above = next((entry for entry in chain if entry.cell != cell), None)
-        if not above or any(entry.is_stub for entry in chain):
-            return None
-        if not (known := self._find(name := above.cell or above.id)):
-            used = dict.fromkeys((entry.id for entry in entries.upwards(above)), "")
-            self._cells.insert(0, known := CellTurns(name, used=used, recorded_last=above.id))
-        return known
 
 
 _passes: WeakKeyDictionary[OpenJournal, NotebookPass] = WeakKeyDictionary()
@@ -214,7 +243,6 @@ def pass_through(journal: OpenJournal) -> NotebookPass:
 
 
 def _leave_the_parents_runs() -> None:
-    """Forget the parent's runs in a forked child, where they do not go on."""
     for each in _passes.values():
         each.runs.clear()
 

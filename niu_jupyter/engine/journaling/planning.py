@@ -2,15 +2,16 @@
 
 from dataclasses import replace
 
+from ...backends.base import Backend
 from ...core.chat.identity import AgentIdentity
 from ...core.errors import ConfigError
 from ...core.secrets import masked
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ...journal.planning import matching
+from ...data.reading import Digests
 from ...journal.planning.planner import plan
 from ...journal.planning.values import NextTry, Wanted
-from ...journal.store.entries import RequestKey
+from ...journal.store.entries import Entries, RequestKey
 from ...journal.writer import damaged
 from ...runtime import offline
 from ..shared_chat import SharedChat
@@ -29,24 +30,31 @@ def plan_turn(
     """
     journal = under.journal
     known = pass_through(journal)
+    digests = (
+        under.digests
+        if under.digests is not None
+        else digests_for(chat.connection.backend, options)
+    )
     with journal.lock:
         journal.write_pending()
         entries = journal.read()
         if chat.id and not known.knows(chat):
             chat.pinned = True  # it holds turns that no entry knows of
         no_server = under.no_server if under.no_server and journal.has_real_server else ""
-        wanted = _wanted(chat, request, options, typed, no_server)
-        here = known.enter(under.cell, options.batch)
-        above = known.turn_above(here, chat, options.follows_the_page)
-        recorded = None if known.knows(chat) else entries.by_id.get(above)
-        if recorded and recorded.server not in matching.servers_for(entries, wanted):
-            above = ""  # the journal knows this cell's place only on another server
+        wanted = _wanted(chat, request, options, typed, no_server, digests)
+        wanted = _with_keys_of_format_1(entries, wanted, request, options)
+        here = known.enter(under.cell, entries, options.batch, chat)
+        # With no server set, a magic follows the recorded turns of any.
+        lane = (
+            None if options.starts_a_chat else options.lane and ("" if no_server else options.lane)
+        )
+        above = known.turn_above(here, chat, lane)
         execution = under.cell.execution if under.cell else ""
         site = Site(journal, chat, here, execution, above, no_server=no_server)
         position = replace(
             site.position(),
-            is_run_alone=bool(options.follows_the_page and here.cell and not here.is_in_page_order),
-            follows_the_last_run=above == known.ran_last(wanted.server),
+            cells_above=known.cells_above(here, chat, lane),
+            is_a_guess=lane is not None and not here.on_page,
         )
         planned = plan(entries, position, wanted)
         if planned.above != position.above:
@@ -55,14 +63,35 @@ def plan_turn(
         if not options.dry_run:
             recording.take_its_place()
             is_replaceable = not (options.fresh or options.batch)
-            known.add(here, chat, wanted.server, recording.entry.id, is_replaceable)
+            known.add(here, chat, recording.entry.id, options.lane, is_replaceable)
         return recording
+
+
+def digests_for(backend: Backend, options: TurnOptions) -> Digests:
+    """Return the digests of all that such a turn could read. Each is made when it is needed."""
+    readable = backend.readable()
+    if toolbox := options.policy.toolbox:
+        functions = {**readable.functions, **toolbox.functions}
+        readable = replace(readable, functions=functions, users_names=toolbox.users_names)
+    return Digests(readable)
+
+
+def _with_keys_of_format_1(
+    entries: Entries, wanted: Wanted, request: Request, options: TurnOptions
+) -> Wanted:
+    """Add the keys that older entries have for `python=`. They are costly, so only if needed."""
+    toolbox = options.policy.toolbox
+    older = (e for e in entries.with_prompt(request.prompt) if e.request.extras and not e.reads)
+    if not toolbox or all(entry.request in wanted.keys for entry in older):
+        return wanted
+    keys = RequestKey.all_of(replace(request, tools=toolbox.offered_in_format_1))
+    return replace(wanted, keys=(*wanted.keys, *keys))
 
 
 def plan_repair(first: Recording, request: Request) -> Recording:
     """Plan the turn that corrects an answer. It stands right below that answer."""
     site = replace(first.site, above=first.entry.id, is_repair=True)
-    wanted = _wanted(site.chat, request, TurnOptions(), "", site.no_server)
+    wanted = _wanted(site.chat, request, TurnOptions(), "", site.no_server, first.digests)
     try:
         with site.journal.lock:
             planned = plan(site.journal.read(), site.position(), wanted)
@@ -99,8 +128,13 @@ def plan_next_try(
             resumes="deferred" in (state.status, replaced and replaced.status),
             replays=old if is_replay else None,
         )
+        digests = Digests(earlier.digests.readable)  # the data may have been mended since
         wanted = replace(
-            earlier.wanted, server=_identity(site.chat), fresh=False, next_try=next_try
+            earlier.wanted,
+            server=_identity(site.chat),
+            fresh=False,
+            next_try=next_try,
+            reads=digests,
         )
         again = Recording(site, request, wanted, plan(entries, site.position(), wanted))
         again.take_its_place(instead_of=earlier.entry.id)
@@ -108,7 +142,12 @@ def plan_next_try(
 
 
 def _wanted(
-    chat: SharedChat, request: Request, options: TurnOptions, typed: str, no_server: str
+    chat: SharedChat,
+    request: Request,
+    options: TurnOptions,
+    typed: str,
+    no_server: str,
+    digests: Digests,
 ) -> Wanted:
     """Gather what the planner needs to know of the request, the agent and the rules."""
     profile = chat.connection.profile
@@ -122,6 +161,9 @@ def _wanted(
         chat=chat.id or "",
         is_pinned=chat.pinned,
         fresh=options.fresh,
+        reads=digests,
+        values=request.values,
+        row=request.row,
         can_ask=not (no_server or offline.reason()),
         any_server=named if no_server else None,
         has_approvals="approvals" in chat.connection.backend.features,

@@ -9,10 +9,12 @@ from uuid import uuid4
 
 from ...core import moments
 from ...core.errors import ConfigError, ServiceError
+from ...core.turn.actions import Earlier
 from ...core.turn.events import Ended, Event, Notice, Placed
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import ToolCall
+from ...data.reading import Digests, TurnReads
 from ...journal import playback
 from ...journal.opened import OpenJournal
 from ...journal.planning import matching, placing, repeats
@@ -77,12 +79,21 @@ class Recording:
         self._journal = site.journal
         self._pass = pass_through(site.journal)
         self._writer: EntryWriter | None = None
+        assert isinstance(wanted.reads, Digests)
+        self.digests = wanted.reads
+        self.reads: TurnReads | None = None  # only of a turn that is asked
         if planned.is_new:
             self.entry = self._from_the_draft(uuid4().hex[:16])
 
     @property
     def entry_id(self) -> str:
         return self.entry.id
+
+    @property
+    def last_seen(self) -> str:
+        """The entry that stands for this turn once it has ended, or "" if it was never sent."""
+        entry = self._pass.links.last_seen(self.entry.id)
+        return "" if entry == self._pass.links.last_seen(self.site.above) else entry
 
     def take_its_place(self, instead_of: str = "") -> None:
         """Mark the entry as used by this cell, and let later turns follow it."""
@@ -120,6 +131,8 @@ class Recording:
     def note(self, event: Event, state: TurnState) -> None:
         """Store an event that the state has taken. It never raises."""
         if self._writer:
+            if self.reads:
+                self._writer.note_reads(self.reads.found, set(self.digests.changed))
             self._writer.note(event, state)
 
     async def commit_sending(self) -> None:
@@ -136,8 +149,8 @@ class Recording:
         """
 
         def refuse_a_repeat() -> None:
-            if at := self._approved_on(unless_repeated, but_own=True):
-                said = f"Another process approved the same call on {moments.shown(at)}."
+            if earlier := self._earlier_approval(unless_repeated, but_own=True):
+                said = f"Another process approved the same call on {moments.shown(earlier.at)}."
                 advice = "Only a person can repeat it."
                 raise ServiceError("conflict", said, advice).before_any_effect()
 
@@ -154,14 +167,14 @@ class Recording:
             stored = self._journal.entries.by_id.get(self.entry.id, self.entry)
             self._pass.links.end(self.entry.id, self.entry.sent or stored.sent)
 
-    def approved_on(self, calls: Iterable[ToolCall]) -> str:
-        """Return when the journal shows one of these calls as approved in a related turn, or ""."""
+    def earlier_approval(self, calls: Iterable[ToolCall]) -> Earlier | None:
+        """Return the approval in the journal that makes one of these calls a repeat."""
         try:
             with self._journal.lock:
                 self._journal.read()
-                return self._approved_on(calls, but_own=False)
+                return self._earlier_approval(calls, but_own=False)
         except ConfigError:  # no decision can be written either, so none is sent
-            return ""
+            return None
 
     def leave_chat_as_recorded(self) -> None:
         """Move the conversation into the entry's chat, which is rebuilt once someone needs it."""
@@ -187,6 +200,10 @@ class Recording:
         draft = self.plan.entry
         chat = self.plan.placement.chat or ""
         root = draft.root or entry_id
+        if not self.reads:
+            self.reads = TurnReads(self.digests, self.request.prompt, bool(self.request.row))
+        deferred = self._journal.entries.by_id.get(draft.replaces) if draft.resumes else None
+        draft = replace(draft, reads=(deferred.reads if deferred else {}) | self.reads.found)
         return replace(
             draft, id=entry_id, at=moments.now(), key=self.request.key, root=root, chat=chat
         )
@@ -261,7 +278,7 @@ class Recording:
         self._writer = EntryWriter.claim(self._journal, still_to_ask)
         if self._writer:
             self._pass.runs[self.entry.id] = io
-            self._pass.asked += 1
+            self._pass.asked += not self.site.is_repair
         return bool(self._writer)
 
     async def _send(self, live: Source, request: Request, io: TurnIO) -> Ended:
@@ -324,9 +341,10 @@ class Recording:
             name = self._journal.file.path.name
             raise offline.not_recorded(f"{name} does not hold this turn's answer. {why}")
 
-    def _approved_on(self, calls: Iterable[ToolCall], but_own: bool) -> str:
+    def _earlier_approval(self, calls: Iterable[ToolCall], but_own: bool) -> Earlier | None:
         entries = self._journal.entries
-        return repeats.approved_on(entries, self.entry, self.site.position(), calls, but_own)
+        position = self.site.position()
+        return repeats.earlier_approval(entries, self.entry, position, self.wanted, calls, but_own)
 
 
 def _under_its_key(request: Request, entry: Entry) -> Request:

@@ -48,10 +48,13 @@ class RecordedChat:
         entries = self.journal.entries
         service = service_of(sandbox)
         own = [each for each in entries.chats.get((self.last.server, chat_id), ()) if each.sent]
-        if own and chat_id not in service.chats:
+        held = service.chats.get(chat_id)
+        # Another notebook has its own sandbox, and may have added turns to the same chat.
+        completed = {each.key for each in own if each.status == "completed"}
+        if own and (not held or len(held.turns) - held.quoted < len(completed)):
             quoted = list(entries.upwards(own[0]))[:0:-1] if own[0].carries_chain else []
             rows = [_row(each, fold(entries.events(each))) for each in (*quoted, *own)]
-            service.restore(chat_id, rows)
+            service.restore(chat_id, rows, len(quoted))
 
     def _request(self, entry: Entry) -> Request:
         return self.requests.get(entry.id) or Request(entry.request.prompt, random_key=entry.key)

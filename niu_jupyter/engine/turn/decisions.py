@@ -35,7 +35,7 @@ from ...core.errors import (
 )
 from ...core.text import one_line
 from ...core.turn import effects, replies
-from ...core.turn.actions import Ask, Reply
+from ...core.turn.actions import Ask, Earlier, Reply
 from ...core.turn.events import Asked, Closed, Decided, Delivered, Notice, Referred
 from ...core.turn.state import Asking
 from ...core.turn.steps import LOCAL, ToolCall
@@ -89,8 +89,8 @@ class Decisions:
         The future raises `Deferral` if the turn is deferred at this ask.
         """
         if ask.key not in self._channels:
-            if at := self._approved_on(ask.tools):
-                ask = replace(ask, approved_on=at, person_only=True)
+            if earlier := self._earlier(ask.tools):
+                ask = replace(ask, approved_on=earlier.at, earlier=earlier, person_only=True)
             self._channels[ask.key] = _Channel(post)
             self._io.emit(Asked(ask))
             loop.submit(self._apply_rules(self._io.state.askings[ask.key]))
@@ -116,6 +116,8 @@ class Decisions:
         self._refuse_a_misfit(asking.ask, reply)
         if reply.yes and not first and not reply.may_repeat:
             self._refuse_a_repeat(asking.ask, reply)
+        if not reply.yes and asking.ask.earlier:
+            reply = replace(reply, told=asking.ask.earlier.for_the_agent)
         self._channels[key].last_sent = reply
         # Added first, because the agent's next request can overtake the reply to this one.
         digests = frozenset(call.digest for call in self._approved(asking.ask, reply))
@@ -166,8 +168,13 @@ class Decisions:
         if self._sending:
             await asyncio.wait(self._sending.values(), timeout=seconds)
 
-    def _approved_on(self, calls: Sequence[ToolCall]) -> str:
-        """Return when one of these calls was approved before, if that makes it a repeat, or ""."""
+    def _refer(self, ask: Ask, approved_before: bool) -> None:
+        """Leave the ask to a person, as a repeat if it is one by now."""
+        earlier = self._earlier(ask.tools)
+        self._io.emit(Referred(ask.key, approved_before, earlier.at if earlier else "", earlier))
+
+    def _earlier(self, calls: Sequence[ToolCall]) -> Earlier | None:
+        """Return the approval that makes one of these calls a repeat, if there is one."""
         calls = self._with_effects(calls)
         return self._ledger.repeated_from(calls, self._chat.id, self._page, self._recording)
 
@@ -195,9 +202,10 @@ class Decisions:
 
         It is checked again here, since an edit or another approval may have made it a repeat.
         """
-        if not ask.approved_on and (at := self._approved_on(ask.tools)):
-            self._io.emit(Referred(ask.key, True, at))
-        if at := ask.approved_on or self._approved_on([*ask.tools, *ask.approved_by(reply)]):
+        earlier = None if ask.approved_on else self._earlier([*ask.tools, *ask.approved_by(reply)])
+        if earlier and self._earlier(ask.tools):
+            self._refer(ask, approved_before=True)
+        if at := ask.approved_on or (earlier and earlier.at):
             raise Repeat(
                 f"The same call was approved on {moments.shown(at)}, so nothing was sent. "
                 "To repeat its effect, use approve(repeat=True)."
@@ -268,7 +276,7 @@ class Decisions:
             await self._ledger.recall(chat_id)
             approved_before = self._ledger.is_approved_in(chat_id, ask.tools)
         if asking.stage == "open":
-            self._io.emit(Referred(ask.key, approved_before, self._approved_on(ask.tools)))
+            self._refer(ask, approved_before)
             if self.unattended:
                 await self._decide_unattended(asking)
 

@@ -139,6 +139,7 @@ class _FirstHeard:
         self.toolbox = io.toolbox
         self.resending = io.resending
         self.is_a_row = io.is_a_row
+        self.reading = io.reading
         self._throttle = throttle
         self.reacquire_batch_slot = io.reacquire_batch_slot
 

@@ -1,6 +1,6 @@
 """The settings of a turn other than its request: rules, schema, journal and circumstances."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -11,6 +11,7 @@ from ..batches.throttle import Throttle
 from .source import TurnIO
 
 if TYPE_CHECKING:
+    from ...data.reading import Digests
     from ...journal.opened import OpenJournal
 
 
@@ -44,8 +45,18 @@ class Shape(Protocol):
         """Return the answer as a value, or raise Misfit."""
 
 
-def _has_no_other_cell() -> bool:
-    return False
+@dataclass(frozen=True)
+class PageCell:
+    """A code cell, as the browser's page shows it."""
+
+    id: str
+    source: str = ""  # only of a %%niuchat cell
+    asks: bool = False  # it should show one turn
+    starts_a_chat: bool = False
+    # The rest is from its output.
+    turn: str = ""  # the entry that it names
+    lane: str = ""  # of that turn
+    source_then: str = ""  # a digest of the source that it was asked from
 
 
 @dataclass(frozen=True)
@@ -54,9 +65,8 @@ class CellRun:
 
     id: str  # "" where the front end sends none
     execution: str
-    burst: object  # the same for cells that were queued together
-    # Says whether its burst has any other cell.
-    is_one_of_many: Callable[[], bool] = _has_no_other_cell
+    page: tuple[PageCell, ...] | None = None  # all the code cells, where they can be read
+    executions: Mapping[str, str] = field(default_factory=dict)  # each cell's last, where known
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,7 @@ class Journaling:
 
     journal: "OpenJournal"
     cell: CellRun | None = None
+    digests: "Digests | None" = None  # of what its turns can read, made once for a whole batch
     no_server: str = ""  # why no server is set; used if the journal has a real server's turns
 
 
@@ -83,5 +94,6 @@ class TurnOptions:
     fresh: bool = False
     dry_run: bool = False
     attended: bool = False  # a person is there to decide
-    follows_the_page: bool = False  # a magic that goes on with the chat of the cell above
+    lane: str | None = None  # of a magic: a digest that names its server
+    starts_a_chat: bool = False  # a magic's, which follows no cell above
     batch: object = None  # the same for all batches that are asked together

@@ -17,6 +17,7 @@ from ...core.secrets import current_redactor
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Closed, Delta, Ended, Event, Notice, Started, Steps
 from ...core.turn.masking import Masking
+from ...core.turn.reads import Reading
 from ...core.turn.record import TurnRecord
 from ...runtime import host, loop
 from ...runtime.interrupts import Finish
@@ -90,6 +91,10 @@ class Run:
     @property
     def toolbox(self) -> Toolbox | None:
         return self.decisions.policy.toolbox
+
+    @property
+    def reading(self) -> Reading | None:
+        return self.recording.reads if self.recording else None
 
     @property
     def is_new(self) -> bool:
@@ -282,6 +287,8 @@ class Run:
         self.decisions.take_back_the_deferred()
         if self.recording:
             await self.recording.close()
+            if shown := self.record.output_metadata.get("niu"):
+                shown["turn"] = self.recording.last_seen
         self._leave_queue()
         self.watchers.clear()
         del self._source, self._review, self._masking  # a batch keeps thousands of ended runs

@@ -89,7 +89,7 @@ class Jupyter:
         """Show an ended turn: all of it if `whole`, otherwise at most its recorded decisions."""
         if whole:
             with_output.add(record)
-            ipython.show(saved.bundle(record.state))
+            ipython.show(saved.bundle(record.state), record.output_metadata)
         elif (
             record not in with_output and record.state.recorded_at and _decided_by("click", record)
         ):

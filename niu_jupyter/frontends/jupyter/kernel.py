@@ -8,16 +8,12 @@ ipykernel 7 reads that stream on a thread of its own, so the tap always hears. i
 between cells, and a cell of ours that waits has to poll.
 """
 
-import math
 import threading
 import time
 from collections.abc import Callable, Collection
 from contextvars import copy_context
 from dataclasses import dataclass, field
-from datetime import datetime
 from typing import Any
-
-from .bursts import Bursts
 
 _CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks for all widgets
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
@@ -27,7 +23,6 @@ _POLLIN = 1
 # messages only between cells keeps reading for this many seconds after each one. Otherwise the next
 # cell could start first, and the remaining edits would be stuck behind it.
 LISTENS_ON = 0.4
-NEXT_REQUEST = 0.02  # seconds in which the next request of a Run All arrives
 
 
 @dataclass(frozen=True)
@@ -42,12 +37,6 @@ class CellRequest:
     @property
     def cell(self) -> tuple[str, str]:
         return self.page, self.cell_id or self.id
-
-    @property
-    def sent_at(self) -> float:
-        """The time at which the page sent this, in seconds by the page's own clock."""
-        date = self.header.get("date")
-        return date.timestamp() if isinstance(date, datetime) else math.nan
 
     @classmethod
     def of(cls, message: Any) -> "CellRequest | None":
@@ -127,9 +116,7 @@ class Cells:
         self.last_queued_at = 0.0
         self.running = current_request(self._kernel)
         self.last = self.running
-        self._burst = Bursts()
-        if self.running:
-            self._burst.began(self.running.cell, self.running.sent_at)
+        self.executions: dict[str, str] = {}  # the id of each cell's last request that ran
         self._events.register("pre_run_cell", self._began)
         self._events.register("post_run_cell", self._ended)
 
@@ -137,14 +124,6 @@ class Cells:
         with self._lock:
             self._queued.append(request)
             self.last_queued_at = time.monotonic()
-
-    def burst_of(self, request: CellRequest) -> object:
-        """Return a key that is equal for all the cells that were queued together with this one."""
-        return self._burst.number if request == self.running else request.id
-
-    def had_company(self) -> bool:
-        """Return whether another cell of the current burst ran before the latest one."""
-        return self._burst.size > 1
 
     def queued(self) -> list[CellRequest]:
         with self._lock:
@@ -163,8 +142,8 @@ class Cells:
 
     def _began(self, _: object = None) -> None:
         self.running = current_request(self._kernel)
-        if self.running and self.running != self.last:
-            self._burst.began(self.running.cell, self.running.sent_at)
+        if self.running and self.running.cell_id:
+            self.executions[str(self.running.cell_id)] = self.running.id
         self.last = self.running or self.last
         with self._lock:
             if self.running and self.running in self._queued:  # those before it were aborted
@@ -173,7 +152,6 @@ class Cells:
     def _ended(self, _: object = None) -> None:
         with self._lock:
             self.running = None
-        self._burst.ended()
         self._on_end()
 
 
@@ -229,18 +207,6 @@ class Tap:
 
     def is_from_an_earlier_page(self, request: CellRequest | None) -> bool:
         return bool(request and self.page and request.page != self.page)
-
-    def has_company(self) -> bool:
-        """Return whether the running cell was queued together with any other, as by Run All."""
-        if not (running := self.cells.running) or self.cells.had_company():
-            return bool(running)
-        time.sleep(NEXT_REQUEST)
-        self.poll()
-        following = next(iter(self.cells.queued()), running)
-        return (
-            following.cell != running.cell
-            and following.sent_at - running.sent_at < NEXT_REQUEST * 5
-        )
 
     def poll(self) -> None:
         """Read waiting messages now, if the kernel does not read them while a cell runs."""

@@ -6,10 +6,11 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ...core.phrases import Phrase
+from ...engine.turn.options import PageCell
 from ...runtime import host, loop
 from ...view.language import translated
 from .. import ipython
-from . import kernel, voila
+from . import kernel, page, voila
 from .live.open_widgets import open_ids
 from .queued_cells import QueuedCells
 from .reloads import Reloads
@@ -24,6 +25,7 @@ _UNSEEN = Phrase(
 
 _lock = threading.Lock()
 _tap: kernel.Tap | None = None
+_reader: page.PageReader | None = None
 _queued: QueuedCells
 _reloads: Reloads
 _live: set[Showing | ShowingInApp] = set()
@@ -60,6 +62,26 @@ def tap() -> kernel.Tap | None:
             _queued = QueuedCells(ipython.kernel(), _tap)
             _reloads = Reloads(ipython.kernel(), _tap)
         return _tap
+
+
+def prepare_to_read_the_page() -> None:
+    """Start the widget that reads the page, so that it is there by the first turn."""
+    global _reader
+    request = current_request()
+    is_readable = request and page.has_a_readable_page(request) and not voila.serves_this_kernel()
+    if is_readable and not _reader and (listener := tap()):
+        _reader = page.PageReader(listener)
+
+
+def read_page(request: kernel.CellRequest) -> tuple[PageCell, ...] | None:
+    """Return the notebook's code cells from the top, or None where they cannot be read."""
+    prepare_to_read_the_page()
+    return _reader.cells(request) if _reader and request.cell_id else None
+
+
+def executions() -> dict[str, str]:
+    """Return the id of each cell's last execution, as far as that is known."""
+    return _tap.cells.executions if _tap else {}
 
 
 def show_live(view: "Live") -> None:
@@ -119,7 +141,7 @@ def views_in_this_cell() -> list["Live"]:
 
 def release() -> None:
     """Remove the tap. Every live job is stopped first, since its buttons would no longer work."""
-    global _tap
+    global _tap, _reader
     views = [showing.view for showing in list(_live)]
     for view in views:
         view.job.stop()
@@ -127,13 +149,17 @@ def release() -> None:
         view.finished.wait()
         if hasattr(view.job, "handle"):  # its closing widgets must not keep the chat in use
             view.job.handle = None
+    if _reader:
+        _reader.close()
+    _reader = None
     if _tap:
         _tap.remove()
     _tap = None
 
 
 def _finish(showing: Showing | ShowingInApp, bundle: dict[str, str]) -> None:
-    showing.finish(bundle)
+    record = getattr(showing.view.job, "record", None)
+    showing.finish(bundle, record.output_metadata if record else {})
     view = showing.view
     if (view.reloaded or view.is_homeless) and _tap and not showing.has_a_cell_on(_tap.page):
         _reloads.missed(view.named(bundle))
@@ -146,6 +172,8 @@ def _offer(showing: Showing | ShowingInApp, request: kernel.CellRequest) -> None
 
 def _page_reloaded() -> None:
     with _lock:  # the tap may call this before tap() has finished setting up
+        if _reader:
+            _reader.page_reloaded()
         for showing in list(_live):
             showing.page_reloaded()
         _reloads.page_loaded([showing.view for showing in list(_live) if showing.home])

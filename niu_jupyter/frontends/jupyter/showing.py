@@ -73,13 +73,13 @@ class Showing:
         self.view.brought_back(is_run_again)
         return True
 
-    def finish(self, bundle: dict[str, str]) -> None:
+    def finish(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
         """Replace the view with its static output, wherever it is displayed."""
         with self._lock:
             self._ended = True
             transient = {"display_id": self._display_id}
             if self.home or self._captured:
-                self._publisher.publish(bundle, transient=transient, update=True)
+                self._publisher.publish(bundle, metadata, transient=transient, update=True)
             for request, display_id in self._guests.values():
                 kernel.display_under(self._kernel, request, bundle, display_id, update=True)
 
@@ -123,5 +123,5 @@ class ShowingInApp:
     def cell_requested(self, request: CellRequest) -> bool:
         return False
 
-    def finish(self, bundle: dict[str, str]) -> None:
+    def finish(self, bundle: dict[str, str], metadata: dict[str, Any]) -> None:
         pass

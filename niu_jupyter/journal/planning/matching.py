@@ -10,6 +10,7 @@ from collections.abc import Callable
 from ...core.chat.identity import SANDBOX, AgentIdentity
 from ...core.errors import ServiceError
 from ...core.turn import effects
+from ..store import marks
 from ..store.entries import Entries, Entry, Place, digest_of
 from .values import Cursors, Position, Wanted
 
@@ -29,7 +30,8 @@ def find(
         has_passed_one_over = False
         for index in range(position.cursors.get((entries, place), 0), len(ranked)):
             if _is_free(entries, position, entry := ranked[index]):
-                if _is_acceptable(entry, wanted) and is_final(entry):
+                is_current = not marks.changed_reads(entries, entry, wanted.reads)
+                if is_current and _is_acceptable(entry, wanted) and is_final(entry):
                     return entry, cursors
                 has_passed_one_over = True
             elif not has_passed_one_over:

@@ -62,8 +62,8 @@ def can_be_left(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
     )
 
 
-def quote(entries: Entries, entry: Entry) -> tuple[str, Notice]:
-    """Return a quote of the entry's chain to put before its prompt, and a notice about it.
+def quote(entries: Entries, entry: Entry) -> tuple[str, Notice | None]:
+    """Return a quote of the entry's chain to put before its prompt, and a notice if it is cut.
 
     If the chain is too long, its newest turns are quoted.
     """
@@ -81,7 +81,7 @@ def quote(entries: Entries, entry: Entry) -> tuple[str, Notice]:
     gap = [f"> ({left_out} earlier turns are left out.)"] * bool(left_out)
     text = "\n\n".join([_OPENING, "\n".join([*gap, *turns]), _CLOSING, ""])
     is_cut |= bool(left_out)
-    return text, Notice("chain", "quoted", {"count": len(chain), "is_cut": is_cut})
+    return text, Notice("chain", "chain_shortened") if is_cut else None
 
 
 def _quoted_turn(prompt: str, state: TurnState) -> tuple[str, bool]:

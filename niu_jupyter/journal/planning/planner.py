@@ -5,10 +5,10 @@ from dataclasses import replace
 from ...core.text import one_line
 from ...core.turn import effects
 from ...core.turn.events import Notice
-from ...core.turn.request import REPAIR_MARK
 from ..playback import fold
+from ..store import marks
 from ..store.entries import Entries, Entry, digest_of
-from . import matching, placing
+from . import matching, page, placing
 from .values import NextTry, Plan, Position, Wanted
 
 PROMPT_SHOWN = 80
@@ -87,6 +87,8 @@ def _to_ask(entries: Entries, position: Position, wanted: Wanted, next_try: Next
         had_callback=wanted.has_callback,
         resumes=next_try.resumes,
         typed=digest_of(wanted.typed) if wanted.typed not in ("", request.prompt) else "",
+        values=dict(wanted.values),
+        row=list(wanted.row),
         root=above.root if above else position.above,
     )
     placement = placing.place(entries, draft, position, wanted, next_try.replays)
@@ -126,13 +128,11 @@ def _is_asked_again(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
 def _with_what_it_follows(
     entries: Entries, position: Position, wanted: Wanted
 ) -> tuple[Position, list[Notice]]:
-    """Return the position, and a notice if the turn that it follows could surprise the user."""
+    """Return the position, with notices where the turns above are not as the user would expect."""
     if not wanted.is_pinned and (named := matching.to_go_on_with(entries, position, wanted)):
-        return replace(position, above=named.id), [_follows(named)]
-    chain = entries.upwards(entries.by_id.get(position.above))
-    above = next((entry for entry in chain if REPAIR_MARK not in entry.key), None)
-    is_surprising = position.is_run_alone and above and not position.follows_the_last_run
-    return position, [_follows(above)] if is_surprising else []
+        prompt = one_line(named.request.prompt, PROMPT_SHOWN)
+        return replace(position, above=named.id), [Notice("page", "goes_on", {"prompt": prompt})]
+    return position, page.differences(entries, position.cells_above)
 
 
 def _above_the_replaced(entries: Entries, position: Position, replaced: Entry | None) -> Position:
@@ -157,15 +157,15 @@ def _notices_on_new(
 ) -> list[Notice]:
     notices = []
     earlier = entries.newest_of_cell.get(position.cell) if position.cell else None
-    if position.is_run_alone and earlier and earlier.above and not draft.above:
-        notices.append(_follows(None))
+    if position.is_a_guess and earlier and earlier.above and not draft.above:
+        notices.append(Notice("page", "starts_anew"))
     same = entries.with_prompt(draft.request.prompt) if not draft.replaces else ()
-    others = (e for e in same if e.server != draft.server or e.request not in wanted.keys)
-    if any(entry.status == "deferred" and entries.counts(entry) for entry in others):
+    if any(
+        entry.server != draft.server
+        or entry.request not in wanted.keys
+        or marks.changed_reads(entries, entry, wanted.reads)
+        for entry in same
+        if entry.status == "deferred" and entries.counts(entry)
+    ):
         notices.append(Notice("deferred", "other_agent"))
     return notices
-
-
-def _follows(entry: Entry | None) -> Notice:
-    prompt = one_line(entry.request.prompt, PROMPT_SHOWN) if entry else ""
-    return Notice("follows", "follows", {"prompt": prompt})

@@ -1,55 +1,134 @@
-"""Decides whether an approval in the journal makes the same call in this turn a repeat."""
+"""Decides whether a call repeats one that the journal shows as approved.
 
-from collections.abc import Iterable
+A model seldom words an argument the same way twice, so there are three rules. The tool is the same
+in each.
 
+1. The input is the same, anywhere in the journal.
+2. With any input: it is the same job, which is asked anew only because its agent has changed, its
+   batch's template was reworded, or it was forgotten.
+3. The input differs only in prose, and this turn takes the other's place.
+
+The rows of one batch, and the chats of one run of a cell or a script, are each their own. Approved
+Python is a repeat only by the first rule, and only on the same data.
+"""
+
+from collections.abc import Iterable, Iterator
+
+from ...core.turn.actions import Earlier
 from ...core.turn.steps import ToolCall
+from ..store import marks
 from ..store.entries import Entries, Entry
-from .values import Position
+from .values import Position, Wanted
 
 
-def approved_on(
+def earlier_approval(
     entries: Entries,
     own: Entry,
     position: Position,
+    wanted: Wanted,
     calls: Iterable[ToolCall],
     but_own: bool,
-) -> str:
-    """Return when one of the calls was last approved in a related turn, or "".
+) -> Earlier | None:
+    """Return the latest approval that makes one of the calls a repeat.
 
     `own` is this turn's entry. With `but_own`, its own approvals are left out.
     """
-    earlier = (each for call in calls for each in entries.approvals.get(call.digest, ()))
-    others = (
-        (entry, at) for entry, at in earlier if not (but_own and entry and entry.id == own.id)
-    )
-    related = (at for entry, at in others if _is_related(entries, entry, own, position))
-    return max(related, default="")
+    found: list[Earlier] = []
+    for call in calls:
+        for entry, at in entries.approvals.get(call.digest, ()):
+            is_own = entry is not None and entry.id == own.id
+            if not (but_own and is_own) and _repeats_exactly(
+                entries, entry, own, position, wanted, call
+            ):
+                approved = entries.approved_in(entry) if entry else ()
+                same = (each for each in approved if each.call and each.call.digest == call.digest)
+                found.append(next(same, Earlier(at)))
+        if call.code is None:
+            found += _reworded(entries, own, position, wanted, call)
+    return max(found, key=lambda each: each.at, default=None)
 
 
-def _is_related(entries: Entries, earlier: Entry | None, own: Entry, position: Position) -> bool:
-    """Return whether two turns belong to the same job, so that a call in both is a repeat.
-
-    They do if they share a chain or a chat, if one is another try at the other, or if `own` may be
-    a rerun or an edit of `earlier`. An entry that is gone (None) counts as related.
-    """
-    if earlier is None or earlier.root == own.root:
+def _repeats_exactly(
+    entries: Entries,
+    earlier: Entry | None,
+    own: Entry,
+    position: Position,
+    wanted: Wanted,
+    call: ToolCall,
+) -> bool:
+    if earlier is None:  # it was removed
         return True
-    # All tries at one turn share an age, however many lie between them.
-    if (replaced := entries.by_id.get(own.replaces)) and earlier.age == replaced.age:
-        return True
-    if earlier.server == own.server:
-        if earlier.chat == own.chat:
-            return True
-        if (
-            position.used_here.get(earlier.id) == position.execution
-        ):  # another row or chat of this run
-            return False
-    if earlier.request.prompt.split() == own.request.prompt.split():
-        return True
-    if position.has_used(earlier):  # it still stands on the page, as a job of its own
+    if call.code is not None and marks.changed_reads(entries, earlier, wanted.reads):
         return False
-    # With no cell ids, any turn that has left the notebook may be the one that was edited.
-    if not (earlier.cell and own.cell):
+    return not _is_its_own_job(entries, earlier, own, position)
+
+
+def _is_its_own_job(entries: Entries, earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether it is another row or chat of this very run."""
+    is_of_this_chat = earlier.root == own.root or (earlier.server, earlier.chat) == (
+        own.server,
+        own.chat,
+    )
+    if is_of_this_chat or _is_an_earlier_try(entries, earlier, own):
+        return False
+    return position.used_here.get(earlier.id) == position.execution
+
+
+def _is_an_earlier_try(entries: Entries, earlier: Entry, own: Entry) -> bool:
+    # All tries at one turn share an age, however many lie between them.
+    replaced = entries.by_id.get(own.replaces)
+    return replaced is not None and earlier.age == replaced.age
+
+
+def _reworded(
+    entries: Entries, own: Entry, position: Position, wanted: Wanted, call: ToolCall
+) -> Iterator[Earlier]:
+    """Yield the approvals that the second and third rule find."""
+    job = entries.job_of(own)
+    chain = set(entries.upwards(own))
+    for earlier in entries.approving_like(own):
+        is_a_try = _is_an_earlier_try(entries, earlier, own)
+        is_of_this_run = position.used_here.get(earlier.id) == position.execution
+        if (
+            earlier.id == own.id
+            or earlier in chain
+            or (own.resumes if is_a_try else is_of_this_run)
+        ):
+            continue
+        is_same_job = entries.job_of(earlier) == job
+        is_reworded_row = not is_same_job and _is_the_row_reworded(earlier, own, position)
+        if is_reworded_row or (
+            is_same_job and _has_only_another_agent(entries, earlier, own, wanted)
+        ):
+            yield from marks.approvals_of(entries, earlier, call, any_input=True)
+        elif is_same_job or _takes_its_place(entries, earlier, own, position):
+            yield from marks.approvals_of(entries, earlier, call, any_input=False)
+
+
+def _is_the_row_reworded(earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether both are one row, in a batch that this one has replaced."""
+    is_same_row = not set(earlier.row).isdisjoint(own.row)
+    return is_same_row and not position.has_used(earlier) and earlier.cell not in position.others
+
+
+def _has_only_another_agent(entries: Entries, earlier: Entry, own: Entry, wanted: Wanted) -> bool:
+    if earlier.is_stub:
         return True
-    its_chat = [*entries.upwards(earlier), *entries.chats.get((earlier.server, earlier.chat), ())]
-    return not {e.cell for e in entries.upwards(own)}.isdisjoint(e.cell for e in its_chat)
+    changed = marks.changed_reads(entries, earlier, wanted.reads)
+    is_another = earlier.server != own.server or earlier.request not in wanted.keys
+    return (is_another or bool(changed)) and not any(map(marks.is_of_data, changed))
+
+
+def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether the earlier turn stood where this one does, before an edit."""
+    has_new_values = any(
+        own.values.get(name, each) != each for name, each in earlier.values.items()
+    )
+    if position.has_used(earlier) or has_new_values or earlier.row or own.row:
+        return False
+    if not (earlier.cell and own.cell):  # any turn that has left the script may be the edited one
+        return True
+    above, earlier_above = (entries.by_id.get(each.above) for each in (own, earlier))
+    is_below_the_same = entries.job_of(above) == entries.job_of(earlier_above)
+    its_cells = {each.cell for each in entries.upwards(earlier)}
+    return is_below_the_same or any(each.cell in its_cells for each in entries.upwards(own))

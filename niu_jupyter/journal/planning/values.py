@@ -14,6 +14,20 @@ Cursors = Mapping[object, int]
 
 
 @dataclass(frozen=True)
+class CellAbove:
+    """A cell that the page shows above a turn."""
+
+    id: str
+    turns: Container[str]  # all the entries that stand in it
+    last: str  # its last one in the turn's chat, or ""
+    words: str  # by which the user knows it
+    starts_a_chat: bool = False
+    lacks_its_turn: bool = False  # it is a chat cell that shows none
+    is_edited: bool = False  # since its turn was asked
+    is_unknown: bool = False  # it is Python that this kernel has not run, and may have had turns
+
+
+@dataclass(frozen=True)
 class Position:
     """Where a turn stands in its notebook or script. Entries are named by their ids."""
 
@@ -25,8 +39,9 @@ class Position:
     replaceable: Container[str] = ()  # with no cell ids: those whose place `fresh` may take
     running: Container[str] = ()  # those that a live process is at work on
     cursors: Cursors = field(default_factory=dict)
-    is_run_alone: bool = False  # a magic's cell that was not queued with the one above
-    follows_the_last_run: bool = True  # the turn above is also the one that ran just before
+    others: Container[str] = ()  # the other cells that are known to have turns of their own
+    cells_above: tuple[CellAbove, ...] = ()  # from the top, where the page could be read
+    is_a_guess: bool = False  # it is a magic's, and the page could not be read
 
     def has_used(self, entry: Entry) -> bool:
         """Return whether the entry has answered a turn in this pass. Each answers only one."""
@@ -54,6 +69,9 @@ class Wanted:
     chat: str = ""  # the chat that its conversation is in now
     is_pinned: bool = False  # the user chose that chat
     fresh: bool = False
+    reads: Mapping[str, str] = field(default_factory=dict)  # each readable thing's digest now
+    values: Mapping[str, str] = field(default_factory=dict)
+    row: tuple[str, ...] = ()
     can_ask: bool = True
     # With no server set, any real one's entry answers, if it has this agent and profile.
     any_server: tuple[str, str] | None = None

@@ -9,20 +9,27 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass, field
+from copy import copy
+from dataclasses import astuple, dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, NamedTuple
 
-from ...core import released
+from ...core import digests, released
 from ...core.chat.identity import AgentIdentity
 from ...core.errors import ConfigError
 from ...core.jsons import JsonObject
 from ...core.secrets import masked, scrubbed
-from ...core.turn import codec
+from ...core.text import as_text, one_line
+from ...core.turn import codec, effects
+from ...core.turn.actions import Earlier
 from ...core.turn.events import Ended, Event, Steps
-from ...core.turn.request import Request
+from ...core.turn.request import REPAIR_MARK, Request
+from ..playback import fold
 from . import states
 from .file import JournalFile
+
+LONGEST_RESULT = 1_000  # characters of an earlier call's result that a repeat shows
 
 
 class RequestKey(NamedTuple):
@@ -87,6 +94,11 @@ class Entry:
     status: str = ""  # empty until it has ended
     lacked_a_person: bool = False  # an ask was rejected because nobody was there
     was_lost: bool = False  # a search of the history has given up on it
+    reads: dict[str, str] = field(default_factory=dict)  # a digest of each thing that it read
+    values: dict[str, str] = field(default_factory=dict)  # a digest of each {{ }} in its prompt
+    row: list[str] = field(default_factory=list)  # of a batch: digests of its row
+    job: str = ""  # only of a stub: a digest of its prompt and those above it
+    marks: list[dict[str, str]] = field(default_factory=list)  # only of a stub: its approvals
     lines: list[tuple[int, bytes]] = field(default_factory=list)
 
     @property
@@ -102,7 +114,7 @@ class Entry:
         return {**head, "server": server, **{name: value for name, value in own.items() if value}}
 
 
-_OPTIONAL = {
+_OPTIONAL: dict[str, Any] = {
     "profile": "",
     "cell": "",
     "above": "",
@@ -111,6 +123,11 @@ _OPTIONAL = {
     "had_callback": False,
     "resumes": False,
     "typed": "",
+    "reads": {},
+    "values": {},
+    "row": [],
+    "job": "",
+    "marks": [],
     "is_stub": False,
 }
 
@@ -131,6 +148,10 @@ class Entries:
         self.newest_of_cell: dict[str, Entry] = {}
         self._by_prompt: dict[str, list[Entry]] = {}
         self.successors: defaultdict[str, list[Entry]] = defaultdict(list)
+        self.tools_state: set[str] = set()  # the variables that any call has changed
+        self._approving: defaultdict[str, dict[Entry, None]] = defaultdict(dict)  # by row, or ""
+        self._approved: dict[Entry, tuple[int, list[Earlier]]] = {}  # each with its count of lines
+        self._jobs: dict[str, str] = {}
         self._ranked: dict[tuple[Place, str], list[Entry]] = {}
         self._last_state: tuple[Entry | None, Any] = None, None
 
@@ -198,6 +219,45 @@ class Entries:
         ranked += sorted(stored[len(ranked) :], key=lambda entry: (entry.cell != cell, entry.age))
         return ranked
 
+    def tries_from(self, entry: Entry) -> list[Entry]:
+        """Return the entry, and each retry or resumption that has taken its place."""
+        tries = [entry]
+        while later := [
+            each
+            for each in self.successors.get(tries[-1].id, ())
+            if each.sent and (each.is_retry or each.resumes) and each not in tries
+        ]:
+            tries.append(later[-1])
+        return tries
+
+    def job_of(self, entry: Entry | None) -> str:
+        """Return a digest of the entry's prompt and of all those above it."""
+        unknown = list(takewhile(lambda each: each.id not in self._jobs, self.upwards(entry)))
+        for each in reversed(unknown):
+            above = self._jobs.get(each.above, "")
+            job = digests.digest_of(" ".join([above, *each.request.prompt.split()]))
+            job = above if REPAIR_MARK in each.key else job
+            self._jobs[each.id] = (each.job or each.id) if each.is_stub else job
+        return self._jobs[entry.id] if entry else ""
+
+    def approving_like(self, own: Entry) -> list[Entry]:
+        """Return the entries with an approval that could be the same job as this one."""
+        groups = [self._approving.get(each, {}) for each in ("", *own.row)]
+        same = (e for e in self.with_prompt(own.request.prompt) if e.row and not own.row)
+        return list(dict.fromkeys([*(entry for group in groups for entry in group), *same]))
+
+    def approved_in(self, entry: Entry) -> list[Earlier]:
+        """Return the calls that the entry approved, each with what became of it."""
+        lines, approved = self._approved.get(entry, (-1, []))
+        if lines != len(entry.lines):
+            approved = []
+            for call, ran, _ in effects.calls(fold(self.events(entry))):
+                result = call.result and one_line(as_text(call.result), LONGEST_RESULT)
+                times = (at for each, at in self.approvals.get(call.digest, ()) if each is entry)
+                approved += [Earlier(at, replace(call, result=result), ran) for at in times][-1:]
+            self._approved[entry] = len(entry.lines), approved
+        return approved
+
     def with_prompt(self, prompt: str) -> list[Entry]:
         return self._by_prompt.get(prompt, [])
 
@@ -251,7 +311,9 @@ class Entries:
             *[_typed(given, name, True if name == "stream" else "") for name in RequestKey._fields]
         )
         datetime.fromisoformat(record["at"])
-        optional = {name: _typed(record, name, default) for name, default in _OPTIONAL.items()}
+        optional = {
+            name: copy(_typed(record, name, default)) for name, default in _OPTIONAL.items()
+        }
         key = _typed(record, "key", "")
         entry = Entry(_typed(record, "turn", ""), record["at"], server, request, key, **optional)
         above = self.by_id.get(entry.above)
@@ -270,12 +332,18 @@ class Entries:
         if entry.replaces:
             self.successors[entry.replaces].append(entry)
         self._put_in_chat(entry, record)
+        if not all(mark.keys() == {"at", "tool", "gist"} for mark in entry.marks):
+            raise ValueError
+        if entry.marks:
+            self._note_as_approving(entry)
 
     def _add_later_line(self, entry: Entry, number: int, record: JsonObject, text: bytes) -> None:
         """Update an entry from one of its later lines."""
         if entry.ended or any(text == known for _, known in entry.lines[-3:]):
             return
         entry.lines.append((number, text))
+        entry.reads |= _typed(record, "reads", {})
+        self.tools_state.update(_typed(record, "changes", []))
         entry.was_lost |= _typed(record, "lost", False)
         self._put_in_chat(entry, record)
         self._note_approvals(entry, record)
@@ -296,6 +364,12 @@ class Entries:
         for call, at in _typed(record, "approves", {}).items():
             datetime.fromisoformat(at)
             self.approvals[call].append((entry, at))
+            if entry:
+                self._note_as_approving(entry)
+
+    def _note_as_approving(self, entry: Entry) -> None:
+        for row in entry.row or [""]:
+            self._approving[row][entry] = None
 
     def _put_in_chat(self, entry: Entry, record: JsonObject) -> None:
         """File the entry under the chat that the line names, and set `saw_only_chain`."""

@@ -12,6 +12,7 @@ from datetime import datetime
 from ...core import moments
 from ...core.errors import UsageError
 from ...core.jsons import JsonObject
+from . import marks
 from .entries import Entries, Entry
 from .file import FORMAT
 from .search import Findings, search
@@ -64,7 +65,7 @@ def _lines_without(entries: Entries, gone: set[Entry]) -> Iterator[bytes]:
     """Yield the file's new lines, with stubs and bare approvals in place of what is removed."""
     for entry in entries.in_order:
         if entry in gone or entry.is_stub:
-            yield from map(_line, _stub(entry) if entry.sent else ())
+            yield from map(_line, _stub(entries, entry) if entry.sent else ())
             continue
         yield _line(entry.first_line())
         needs_its_state = entries.by_id.get(entry.above) in gone
@@ -75,9 +76,12 @@ def _lines_without(entries: Entries, gone: set[Entry]) -> Iterator[bytes]:
             yield _line({"turn": "", "approves": {digest: max(times)}})
 
 
-def _stub(entry: Entry) -> list[JsonObject]:
-    kept = ("turn", "at", "server", "chat", "above", "replaces")
+def _stub(entries: Entries, entry: Entry) -> list[JsonObject]:
+    kept = ("turn", "at", "server", "chat", "cell", "above", "replaces")
     first = {name: value for name, value in entry.first_line().items() if name in kept}
+    first["job"] = entries.job_of(entry)
+    if approved := entry.marks or list(map(marks.of, entries.approved_in(entry))):
+        first |= {"marks": approved, "row": entry.row}
     events = [{"event": "sent"}, {"event": "end", "status": "completed"}]
     return [{**first, "request": {}, "is_stub": True}, {"turn": entry.id, "events": events}]
 

@@ -22,6 +22,7 @@ _OUR_FIELDS = {
     *("provider_response_id", "pricing_provider", "canonical_system", "conversation_id"),
     *("finish_reason", "request_timestamp", "history_digest", "ui_visibility", "tool_kind"),
     *("response_metadata", "usage_metadata"),
+    *("reads", "changes", "values", "row", "job", "marks", "told"),
     *("typed", "ask_ids", "asked", "op"),
 }
 # Inside these, any field's name may be a user's own word.

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...api.options.destination import running_cell
 from ...core.errors import UsageError
 from ...core.text import counted, one_line, visible
+from ...core.turn.request import REPAIR_MARK
 from ...engine.connection import open_connections
 from ...frontends import ipython
 from ...frontends.jupyter import screen
@@ -30,7 +30,8 @@ def journal(session: Session, flags: Flags, file: str) -> None:
         named = open_journal(Path(file))
         session.settings.journal = named
         with named.lock:
-            pass_through(named).start_from(running_cell())
+            pass_through(named).start_from_the_top()
+        screen.prepare_to_read_the_page()
         is_a_test_run = ipython.kernel() and not screen.has_person()
         if not named.file.path.exists() and not is_a_test_run:
             print(
@@ -72,7 +73,8 @@ def _contents(opened_journal: "OpenJournal") -> list[str]:
     known = pass_through(opened_journal)
     with opened_journal.lock:
         entries = opened_journal.read()
-        sent = [entry for entry in entries.in_order if entry.sent]
+        # A repair is part of its turn, as a batch counts it.
+        sent = [e for e in entries.in_order if e.sent and REPAIR_MARK not in e.key]
         current = list(filter(entries.counts, sent))
         used = set(known.used())
         unused = sum(entry.id not in used for entry in current)
@@ -84,7 +86,7 @@ def _contents(opened_journal: "OpenJournal") -> list[str]:
         held.append(f"and {len(sent) - len(current):,} superseded")
     servers = dict.fromkeys(one_line(entry.server.address, 80) for entry in current)
     path = opened_journal.file.path
-    recorded = len(known.played)
+    recorded = sum(entry.id in known.played for entry in sent)
     if path.is_relative_to(Path.cwd()):  # the output may be shared
         path = path.relative_to(Path.cwd())
     return [

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...core.digests import digest_of
 from ...core.errors import UsageError
 from ...core.text import fenced
 from ...core.turn.request import Attachment
@@ -21,6 +22,7 @@ class Prompt:
         self._recorder = recorder
         self._writer = ValueWriter(budget)
         self.pictures: list[Attachment] = []
+        self.values: dict[str, str] = {}  # a digest of each {{ }}, as it was filled in
 
     @property
     def shortened(self) -> dict[str, str]:
@@ -48,7 +50,9 @@ class Prompt:
     def _write(self, name: str, value: Any) -> str:
         require_whole(value)
         try:
-            return self._writer.write(name, value)
+            written = self._writer.write(name, value)
+            self.values[digest_of(name)] = digest_of(written)
+            return written
         except UsageError:
             from ...api.options.attachments import of_picture
 

@@ -83,12 +83,6 @@ def _repair_refused(asks: list[dict[str, Any]]) -> str:
     )
 
 
-def _follows(prompt: str) -> str:
-    if not prompt:
-        return say("This starts a new chat, since no cell above it has run since %niu journal.")
-    return say("This follows: {prompt}", prompt=prompt)
-
-
 def _quoted(count: int, is_cut: bool) -> str:
     said = say(
         "The server's chat has moved on or is gone, so this went to a new one, "
@@ -148,7 +142,7 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     ),
     "other_agent": Phrase(
         "This prompt has a call that was deferred with another server or version of the agent, or "
-        "with other tools or files. That call is not run, and this was asked anew."
+        "with other tools, files or data. That call is not run, and this was asked anew."
     ),
     "patch_skipped": Phrase("A change to the agent's state did not apply, and was left out."),
     "not_offered": Phrase(
@@ -174,8 +168,19 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
         "This question has no answer that is known to mean no, and the agent might take another "
         "for yes. So nothing was sent, and the turn was stopped."
     ),
-    "follows": _follows,
-    "quoted": _quoted,
+    "goes_on": Phrase("This goes on with: {prompt}"),
+    "starts_anew": Phrase(
+        "This starts a new chat, though it last followed other turns. "
+        "To follow them, run the cells above first."
+    ),
+    "not_run": Phrase("A chat cell above has not run, so the agent has not seen it: {prompt}"),
+    "edited_above": Phrase(
+        "A cell above was edited since it ran, and this follows its old answer: {prompt}"
+    ),
+    "not_seen": Phrase("The agent has not seen this turn above, which was added later: {prompt}"),
+    "rests_on_deleted": Phrase("The agent has also seen a turn that is no longer above: {prompt}"),
+    "chain_shortened": Phrase("The turns above are long, so the agent saw only a part of them."),
+    "quoted": _quoted,  # which journals of format 1 hold
     "seen_others": Phrase("The agent has also seen other turns of this chat than those above."),
     "gone_on": Phrase(
         "A later turn has gone on with this one, so it does not stop the cells below."

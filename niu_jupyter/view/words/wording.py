@@ -234,6 +234,12 @@ def ask_title(ask: Ask) -> str:
 
 def repeat_warning(ask: Ask) -> str:
     """Return the warning for an ask that is a repeat or was read from the journal, if any."""
+    if ask.earlier and ask.earlier.is_alike:
+        return say(
+            "⚠ This job already had such a call approved, on {date}. "
+            "Approving this one may repeat its effect.",
+            date=moments.shown(ask.approved_on),
+        )
     if ask.approved_on:
         return say(
             "⚠ A call here was already approved on {date}, with the same input. "
@@ -248,6 +254,15 @@ def repeat_warning(ask: Ask) -> str:
     if ask.person_only:
         return say("⚠ This card is read from the journal. Decide it only if you trust that file.")
     return ""
+
+
+def earlier_rows(ask: Ask) -> Rows:
+    """Return the input and the result of the call that this ask repeats, where they are known."""
+    call = ask.earlier and ask.earlier.call
+    if not call:
+        return []
+    result = [] if call.result is None else [(translated(RESULT), as_text(call.result))]
+    return [*value_rows(call.input), *result]
 
 
 def ask_message(ask: Ask) -> str:

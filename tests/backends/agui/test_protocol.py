@@ -8,7 +8,7 @@ import pytest
 from ag_ui.core import RunAgentInput
 
 from niu_jupyter import Chat, UsageError
-from niu_jupyter.backends.agui.asking import deciding
+from niu_jupyter.backends.calling import cards
 from tests.support.agui import (
     APPROVAL,
     ASKS,
@@ -228,7 +228,7 @@ def test_a_question_that_expires_while_a_function_runs_gets_no_answer(agent, sen
             return expiry
 
     def slow():
-        monkeypatch.setattr(deciding, "datetime", Later)
+        monkeypatch.setattr(cards, "datetime", Later)
 
     asks = call("slow", "s") + call("mail") + pause(APPROVAL | {"expiresAt": expiry.isoformat()})
     turn = agent(asks).ask("Go", tools=[slow], allow=["slow", "mail"])

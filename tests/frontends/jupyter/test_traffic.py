@@ -43,7 +43,7 @@ def test_one_changed_step_of_500_costs_its_row(kernel, server):
 
 
 def test_turns_leave_no_widgets_threads_or_runs_behind(kernel):
-    kernel.run("import gc, threading; from niu_jupyter.engine.run import Run")
+    kernel.run("import gc, threading; from niu_jupyter.engine.turn.run import Run")
     census = (
         "gc.collect() * 0, threading.active_count(), sum(type(o) is Run for o in gc.get_objects())"
     )

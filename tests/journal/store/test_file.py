@@ -196,7 +196,7 @@ def test_a_line_torn_at_any_byte_is_ignored_and_can_be_appended_to(ask, path, ed
         (b'{"niu":1,"a":' + b"[" * 100_000, "not one JSON record"),
         (b"[1]", "not a journal's line"),
         (b'{"niu":1,"events":[]}', "not a whole record"),
-        (b'{"niu":2}', "format 2.*Upgrade niu_jupyter"),
+        (b'{"niu":3}', "format 3.*Upgrade niu_jupyter"),
     ],
     ids=lambda value: value[:30],
 )

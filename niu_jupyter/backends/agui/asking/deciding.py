@@ -133,7 +133,7 @@ class Settler:
         """Run a local call if it was approved, and give it its result or its rejection."""
         call.edited = reply.content
         if not reply.yes:
-            self._calls.answer(call, functions.REJECTED, "rejected")
+            self._calls.answer(call, reply.told or functions.REJECTED, "rejected")
         elif call.edited is None or await self._fits(call, toolbox):
             self.held_back.remove(call)
             self._calls.mark(call, "running")

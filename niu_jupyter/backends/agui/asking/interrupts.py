@@ -110,6 +110,10 @@ def _by_the_protocol(given: JsonObject, calls: KnownCalls) -> Interrupt:
         content = replies[0].content
         if not replies[0].yes:
             assert refusal, "a turn ends where it cannot say no"
+            told, payload = replies[0].told, refusal.get("payload")
+            takes_a_reason = "reason" in mapping(schema.get("properties"))
+            if told and takes_a_reason and isinstance(payload, dict):
+                return _resolved({**payload, "reason": told})
             return refusal
         if ask.kind == TOOL:
             return _resolved(

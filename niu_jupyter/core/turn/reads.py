@@ -1,0 +1,28 @@
+"""Names the things that a turn can read from the notebook, and watches a call read them."""
+
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+
+class ReadName(NamedTuple):
+    """What was read: a function's code, a variable's data or shape, or the instructions."""
+
+    kind: str
+    reader: str  # the tool or the node, or "deps"
+    variables: tuple[str, ...] = ()  # the one that was read, or all that the instructions name
+
+    def __str__(self) -> str:
+        return "|".join([self.kind, self.reader, *self.variables])
+
+
+def parts_of(name: str) -> ReadName:
+    """Return the parts of a name that a journal holds."""
+    kind, reader, *variables = [*name.split("|"), *[""] * ("|" not in name)]
+    return ReadName(kind, reader, tuple(variables))
+
+
+class Reading(Protocol):
+    """Notes what a turn's calls read. Any thread may use it."""
+
+    def of_call(self, name: str, code: str | None = None) -> AbstractContextManager[None]:
+        """Watch one call of the tool or node with this name. `code` is an agent's own."""

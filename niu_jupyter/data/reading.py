@@ -1,0 +1,165 @@
+"""Records what turns read from the notebook, as a build tool records a target's inputs."""
+
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from ..core.turn.reads import ReadName, parts_of
+from ..core.turn.steps import PYTHON
+from . import variables
+from .digests import digest, fields_of
+from .functions import Reach
+
+DEPS = "deps"
+LOOKING_SHARE = 10  # of a batch's time, at most one part in this many goes to looking for changes
+
+
+@dataclass(frozen=True)
+class Readable:
+    """All in the notebook that a turn's agent could read."""
+
+    functions: Mapping[str, Any] = field(default_factory=dict)  # tools and nodes, by name
+    users_names: Mapping[str, Any] = field(default_factory=dict)  # what approved code sees
+    is_in_the_kernel: bool = False  # so it has deps and instructions
+    deps: Any = None
+    instructions: Callable[[], str] = str  # as they come out
+    instruction_functions: tuple[Any, ...] = ()
+
+
+class Digests(Mapping[str, str]):
+    """The digest of each thing that can be read, made when it is first asked for.
+
+    The rows of a batch share one, so a large value is read once for all of them.
+    """
+
+    def __init__(self, readable: Readable) -> None:
+        self.readable = readable
+        self.changed: set[str] = set()  # the variables that a call has changed
+        self._known: dict[str, str] = {}
+        self._reaches: dict[str, Reach] = {}
+        self._next_look: dict[str, float] = {}
+        self._lock = threading.RLock()
+
+    def __getitem__(self, name: str) -> str:
+        with self._lock:
+            if name not in self._known:
+                self._known[name] = self._digest_now(parts_of(name))
+            return self._known[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._known)
+
+    def __len__(self) -> int:
+        return len(self._known)
+
+    def of_any_turn(self, prompt: str) -> list[str]:
+        """Return the names of what a turn reads before any call."""
+        readable = self.readable
+        named = variables.named_in(prompt, readable.users_names) if readable.users_names else ()
+        names = [ReadName("shape", PYTHON, (name,)) for name in sorted(named)]
+        if readable.is_in_the_kernel:
+            names.append(ReadName("instructions", "", tuple(self._reach("").variables)))
+            names += [ReadName("shape", DEPS), *self._of_reader(DEPS)]
+        return list(map(str, names))
+
+    def of_call(self, name: str, code: str | None) -> list[str]:
+        """Return the names of what a call can read."""
+        if code is None:
+            known = name in self.readable.functions
+            return list(map(str, self._of_reader(name))) if known else []
+        named = sorted(set(re.findall(r"\w+", code)) & self.readable.users_names.keys())
+        return [str(each) for one in named for each in self._of_reader(f"{PYTHON}:{one}")]
+
+    def look_for_changes(self, names: list[str], is_a_row: bool) -> None:
+        """Note which of these values a call has changed."""
+        for name in names:
+            read = parts_of(name)
+            if read.kind != "data" or self.changed.issuperset(read.variables):
+                continue
+            began = time.monotonic()
+            if not is_a_row or began >= self._next_look.get(name, 0):
+                if self._digest_now(read) != self[name]:
+                    self.changed.update(read.variables)
+                self._next_look[name] = began + (time.monotonic() - began) * LOOKING_SHARE
+
+    def _of_reader(self, reader: str) -> list[ReadName]:
+        reach = self._reach(reader)
+        return [
+            ReadName("code", reader),
+            *(ReadName("data", reader, (n,)) for n in reach.variables),
+        ]
+
+    def _reach(self, reader: str) -> Reach:
+        with self._lock:
+            if reader not in self._reaches:
+                self._reaches[reader] = self._new_reach(reader)
+            return self._reaches[reader]
+
+    def _new_reach(self, reader: str) -> Reach:
+        readable = self.readable
+        reach = Reach()
+        tool, _, variable = reader.partition(":")
+        if reader == DEPS:
+            # Each field by itself, since one may be a tool's state and another the customer.
+            fields = readable.deps if isinstance(readable.deps, dict) else fields_of(readable.deps)
+            reach.add(type(readable.deps))
+            for name in fields or ():
+                reach.add_name(f"{DEPS}.{name}", partial(_field_of, readable.deps, name))
+            if fields is None:
+                reach.add_name(DEPS, lambda: readable.deps)
+        elif tool == PYTHON and variable in readable.users_names:
+            reach.add_name(variable, partial(readable.users_names.get, variable))
+        elif reader in readable.functions:
+            reach.add(readable.functions[reader])
+        elif not reader:
+            for function in readable.instruction_functions:
+                reach.add(function)
+        return reach
+
+    def _digest_now(self, read: ReadName) -> str:
+        readable = self.readable
+        variable = read.variables[0] if read.variables else ""
+        try:
+            if read.kind == "instructions":
+                return digest(readable.instructions())
+            if read.kind == "code":
+                return digest(self._reach(read.reader).sources)
+            if read.kind == "shape" and read.reader == DEPS:
+                return digest(list(self._reach(DEPS).variables))
+            if read.kind == "shape":
+                return digest(variables.kind_and_shape(readable.users_names[variable]))
+            return digest(self._reach(read.reader).variables[variable]())
+        except KeyError:
+            return "gone"
+        except Exception as error:  # an object of the user's may fail in any way
+            return type(error).__name__
+
+
+def _field_of(deps: Any, name: Any) -> Any:
+    return deps.get(name) if isinstance(deps, dict) else getattr(deps, name, None)
+
+
+class TurnReads:
+    """What one turn has read."""
+
+    def __init__(self, digests: Digests, prompt: str, is_a_row: bool) -> None:
+        self.digests = digests
+        self.found = {name: digests[name] for name in digests.of_any_turn(prompt)}
+        self._is_a_row = is_a_row
+
+    @contextmanager
+    def of_call(self, name: str, code: str | None = None) -> Iterator[None]:
+        """Note what a call is about to read, and afterwards what it has changed."""
+        names = self.digests.of_call(name, code)
+        self.found = self.found | {each: self.digests[each] for each in names}
+        try:
+            yield
+        finally:
+            if code is None:  # what an agent's code changes is still the user's data
+                of_deps = [each for each in self.found if parts_of(each).reader == DEPS]
+                self.digests.look_for_changes(names + of_deps, self._is_a_row)
