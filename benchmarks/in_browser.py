@@ -108,3 +108,28 @@ def clicks():
             run(lab, CLICK)
             pairs = zip(lab.page.evaluate("clicked"), server_log()["decided"], strict=True)
             yield name, f"{median(posted - clicked for clicked, posted in pairs) * 1000:.0f} ms"
+
+
+READ_THE_PAGE = """
+import time
+from dataclasses import replace
+from statistics import median
+from niu_jupyter.frontends.jupyter import screen
+%niu journal bench.niu.jsonl
+seconds = []
+for number in range(21):
+    began = time.perf_counter()
+    assert screen.read_page(replace(screen.current_request(), id=str(number)))
+    seconds.append(time.perf_counter() - began)
+print(f"{median(seconds[1:]) * 1000:.0f} ms; {seconds[0] * 1000:.0f} ms at first")
+"""
+
+
+def page():
+    with opened(READ_THE_PAGE) as lab:
+        lab.create(*["%%niuchat\nCount to 3"] * 100, READ_THE_PAGE)
+        lab.run_cell(0)
+        lab.run_cell(101)
+        expect(lab.output(101)).to_contain_text("at first")
+        said = lab.output(101).inner_text().splitlines()[-1]
+        yield "Reading a page of 100 chat cells", said

@@ -151,15 +151,18 @@ class TurnReads:
         self.digests = digests
         self.found = {name: digests[name] for name in digests.of_any_turn(prompt)}
         self._is_a_row = is_a_row
+        self._lock = threading.Lock()
 
     @contextmanager
     def of_call(self, name: str, code: str | None = None) -> Iterator[None]:
-        """Note what a call is about to read, and afterwards what it has changed."""
+        """Note what a call has read and changed, once it ends. No answer rests on it before."""
         names = self.digests.of_call(name, code)
-        self.found = self.found | {each: self.digests[each] for each in names}
+        before = {each: self.digests[each] for each in names}
         try:
             yield
         finally:
+            with self._lock:
+                self.found = self.found | before
             if code is None:  # what an agent's code changes is still the user's data
                 of_deps = [each for each in self.found if parts_of(each).reader == DEPS]
                 self.digests.look_for_changes(names + of_deps, self._is_a_row)

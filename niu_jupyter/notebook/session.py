@@ -176,6 +176,8 @@ class Session:
                 for (each, _), before in zip(holders, earlier, strict=True):  # the id was mistyped
                     each.clear()
                     each.update(before)
+                if entered:
+                    entered[1].magic_chats.pop(lane, None)
 
     def close(self) -> None:
         """Stop live turns, forget the chats and journals, and close the connections not in use."""

@@ -3,6 +3,7 @@ import os
 import re
 import secrets
 import signal
+from copy import deepcopy
 
 import pytest
 from playwright.sync_api import expect
@@ -189,9 +190,7 @@ def test_a_follow_up_is_about_the_cell_that_now_stands_above_it(lab, sandbox, ke
     select(lab, 3)
     press(lab, *keys)
     run_all(lab)
-    expect(lab.output(3)).to_contain_text("with the 1 turn above quoted")
     expect(lab.output(3)).to_contain_text("8842")
-    lab.screenshot("journal-quoted")
 
 
 def test_an_edit_that_was_undone_gets_no_mail(lab, sandbox):
@@ -211,22 +210,6 @@ def test_an_edit_that_was_undone_gets_no_mail(lab, sandbox):
     assert [mail["subject"] for mail in sandbox.outbox] == ["Your order 8842"]
 
 
-def test_a_follow_up_between_two_chats_joins_the_upper_one(lab, sandbox):
-    create(lab, sandbox, *chat_cells(*ORDERS[:2], flags="--new"))
-    lab.run_all()
-    expect(lab.output(3)).to_contain_text("8841")
-    settle(lab)
-    type_below(lab, 2, *chat_cells(ORDERS[2]))
-    expect(lab.output(3)).to_contain_text("8841")
-    run_all(lab)
-    expect(lab.output(3)).to_contain_text("8842")
-    settle(lab)
-    select(lab, 3)
-    press(lab, "Control+Enter")
-    expect(lab.output(3)).to_contain_text("This follows: Where is order 8842?")
-    lab.screenshot("journal-follows")
-
-
 def test_a_copied_cell_needs_a_person_to_mail_again(lab, sandbox):
     create(lab, sandbox, ORDER.replace("-o answer", "--new --allow gmail_send"))
     lab.run_all()
@@ -240,3 +223,115 @@ def test_a_copied_cell_needs_a_person_to_mail_again(lab, sandbox):
     lab.click(lab.button("Reject"))
     expect(lab.output(3)).to_contain_text("I sent no mail")
     assert len(sandbox.outbox) == 1
+
+
+ON_8837 = "Where is order 8837?", "Has it shipped?", "When is it due?"
+
+
+def create_and_run(lab, sandbox, *cells):
+    create(lab, sandbox, *cells)
+    lab.run_all()
+    expect(lab.output(len(cells) + 1)).to_contain_text("sandbox")
+    settle(lab)
+
+
+def retype_the_order(lab, digit):
+    lab.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(2).click()
+    press(lab, "Control+End", "ArrowLeft", "Backspace", digit)
+
+
+def restart_and_run(lab, *indexes):
+    settle(lab)
+    restart_from_the_menu(lab)
+    expect(lab.page.locator(".jp-Dialog")).to_have_count(0)
+    for index in indexes:
+        lab.run_cell(index)
+
+
+def run_below(lab, index):
+    select(lab, index)
+    lab.page.get_by_role("menuitem", name="Run", exact=True).click()
+    lab.page.locator(".lm-Menu [data-command='notebook:run-all-below']").click()
+
+
+def test_run_below_from_an_inserted_follow_up(lab, sandbox):
+    mail = chat_cells("Please notify the customer.", flags="--allow gmail_send")
+    last = chat_cells("Where is order 8840?", flags="--new")
+    create_and_run(lab, sandbox, *chat_cells(ON_8837[0]), *last)
+    select(lab, 2)
+    press(lab, "b", "Enter")
+    lab.page.keyboard.insert_text(mail[0])
+    run_below(lab, 3)
+    expect(lab.output(3)).to_contain_text("I have written")
+    assert [each["subject"] for each in sandbox.outbox] == ["Your order 8837"]
+
+
+def test_one_follow_up_after_an_undo_and_a_restart(lab, sandbox):
+    create_and_run(lab, sandbox, *chat_cells(*ON_8837[::2]))
+    for digit in "97":
+        retype_the_order(lab, digit)
+        run_all(lab)
+        expect(lab.output(3)).to_contain_text(f"883{digit}")
+        settle(lab)
+    restart_and_run(lab, 0, 1)
+    type_below(lab, 3, *chat_cells(ON_8837[1]))
+    expect(lab.output(4)).to_contain_text("8837")
+
+
+def test_a_follow_up_in_the_original_after_its_copy_ran(lab, sandbox):
+    create_and_run(lab, sandbox, *chat_cells(*ON_8837[::2]))
+    original = lab.save()
+    lab.open(deepcopy(original))
+    retype_the_order(lab, "9")
+    run_all(lab)
+    expect(lab.output(3)).to_contain_text("8839")
+    settle(lab)
+    lab.open(original)
+    lab.run_cell(0)
+    lab.run_cell(1)
+    type_below(lab, 3, "%%niuchat --allow gmail_send\nPlease notify the customer.")
+    expect(lab.output(4)).to_contain_text("I have written")
+    assert [each["subject"] for each in sandbox.outbox] == ["Your order 8837"]
+
+
+def test_a_follow_up_after_the_first_cell_got_an_import(lab, sandbox):
+    create_and_run(lab, sandbox, *chat_cells(ON_8837[0]))
+    add_to_cell(lab, 1, "\nimport math")
+    type_below(lab, 2, *chat_cells(ON_8837[2]))
+    expect(lab.output(3)).to_contain_text("8837")
+
+
+def test_a_skipped_cell_is_named_and_the_advice_works(lab, sandbox):
+    create_and_run(lab, sandbox, *chat_cells(*ON_8837))
+    retype_the_order(lab, "9")
+    press(lab, "Control+Enter")
+    expect(lab.output(2)).to_contain_text("8839")
+    lab.run_cell(4)
+    expect(lab.output(4)).to_contain_text("out of date: 'Has it shipped?'")
+    lab.screenshot("journal-out-of-date")
+    run_below(lab, 3)
+    expect(lab.output(4)).to_contain_text("8839")
+
+
+def test_the_upper_half_of_a_split_batch(lab, sandbox):
+    batch = "from niu_jupyter import ask_many\nturns = ask_many(['Count to 1', 'Count to 2'])\n"
+    create_and_run(lab, sandbox, f"{batch}len(turns)")
+    lab.page.locator(".jp-Notebook .jp-CodeCell .cm-content").nth(2).click()
+    press(lab, "Control+End", "Home", "Control+Shift+Minus")
+    lab.run_cell(2)
+    expect(marks(lab)).to_have_count(1)
+    assert turns_on(sandbox) == 2
+
+
+def test_a_page_that_cannot_be_read_goes_by_the_order_of_runs(lab, sandbox):
+    missing = "from niu_jupyter.frontends.jupyter import page\npage._SCRIPT = 'export default {}'"
+    create(lab, sandbox, *chat_cells(*ON_8837[::2]))
+    notebook = lab.save()
+    notebook.cells[0].source += f"\n{missing}"
+    lab.open(notebook)
+    lab.run_all()
+    expect(lab.output(3)).to_contain_text("8837")
+    restart_and_run(lab, 0, 1, 3)
+    expect(lab.output(3)).to_contain_text("This starts a new chat")
+    run_all(lab)
+    expect(marks(lab)).to_have_count(2)

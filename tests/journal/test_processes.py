@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from niu_jupyter.sandbox.server import service_of
+from tests.support.notebook import Notebook
 from tests.support.waiting import TIMEOUT
 
 MAIL = "Where is order 8842? Tell the customer."
@@ -37,3 +38,16 @@ def test_all_get_one_answer_that_is_paid_for_once(sandbox, path, code, turns, ma
     assert len(together(4, code, sandbox, path)) == 1
     assert sum(len(chat.turns) for chat in service_of(sandbox).chats.values()) == turns
     assert len(sandbox.outbox) == mails
+
+
+def test_the_built_in_sandbox_gets_a_turn_that_another_notebook_added(path, monkeypatch):
+    asks = "; ".join(f"chat.ask({each!r})" for each in ("Count to 1", "Where is order 8839?"))
+    other = f"from niu_jupyter import Chat; chat = Chat(journal={str(path)!r}); {asks}"
+    notebook = Notebook(path, monkeypatch)
+    try:
+        notebook.run("a", "Count to 1")
+        subprocess.run([sys.executable, "-c", other], check=True, timeout=TIMEOUT)
+        assert notebook.run("b", "Where is order 8839?").recorded
+        assert "8839" in notebook.run("c", "When is it due?").text
+    finally:
+        notebook.close()

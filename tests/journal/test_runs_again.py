@@ -485,3 +485,11 @@ def test_a_colleague_with_no_server_has_the_history(notebook, monkeypatch):
         "Count to 2",
         "1, 2.",
     ]
+
+
+def test_a_resumed_batch_says_what_was_paid_now(model, path, capsys):
+    where = {"model": "m", "base_url": model.url, "journal": path}
+    ask_many(["One", "Two"], **where)
+    restart()
+    ask_many(["One", "Two", "Three"], **where)
+    assert "2 were recorded · paid now: 12 tokens" in "".join(capsys.readouterr())

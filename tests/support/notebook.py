@@ -5,6 +5,7 @@ from itertools import count
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from niu_jupyter import Turn
 from niu_jupyter.api.handles import inner_of
 from niu_jupyter.frontends.jupyter import screen
 from niu_jupyter.frontends.jupyter.kernel import CellRequest
@@ -45,12 +46,17 @@ class Notebook:
                 raise
             self.raised = True
         turn = self.variables.pop("turn")
-        self.outputs[cell] = inner_of(turn).record.output_metadata.get("niu")
+        if isinstance(turn, Turn):
+            self.outputs[cell] = inner_of(turn).record.output_metadata.get("niu")
         return turn
 
     def python(self, cell, code):
         self._enter(cell)
         return eval(code, self.variables)
+
+    def execute(self, cell, code):
+        self._enter(cell)
+        self._shell.run_cell(code).raise_error()
 
     def run_all(self, cells):
         self.name_journal()
@@ -60,9 +66,9 @@ class Notebook:
         self._shell.run_line_magic("niu", line)
         return self.variables
 
-    def restart(self):
+    def restart(self, names_the_journal=True):
         self._shell.extension_manager.unload_extension("niu_jupyter")
-        self._start()
+        self._start(names_the_journal)
 
     def close(self):
         self._shell.extension_manager.unload_extension("niu_jupyter")
@@ -84,10 +90,11 @@ class Notebook:
         self._enter("top")
         self.magic(f"journal '{self._journal}'")
 
-    def _start(self):
+    def _start(self, names_the_journal=True):
         self._executions = {}
         self._shell.extension_manager.load_extension("niu_jupyter")
-        self.name_journal()
+        if names_the_journal:
+            self.name_journal()
 
 
 def _source(prompt=None, flags=""):

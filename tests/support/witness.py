@@ -1,15 +1,18 @@
-"""An agent, on all three protocols, that notes all that it had seen when it gave each answer.
+"""An agent, on all three protocols and as a model, that notes all that it had seen when it gave each answer.
 
 Its answers are A0, A1 and so on. A message with "mail" in it makes it send one, even if that is in
 a quoted turn that it was told not to act on. It asks first, except on NDJSON, which cannot ask.
+No two of its mails are worded alike. As a model, it looks up the stock for the prompt "One".
 """
 
+import json
 import re
 from collections import defaultdict
 from itertools import count
 
 from tests.support import agui
-from tests.support.scripted import KEY, action, completed, line, sse
+from tests.support.model import Model
+from tests.support.scripted import KEY, MAIL, action, completed, line, sse
 
 
 def wants_a_mail(message):
@@ -20,6 +23,7 @@ class Witness:
     def __init__(self, server):
         self.answers = {}  # for each: its prompt, and the answers seen before it
         self.mails = []  # for each: the answer of the turn that sent it
+        self.stock_seen = {}  # by answer
         self.chats = defaultdict(list)
         self._server = server
         self._chat_ids = (f"c{n}" for n in count())
@@ -27,11 +31,32 @@ class Witness:
         server.on("POST .*/stream", self._sse)
         server.on("POST /agents/.*", self._ndjson)
         server.on("POST /agui", self._agui)
+        self._model = Model(server)
+        self._model._answer = self._as_a_model
 
     def settings(self, protocol):
+        if protocol == "model":
+            return {"NIU_BASE_URL": self._model.url, "NIU_API_KEY": KEY, "NIU_MODEL": "m"}
         url = self._server.url + "/agui" * (protocol == "ag-ui")
         more = {"NIU_AGENT": "a"} if protocol == "ndjson" else {}
         return {"NIU_BASE_URL": url, "NIU_API_KEY": KEY, "NIU_PROTOCOL": protocol, **more}
+
+    def _mail(self):
+        return {"to": "a", "body": f"Dear A, this is wording {len(self._server.requests)}."}
+
+    def _as_a_model(self, messages, prompts):
+        prompt, last = prompts[-1], messages[-1]
+        if last["role"] != "tool" and (wants_a_mail(prompt) or prompt == "One"):
+            wanted = ("gmail_send", self._mail()) if wants_a_mail(prompt) else ("stock", {})
+            call = self._model._call(0, *wanted)
+            return {"role": "assistant", "content": None, "tool_calls": [call]}
+        seen = [m["content"] for m in messages if m["role"] == "assistant" and m.get("content")]
+        answer = self._answer(seen, prompt)
+        if prompt == "One":
+            self.stock_seen[answer] = json.loads(last["content"])
+        elif last["content"] == "Sent.":
+            self.mails.append(answer)
+        return {"role": "assistant", "content": answer}
 
     def _new_chat(self):
         self.chats[chat := next(self._chat_ids)] = []
@@ -58,7 +83,8 @@ class Witness:
                 if self._server.posts("approve-tool")[-1].json["approved"]:
                     self.mails.append(answer)
 
-            script += [action(), self._server.awaits("approve-tool", decided), count_mail]
+            asks = action(payload={"tools": [{**MAIL, "input": self._mail()}]})
+            script += [asks, self._server.awaits("approve-tool", decided), count_mail]
         return request.stream(*script, completed(answer, id=answer, chat_id=chat))
 
     def _ndjson(self, request):
@@ -81,7 +107,7 @@ class Witness:
         resume = request.json.get("resume")
         if not resume and wants_a_mail(prompt):
             asks = agui.pause({**agui.APPROVAL, "toolCallId": call})
-            return request.stream(agui.call("gmail_send", call, to="a"), asks)
+            return request.stream(agui.call("gmail_send", call, **self._mail()), asks)
         seen = [m["content"] for m in messages if m["role"] == "assistant" and m.get("content")]
         answer = self._answer(seen, prompt)
         if resume and (resume[0].get("payload") or {}).get("approved"):

@@ -158,13 +158,12 @@ def test_a_notice(code):
         "kind",
     ]
     arguments = {
-        "follows": {"prompt": THEIRS},
         "answered_by_server": {"name": THEIRS},
         "quoted": {"count": 2, "is_cut": True},
         "not_again": {"asks": [ASKS[0].about], "at": "?"},
         "repair_refused": {"asks": [ask.about for ask in ASKS]},
         "shortened": {"kept": {THEIRS: THEIRS}},
-    }.get(code, dict.fromkeys(names, 1))
+    }.get(code, dict.fromkeys(names, 1) | {"prompt": THEIRS})
     assert unmarked(notices.worded(Notice("", code, arguments))) == set()
 
 

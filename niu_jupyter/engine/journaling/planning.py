@@ -167,6 +167,7 @@ def _wanted(
         can_ask=not (no_server or offline.reason()),
         any_server=named if no_server else None,
         has_approvals="approvals" in chat.connection.backend.features,
+        holds_history=chat.connection.backend.holds_history,
         attended=options.attended,
         has_callback=bool(policy.on_action),
         allowed=policy.allow | policy.allow_unattended | policy.read_only,

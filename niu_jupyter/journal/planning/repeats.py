@@ -6,7 +6,8 @@ in each.
 1. The input is the same, anywhere in the journal.
 2. With any input: it is the same job, which is asked anew only because its agent has changed, its
    batch's template was reworded, or it was forgotten.
-3. The input differs only in prose, and this turn takes the other's place.
+3. The input differs only in prose, and this turn takes the other's place, or its chat began with
+   a quote of the other, which a model may act on again.
 
 The rows of one batch, and the chats of one run of a cell or a script, are each their own. Approved
 Python is a repeat only by the first rule, and only on the same data.
@@ -86,14 +87,15 @@ def _reworded(
     """Yield the approvals that the second and third rule find."""
     job = entries.job_of(own)
     chain = set(entries.upwards(own))
+    for earlier in chain:
+        if earlier.chat != own.chat and not wanted.holds_history:
+            yield from marks.approvals_of(entries, earlier, call, any_input=False)
     for earlier in entries.approving_like(own):
         is_a_try = _is_an_earlier_try(entries, earlier, own)
         is_of_this_run = position.used_here.get(earlier.id) == position.execution
-        if (
-            earlier.id == own.id
-            or earlier in chain
-            or (own.resumes if is_a_try else is_of_this_run)
-        ):
+        if earlier.id == own.id or earlier in chain:
+            continue
+        if own.resumes if is_a_try else is_of_this_run:
             continue
         is_same_job = entries.job_of(earlier) == job
         is_reworded_row = not is_same_job and _is_the_row_reworded(earlier, own, position)

@@ -76,6 +76,7 @@ class Wanted:
     # With no server set, any real one's entry answers, if it has this agent and profile.
     any_server: tuple[str, str] | None = None
     has_approvals: bool = True  # the agent asks before it runs a tool
+    holds_history: bool = False  # the client does, so a chain is never quoted
     attended: bool = False  # a person is there to decide
     has_callback: bool = False
     allowed: frozenset[str] = frozenset()  # the tools that a rule approves

@@ -27,7 +27,7 @@ def test_a_follow_up_is_about_the_cell_that_now_stands_above_it(notebook, order)
     assert "8841" in notebook.run_all(ORDERS)["c"].text
     due = notebook.run_all(only(order))["c"]
     assert ("8842" in due.text, due.recorded, due.prompt) == (True, False, "When is it due?")
-    assert "1 turn above quoted" in shown(due)
+    assert "chat" not in shown(due)  # how it got there is nothing for the user to act on
 
 
 def test_offline_an_answer_that_followed_other_turns_is_not_shown(notebook, monkeypatch):
@@ -51,12 +51,6 @@ def test_a_follow_up_that_was_run_alone_joins_its_own_chat_at_run_all(notebook):
     assert "8842" in notebook.run_all(only("acb", ORDERS | cells))["c"].text
 
 
-def test_a_cell_that_is_run_alone_says_what_it_follows(notebook):
-    notebook.run_all(ORDERS)
-    assert "This follows: Where is order 8842?" in shown(notebook.run("b", "When is it due?"))
-    assert "This follows" not in shown(notebook.run("new", "Count to 1"))
-
-
 @pytest.mark.parametrize(("ids", "kept"), [("s", "s"), ("am", "a"), ("ma", "m")])
 def test_a_cell_that_is_split_or_copied_mails_once(notebook, sandbox, ids, kept):
     source = MAIL, f"--new {ALLOW}"
@@ -73,10 +67,11 @@ def test_a_batch_in_a_second_cell_mails_once(notebook, sandbox):
     assert ([turn.actions[0].by for turn in copy], len(sandbox.outbox)) == (["nobody"] * 2, 2)
 
 
-def test_after_a_restart_the_last_cell_alone_keeps_its_place(notebook):
+def test_with_no_page_a_cell_alone_after_a_restart_says_that_it_starts_anew(notebook):
     notebook.run_all(ORDERS)
     notebook.restart()
-    assert "8841" in notebook.run("c", "When is it due, please?").text
+    due = notebook.run("c", "When is it due, please?")
+    assert ("8841" in due.text, "This starts a new chat" in shown(due)) == (False, True)
     assert recorded(notebook.run_all(ORDERS)) == "abc"
 
 
@@ -98,7 +93,7 @@ def test_a_dry_run_shows_the_quote(notebook, capsys):
 def test_a_quote_keeps_its_budget(notebook, monkeypatch):
     notebook.run_all(ORDERS)
     monkeypatch.setattr(placing, "QUOTE_CHARACTERS", 10)
-    assert "The quote was shortened" in shown(notebook.run("c", "Count to 1"))
+    assert "saw only a part of them" in shown(notebook.run("c", "Count to 1"))
 
 
 def test_a_chat_that_ran_a_tool_unasked_is_never_left(notebook, sandbox):

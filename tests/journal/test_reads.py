@@ -1,0 +1,136 @@
+"""A recorded answer stands only while all that its turn read from the notebook is the same."""
+
+import json
+
+import pytest
+
+from niu_jupyter.data import reading
+from tests.support.notebook import Notebook
+
+IMPORTS = """
+import numpy as np, pandas as pd, polars as pl
+from dataclasses import dataclass
+from pydantic_ai import Agent, RunContext
+from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.openai import OpenAIProvider
+from niu_jupyter import Chat, ask_many
+on_model = dict(model="m", base_url=url)
+model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="unused"))
+"""
+GRAPH = """
+from langchain.agents import create_agent
+from langchain_openai import ChatOpenAI
+llm = ChatOpenAI(model="m", base_url=url, api_key="unused")
+"""
+
+
+def calling(name, **arguments):
+    return repr(f"call {json.dumps([[name, arguments]])}")
+
+
+TAX = f"Chat(**on_model).ask({calling('tax')}, tools=[tax], read_only='tax')"
+OWN_TAX = f"Chat(agent=agent).ask({calling('tax')})"
+SUM = calling("python", code="print(sales['n'].sum())")
+CODE = f"Chat(**on_model).ask({SUM}, python=True, allow='python')"
+NAMED = CODE.replace("python=True", "python={'sales': sales}")
+# Each is the cell that sets it up, with VALUE where the edit goes, and the cell that asks.
+CASES = {
+    "a tool's body": ("def tax():\n    return VALUE", TAX),
+    "a dict that a tool reads": ("rates = {'es': VALUE}\ndef tax():\n    return rates['es']", TAX),
+    "a function that a tool calls": (
+        "def rate():\n    return VALUE\ndef tax():\n    return rate()",
+        TAX,
+    ),
+    "a closure": (
+        "def make(rate):\n    def tax():\n        return rate\n    return tax\ntax = make(VALUE)",
+        TAX,
+    ),
+    "a method's object": (
+        "@dataclass\nclass Shop:\n    rate: int\n    def tax(self):\n        return self.rate\n"
+        "tax = Shop(VALUE).tax",
+        TAX,
+    ),
+    "an agent's own tool": (
+        "agent = Agent(model)\n@agent.tool_plain\ndef tax():\n    return VALUE",
+        OWN_TAX,
+    ),
+    "a variable in instructions": (
+        "rule = 'Refund VALUE'\nagent = Agent(model)\n@agent.instructions\n"
+        "def rules():\n    return rule",
+        "Chat(agent=agent).ask('Hi')",
+    ),
+    "deps": ("agent = Agent(model)", "Chat(agent=agent, deps={'n': VALUE}).ask('Hi')"),
+    "a graph's system prompt": (
+        f"{GRAPH}agent = create_agent(llm, system_prompt='Refund VALUE')",
+        "Chat(agent=agent, agent_version='1').ask('Hi')",
+    ),
+    "a graph's tool": (
+        f"{GRAPH}def tax():\n    'Tax.'\n    return VALUE\nagent = create_agent(llm, [tax])",
+        OWN_TAX.replace("agent=agent", "agent=agent, agent_version='1'"),
+    ),
+    "a frame that only the code names": ("sales = pd.DataFrame({'n': [VALUE]})", CODE),
+    "the same in a batch": (
+        "sales = pd.DataFrame({'n': [VALUE]})",
+        f"ask_many([{SUM}], python=True, allow='python', **on_model)[0]",
+    ),
+    "the middle of an embedding": (
+        "e = np.zeros(3000)\ne[1500] = VALUE\nsales = pd.DataFrame({'n': [1], 'e': [e]})",
+        NAMED,
+    ),
+    "late columns that were swapped": (
+        "names = [f'c{i}' for i in range(300)]\nnames[VALUE + 200], names[290] = 'n', 'x'\n"
+        "sales = pd.DataFrame([range(300)], columns=names)",
+        NAMED,
+    ),
+    "a binary column": ("sales = pl.DataFrame({'n': [1], 'b': [b'VALUE']})", NAMED),
+}
+
+
+@pytest.fixture
+def run_all(path, model, monkeypatch):
+    """Restarts, runs the cells, and gives the last one's turn."""
+    notebook = Notebook(path, monkeypatch)
+
+    def run(setup, asking, value=12, journal=True):
+        notebook.restart(names_the_journal=journal)
+        notebook.variables["url"] = model.url
+        notebook.execute("setup", IMPORTS + setup.replace("VALUE", str(value)))
+        return notebook.python("ask", asking.replace("VALUE", str(value))).raise_for_status()
+
+    yield run
+    notebook.close()
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_edit_asks_again_and_its_undo_does_not(run_all, case):
+    turns = [run_all(*CASES[case], value) for value in (12, 12, 21, 21, 12)]
+    assert [turn.recorded for turn in turns] == [False, True, False, True, True]
+    assert turns[4].text == turns[0].text
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "def tax():\n    return 1\nother = VALUE",
+        "sent = [VALUE]\ndef tax():\n    sent.append(1)",
+        "calls = VALUE\ndef tax():\n    global calls\n    calls += 1",
+        "import sqlite3\ndb = sqlite3.connect(':memory:', timeout=VALUE)\n"
+        "def tax():\n    return bool(db)",
+    ],
+    ids=["not read", "a tool's own list", "a tool's own count", "a handle"],
+)
+def test_what_is_not_an_input_does_not_ask_again(run_all, setup):
+    assert [run_all(setup, TAX, value).recorded for value in (1, 2)] == [False, True]
+
+
+def test_a_tool_that_was_not_called_was_not_read(run_all):
+    asking = "Chat(**on_model).ask('Hi', tools=[tax])"
+    setup, _ = CASES["a tool's body"]
+    assert [run_all(setup, asking, value).recorded for value in (1, 2)] == [False, True]
+
+
+def test_nothing_is_hashed_without_a_journal(run_all, monkeypatch):
+    hashed = []
+    monkeypatch.setattr(reading, "digest", hashed.append)
+    turn = run_all("sales = pd.DataFrame({'n': [VALUE]})", NAMED, journal=False)
+    assert ("12" in turn.text, hashed) == (True, [])
