@@ -20,6 +20,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # output, which after a reload would pass for something that had happened here.
 lab: $(VENV)/tutorials
 	mkdir -p scratch
+	cp notebooks/*.csv scratch
 	for notebook in notebooks/*.ipynb; do \
 		[ -e "scratch/$${notebook##*/}" ] || $(BIN)/jupyter nbconvert "$$notebook" \
 			--to notebook --ClearOutputPreprocessor.enabled=True --output-dir scratch \

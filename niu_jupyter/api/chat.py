@@ -13,6 +13,7 @@ from .options import arguments
 from .options.checked import Options
 from .options.destination import Destination
 from .turn import Turn, started
+from .variables import Variables
 
 
 class Chat(ChatHandle):
@@ -56,6 +57,11 @@ class Chat(ChatHandle):
     def id(self) -> str | None:
         """The chat's id on the server. A new chat has none until its first turn."""
         return self._inner.chat.id
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The names that the agent's code has made or changed, with copies of their values."""
+        return Variables.of(self._inner.analysis())
 
     def ask(
         self,

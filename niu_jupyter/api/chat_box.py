@@ -1,7 +1,6 @@
 """A chat as a widget, for people who run no cells."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import ipywidgets
@@ -9,6 +8,7 @@ import ipywidgets
 from ..core.turn.record import TurnRecord
 from ..engine.checks import check
 from ..engine.turn.run import Run
+from ..frontends import ipython
 from ..frontends.frontend import with_cards, with_output
 from ..frontends.jupyter import screen
 from ..frontends.jupyter.live.dialogue import Dialogue
@@ -26,6 +26,7 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
         ChatBox(Chat())
 
     `allow`, `read_only`, `on_action`, `tools` and `python` are as for `Chat.ask`, for every turn.
+    Where one is not given, a plain `Chat()` has that of `%niu use`.
     """
 
     _dialogue: Dialogue | None = None
@@ -42,9 +43,13 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
     ) -> None:
         if not isinstance(chat, Chat):
             arguments.refuse("chat", "a Chat, as in ChatBox(Chat())", chat)
-        self._options = Options.of({**locals(), "prompt": "?"})
+        own = {"tools": tools, "read_only": read_only, "python": python, "on_action": on_action}
+        # An iterator could be read only once.
+        self._given = {n: list(v) if isinstance(v, Iterator) else v for n, v in own.items()}
+        self._given["allow"] = list(allow) if isinstance(allow, Iterator) else allow
         self._chat = chat
-        check(inner_of(chat).connection.backend, self._options.request, self._options.policy)
+        options = self._options_for("?")
+        check(inner_of(chat).connection.backend, options.request, options.policy)
         self._turns: list[Turn] = []
         tap = screen.tap()
         self._dialogue = Dialogue(self._ask, clicks_can_wait=bool(tap and tap.must_poll))
@@ -65,13 +70,24 @@ class ChatBox(ipywidgets.VBox):  # type: ignore[misc]
     def __repr__(self) -> str:
         return f"<ChatBox of {self._chat!r}>"
 
+    def _options_for(self, prompt: str) -> Options:
+        """Return a turn's options. A chat that names no agent takes those of `%niu use` too."""
+        keywords = destination_of(self._chat).keywords
+        is_default = all(keywords.get(n) is None for n in ("profile", "base_url", "agent", "model"))
+        standing = ipython.standing_keywords() if is_default else {}
+        given = self._given
+        taken = {
+            name: value for name, value in standing.items() if given[name] in ((), None, False)
+        }
+        return Options.of({**given, **taken, "prompt": prompt})
+
     def _ask(self, prompt: str) -> tuple[TurnRecord, Run | None]:
         """Plan a turn for a prompt that was typed into the box, and return it unstarted."""
-        request = replace(self._options.request, prompt=prompt).with_new_key()
+        options = self._options_for(prompt)
         follow_the_agents_variable(self._chat)
         journaling = destination_of(self._chat).journaling()  # a click belongs to no cell
-        how = self._options.for_the_engine(attended=True, journaling=journaling)
-        attempt = inner_of(self._chat).plan(request, how)
+        how = options.for_the_engine(attended=True, journaling=journaling)
+        attempt = inner_of(self._chat).plan(options.request, how)
         self._turns.append(Turn(self._chat, attempt))
         with_output.add(attempt.record)
         if attempt.run:

@@ -159,7 +159,9 @@ class Turn(Handle[Attempt]):
     @property
     def images(self) -> list[str]:
         """The addresses of the pictures that the agent sent."""
-        return [image.url for image in self._state.images]
+        shown = (each for run in self._state.code_runs for each in run.outputs)
+        figures = [each.url for each in shown if each.kind == "picture"]
+        return [*figures, *(image.url for image in self._state.images)]
 
     @property
     def actions(self) -> list[Action]:

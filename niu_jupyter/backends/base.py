@@ -19,6 +19,7 @@ from ..core.turn.request import CheckedCall, Request, Tool, ToolResult
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:
+    from ..code.analysis import Analysis, Occasion
     from ..data.reading import Readable
     from ..data.schema import Schema
 
@@ -54,11 +55,8 @@ class Toolbox(Protocol):
     def edit(self, call: CheckedCall, shown: dict[str, Any]) -> CheckedCall:
         """Check the call with what its card shows changed to this. Raises as `check` does."""
 
-    def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
-        """Run the call and block until it returns.
-
-        `names` holds the variables that the agent's code has made in this chat.
-        """
+    def call(self, call: CheckedCall, occasion: "Occasion") -> ToolResult:
+        """Run the call and block until it returns."""
 
 
 class Sink(Protocol):
@@ -170,6 +168,10 @@ class Backend(ABC):
     def api_keys(self) -> set[str]:
         """Return the keys that its requests carry."""
         return {self.profile.key.value} if self.profile.key else set()
+
+    def analysis(self, chat_id: str) -> "Analysis | None":
+        """Return the code that has run in a chat, if this backend can run any."""
+        return None
 
     def held_keys(self, chat_id: str) -> list[str]:
         """With `holds_history`: return the keys of the turns that it holds of this chat."""

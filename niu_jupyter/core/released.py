@@ -4,10 +4,13 @@
 - Older logs, in journals and pickles, hold some facts only as notices or as English.
 - The first journals identify a request with tools by a different digest.
 - Journals of format 1 hold the chats of agents in the kernel as AG-UI's messages.
+- They hold an agent's code only as its calls.
 """
 
+import ast
 import hashlib
 import json
+import re
 import sys
 from dataclasses import astuple, fields, replace
 from types import ModuleType, SimpleNamespace
@@ -16,8 +19,10 @@ from typing import Any
 from .chat.usage import summed
 from .jsons import JsonObject
 from .turn import actions, events, request, steps
+from .turn.code import CodeRun, Statement
 from .turn.events import Ended, Event, Notice
 from .turn.request import Request
+from .turn.state import TurnState
 
 # The fields of format 1, in the order of their values. A pickle may lack the last ones.
 _PICKLED_FIELDS: dict[type, str] = {
@@ -218,3 +223,21 @@ def _usage_of(runs: list[Any]) -> JsonObject:
     total = summed({ours: run[name] for name, ours in names.items() if name in run} for run in used)
     tokens = total.get("prompt_tokens", 0) + total.get("completion_tokens", 0)
     return total | ({"total_tokens": tokens} if tokens else {})
+
+
+def code_runs_in(state: TurnState) -> list[CodeRun]:
+    """Return a turn's runs of code. An older turn has only the calls that completed."""
+    if state.code_runs:
+        return state.code_runs
+    rows = (row for row in state.steps.rows if row.status == "completed")
+    runs = []
+    for call in (call for row in rows for call in row.tool_calls if call.code):
+        code = call.code or ""
+        try:
+            nodes = list(ast.walk(ast.parse(code)))
+        except (SyntaxError, ValueError, RecursionError):
+            continue
+        made = sorted({n.id for n in nodes if isinstance(n, ast.Name) and type(n.ctx) is ast.Store})
+        words = tuple(sorted(set(re.findall(r"\w+", code))))  # it may have changed any of them
+        runs.append(CodeRun(call.digest, code, (Statement(code, words, words),), made=tuple(made)))
+    return runs

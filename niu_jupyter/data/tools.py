@@ -118,7 +118,7 @@ class Functions:
         # Unedited parts go back to what the agent wrote, so no validator converts them twice.
         return self.check(call.name, _restored(shown, call.shown, call.given))
 
-    def call(self, call: CheckedCall, names: dict[str, Any]) -> ToolResult:
+    def call(self, call: CheckedCall, occasion: Any) -> ToolResult:
         """Run a validated call. An exception becomes a failed result for the agent to read."""
 
         def run() -> Any:
@@ -142,7 +142,8 @@ class Functions:
                     raise
                 return ToolResult("A picture.", pictures=(picture,))
         except Exception as error:
-            return ToolResult(f"The call ran, but its result cannot be sent. {error}")
+            said = f"The call ran, but its result cannot be sent. {error}"
+            return ToolResult(said, is_unwritten=True)
 
     def _as_the_caller(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call a function with the context variables of the code that offered the tools."""

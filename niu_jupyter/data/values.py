@@ -66,6 +66,18 @@ class ValueWriter:
         start = masked(text[: self._budget * 2])  # before the cut, which could split a key
         return f"{start[: self._budget]}… [{self._note(name, kept)}]"
 
+    def clip_middle(self, name: str, text: str, dropped: int = 0) -> str:
+        """Fit text to the budget by keeping both its ends, with a note if it was cut.
+
+        `dropped` counts the characters that were taken out of its middle before.
+        """
+        if len(text) <= self._budget:
+            return text
+        half = self._budget // 2
+        kept = f"the first and last {half:,} of {len(text) + dropped:,} characters"
+        text = masked(text)
+        return f"{text[:half]}… [{self._note(name, kept)}] …{text[-half:]}"
+
     def clip_start(self, name: str, text: str) -> str:
         """Fit text to the budget by keeping its end, with a note if it was cut."""
         if len(text) <= self._budget:

@@ -26,6 +26,7 @@ from .turn.source import Source, TurnIO
 
 # `journaling` is imported where it is used, so that a turn with no journal does not wait for it.
 if TYPE_CHECKING:
+    from ..code.analysis import Analysis
     from .journaling.recording import Recording
 
 _GONE_ON = (Notice("gone_on", "gone_on"),)
@@ -212,6 +213,11 @@ class Conversation:
             if recorded := recorded_history(under.journal, self.chat.id):
                 return recorded
         return loop.run(self.chat.history())
+
+    def analysis(self) -> "Analysis | None":
+        """Return the code that has run in the chat, if any can."""
+        self.connection.restore(self.chat.id)
+        return self.connection.backend.analysis(self.chat.id or "")
 
     def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:
         """Ask the server to stop a turn that no run of this process follows."""

@@ -46,6 +46,11 @@ def value_budget() -> int | None:
     return getattr(_magics(), "value_budget", None)
 
 
+def standing_keywords() -> dict[str, Any]:
+    """Return the tools and rules that `%niu use` has named, as `Chat.ask`'s keywords."""
+    return magics.standing_keywords() if (magics := _magics()) else {}
+
+
 def has_magics() -> bool:
     """Return whether the extension is loaded, so that `%%niuchat` and `%niu` exist."""
     return _magics() is not None

@@ -270,7 +270,7 @@ def _result(ended: events.Ended, state: TurnState) -> list[Event]:
         result.append(events.Found(state.sought_key, state.earlier_effects))
     if state.steps.rows:
         result.append(events.Steps(tuple(state.steps.rows)))
-    result += state.images
+    result += [*state.images, *map(events.CodeRan, state.code_runs)]
     result += [each for each in state.notices.values() if each not in state.opened.notices]
     whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
     return [*result, replace(whole, steps=())]

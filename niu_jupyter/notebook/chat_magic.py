@@ -7,10 +7,10 @@ from dataclasses import replace
 from ..api.handles import destination_of, inner_of
 from ..api.turn import Turn
 from ..backends.registry import only_with
-from ..core.answers.code import cell_code_in
 from ..core.errors import UsageError
+from ..core.released import code_runs_in
 from ..core.secrets import mask_keys_in, masked
-from ..core.text import as_text, counted, one_line, printable
+from ..core.text import as_text, one_line, printable
 from ..core.turn.events import Notice
 from ..engine.conversation import Attempt, Conversation
 from ..frontends import choice
@@ -18,6 +18,7 @@ from ..view import language
 from ..view.words import wording
 from . import from_flags
 from .flags import BATCH_FLAGS, CHAT_FLAGS, SERVER, Flags, parse, refuse_flags_in
+from .niu.code_commands import add_code_cell
 from .prompt.builder import Prompt, with_values
 from .prompt.cells import Cell
 from .session import Session, lane_of
@@ -91,26 +92,7 @@ def ask(session: Session, typed: str, flags: Flags, about: Cell | None = None) -
     turn = Turn(chat, attempt)
     session.run(turn, flags)
     if "--code" in flags:
-        _add_code_cell(session, turn)
-
-
-def _add_code_cell(session: Session, turn: Turn) -> None:
-    """Put the code that the agent ran, or else the code in its answer, in a new cell."""
-    ran = [call.code for call in turn.tool_calls if call.code and call.ran]
-    code, left_out = ("\n\n".join(ran), []) if ran else cell_code_in(turn.text)
-    if code:
-        # A notebook adds only one new cell per cell run, so keep earlier answers' code in it.
-        shell = session.shell
-        payloads = shell.payload_manager.read_payload()
-        earlier = [p["text"] for p in payloads if p.get("source") == "set_next_input"]
-        at_the_prompt = getattr(shell, "rl_next_input", None)  # only a terminal has it
-        cell = "\n\n".join(filter(None, [*earlier, at_the_prompt, printable(code)]))
-        shell.set_next_input(cell, replace=False)
-    else:
-        print(f"The answer holds no {'Python' if left_out else 'code'}, so no cell was added.")
-    if left_out:
-        languages = printable(one_line(", ".join(dict.fromkeys(left_out)), 80))
-        print(f"Left out: {counted(len(left_out), 'block')} ({languages}).")
+        add_code_cell(session, turn, code_runs_in(inner_of(turn).record.state))
 
 
 def _follow_up_flags(flags: Flags) -> str:

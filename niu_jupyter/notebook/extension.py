@@ -74,6 +74,16 @@ class Niu(Magics):
 
         return Session(self.shell, self, self.recorder)
 
+    def standing_keywords(self) -> dict[str, Any]:
+        """Return what `%niu use` offers to later turns, as `Chat.ask`'s keywords."""
+        from .from_flags import keywords_of_use
+
+        return keywords_of_use(self.session, self.session.standing)
+
+    def after_a_cell(self, outcome: Any) -> None:
+        if outcome and "session" in vars(self):
+            self.session.point_to_keep(outcome.error_in_exec)
+
     @no_var_expand
     @line_cell_magic
     def niuchat(self, line: str, cell: str = "") -> None:
@@ -103,6 +113,7 @@ def load(shell: Any) -> None:
     magics.recorder = Recorder(shell)
     magics.language_at_load = magics.language
     shell.register_magics(magics)
+    shell.events.register("post_run_cell", magics.after_a_cell)
     as_typed.install(shell)
     completion.install(shell)
     if screen.tap():  # install the tap now, so that it sees every cell that is run again
@@ -122,6 +133,7 @@ def unload(shell: Any) -> None:
     # IPython keeps what %config was given, even if it was refused, for the next load.
     shell.config.Niu.language = magics.language_at_load
     magics.recorder.remove()
+    shell.events.unregister("post_run_cell", magics.after_a_cell)
     as_typed.remove(shell)
     completion.remove(shell)
     if session := vars(magics).pop("session", None):

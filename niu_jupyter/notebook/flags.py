@@ -41,6 +41,8 @@ TOOLS = Flag("--tools", "NAME[,NAME]", "Let the agent call these functions of yo
 READ_ONLY = Flag(
     "--read-only", "TOOL[,TOOL]", "These have no effect: no card, no repeat.", repeats=True
 )
+PYTHON = Flag("--python", "", "Let the agent run code on your variables, once you approve it.")
+ON_ACTION = Flag("--on-action", "NAME", "Let this function of yours decide, as on_action does.")
 TURN_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
@@ -57,7 +59,7 @@ TURN_FLAGS = (
     Flag("--allow-unattended", "TOOL[,TOOL]", "The same, only with nobody there.", repeats=True),
     READ_ONLY,
     Flag("--defer", "", "Keep a call that no rule decides in the journal, to be decided later."),
-    Flag("--on-action", "NAME", "Let this function of yours decide, as on_action does."),
+    ON_ACTION,
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
     *SERVER,
@@ -66,7 +68,7 @@ TURN_FLAGS = (
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
     Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
     TOOLS,
-    Flag("--python", "", "Let the agent run code on your variables, once you approve it."),
+    PYTHON,
     Flag("--attach", "FILE", "Send this file with the prompt.", repeats=True),
 )
 BATCH_FLAGS = (
@@ -90,8 +92,8 @@ class Command:
 
 COMMANDS = {
     "use": Command(
-        "Send later cells to this model, or to the agent in this variable.",
-        (INSTRUCTIONS, TOOLS, READ_ONLY, AGENT_VERSION),
+        "Send later cells to this model, or to the agent in this variable. Flags alone keep it.",
+        (INSTRUCTIONS, TOOLS, READ_ONLY, PYTHON, ON_ACTION, AGENT_VERSION),
         "MODEL|VARIABLE [URL]",
     ),
     "connect": Command("Ask for a key, and use that server.", (PROTOCOL, AGENT), "PROFILE|URL"),
@@ -104,7 +106,14 @@ COMMANDS = {
     "chats": Command("List the chats of this kernel and of the journal.", (OUTPUT,)),
     "history": Command("Show the whole chat, as the server stores it.", (OUTPUT, CHAT, *SERVER)),
     "usage": Command("Show the tokens that the chat has used.", (OUTPUT, CHAT, *SERVER)),
-    "export": Command("Write the chat to a Markdown file.", (OVERWRITE, CHAT, *SERVER), "FILE"),
+    "keep": Command(
+        "Replace this cell with the chat's code, or with what leads to these names.",
+        (CHAT, *SERVER),
+        "NAMES",
+    ),
+    "export": Command(
+        "Write the chat to a file: .md, .ipynb or .py.", (OVERWRITE, CHAT, *SERVER), "FILE"
+    ),
     "explain": Command("Ask about the last exception.", TURN_FLAGS, "PROMPT"),
     "last": Command(
         "Show a turn again. After a reload, its output gives a number for TURN.",
@@ -212,6 +221,7 @@ def parse_command(name: str, line: str) -> tuple[Flags, str]:
     command = COMMANDS[name]
     leading = ""
     most = 0 if command.argument == "PROMPT" else max(1, len(command.argument.split()))
+    most = len(line.split()) if command.argument == "NAMES" else most
     for _ in range(most):
         if not _FLAG.match(line) and (word := _VALUE.match(line)):
             leading += f" {word[1]}"

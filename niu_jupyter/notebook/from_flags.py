@@ -50,6 +50,17 @@ def options(
     return Options.of(given, tuple(pictures))
 
 
+def keywords_of_use(session: Session, flags: Flags) -> dict[str, Any]:
+    """Return the tools and rules of `%niu use`, as `Chat.ask`'s keywords."""
+    has_a_rule = "--on-action" in flags
+    return {
+        "tools": functions(session, flags),
+        "read_only": ",".join(flags.get("--read-only", ())),
+        "python": "--python" in flags,
+        "on_action": value(flags, "--on-action", session.shell.user_ns) if has_a_rule else None,
+    }
+
+
 def functions(session: Session, flags: Flags) -> list[Any]:
     """Return the user's functions that `--tools` names, each one once."""
     names = dict.fromkeys(filter(None, ",".join(flags.get("--tools", ())).split(",")))

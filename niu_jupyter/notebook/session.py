@@ -41,7 +41,24 @@ class Session:
         self.last: Turn | None = None
         self.last_batch: Results | None = None  # cleared when a single turn is asked
         self.standing: Flags = {}  # the flags of %niu use, which apply to later cells too
+        self.used = ""  # the model or the variable that %niu use has named, with any address
+        self.code_added: set[tuple[str, str]] = set()  # by --code: each cell's id, and the code
         self._chats: dict[Place, Chat] = {}
+
+    @property
+    def running_cell_id(self) -> str:
+        request = screen.current_request()
+        return str(request.cell_id or "") if request else ""
+
+    def point_to_keep(self, error: BaseException | None) -> None:
+        """After a NameError for a name that only the last chat has, say how to get it."""
+        if not (isinstance(error, NameError) and self.last):
+            return
+        analysis = inner_of(self.last.chat).analysis()
+        if analysis and any(error.name in run.made for run in analysis.runs):
+            print(
+                f"{error.name} belongs to the chat. To have its code here: %niu keep {error.name}"
+            )
 
     def profile(self, flags: Flags) -> Profile:
         """Return the profile that these flags and the current settings select."""
@@ -58,10 +75,13 @@ class Session:
         return Local(model, self.standing.get("--instructions", "") if model else "")
 
     def with_standing(self, flags: Flags) -> Flags:
-        """Add the tools that %niu use has named, unless the cell goes to a profile of its own."""
-        names = () if "--profile" in flags else ("--tools", "--read-only")
+        """Add what %niu use has offered, unless the cell goes to a profile of its own."""
+        if "--profile" in flags:
+            return flags
+        names = ("--tools", "--read-only")
         both = {name: [*self.standing.get(name, ()), *flags.get(name, ())] for name in names}
-        return flags | {name: values for name, values in both.items() if values}
+        single = {n: v for n, v in self.standing.items() if n in ("--python", "--on-action")}
+        return single | flags | {name: values for name, values in both.items() if values}
 
     def chat(self, flags: Flags) -> Chat:
         """Return the chat that these flags mean. It becomes current only when a turn is sent."""

@@ -5,7 +5,7 @@ from ..core.turn.actions import Ask
 from ..core.turn.events import Image, Notice
 from ..core.turn.state import TurnState
 from ..core.turn.steps import Step
-from . import asked, record
+from . import asked, code, record
 from .language import say
 from .words import advice, failures, notices, wording
 
@@ -15,7 +15,8 @@ def turn(state: TurnState) -> str:
     steps = "\n".join(step(row, state.ended, is_timed(state)) for row in state.steps.rows)
     pictures = "\n".join(map(image, state.images))
     notes = "\n".join(map(_notice, state.notices.values()))
-    blocks = [steps, printable(state.text), pictures, record.text(state), notes, closing(state)]
+    shown = [steps, *map(code.text, state.code_runs), printable(state.text), pictures]
+    blocks = [*shown, record.text(state), notes, closing(state)]
     return "\n\n".join(filter(None, blocks))
 
 

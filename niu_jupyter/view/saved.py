@@ -2,7 +2,7 @@
 
 from ..core.text import visible
 from ..core.turn.state import TurnState
-from . import parts, plain, record
+from . import code, parts, plain, record
 from .markdown import answer
 from .markdown.settled import Settled
 from .style import SAVED
@@ -23,6 +23,7 @@ def bundle(
     html = parts.tree(rows, state.ended, is_open=len(rows) <= MOST_STEPS_SHOWN_OPEN)
     if rows:
         html += '<hr class="niu-rule">'  # seen only where the style sheet is stripped
+    html += "".join(code.html(run, bool(state.recorded_at)) for run in state.code_runs)
     html += answer.html(state.text, settled)
     html += "".join(map(parts.image, state.images)) + parts.closing(state, commands)
     return page(html, plain.turn(state))

@@ -49,6 +49,14 @@ div.niu blockquote.niu-record { font-size: 13px; margin: 6px 0; padding: 2px 10p
 .niu .niu-plan :is(p, ul, ol, pre, h1, h2, h3, h4, h5, h6):nth-child(n) {
   font-size: inherit; margin: 2px 0 }
 .niu img { max-width: 100% }
+.niu .niu-run { margin: 8px 0; padding-left: 10px; border-left: 3px solid var(--line) }
+.niu .niu-run .niu-answer { margin-top: 0 }
+.niu .niu-out, .niu .niu-html-out { overflow-x: auto; overflow-wrap: normal }
+.niu .niu-out pre { font-size: 13px; margin: 0 0 8px; padding: 0 12px; background: none }
+.niu .niu-out img { background: #fff }
+.niu .niu-out pre.niu-error-out { color: var(--bad) }
+div.niu.niu .niu-html-out table tr:nth-child(n) :is(th, td) { text-align: right;
+  padding: 3px 8px; border-bottom: 1px solid var(--line) }
 .niu .niu-note, .niu .niu-error { font-size: 13px; margin: 6px 0; padding: 4px 10px;
   background: var(--wash); border-left: 3px solid var(--jp-warn-color1, #f57c00) }
 .niu .niu-error { border-color: var(--bad); line-height: 1.7 }

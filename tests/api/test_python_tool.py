@@ -1,6 +1,5 @@
 """The tool that runs an agent's code, and toolsets."""
 
-import json
 import os
 import sys
 from pathlib import Path
@@ -13,18 +12,16 @@ from pydantic_ai.mcp import MCPToolset
 
 from niu_jupyter import Chat, UsageError
 from niu_jupyter.api.python_tool import WithPython
+from niu_jupyter.code.analysis import Analysis, Occasion
 from niu_jupyter.core.secrets import masked
 from niu_jupyter.engine import connection
 from niu_jupyter.journal.opened import forget_journals
+from tests.support.model import running
 from tests.support.scripted import shown
 from tests.support.waiting import until
 
 MCP_SERVER = Path(__file__).parents[1] / "backends" / "in_kernel" / "mcp_server.py"
 SALES = pd.DataFrame({"region": ["north", "south"], "total": [731, 269]})
-
-
-def running(code):
-    return f"call {json.dumps([['python', {'code': code}]])}"
 
 
 @pytest.fixture
@@ -43,7 +40,7 @@ def ask(chat, code, names=None, **options):
 
 
 def told(model):
-    return model.requests[-1].json["tools"][0]["function"]["description"]
+    return str([each for each in model.requests[-1].json["messages"] if each["role"] == "user"][-1])
 
 
 @pytest.mark.parametrize(
@@ -52,7 +49,7 @@ def told(model):
         ("print('sum')\nsales.total.sum()", "sum\n1000", True),
         ("print('a')\n1 / 0", "line 2, in <module>\n    1 / 0", None),
         ("raise SystemExit(3)", "SystemExit: 3", None),
-        ("def f(:", "SyntaxError", None),
+        ("def f(:", "SyntaxError", False),
         ("print('x' * 10**6)", "of 1,000,000 characters", True),
     ],
 )
@@ -62,10 +59,9 @@ def test_what_goes_back(reopen, model, code, result, ran):
     assert ("shape (2, 2)" in told(model), "731" in told(model)) == (True, False)
 
 
-def test_with_nobody_there_nothing_runs(reopen):
-    ran = []
-    ask(reopen(), "ran.append(1)", {"ran": ran}, allow="other")
-    assert not ran
+def test_with_nobody_there_nothing_runs(reopen, tmp_path):
+    ask(reopen(), "ran.touch()", {"ran": tmp_path / "ran"}, allow="other")
+    assert not (tmp_path / "ran").exists()
     with pytest.raises(UsageError, match="needs a notebook"):
         reopen().ask("Hi", python=True)
 
@@ -90,7 +86,7 @@ def test_code_cannot_print_a_key_from_the_environment(monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", "other-3f9a1c7e5b2d8046")
     code = "import os\nos.environ['OTHER_API_KEY']"
     tools = WithPython([], 1_000, {}, None)
-    result = tools.call(tools.check("python", {"code": code}), {})
+    result = tools.call(tools.check("python", {"code": code}), Occasion(Analysis()))
     assert masked(result.text) == "[key hidden]"
 
 
@@ -109,14 +105,16 @@ def test_names_belong_to_the_chat_and_a_recorded_turn_runs_no_code(reopen, model
     ask(chat := reopen(), code, names)
     assert (ask(chat, "sales + 1", names).text[:10], "gone" in told(model)) == ("Results: 6", False)
     assert ask(chat := reopen(), code, names).recorded
-    assert ask(chat, "len(sales)", names).text == "Results: 2"
+    assert "This code was not run" in ask(chat, "len(sales)", names).text
     assert ("are gone" in told(model), (tmp_path / "ran").read_text()) == (True, "x")
     assert names["sales"] is SALES
 
 
 def test_changed_data_is_asked_anew(reopen):
     changed = SALES.assign(total=[1, 2])
-    turns = [ask(reopen(), "1", {"sales": each}) for each in (SALES, changed, SALES.copy())]
+    turns = [
+        ask(reopen(), "len(sales)", {"sales": each}) for each in (SALES, changed, SALES.copy())
+    ]
     assert [turn.recorded for turn in turns] == [False, False, True]
 
 

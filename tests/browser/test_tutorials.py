@@ -1,6 +1,8 @@
 import re
+import shutil
 from pathlib import Path
 
+import nbformat
 from playwright.sync_api import expect
 
 NOTEBOOKS = Path(__file__).parents[2] / "notebooks"
@@ -107,3 +109,26 @@ def test_the_agent_tutorial_under_run_all(lab):
     expect(lab.output(7).locator("img")).to_have_count(1)
     lab.screenshot("python-done")
     expect(lab.output(9)).to_contain_text("longer: 1.00 right, 0 asked", timeout=60_000)
+
+
+def test_the_analysis_tutorial_and_keeping_its_code(lab):
+    lab.page.set_viewport_size({"width": 1280, "height": 1500})
+    tutorial = nbformat.read(NOTEBOOKS / "09-explore-data.ipynb", 4)
+    kept = tutorial.cells[-3].source
+    tutorial.cells[-3].source = "%niu keep mass"
+    del tutorial.cells[-2:]
+    lab.open(tutorial)
+    shutil.copy(NOTEBOOKS / "penguins.csv", lab.path.parent)
+    lab.command("notebook:clear-all-cell-outputs")
+    lab.run_all()
+    for cell in (2, 3, 4):
+        expect(approve := lab.output(cell).get_by_role("button", name="Approve")).to_be_visible(
+            timeout=60_000
+        )
+        lab.click(approve)
+    expect(lab.page.locator(".jp-CodeCell .cm-content").last).to_contain_text("pivot_table")
+    expect(lab.output(3).get_by_role("cell", name="5485.0")).to_be_visible()
+    expect(lab.output(4).locator("img")).to_have_count(1)
+    lab.output(3).scroll_into_view_if_needed()
+    lab.screenshot_in_both_themes("analysis")
+    assert lab.save().cells[-1].source == kept

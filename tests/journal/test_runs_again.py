@@ -5,9 +5,11 @@ import re
 import pytest
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
+from niu_jupyter.api.handles import inner_of
 from niu_jupyter.engine import connection
 from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
+from niu_jupyter.view import progress
 from tests.support import agui
 from tests.support.scripted import START, USAGE, action, completed, shown, sse
 from tests.support.waiting import finished, next_action
@@ -487,9 +489,9 @@ def test_a_colleague_with_no_server_has_the_history(notebook, monkeypatch):
     ]
 
 
-def test_a_resumed_batch_says_what_was_paid_now(model, path, capsys):
+def test_a_resumed_batch_says_what_was_paid_now(model, path):
     where = {"model": "m", "base_url": model.url, "journal": path}
     ask_many(["One", "Two"], **where)
     restart()
-    ask_many(["One", "Two", "Three"], **where)
-    assert "2 were recorded · paid now: 12 tokens" in "".join(capsys.readouterr())
+    results = ask_many(["One", "Two", "Three"], **where)
+    assert "2 were recorded · paid now: 12 tokens" in progress.summary(inner_of(results))

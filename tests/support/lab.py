@@ -198,6 +198,14 @@ class Lab:
     def screenshot(self, name):
         screenshot(self.page, name)
 
+    def screenshot_in_both_themes(self, name):
+        if os.environ.get("NIU_TEST_SCREENSHOTS"):
+            for theme in ("Dark", "Light"):
+                self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+                expect(self.page.locator(f"[data-jp-theme-name$={theme}]")).to_be_attached()
+                expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+                self.screenshot(f"{name}-{theme.lower()}")
+
     def stop_kernels(self):
         for session in self._api.get("/api/sessions").json():
             self._api.delete(f"/api/sessions/{session['id']}")

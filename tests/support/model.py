@@ -127,3 +127,8 @@ def _problem(messages):
         else:
             owed = {call["id"] for call in message.get("tool_calls") or ()}
     return f"No result follows {sorted(owed)}." if owed else ""
+
+
+def running(*pieces):
+    """The prompt that makes the model call the python tool with each of these."""
+    return f"call {json.dumps([['python', {'code': code}] for code in pieces])}"

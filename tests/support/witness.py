@@ -1,4 +1,4 @@
-"""An agent, on all three protocols and as a model, that notes all that it had seen when it gave each answer.
+"""An agent, on each protocol and as a model, that notes what it had seen at each answer.
 
 Its answers are A0, A1 and so on. A message with "mail" in it makes it send one, even if that is in
 a quoted turn that it was told not to act on. It asks first, except on NDJSON, which cannot ask.

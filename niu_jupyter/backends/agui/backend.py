@@ -5,7 +5,9 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
+from ...code.analysis import Analysis
 from ...config.profile import Profile
 from ...core.chat.history import Message
 from ...core.errors import UsageError
@@ -14,7 +16,7 @@ from ...core.turn.events import Ended, Feature, Notice
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ..base import Backend, Sink, Toolbox
-from ..calling.functions import with_lost_names
+from ..calling.functions import begin_analysis
 from .thread import Thread, new_id, prompt_message
 
 
@@ -28,6 +30,7 @@ class AgUi(Backend):
 
     def __init__(self, profile: Profile) -> None:
         super().__init__(profile)
+        self._workspaces: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self.threads: dict[str, Thread] = {}
 
     @abstractmethod
@@ -52,7 +55,7 @@ class AgUi(Backend):
 
     async def new_chat(self) -> str:
         chat_id = new_id()
-        self.threads[chat_id] = Thread(chat_id)
+        self.threads[chat_id] = self._empty_thread(chat_id)
         return chat_id
 
     def body(self, chat_id: str | None, request: Request) -> dict[str, Any]:
@@ -61,7 +64,7 @@ class AgUi(Backend):
 
         thread = self.threads.get(chat_id or "") or Thread(chat_id or "(new)")
         earlier = [{"earlier messages": len(thread.messages)}] if thread.messages else []
-        prompt = {**prompt_message(request), "id": "(new)", "content": request.prompt}
+        prompt = {**prompt_message(request), "id": "(new)", "content": request.message}
         body = run_input(self._extras, thread.id, request, [*earlier, prompt], thread.state)
         return {**body, "runId": "(new)"}
 
@@ -71,12 +74,11 @@ class AgUi(Backend):
 
         chat_id = chat_id or ""
         if chat_id not in self.threads:
-            self.threads[chat_id] = Thread(chat_id)
+            self.threads[chat_id] = self._empty_thread(chat_id)
             sink.emit(Notice("chat", "nothing_held"))
         if self.threads[chat_id].has_moved and not request.resumes:
             sink.emit(Notice("chat", "new_thread"))
-        if self.threads[chat_id].has_lost_names and not self.threads[chat_id].names:
-            request = with_lost_names(request)
+        request = begin_analysis(self.threads[chat_id].analysis, request)
         start = partial(self.run, request=request, toolbox=sink.toolbox)
         thread = self.threads[chat_id]
         runs = Runs(start, self._extras, thread, request, sink)
@@ -97,12 +99,19 @@ class AgUi(Backend):
         self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
     ) -> None:
         """Replace the chat's thread with one that is rebuilt from recorded turns."""
-        thread = Thread(newest.held.thread if newest and newest.held else "")
+        thread = self._empty_thread(newest.held.thread if newest and newest.held else "")
         if not thread.id:
             thread.leave_behind()
         for request, state in turns:
             thread.restore(request, state)
+        thread.analysis.keep_alive(self.analysis(chat_id))
         self.threads[chat_id] = thread
+
+    def analysis(self, chat_id: str) -> Analysis | None:
+        return self.threads[chat_id].analysis if chat_id in self.threads else None
+
+    def _empty_thread(self, thread_id: str) -> Thread:
+        return Thread(thread_id, analysis=Analysis(self._workspaces))
 
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, AgUi) and chat_id in earlier.threads:

@@ -50,7 +50,7 @@ def run_input(
         "tools": [
             {
                 "name": each.name,
-                "description": each.whole_description,
+                "description": each.description,
                 "parameters": each.sent_parameters,
             }
             for each in request.tools

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
+from ...code.analysis import Analysis
 from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
@@ -28,8 +29,7 @@ class Thread:
     state: Any = None  # None until the first turn
     rows: list[Message] = field(default_factory=list)  # the history, as the user is shown it
     keys: list[str] = field(default_factory=list)  # of the turns in it
-    names: dict[str, Any] = field(default_factory=dict, repr=False)  # made by the agent's code
-    has_lost_names: bool = False  # its code ran in turns that are only recorded
+    analysis: Analysis = field(default_factory=Analysis, repr=False)
     has_moved: bool = False  # the server has yet to hear of its id
 
     def leave_behind(self) -> None:
@@ -43,7 +43,7 @@ class Thread:
     def add_rows(self, request: Request, ended: Ended, steps: tuple[Step, ...]) -> None:
         """Add a turn's prompt and answer to the history that the user is shown."""
         self.keys.append(request.key)
-        self.rows += turn_as_rows(request.prompt, ended, steps)
+        self.rows += turn_as_rows(request.prompt, ended, steps, self.analysis.end_turn())
 
     def restore(self, request: Request, state: TurnState) -> None:
         """Append a recorded turn, and give a result to each of its calls that has none."""
@@ -62,8 +62,8 @@ class Thread:
         self.state = snapshot.state if snapshot else self.state
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
+        self.analysis.restore(state)
         self.add_rows(request, ended, tuple(state.steps.rows))
-        self.has_lost_names |= any(c.code for row in state.steps.rows for c in row.tool_calls)
 
 
 def _files_in(prompt: JsonObject) -> tuple[Attachment, ...]:
@@ -142,7 +142,7 @@ def new_id() -> str:
 
 def prompt_message(request: Request) -> JsonObject:
     """Return the user's message for a request, with its files."""
-    return {"id": new_id(), "role": "user", "content": with_files(request.prompt, request.files)}
+    return {"id": new_id(), "role": "user", "content": with_files(request.message, request.files)}
 
 
 def with_files(words: str, files: Sequence[Attachment]) -> Any:

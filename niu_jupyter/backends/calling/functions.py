@@ -2,12 +2,12 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any
 
+from ...code.analysis import Analysis, Occasion
 from ...core.errors import Misfit
 from ...core.secrets import scrubbed
 from ...core.turn.actions import TOOL, Ask
-from ...core.turn.events import Image, Notice
+from ...core.turn.events import CodeRan, Image, Notice
 from ...core.turn.request import Request, ToolResult
 from ...core.turn.steps import PYTHON
 from ...runtime.threads import in_own_thread
@@ -46,30 +46,46 @@ def watching(sink: Sink, name: str, code: str | None = None) -> AbstractContextM
     return sink.reading.of_call(name, code) if sink.reading else nullcontext()
 
 
-async def run(
-    call: StreamedCall, toolbox: Toolbox, names: dict[str, Any], sink: Sink
-) -> ToolResult:
-    """Run a checked and approved call, and show the user its pictures."""
+async def run(call: StreamedCall, toolbox: Toolbox, analysis: Analysis, sink: Sink) -> ToolResult:
+    """Run a checked and approved call, and show the user its code's output or its pictures."""
+    occasion = Occasion(analysis, sink.is_a_row)
 
     def watched() -> ToolResult:
         assert call.checked
         code = call.checked.values.get("code") if call.name == PYTHON else None
         with watching(sink, call.name, code):
-            return toolbox.call(call.checked, names)
+            return toolbox.call(call.checked, occasion)
 
-    result = await in_own_thread(watched)
-    for each in result.pictures:
-        sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
+    try:
+        result = await in_own_thread(watched)
+    finally:
+        occasion.is_over.set()
+    if result.code_run:
+        sink.emit(CodeRan(result.code_run))
+    else:
+        for each in result.pictures:
+            sink.emit(Image(f"data:{each.media_type};base64,{each.base64}", True))
     if kept := result.shortened:
         sink.emit(Notice(f"shortened {call.name}", "shortened", {"kept": kept}))
     return replace(result, text=scrubbed(result.text))
 
 
-def with_lost_names(request: Request) -> Request:
-    """Return the request with a note that the variables of the agent's earlier code are gone."""
-    gone = "The names that your code made in earlier turns are gone. Make them again."
+def status_of(result: ToolResult) -> str:
+    """Return the status of the step whose call has this result."""
+    return "skipped" if result.did_not_run else "failed" if result.failed else "completed"
+
+
+def begin_analysis(analysis: Analysis, request: Request) -> Request:
+    """Start a turn in the chat's analysis. Return the request, with a note if names are lost."""
+    analysis.begin_turn(request.resumed_code, is_resumed=bool(request.resumes))
+    if not analysis.has_lost_its_names:
+        return request
+    gone = (
+        "The names that your code made in earlier turns are gone, and so are its changes to the "
+        "user's variables. Make them again."
+    )
     tools = (
-        replace(tool, note=f"{gone}\n\n{tool.note}") if tool.name == PYTHON else tool
+        replace(tool, note=f"{tool.note}\n{gone}") if tool.name == PYTHON else tool
         for tool in request.tools
     )
     return replace(request, tools=tuple(tools))

@@ -2,8 +2,11 @@
 
 from abc import abstractmethod
 from importlib.util import find_spec
+from typing import Any
 from uuid import uuid4
+from weakref import WeakValueDictionary
 
+from ...code.analysis import Analysis
 from ...config.local import Local
 from ...config.profile import Profile
 from ...core.chat.history import Message
@@ -14,7 +17,7 @@ from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...runtime import offline
 from ..base import Backend, Sink, Toolbox
-from ..calling.functions import with_lost_names
+from ..calling.functions import begin_analysis
 from .chats import KernelChat
 from .files import refuse_what_cannot_go
 from .keys import keys_in
@@ -42,6 +45,7 @@ class InKernel(Backend):
         assert profile.local
         self.local: Local = profile.local
         self.chats: dict[str, KernelChat] = {}
+        self._workspaces: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._identity: AgentIdentity | None = None
         if not find_spec(self.module):
             raise ConfigError(f'This needs more libraries: pip install "niu-jupyter[{self.extra}]"')
@@ -77,7 +81,7 @@ class InKernel(Backend):
             self._identity = None
 
     async def new_chat(self) -> str:
-        self.chats[chat_id := str(uuid4())] = KernelChat()
+        self.chats[chat_id := str(uuid4())] = self._empty_chat()
         return chat_id
 
     async def send(self, chat_id: str | None, request: Request, sink: Sink) -> Ended:
@@ -85,10 +89,9 @@ class InKernel(Backend):
             raise offline.not_recorded(why)
         chat_id = chat_id or ""
         if chat_id not in self.chats:
-            self.chats[chat_id] = KernelChat()
+            self.chats[chat_id] = self._empty_chat()
             sink.emit(Notice("chat", "nothing_held"))
-        if self.chats[chat_id].has_lost_names and not self.chats[chat_id].names:
-            request = with_lost_names(request)
+        request = begin_analysis(self.chats[chat_id].analysis, request)
         turn = await self.begin(chat_id, request, sink)
         return await turn.to_the_end()
 
@@ -106,9 +109,17 @@ class InKernel(Backend):
     def restore(
         self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
     ) -> None:
-        chat = self.chats[chat_id] = KernelChat()
+        chat = self._empty_chat()
         for request, state in turns:
             chat.restore(request, state)
+        chat.analysis.keep_alive(self.analysis(chat_id))
+        self.chats[chat_id] = chat
+
+    def analysis(self, chat_id: str) -> Analysis | None:
+        return self.chats[chat_id].analysis if chat_id in self.chats else None
+
+    def _empty_chat(self) -> KernelChat:
+        return KernelChat(analysis=Analysis(self._workspaces))
 
     def take_over(self, chat_id: str, earlier: Backend) -> None:
         if isinstance(earlier, InKernel) and chat_id in earlier.chats:

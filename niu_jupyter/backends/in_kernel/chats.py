@@ -1,8 +1,8 @@
 """What this process holds of a chat with an agent in the kernel."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
+from ...code.analysis import Analysis
 from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn import effects
@@ -37,13 +37,12 @@ class KernelChat:
     turns: list[PastTurn] = field(default_factory=list)
     rows: list[Message] = field(default_factory=list)
     keys: list[str] = field(default_factory=list)
-    names: dict[str, Any] = field(default_factory=dict, repr=False)  # made by the agent's code
-    has_lost_names: bool = False  # its code ran in turns that are only recorded
+    analysis: Analysis = field(default_factory=Analysis, repr=False)
 
     def add(self, request: Request, turn: PastTurn, ended: Ended, steps: tuple[Step, ...]) -> None:
         self.turns.append(turn)
         self.keys.append(request.key)
-        self.rows += turn_as_rows(request.prompt, ended, steps)
+        self.rows += turn_as_rows(request.prompt, ended, steps, self.analysis.end_turn())
 
     def restore(self, request: Request, state: TurnState) -> None:
         """Add a turn from a journal."""
@@ -62,8 +61,8 @@ class KernelChat:
         )
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)
+        self.analysis.restore(state)
         self.add(request, turn, ended, tuple(state.steps.rows))
-        self.has_lost_names |= any(c.code for row in state.steps.rows for c in row.tool_calls)
 
     def in_effect(self) -> list[PastTurn]:
         """Return the turns from the last one that rewrote the history, as by summing it up."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ...code.analysis import Analysis
 from ...core import limits
 from ...core.chat import usage
 from ...core.jsons import JsonObject
@@ -24,14 +25,14 @@ _NOT_RUN = {"rejected": functions.REJECTED, "skipped": functions.NOT_RUN}
 class Progress:
     """Shows what the agent does, and has its calls decided. Only the engine's loop may use it."""
 
-    def __init__(self, request: Request, sink: Sink, names: dict[str, Any]) -> None:
+    def __init__(self, request: Request, sink: Sink, analysis: Analysis) -> None:
         self.steps = StepBoard(sink.emit)
         self.rounds = Rounds(sink)
         self.calls: list[StreamedCall] = []
         self.usage: JsonObject = {}
         self.sources: list[JsonObject] = []
         self._sink = sink
-        self._names = names
+        self._analysis = analysis
         self._offered = {tool.name for tool in request.tools if tool.parameters}
         self._by_given_id: dict[str, StreamedCall] = {}
         self._times_used: Counter[str] = Counter()
@@ -123,6 +124,7 @@ class Progress:
         """
         if len(self.rounds.ask_ids) > limits.STEPS:
             raise limits.too_large("The turn", limits.STEPS, "questions")
+        self._analysis.begin_round()
         results: dict[str, ToolResult] = {}
         fitting = [call for call in local if await self._fits(call, results)]
         cards = [*cards, *map(functions.card_for, fitting)]
@@ -193,9 +195,9 @@ class Progress:
             self.end_call(call.given_id, told, "rejected")
         elif toolbox and (call.edited is None or await self._fits(call, results)):
             self._mark(call, "running")
-            result = await functions.run(call, toolbox, self._names, self._sink)
+            result = await functions.run(call, toolbox, self._analysis, self._sink)
             results[call.given_id] = result
-            self.end_call(call.given_id, result.text, "failed" if result.failed else "completed")
+            self.end_call(call.given_id, result.text, functions.status_of(result))
 
     def _mark(self, call: StreamedCall | None, status: str) -> None:
         if call:

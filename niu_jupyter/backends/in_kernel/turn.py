@@ -32,7 +32,7 @@ class KernelTurn(ABC):
         self.chat = chat
         self.request = request
         self.sink = sink
-        self.progress = Progress(request, sink, chat.names)
+        self.progress = Progress(request, sink, chat.analysis)
         self.may_have_acted = bool(request.resumes)  # so the turn cannot simply be sent again
         self._id = str(uuid4())
         self._loop = asyncio.get_running_loop()

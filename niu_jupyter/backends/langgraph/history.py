@@ -28,12 +28,12 @@ _TRUSTED_TYPES = ("human", "ai", "tool")  # a journal gives the agent no instruc
 
 def prompt_of(request: Request) -> HumanMessage:
     """Return the prompt with its files, each under its name."""
-    blocks: list[Any] = [{"type": "text", "text": request.prompt}]
+    blocks: list[Any] = [{"type": "text", "text": request.message}]
     for file in request.files:
         text = files.as_text(file)
         blocks.append({"type": "text", "text": files.heading(file) if text is None else text})
         blocks += [as_block(file)] if text is None else []
-    return HumanMessage(blocks if request.files else request.prompt)
+    return HumanMessage(blocks if request.files else request.message)
 
 
 def as_block(file: Attachment) -> JsonObject:

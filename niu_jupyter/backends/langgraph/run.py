@@ -123,7 +123,7 @@ class GraphTurn(KernelTurn):
             given["tools"] = [
                 {
                     "name": t.name,
-                    "description": t.whole_description,
+                    "description": t.description,
                     "parameters": t.sent_parameters,
                 }
                 for t in self.request.tools

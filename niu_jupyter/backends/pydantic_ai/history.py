@@ -36,11 +36,11 @@ _LEFT_OUT = "(A file was here. It is left out.)"
 
 def prompt_of(request: Request) -> Any:
     """Return the prompt with its files, each under its name."""
-    parts: list[Any] = [request.prompt]
+    parts: list[Any] = [request.message]
     for file in request.files:
         text = files.as_text(file)
         parts += [files.heading(file), as_content(file)] if text is None else [text]
-    return parts if request.files else request.prompt
+    return parts if request.files else request.message
 
 
 def as_content(file: Attachment) -> BinaryContent:

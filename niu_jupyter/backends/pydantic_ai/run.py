@@ -271,4 +271,5 @@ def _spoken(message: ModelMessage) -> list[Any]:
 
 def _holds_the_prompt(message: ModelMessage, request: Request) -> bool:
     prompts = (part.content for part in message.parts if isinstance(part, parts.UserPromptPart))
-    return any(request.prompt in (each, *each[:1]) for each in prompts)
+    texts = (each if isinstance(each, str) else next(iter(each), "") for each in prompts)
+    return any(isinstance(text, str) and text.startswith(request.prompt) for text in texts)

@@ -70,7 +70,7 @@ class AgentSetup:
         functions = [
             ToolDefinition(
                 name=tool.name,
-                description=tool.whole_description,
+                description=tool.description,
                 parameters_json_schema=tool.sent_parameters,
             )
             for tool in request.tools

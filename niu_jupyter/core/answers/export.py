@@ -19,7 +19,7 @@ def document(chat_id: str, messages: list[Message]) -> str:
     for message in messages:
         heading = ", ".join(filter(None, [message.speaker, message.trouble]))
         blocks.append(f"## {_word(heading)}")
-        blocks += [_as_typed(message.content)] if message.role == "user" else _answer(message)
+        blocks += [as_typed(message.content)] if message.role == "user" else _answer(message)
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
@@ -37,7 +37,8 @@ def _answer(message: Message) -> list[str]:
     return [*blocks, inert_markdown(answer.lstrip("\n"))]
 
 
-def _as_typed(prompt: str) -> str:
+def as_typed(prompt: str) -> str:
+    """Return a prompt as Markdown that shows it as it was typed."""
     return prompt if _PLAIN_SENTENCE.fullmatch(prompt) else fenced(printable(prompt), "text")
 
 

@@ -1,9 +1,10 @@
 """A chat's history, as its server stores it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import moments
+from ..turn.code import CodeRun
 from ..turn.events import Ended, MessageId, Status
 from ..turn.steps import Step
 
@@ -21,6 +22,7 @@ class Message:
     usage: dict[str, Any] = field(default_factory=dict)
     steps: tuple[Step, ...] = ()
     running: bool = False
+    code: tuple[CodeRun, ...] = ()  # which ran in this kernel for the answer
 
     @property
     def speaker(self) -> str:
@@ -48,11 +50,13 @@ class Message:
         return {name: getattr(self, name) for name in names}
 
 
-def turn_as_rows(prompt: str, ended: Ended, steps: tuple[Step, ...]) -> list[Message]:
+def turn_as_rows(
+    prompt: str, ended: Ended, steps: tuple[Step, ...], code: tuple[CodeRun, ...]
+) -> list[Message]:
     """Return a turn's prompt and answer, for a history that the client holds."""
     at = moments.now()
     asked = Message(f"{ended.message_id}:prompt", "user", prompt, at)
     answer = Message(
         ended.message_id, "assistant", ended.text or "", at, None, ended, ended.usage, steps
     )
-    return [asked, answer]
+    return [asked, replace(answer, code=code)]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from ..errors import ServiceError
 from .actions import Ask, Earlier, Reply
+from .code import CodeRun
 from .request import Request
 from .steps import Step
 
@@ -132,6 +133,14 @@ class Image:
 
 
 @dataclass(frozen=True, slots=True)
+class CodeRan:
+    """A piece of the agent's code has run."""
+
+    type: ClassVar[str] = "code"
+    run: CodeRun
+
+
+@dataclass(frozen=True, slots=True)
 class HistorySnapshot:
     """This turn's messages so far and the agent's state, where the client keeps the history."""
 
@@ -212,6 +221,6 @@ class Ended:
     lacks_its_repair: bool = False  # its answer does not fit, and a brake held the repair back
 
 
-Progress = Started | Delta | Steps | Image | Notice | HistorySnapshot
+Progress = Started | Delta | Steps | Image | CodeRan | Notice | HistorySnapshot
 Deciding = Asked | Referred | Decided | Delivered | Closed
 Event = Opened | Recorded | Placed | Sent | Found | Progress | Deciding | Ended

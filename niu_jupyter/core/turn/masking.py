@@ -165,6 +165,8 @@ class Masking:
                 )
             case events.Notice():
                 yield replace(event, arguments=passwords.in_json(event.arguments))
+            case events.CodeRan(run):
+                yield events.CodeRan(run.masked(passwords.in_text))
             case events.Image():
                 yield replace(event, url=passwords.in_text(event.url))
             case events.Ended():

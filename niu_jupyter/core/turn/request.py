@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
+from .code import CodeRun
+
 # A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
 RETRY_MARK = ":retry:"
 REPAIR_MARK = ":repair"  # ends the key of the turn that corrects an answer
@@ -18,11 +20,7 @@ class Tool:
     description: str
     parameters: dict[str, Any]  # empty for a toolset, whose tools only its agent is told of
     defaults: str = ""  # a digest of what else its results depend on, for the journal alone
-    note: str = ""  # follows the description, and may change without changing the request
-
-    @property
-    def whole_description(self) -> str:
-        return f"{self.description}\n\n{self.note}" if self.note else self.description
+    note: str = ""  # follows the prompt, and may change without changing the request
 
     @property
     def sent_parameters(self) -> dict[str, Any]:
@@ -68,6 +66,9 @@ class ToolResult:
     failed: bool = False
     shortened: dict[str, str] = field(default_factory=dict)  # for each value, which part is sent
     pictures: tuple[Attachment, ...] = ()
+    code_run: CodeRun | None = None
+    did_not_run: bool = False
+    is_unwritten: bool = False  # the value has no text, and `text` says so
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +86,7 @@ class Request:
     shape: dict[str, Any] | None = None  # the answer's JSON Schema, unless the prompt has it
     # The last HistorySnapshot of the deferred turn that this request resumes.
     resumes: Any = field(default=None, repr=False)
+    resumed_code: tuple[CodeRun, ...] = field(default=(), repr=False)  # which ran in that turn
     values: dict[str, str] = field(default_factory=dict)  # a digest of each {{ }} in its prompt
     row: tuple[str, ...] = ()  # of a batch: digests by which its row is known again
     is_retry: bool = False  # of the turn that last failed or was stopped in its chat
@@ -95,6 +97,11 @@ class Request:
     def key(self) -> str:
         """The idempotency key: the one that the user chose, or else a generated one."""
         return self.chosen_key or self.random_key
+
+    @property
+    def message(self) -> str:
+        """The prompt with the tools' notes. In a tool's description they would spoil a cache."""
+        return "\n\n".join([self.prompt, *(tool.note for tool in self.tools if tool.note)])
 
     def with_new_key(self) -> "Request":
         """Return a copy for a retry, whose new key starts with the chosen key if there is one."""

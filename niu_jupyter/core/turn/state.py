@@ -16,6 +16,7 @@ from .. import limits
 from ..errors import ServiceError
 from . import events
 from .actions import AUTH, NO, YES, Ask, Decision, Reply
+from .code import CodeRun
 from .events import Effects, Event, Image, MessageId, Notice, Opened, Status
 from .request import Request
 from .steps import StepTree
@@ -59,6 +60,7 @@ class TurnState:
     length: int = 0
     steps: StepTree = field(default_factory=StepTree)
     images: list[Image] = field(default_factory=list)
+    code_runs: list[CodeRun] = field(default_factory=list)
     notices: dict[str, Notice] = field(default_factory=dict)
     askings: dict[str, Asking] = field(default_factory=dict)  # by key, in the order asked
     unsettled: dict[str, Asking] = field(default_factory=dict)
@@ -147,6 +149,8 @@ class TurnState:
                 self.request_id = event.request_id or self.request_id
             case Image():
                 self.images.append(event)
+            case events.CodeRan(run):
+                self.code_runs.append(run)
             case events.HistorySnapshot():
                 self.held = event
             case Notice(topic, ""):

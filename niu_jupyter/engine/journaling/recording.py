@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from ...core import moments
 from ...core.errors import ConfigError, ServiceError
+from ...core.released import code_runs_in
 from ...core.turn.actions import Earlier
 from ...core.turn.events import Ended, Event, Notice, Placed
 from ...core.turn.request import Request
@@ -20,6 +21,7 @@ from ...journal.opened import OpenJournal
 from ...journal.planning import matching, placing, repeats
 from ...journal.planning.planner import plan
 from ...journal.planning.values import NextTry, Placement, Plan, Position, Wanted
+from ...journal.playback import fold
 from ...journal.store.entries import Entry
 from ...journal.writer import EntryWriter, damaged, once_unlocked
 from ...runtime import offline
@@ -333,7 +335,8 @@ class Recording:
         if not self.entry.above:
             connection.recorded_chats.pop(chat_id, None)
             backend.restore(chat_id, [], None)
-        return replace(request, resumes=resuming.show_what_was_settled(log, io))
+        held = resuming.show_what_was_settled(log, io)
+        return replace(request, resumes=held, resumed_code=tuple(code_runs_in(fold(log))))
 
     def _require_server(self) -> None:
         """Raise ServiceError if no server may be asked, because none is set or we are offline."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...backends.base import Backend
 from ...core.chat.history import Message
+from ...core.released import code_runs_in
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
 from ...journal.opened import OpenJournal
@@ -105,5 +106,6 @@ def recorded_history(journal: OpenJournal, chat_id: str) -> list[Message]:
             answer = Message(
                 state.message_id, "assistant", state.text, entry.at, None, entries.end_of(entry)
             )
-            rows.append(replace(answer, usage=state.usage, steps=tuple(state.steps.rows)))
+            steps, code = tuple(state.steps.rows), tuple(code_runs_in(state))
+            rows.append(replace(answer, usage=state.usage, steps=steps, code=code))
         return rows

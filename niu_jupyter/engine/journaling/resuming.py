@@ -24,7 +24,8 @@ def show_what_was_settled(log: list[Event], io: TurnIO) -> events.HistorySnapsho
     for event in playback.harmless(log):
         is_about_an_ask = isinstance(event, events.Asked | events.Decided | events.Delivered)
         key = event.ask.key if isinstance(event, events.Asked) else getattr(event, "key", "")
-        if isinstance(event, events.Image) or (is_about_an_ask and key not in deferred):
+        is_shown = isinstance(event, events.Image | events.CodeRan)
+        if is_shown or (is_about_an_ask and key not in deferred):
             io.emit(event)
     return state.held
 

@@ -53,6 +53,7 @@ class PageCell:
     source: str = ""  # only of a %%niuchat cell
     asks: bool = False  # it should show one turn
     starts_a_chat: bool = False
+    source_below: str = ""  # of the next cell, only if this one has --code
     # The rest is from its output.
     turn: str = ""  # the entry that it names
     lane: str = ""  # of that turn

@@ -26,9 +26,10 @@ export default {
     if (!notebook) return model.send({ can_read: false });
     model.on("msg:custom", ({ asked }) => model.send({
       asked,
-      cells: notebook.cells.filter((cell) => cell.cell_type === "code").map((cell) => ({
+      cells: notebook.cells.filter((cell) => cell.cell_type === "code").map((cell, at, all) => ({
         id: cell.id,
         source: cell.getSource().trimStart().startsWith("%%niuchat") ? cell.getSource() : "",
+        below: cell.getSource().includes("--code") ? all[at + 1]?.getSource() : "",
         turns: cell.getOutputs().map((output) => output.metadata?.niu).filter(Boolean),
       })),
     }));
@@ -114,6 +115,7 @@ def as_page_cell(given: dict[str, Any]) -> PageCell:
         source=source,
         asks=bool(source) and not _NO_TURN.search(flags),
         starts_a_chat=bool(_STARTS_A_CHAT.search(flags)),
+        source_below=str(given.get("below") or ""),
         turn=str(shown.get("turn", "")),
         lane=str(shown.get("server", "")),
         source_then=str(shown.get("source", "")),

@@ -2,7 +2,7 @@
 
 from ...core.text import printable, visible
 from ...core.turn.state import TurnState
-from ...view import plain
+from ...view import code, plain
 from ...view.language import say
 from ...view.words import notices
 
@@ -27,6 +27,9 @@ class Transcript:
         for index in dict.fromkeys(changes):
             if (row := state.steps.rows[index]).finished:
                 self._line_once(index, plain.step(row, False, plain.is_timed(state)))
+        for run in state.code_runs:
+            if run.outputs:
+                self._line_once(run.id, code.text(run))
         self._text()
         for picture in state.images[self._images :]:
             self._images += 1

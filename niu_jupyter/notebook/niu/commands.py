@@ -1,9 +1,11 @@
 """The commands of %niu that are about chats and turns, and the dispatcher for all commands."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 from ...api.handles import inner_of, messages_of, take_corrections
 from ...api.turn import Turn, checked_retry
+from ...code import export as with_cells
 from ...core.errors import UsageError, suggest
 from ...core.secrets import quoted
 from ...core.text import printable
@@ -16,7 +18,7 @@ from ..flags import COMMANDS, Flags, parse_command
 from ..present import show_again
 from ..prompt.builder import with_values
 from ..session import Session
-from . import journal_commands, server_commands
+from . import code_commands, journal_commands, server_commands
 
 _ASKED_TO_CANCEL = "The server was asked to cancel. %niu history shows how the turn ended."
 
@@ -81,10 +83,13 @@ def usage(session: Session, flags: Flags, _: str) -> None:
 
 
 def export(session: Session, flags: Flags, file: str) -> None:
-    """Run `%niu export`: write the chat as Markdown. Only `--force` replaces an existing file."""
+    """Run `%niu export`: write the chat as the file's suffix says. `--force` replaces a file."""
     if not file:
         raise UsageError("Name the file to write: %niu export chat.md")
-    text = session.existing_chat(flags).to_markdown()
+    chat = session.existing_chat(flags)
+    with_code = {".ipynb": with_cells.notebook, ".py": with_cells.script}
+    write = with_code.get(Path(file).suffix.lower())
+    text = write(messages_of(chat)) if write else chat.to_markdown()
     try:
         with typed_path(file).open("w" if "--force" in flags else "x", encoding="utf-8") as out:
             out.write(text)
@@ -170,6 +175,7 @@ _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
     "chats": journal_commands.chats,
     "history": history,
     "usage": usage,
+    "keep": code_commands.keep,
     "export": export,
     "explain": chat_magic.explain,
     "last": last,

@@ -40,12 +40,21 @@ def connect(session: Session, flags: Flags, target: str) -> None:
     profile = choice.connect_to(target, key, flags.get("--protocol"), flags.get("--agent"))
     session.settings.profile = ""
     session.standing = {}
+    session.used = ""
     unchecked = "" if profile.sandbox else " Nothing was sent yet; %niu doctor tries it."
     print(visible(f"Cells now go to {_server(profile)}.{unchecked}"))
 
 
 def use(session: Session, flags: Flags, target: str) -> None:
     """Run `%niu use`: send later cells to a model, or to the agent in a variable."""
+    if flags and not target:
+        flags = session.standing | flags
+        target = session.used
+        if not (target or flags.keys() & {"--instructions", "--agent-version"}):
+            _require_that_it_can_offer(session, flags, session.profile({}))
+            session.standing = flags
+            print("Later cells have these flags.")
+            return
     name, _, address = target.partition(" ")
     if not name or "://" in name or (address and "://" not in address):
         raise UsageError(
@@ -57,12 +66,17 @@ def use(session: Session, flags: Flags, target: str) -> None:
         local = replace(local, model="", variable=name, look_up=partial(_agent_in, session, name))
     profile = choice.resolve(local=local, base_url=address or None)
     # All that can be refused is tried first, so that a mistake leaves the old choice in force.
-    options = Options.of({"prompt": "?", "tools": from_flags.functions(session, flags)})
-    check(connection.connect(profile).backend, options.request, options.policy)
+    _require_that_it_can_offer(session, flags, profile)
     profile = choice.use(local, address, flags.get("--agent-version", ""))
     session.settings.profile = ""
     session.standing = flags
+    session.used = target
     print(visible(f"Cells now go to {profile.title}."))
+
+
+def _require_that_it_can_offer(session: Session, flags: Flags, profile: Profile) -> None:
+    options = Options.of({"prompt": "?", **from_flags.keywords_of_use(session, flags)})
+    check(connection.connect(profile).backend, options.request, options.policy)
 
 
 def _agent_in(session: Session, name: str) -> object:
@@ -100,6 +114,8 @@ def status(session: Session, flags: Flags, _: str) -> None:
         own = {
             "instructions": one_line(profile.local.instructions, 200),
             **standing,
+            "python": "offered" if "--python" in session.standing else "",
+            "on-action": session.standing.get("--on-action", ""),
             "version": profile.agent_version,
         }
         rows = (

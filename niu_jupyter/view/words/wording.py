@@ -154,7 +154,11 @@ def empty_answer(state: TurnState) -> str:
 
     Without it, an empty answer would look like one that never came.
     """
-    is_empty = state.status == "completed" and not state.text.strip() and not state.images
+    is_empty = (
+        state.status == "completed"
+        and not state.text.strip()
+        and not (state.images or state.code_runs)
+    )
     return say("The agent finished with an empty answer.") if is_empty else ""
 
 
@@ -169,10 +173,26 @@ def footer(state: TurnState, timed: bool = True) -> list[str]:
         usage.dollars(cost) if (cost := usage.cost(state.usage)) else "",
         seconds(state.seconds) if timed and state.seconds is not None else "",
         *decisions(state),
+        *names_of_code(state),
         say("anonymised") if state.anonymization else "",
         say("synthetic ids (%niu history has the real ones)") if state.synthetic_ids else "",
     ]
     return [part for part in parts if part]
+
+
+def names_of_code(state: TurnState) -> list[str]:
+    """Return the footer's words on what the turn's code has made and changed."""
+    made = [name for run in state.code_runs for name in run.made if not name.startswith("_")]
+    changed = [name for run in state.code_runs for name in run.changed]
+    return [
+        say("made {names}", names=_some_of(made)) if made else "",
+        say("changed its copy of {names}", names=_some_of(changed)) if changed else "",
+    ]
+
+
+def _some_of(names: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    return ", ".join(names if len(names) <= 6 else [*names[:5], "…"])
 
 
 def decisions(state: TurnState) -> list[str]:

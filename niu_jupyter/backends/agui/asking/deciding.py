@@ -46,6 +46,7 @@ class Settler:
         further run. Raise Deferral if the turn is deferred at one of the cards.
         """
         toolbox = self._sink.toolbox
+        self._thread.analysis.begin_round()
         self.is_owed = bool(given)
         self._reopen_placeholders()
         paused = [interrupts.read(each, self._calls) for each in given] or self._unasked()
@@ -137,13 +138,11 @@ class Settler:
         elif call.edited is None or await self._fits(call, toolbox):
             self.held_back.remove(call)
             self._calls.mark(call, "running")
-            result = await functions.run(call, toolbox, self._thread.names, self._sink)
+            result = await functions.run(call, toolbox, self._thread.analysis, self._sink)
             said = result.text
             if call.edited is not None and self._reader.server_keeps_history:
                 said = f"{EDITED.format(as_text(call.edited))}\n{said}"
-            self._calls.answer(
-                call, said, "failed" if result.failed else "completed", result.pictures
-            )
+            self._calls.answer(call, said, functions.status_of(result), result.pictures)
 
 
 def _require_unchanged(calls: list[StreamedCall]) -> None:

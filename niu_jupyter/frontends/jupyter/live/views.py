@@ -13,7 +13,7 @@ from ....engine.batches.batch import Job, records_of
 from ....engine.turn.run import Run
 from ....runtime import loop
 from ....runtime.interrupts import Finish
-from ....view import parts, saved
+from ....view import code, parts, saved
 from ....view.language import say, translated
 from ....view.style import LIVE
 from . import severed
@@ -234,6 +234,7 @@ class LiveTurn(Live):
         self._run = run
         self._ahead = ahead
         self._pictures = 0
+        self._code_runs = 0
         super().__init__(run)
         for earlier in self._ahead:
             earlier.watchers.add(self._touch)
@@ -241,11 +242,12 @@ class LiveTurn(Live):
     def _build(self) -> tuple[Widget, ...]:
         widgets = self._widgets
         self._steps = LiveSteps(widgets)
+        self._code = Column(widgets, "niu-flow")
         self._answer = LiveAnswer(widgets)
         self._images = Column(widgets, "niu-flow")
         self._closing = widgets.html(parts.closing(self._run.state))
         below = (self._images.box, self._cards.box, self._closing)
-        return self._steps.box, self._answer.box, *below
+        return self._steps.box, self._code.box, self._answer.box, *below
 
     def _paint(self, only_text: bool) -> None:
         state = self._run.state
@@ -253,6 +255,9 @@ class LiveTurn(Live):
         if only_text:
             return
         self._steps.paint(state.steps, state.ended)
+        for run in state.code_runs[self._code_runs :]:
+            self._code_runs += 1
+            self._code.append(self._widgets.html(code.html(run, bool(state.recorded_at))))
         if fresh := state.images[self._pictures :]:
             self._pictures += len(fresh)
             self._images.append(self._widgets.html("".join(map(parts.image, fresh))))

@@ -1,0 +1,49 @@
+"""Writes a chat as a notebook or a script: its words as Markdown, and its code as cells."""
+
+import json
+from collections.abc import Iterator
+
+from ..core.answers import export, thinking
+from ..core.chat.history import Message
+from . import keeping
+
+_KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
+
+def notebook(messages: list[Message]) -> str:
+    """Return the text of an .ipynb file, with no outputs."""
+    cells: list[dict[str, object]] = []
+    for number, (kind, source) in enumerate(_cells(messages, is_a_script=False)):
+        cells.append({"cell_type": kind, "id": f"c{number}", "metadata": {}, "source": source})
+        if kind == "code":
+            cells[-1] |= {"execution_count": None, "outputs": []}
+    whole = {"cells": cells, "metadata": {"kernelspec": _KERNEL}}
+    return json.dumps(whole | {"nbformat": 4, "nbformat_minor": 5}, indent=1) + "\n"
+
+
+def script(messages: list[Message]) -> str:
+    """Return the text of a .py file, with cells marked by `# %%`."""
+    blocks = ["from IPython.display import display"]
+    for kind, source in _cells(messages, is_a_script=True):
+        if kind == "code":
+            blocks.append(f"# %%\n{source}")
+        else:
+            comments = (f"# {line}".rstrip() for line in source.splitlines())
+            blocks.append("\n".join(["# %% [markdown]", *comments]))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _cells(messages: list[Message], is_a_script: bool) -> Iterator[tuple[str, str]]:
+    runs = [run for message in messages for run in message.code]
+    places = iter(range(len(runs)))
+    if opening := keeping.opening(runs):
+        yield "code", opening
+    for message in messages:
+        if message.role == "user":
+            yield "markdown", f"**You:**\n\n{export.as_typed(message.content)}"
+            continue
+        for _ in message.code:
+            if source := keeping.piece(runs, next(places), goes_on=is_a_script):
+                yield "code", source
+        if answer := thinking.split(message.content).answer.strip():
+            yield "markdown", export.inert_markdown(answer)

@@ -1,0 +1,93 @@
+"""Turns a chat's runs into code that gives the same values and charts with no model."""
+
+import ast
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from ..core.text import printable
+from ..core.turn.code import SETTINGS, CodeRun, Statement
+
+_SHOW_FIGURES = "import matplotlib.pyplot as plt\nplt.show()"
+
+
+def as_one_cell(runs: Sequence[CodeRun]) -> str:
+    """Return the runs' code as one cell, in which each still shows its own value and figures."""
+    last = len(runs) - 1
+    pieces = [piece(runs, at, goes_on=at < last) for at in range(len(runs))]
+    return "\n\n".join(filter(None, [opening(runs, imports=False), *pieces]))
+
+
+def piece(runs: Sequence[CodeRun], at: int, goes_on: bool) -> str:
+    """Return one run's code. With `goes_on`, more code follows in the same cell or script."""
+    run = runs[at]
+    lines = [_displayed(each) if goes_on else each.source for each in run.statements]
+    if run.starts_anew and lines:
+        lines[:0] = [f"{name} = deepcopy(_as_given[{name!r}])" for name in _changed_in(runs[:at])]
+    if goes_on and run.has_figures:
+        lines.append(_SHOW_FIGURES)
+    return printable("\n".join(lines)).strip("\n")
+
+
+def opening(runs: Sequence[CodeRun], imports: bool = True) -> str:
+    """Return what must run first. With `imports`, also what the user's notebook gave it."""
+    borrowed = {name: line for run in runs for name, line in run.borrowed.items()}
+    lines = sorted(filter(None, borrowed.values())) if imports else []
+    if imports and (needed := [name for name, line in borrowed.items() if not line]):
+        lines.append(f"# Make these here, as your notebook does: {', '.join(needed)}")
+    last_start = max((at for at, run in enumerate(runs) if run.starts_anew), default=0)
+    if names := _changed_in(runs[:last_start]):
+        lines += [
+            "# After a restart, the chat began again from these.",
+            "from copy import deepcopy",
+            f"_as_given = deepcopy(dict({', '.join(f'{name}={name}' for name in names)}))",
+        ]
+    return printable("\n".join(lines))
+
+
+def leading_to(runs: Sequence[CodeRun], names: Collection[str]) -> list[CodeRun]:
+    """Return the runs with only the statements on which these names' values depend."""
+    needed = set(names)
+    sliced: list[CodeRun] = []
+    for run in reversed(runs):
+        kept: list[Statement] = []
+        for statement in reversed(run.statements):
+            if not needed.isdisjoint(statement.writes):
+                kept.insert(0, replace(statement, is_shown=False))
+                needed -= _replaced_by(statement)
+                needed |= (set(statement.reads) - _replaced_by(statement)) | {SETTINGS}
+        if kept or (sliced and run.starts_anew):
+            sliced.insert(0, replace(run, statements=tuple(kept), has_figures=False))
+        if run.starts_anew:
+            needed -= set(_changed_in(runs))  # from here on they were the user's own again
+    return sliced
+
+
+def _replaced_by(statement: Statement) -> set[str]:
+    """Return the name that a plain assignment sets, if its earlier value plays no part."""
+    try:
+        (node,) = ast.parse(statement.source).body
+    except (SyntaxError, ValueError):
+        return set()
+    if not (isinstance(node, ast.Assign) and isinstance(target := node.targets[0], ast.Name)):
+        return set()
+    # A function that it calls may read the earlier value too.
+    value = ast.unparse(node.value)
+    return set() if target.id in value or statement.calls_own_code else {target.id}
+
+
+def _changed_in(runs: Sequence[CodeRun]) -> list[str]:
+    return sorted({name for run in runs for name in run.changed})
+
+
+def _displayed(statement: Statement) -> str:
+    """Return the statement so that it shows its value in the middle of a cell too."""
+    if not statement.is_shown:
+        return statement.source
+    try:
+        (node,) = ast.parse(statement.source).body
+    except (SyntaxError, ValueError):  # a magic
+        return statement.source
+    comments = statement.source.split("\n")[: node.lineno - 1]
+    value = ast.get_source_segment(statement.source, node) or ""
+    is_bare_tuple = isinstance(getattr(node, "value", None), ast.Tuple)
+    return "\n".join([*comments, f"display(({value}))" if is_bare_tuple else f"display({value})"])

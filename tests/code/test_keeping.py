@@ -1,0 +1,125 @@
+"""The agent's code is handed over, and gives the chat's values with no model."""
+
+import random
+from pathlib import Path
+
+import nbformat
+import pytest
+from IPython import get_ipython
+
+from niu_jupyter import UsageError
+from tests.code.conftest import SALES
+from tests.support.model import running
+
+
+def kept(notebook, names=""):
+    notebook.python("keep", "1")
+    notebook.magic(f"keep {names}")
+    return get_ipython().rl_next_input
+
+
+@pytest.fixture(autouse=True)
+def next_input(notebook, monkeypatch):
+    shell = get_ipython()
+    monkeypatch.setattr(shell, "rl_next_input", None, raising=False)
+
+
+def run_alone(source):
+    names = {"display": lambda _: None}
+    exec(f"{SALES}\n{source}", names)
+    return names
+
+
+def test_keep_has_the_lines_that_ran_before_an_error(notebook):
+    notebook.ask("a", "first = 1\nsecond = first / 0\nthird = 3", "second = first + 1")
+    assert kept(notebook) == "first = 1\n\nsecond = first + 1"
+
+
+def test_keep_with_names_has_only_what_leads_to_them(notebook):
+    notebook.ask("a", "clean = sales.dropna()\nother = 5\nclean.head()")
+    notebook.ask("b", "clean['double'] = clean.total * 2\nprint(other)")
+    notebook.restart()
+    notebook.ask("a", "clean = sales.dropna()\nother = 5\nclean.head()")
+    assert notebook.ask("b", "clean['double'] = clean.total * 2\nprint(other)").recorded
+    assert kept(notebook, "clean") == "clean = sales.dropna()\n\nclean['double'] = clean.total * 2"
+    with pytest.raises(UsageError, match="Did you mean clean"):
+        kept(notebook, "claen")
+
+
+def test_two_plots_stay_two_and_a_name_error_points_to_keep(kernel, model):
+    kernel.run(f"%niu use m {model.url}\n%niu use --python")
+    pieces = "import matplotlib.pyplot as plt\nys = [1, 2]\nplt.plot(ys)", "plt.bar(ys, ys)"
+    kernel.run(f"%%niuchat --allow python --raw\n{running(*pieces)}")
+    assert "%niu keep ys" in kernel.run("ys").printed
+    (payload,) = kernel.run("%niu keep").reply["payload"]
+    assert payload["replace"]
+    assert sum("image/png" in each for each in kernel.run(payload["text"]).outputs) == 2
+
+
+def test_code_adds_no_second_copy(notebook):
+    notebook.ask("a", "made = 1", flags="--code")
+    assert get_ipython().rl_next_input == "made = 1"
+    get_ipython().rl_next_input = None
+    notebook.restart()
+    notebook.ask("a", "made = 1", flags="--code")
+    assert get_ipython().rl_next_input is None
+
+
+def test_a_chat_box_takes_the_tools_of_use(notebook, model):
+    notebook.execute("box", "from niu_jupyter import Chat, ChatBox\nbox = ChatBox(Chat())")
+    _, run = notebook.variables["box"]._ask("Hi")
+    assert [tool.name for tool in run.request.tools] == ["python"]
+
+
+STATEMENTS = [
+    "{a} = sales.dropna()",
+    "{a} = {b}",
+    "{a} = {b}.copy()",
+    "{a}['total'] += {n}",
+    "{a}.dropna(inplace=True)",
+    "{a} = {b}.head({n})",
+    "sales.fillna({n}, inplace=True)",
+    "sales = {a}.assign(extra={n})",
+    "1 / 0",
+    "for n in (1, 0):\n    {a}['total'] += 1 // n",
+    "def shift():\n    {a}['total'] -= {n}",
+    "shift()",
+    "{a}",
+]
+
+
+def any_code(dice):
+    def statement():
+        a, b = dice.choices(["x", "y", "sales"], k=2)
+        return dice.choice(STATEMENTS).format(a=a, b=b, n=dice.randint(1, 3))
+
+    return "\n".join(statement() for _ in range(dice.randint(1, 4)))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_analysis_is_exported_with_the_chats_values(notebook, seed):
+    dice = random.Random(seed)
+    cells = {"0": ["x = sales.copy()\ny = sales.head(2)"]}
+    turn = notebook.ask("0", *cells["0"])
+    for _ in range(6):
+        is_reworded = len(cells) > 1 and dice.random() < 0.3
+        cell = str(len(cells) - is_reworded)
+        cells[cell] = [any_code(dice) for _ in range(dice.randint(1, 2))]
+        turn = notebook.ask(cell, *cells[cell])
+    frames = {n: v.to_csv() for n, v in turn.chat.variables.items() if hasattr(v, "to_csv")}
+    after_live = notebook.variables["sales"].to_csv()
+
+    notebook.restart()
+    assert all(notebook.ask(cell, *pieces).recorded for cell, pieces in cells.items())
+    assert notebook.variables["sales"].to_csv() == after_live == run_alone("")["sales"].to_csv()
+    assert not {"x", "y"} & notebook.variables.keys()
+
+    notebook.magic("export a.py")
+    notebook.magic("export a.ipynb")
+    nbformat.validate(exported := nbformat.read("a.ipynb", 4))
+    as_cells = "\n".join(each.source for each in exported.cells if each.cell_type == "code")
+    for source in (Path("a.py").read_text(), as_cells, kept(notebook)):
+        names = run_alone(source)
+        assert {name: names[name].to_csv() for name in frames} == frames
+    for name, value in frames.items():
+        assert run_alone(kept(notebook, name))[name].to_csv() == value

@@ -1,0 +1,107 @@
+"""The code works on copies, and the names that it makes belong to the turn that made them."""
+
+import json
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from pydantic_ai import Agent
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
+
+from niu_jupyter import Chat
+from tests.support.model import running
+from tests.support.scripted import shown
+from tests.support.waiting import TIMEOUT, until
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (lambda: pd.DataFrame({"a": [1, None]}), "data.dropna(inplace=True)"),
+        (lambda: pd.DataFrame({"a": [1, 2]}), "data.loc[0, 'a'] = 9"),
+        (lambda: pl.DataFrame({"a": [1, 2]}), "data[0, 'a'] = 9"),
+        (lambda: np.arange(3), "view = data[1:]\nview += 1"),
+        (lambda: {"a": [1]}, "data['a'].append(2)"),
+        (lambda: [1], "def grow():\n    data.append(2)\ngrow()"),
+    ],
+)
+def test_a_change_in_place_reaches_only_the_chats_copy(model, make, change):
+    chat, data = Chat(model="m", base_url=model.url), make()
+    turn = chat.ask(running(change), python={"data": data}, allow="python")
+    assert repr(data) == repr(make()) != repr(chat.variables["data"])
+    assert "you changed your own copy of data" in turn.text
+    assert "changed its copy of data" in shown(turn, "text/plain")
+
+
+def test_rewording_goes_back_to_the_names_of_the_turn_above(notebook):
+    notebook.ask("a", "kept = [1]")
+    notebook.ask("b", "kept.append(2)\nextra = 1")
+    turn = notebook.ask("b", "kept, 'extra' in globals()")
+    assert turn.text == "Results: [[1], false]"
+    assert turn.chat.variables == {"kept": [1]}
+
+
+def test_a_recorded_turn_has_no_variables_and_says_how_to_get_them(notebook):
+    notebook.ask("a", "clean = sales.dropna()")
+    notebook.restart()
+    with pytest.raises(KeyError, match="%niu keep clean"):
+        notebook.ask("a", "clean = sales.dropna()").chat.variables["clean"]
+
+
+STEPS = "sales = sales.dropna()", "open('refunds', 'w').write(str(len(sales)))"
+
+
+async def one_step_a_round(messages, _):
+    results = [part for each in messages for part in each.parts if part.part_kind == "tool-return"]
+    if len(results) < len(STEPS):
+        yield {0: DeltaToolCall("python", json.dumps({"code": STEPS[len(results)]}))}
+    else:
+        yield "Done."
+
+
+@pytest.mark.parametrize("is_restarted", [False, True])
+@pytest.mark.parametrize("is_one_turn", [False, True])
+def test_deferred_code_runs_on_the_data_it_was_written_for_or_not_at_all(
+    notebook, tmp_path, is_restarted, is_one_turn
+):
+    def run_all(flags):
+        if is_one_turn:
+            notebook.variables.setdefault(
+                "agent", Agent(FunctionModel(None, stream_function=one_step_a_round))
+            )
+            notebook.magic("use agent --python --on-action yes")
+            return notebook.run("a", "Refund the valid ones.", flags)
+        notebook.ask("a", STEPS[0])
+        return notebook.ask("b", STEPS[1], flags=flags)
+
+    notebook.execute("rule", "def some(action): return 'refund' not in str(action.tools) or None")
+    assert run_all("--defer --on-action some").status == "deferred"
+    if is_restarted:
+        notebook.restart()
+    last = run_all("").tool_calls[-1]
+    if is_restarted:
+        assert (last.ran, "was not run" in last.result) == (False, True)
+        assert not (tmp_path / "refunds").exists()
+    else:
+        assert (tmp_path / "refunds").read_text() == "2"
+
+
+def test_code_that_waits_for_another_chats_does_not_run_once_it_is_stopped(model, tmp_path):
+    began, may_end = threading.Event(), threading.Event()
+    names = {"began": began, "may_end": may_end, "ran": tmp_path / "ran"}
+
+    def start(code):
+        chat = Chat(model="m", base_url=model.url)
+        return chat.ask(running(code), python=names, allow="python", wait=False)
+
+    first = start(f"began.set()\nmay_end.wait({TIMEOUT})")
+    assert began.wait(TIMEOUT)
+    second = start("ran.touch()")
+    until(lambda: second.tool_calls and second.tool_calls[0].action)
+    second.cancel()
+    may_end.set()
+    first.wait()
+    start("1").wait()
+    assert not (tmp_path / "ran").exists()
