@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 from . import in_browser, in_kernel
 from .journal import as_data, journal, resuming
-from .models import model_batch
+from .models import batch_memory, model_batch
 from .rig import serving
 
 MEASURES = {
@@ -18,7 +18,7 @@ MEASURES = {
         *(in_browser.visible, in_browser.clicks, in_browser.page),
         *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
         *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming, model_batch),
-        *(as_data, in_kernel.batch_memory),
+        *(as_data, batch_memory),
     )
 }
 

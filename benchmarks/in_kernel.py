@@ -1,9 +1,7 @@
 """What can be measured at a real kernel's sockets. Each function yields (measure, result) rows."""
 
 import json
-import re
 from bisect import bisect
-from pathlib import Path
 from statistics import fmean, median
 
 from .rig import PATIENCE, Metered, ask, server_log, warm_kernel
@@ -202,21 +200,6 @@ def leaks():
         yield "After 100 turns", early[0]
         grown = f"{late[1] - early[1]:+,} objects, {(late[2] - early[2]) / 1e6:+.1f} MB"
         yield "After 1,000 more", f"{late[0]}; {grown}"
-
-
-def batch_memory():
-    with warm_kernel() as kernel:
-        job = json.dumps({"size": 8})
-        kernel.measure(
-            f"from niu_jupyter import ask_many\nr = ask_many([{job!r}] * 20_000, concurrency=50)"
-        )
-        # getrusage would give the peak of this process, which the kernel was forked from.
-        status = Path(f"/proc/{kernel.process.pid}/status").read_text()
-        peak = int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
-        yield (
-            "The kernel's peak memory with a batch of 20,000 short rows",
-            f"{peak / 1e6:.0f} MB",
-        )
 
 
 def batch():

@@ -52,14 +52,14 @@ class Metered(Kernel):
         for code in setup:
             self.measure(code)
 
-    def measure(self, code):
+    def measure(self, code, closes_its_widgets=True):
         """Seconds from the request until the kernel is idle, bytes sent, and seconds of CPU."""
         self.traffic.clear()
         cpu, began = self.cpu(), time.perf_counter()
         cell = self.finish(self.start(code), PATIENCE)
         seconds = time.perf_counter() - began
         assert cell.status == "ok", cell.error
-        self.until(lambda: not self.widgets, PATIENCE)  # closing them is part of the cost
+        self.until(lambda: not (closes_its_widgets and self.widgets), PATIENCE)  # that costs too
         cell.messages.clear()
         return seconds, sum(size for _, size in self.traffic), self.cpu() - cpu
 

@@ -102,12 +102,23 @@ async def openai_turn(job):
     yield "data: [DONE]\n\n"
 
 
+def whole_openai_turn(job, body):
+    is_typed = "response_format" in body
+    text = '{"topic": "delivery", "stars": 4}' if is_typed else "".join(deltas(**job))
+    message = {"role": "assistant", "content": text}
+    head = {"id": uuid4().hex, "object": "chat.completion", "created": 1, "model": "bench"}
+    usage = {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2}
+    choice = {"index": 0, "message": message, "finish_reason": "stop"}
+    return {**head, "choices": [choice], "usage": usage}
+
+
 def reply_to(path, body):
     if path.endswith("/stream"):
         return niu_turn(json.loads(body["content"]))
     if path.endswith("/completions"):
         content = body["messages"][-1]["content"]
-        return openai_turn(json.loads(content if isinstance(content, str) else content[0]["text"]))
+        job = json.loads(content if isinstance(content, str) else content[0]["text"])
+        return openai_turn(job) if body.get("stream") else whole_openai_turn(job, body)
     if path.endswith("/approve-tool"):
         log["decided"].append(time.time())
         decisions.pop(body["action_id"]).set()

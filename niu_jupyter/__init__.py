@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .api.action import Action
-    from .api.batch import ask_many
+    from .api.batches.asking import ask_many
     from .api.chat import Chat
     from .api.chat_box import ChatBox
     from .api.journal import Journal
@@ -33,7 +33,7 @@ _MODULES = {
     "ChatBox": "api.chat_box",
     "Journal": "api.journal",
     "Turn": "api.turn",
-    "ask_many": "api.batch",
+    "ask_many": "api.batches.asking",
 }
 
 # Under Voilà, reserve a place on the page now. By the time that a widget's callback asks something,

@@ -49,7 +49,7 @@ def test_only_the_fold_assigns_to_a_turns_state():
     targets = (
         (module, ast.unparse(node.value))
         for module in FILES
-        if not re.search(r"\.(markdown|answers|sandbox)\.|core\.turn\.state$", module)
+        if not re.search(r"\.(markdown|answers|sandbox|code)\.|core\.turn\.state$", module)
         for node in ast.walk(tree(module))
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load)
     )

@@ -29,7 +29,7 @@ class Chat(ChatHandle):
     With no server: `model` is a name such as "anthropic:MODEL", or any name with the `base_url` of
     an OpenAI-compatible API. `agent` may be a Pydantic AI Agent or a compiled LangGraph graph.
     `instructions`, `settings` and `deps` go to each of its runs. A journal asks anew when
-    `agent_version` changes.
+    `agent_version` changes. `price` is in dollars for a million tokens, as (input, output).
     """
 
     def __init__(
@@ -47,6 +47,7 @@ class Chat(ChatHandle):
         settings: Mapping[str, Any] | None = None,
         deps: Any = None,
         agent_version: str | None = None,
+        price: tuple[float, float] | None = None,
     ) -> None:
         api_key = arguments.secret(api_key)  # type: ignore[assignment]  # a traceback may print it
         chat_id = arguments.chat_id(id)

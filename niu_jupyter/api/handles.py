@@ -25,10 +25,13 @@ class ChatHandle(Handle[Conversation]):
 
 def chat_on(kind: type[C], destination: Destination, chat_id: str | None = None) -> C:
     """Make a chat without the public constructor, which would choose a server."""
+    return chat_of(kind, destination, Conversation(destination.connection, chat_id))
+
+
+def chat_of(kind: type[C], destination: Destination, conversation: Conversation) -> C:
+    """Make the public chat for a conversation that exists."""
     chat = kind.__new__(kind)
-    vars(chat).update(
-        _destination=destination, _inner=Conversation(destination.connection, chat_id)
-    )
+    vars(chat).update(_destination=destination, _inner=conversation)
     return chat
 
 

@@ -1,36 +1,39 @@
 """What a batch gives back: its turns, and what they add up to."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ..core.chat import usage
-from ..core.errors import ConfigError, UsageError
+from ..core.errors import ConfigError, UsageError, suggest
 from ..core.text import counted
 from ..core.turn import effects
 from ..engine.batches.batch import Batch
-from ..engine.batches.brake import Brake
-from ..engine.batches.throttle import Throttle
+from ..engine.batches.row import KEPT_WHOLE, Row
 from ..frontends import choice, waiting
+from ..frontends.frontend import Frontend
 from ..frontends.jupyter import run_all
-from .handles import destination_of, inner_of, take_corrections
+from .batches.estimate import Estimate, estimate
+from .batches.row_turn import RowTurn, row_of
+from .handles import destination_of, detached, inner_of, take_corrections
 from .options import arguments
+from .options.checked import Limits
 from .pickling import pickled
-from .turn import Turn
+from .turn import Turn, state_of
 
 if TYPE_CHECKING:
     from ..data.schema import Layout, Schema
+
+_USUAL_LIMITS = Limits.of({})
 
 
 @dataclass
 class Setup:
     """What a batch was asked with, as far as its results need it."""
 
-    labels: list[str]
-    concurrency: int
-    brake: Brake
+    limits: Limits = _USUAL_LIMITS
     plain: bool = False
     library: str = "pandas"
     index: Any = None
@@ -38,15 +41,15 @@ class Setup:
     schema: "Schema | None" = None
     # A pickle cannot hold the schema, whose validators are code, so it holds each row's cells.
     cells: list[dict[str, Any]] | None = None
-    replaced: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # earlier tries' usage
+    replaced: dict[int, list[dict[str, Any]]] = field(default_factory=dict)  # and earlier usage
+    batch: Batch | None = None  # the last one that asked any of the rows
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self, replaced: dict[int, list[dict[str, Any]]]) -> dict[str, Any]:
         """Return the JSON part of a pickle. The index and the cells are pickled beside it."""
         return {
-            "labels": self.labels,
             "library": self.library,
             "layout": self.layout and [self.layout.kinds, self.layout.has_fields],
-            "replaced": list(self.replaced.items()),
+            "replaced": list(replaced.items()),
         }
 
     @classmethod
@@ -55,9 +58,6 @@ class Setup:
         from ..data.schema import Layout
 
         return cls(
-            stored["labels"],
-            concurrency=1,
-            brake=Brake(),
             library=stored["library"],
             index=index,
             layout=stored["layout"] and Layout(*stored["layout"]),
@@ -77,7 +77,7 @@ class Results(list[Turn]):
     @property
     def failed(self) -> list[Turn]:
         """The turns that did not complete, with those that were stopped or never sent."""
-        return [turn for turn in self if turn.status != "completed"]
+        return [turn for turn in self if state_of(turn).ended and turn.status != "completed"]
 
     @property
     def usage(self) -> dict[str, Any]:
@@ -85,10 +85,39 @@ class Results(list[Turn]):
 
         `total_tokens` is None if the server reported none.
         """
-        earlier = (each for tries in self._setup.replaced.values() for each in tries)
-        was_sent = any(inner_of(turn).record.state.sent for turn in self)
-        counts = usage.summed([*earlier, *(turn.usage for turn in self)])
+        was_sent = any(state_of(turn).sent for turn in self)
+        counts = usage.summed(each for at in self._firsts() for each in self._usages(at))
         return {"total_tokens": None if was_sent else 0, **counts}
+
+    def wait(self, timeout: float | None = None) -> "Results":
+        """Block until the batch ends. An interrupt stops it.
+
+        After `timeout` seconds this raises TimeoutError, and the batch goes on.
+        """
+        seconds = arguments.timeout(timeout)
+        if (batch := self._setup.batch) and self:
+            frontend = choice.current(self._setup.plain)
+            _wait_for(batch, frontend, seconds)
+        return self
+
+    def cancel(self) -> None:
+        """Stop the batch, and wait until its rows have ended. `retry` goes on with it."""
+        if (batch := self._setup.batch) and self and not batch.finished.is_set:
+            batch.stop()
+            batch.finished.wait()
+
+    def estimate(self, rows: Any, **limits: Any) -> Estimate:
+        """Return the `tokens`, `cost` and `seconds` for so many rows, or for those of a frame.
+
+        It goes by this batch's completed rows, and by its `concurrency`, `rpm` and `tpm` unless
+        those are given.
+        """
+        count = arguments.count("rows", len(rows) if isinstance(rows, Sized) else rows)
+        known = {name: getattr(self._setup.limits, name) for name in ("concurrency", "rpm", "tpm")}
+        if unknown := limits.keys() - known.keys():
+            raise UsageError(f"estimate has no {min(unknown)}. {suggest(min(unknown), known)}")
+        pilot = [state_of(self[at]) for at in self._firsts()]
+        return estimate(pilot, count, Limits.of(known | limits))
 
     def to_frame(self, library: str | None = None) -> Any:
         """Return the answers as a frame, with one row for each turn.
@@ -97,22 +126,25 @@ class Results(list[Turn]):
         `niu_tokens`. With no schema, the answers are in `niu_text`.
 
         It has the library, order and index of the rows. For dicts it is a pandas frame, unless
-        `library` is "polars".
+        `library` is "polars". A row that is still to be answered is empty, and "running".
         """
         from ..data import table
 
         self._require_order()
         setup = self._setup
+        # These are read first, so that no row of a running batch says more than it holds.
+        statuses: list[Any] = list(map(_status, self))
         if setup.layout:
             cells = self._cells()
             kinds = setup.layout.kinds
         else:
-            cells = [{"niu_text": turn.text} for turn in self]
+            cells = [{"niu_text": turn.text} if state_of(turn).ended else {} for turn in self]
             kinds = {"niu_text": "string"}
         columns = {name: (kind, [row.get(name) for row in cells]) for name, kind in kinds.items()}
-        columns["niu_status"] = "string", list(map(_status, self))
+        columns["niu_status"] = "string", statuses
         columns["niu_error"] = "string", [turn.error and str(turn.error) for turn in self]
-        columns["niu_tokens"] = "integer", list(map(self._tokens, range(len(self))))
+        tokens = {at: usage.tokens(usage.summed(self._usages(at))) for at in self._firsts()}
+        columns["niu_tokens"] = "integer", [tokens.get(at, 0) for at in range(len(self))]
         return table.frame(columns, library or setup.library, setup.index)
 
     def calls(self, library: str | None = None) -> Any:
@@ -124,10 +156,10 @@ class Results(list[Turn]):
         from .journal import frame
 
         self._require_order()
-        states = (inner_of(turn).record.state for turn in self)
+        states = {at: state_of(self[at]) for at in self._firsts()}
         rows = [
             {"row": at, **row}
-            for at, state in enumerate(states)
+            for at, state in states.items()
             for row in audit.calls_of(state, self[at].prompt, state.recorded_at)
         ]
         library = library or self._setup.library
@@ -140,6 +172,7 @@ class Results(list[Turn]):
     def review(self) -> "Results":
         """Decide the deferred calls in a table, and resume their rows in place."""
         self._require_order()
+        self._require_ended("reviewed")
         if places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
             self._ask_again(places, force=False, is_review=True)
         else:
@@ -154,13 +187,14 @@ class Results(list[Turn]):
         """
         force = arguments.switch("force", force)
         self._require_order()
+        self._require_ended("retried")
         chosen = range(len(self)) if rows is None else self._places_of(rows)
         if places := [at for at in chosen if _is_asked_again(self[at], force)]:
             self._ask_again(places, force)
         elif unsafe := sum(self[at].status in ("failed", "cancelled") for at in chosen):
             print(
                 f"Nothing was asked: {counted(unsafe, 'row')} may have had effects. "
-                "Check calls(), then retry(force=True)."
+                f"Check {self._name}.calls(). To ask anyway: {self._name}.retry(force=True)"
             )
         else:
             is_deferred = any(self[at].status == "deferred" for at in chosen)
@@ -189,32 +223,60 @@ class Results(list[Turn]):
     def _ask_again(self, places: list[int], force: bool, is_review: bool = False) -> None:
         """Retry or resume the rows at these positions as one batch, and replace their turns."""
         setup = self._setup
-        conversations = {at: inner_of(self[at].chat) for at in places}
-        throttle = Throttle(min(setup.concurrency, len(places)))
-        labels = {}
+        earlier = list(dict.fromkeys(self[at] for at in places))
+        if not (rows := list(filter(None, map(row_of, earlier)))):
+            raise detached()
+        destination = destination_of(earlier[0].chat)
         with suppress(ConfigError):  # the settings that it was made with still serve
-            corrected = destination_of(self[places[0]].chat).corrected()
-            for at in places:
-                take_corrections(self[at].chat, corrected)
-        conversations[places[0]].connection.learn_keys()
-        for at, conversation in conversations.items():
-            earlier = inner_of(self[at])
-            attempt = conversation.plan_retry(earlier, force, throttle)
-            if not (is_review or earlier.record.state.lacks_its_repair):
-                setup.replaced.setdefault(at, []).append(self[at].usage)
-            self[at] = Turn(self[at].chat, attempt)
-            labels[attempt] = setup.labels[at]
-        batch = Batch(labels, throttle, replace(setup.brake))
+            corrected = destination.corrected()
+            destination = corrected if take_corrections(earlier[0].chat, corrected) else destination
+        destination.connection.learn_keys()
+        throttle = setup.limits.throttle(len(rows))
+        again: dict[Turn, Row] = {}
+        for old in rows:
+            conversation = old.conversation
+            conversation.reconnect(destination.connection)
+            state = old.planned.record.state
+            paid = () if is_review or state.lacks_its_repair else (state.usage,)
+            attempt = conversation.plan_retry(old.planned, force, throttle)
+            row = again[old.handle] = Row(old.name, conversation, attempt, old.earlier + paid)
+            row.copies = old.copies
+            row.handle = RowTurn(row, destination)
+            if len(again) > KEPT_WHOLE:
+                row.shrink()
+        self[:] = [again[turn].handle if turn in again else turn for turn in self]
+        batch = Batch(
+            [*again.values()], throttle, replace(setup.limits.brake), setup.limits.timeout
+        )
         batch.is_review = is_review
-        run_to_its_end(batch, setup.plain)
+        batch.name = self._name
+        setup.batch = batch
+        run(batch, setup.plain, waits=True)
+
+    @property
+    def _name(self) -> str:
+        return self._setup.batch.name if self._setup.batch else "results"
+
+    def _require_ended(self, verb: str) -> None:
+        if self and (batch := self._setup.batch) and not batch.finished.is_set:
+            raise UsageError(f"A batch that still runs cannot be {verb}. Use wait() or cancel().")
+
+    def _firsts(self) -> Iterable[int]:
+        """Return the position of each turn's first row. With `unique`, a turn may have several."""
+        firsts: dict[Turn, int] = {}
+        for at, turn in enumerate(self):
+            firsts.setdefault(turn, at)
+        return firsts.values()
+
+    def _usages(self, at: int) -> list[dict[str, Any]]:
+        """Return the usage of each of the row's tries."""
+        row = row_of(self[at])
+        return [*(row.earlier if row else self._setup.replaced.get(at, ())), self[at].usage]
 
     def _cells(self) -> list[dict[str, Any]]:
         if not (schema := self._setup.schema):
             return self._setup.cells or []
         return [schema.cells(turn.value) if turn.status == "completed" else {} for turn in self]
-
-    def _tokens(self, at: int) -> int | None:
-        return usage.tokens(usage.summed([*self._setup.replaced.get(at, ()), self[at].usage]))
 
     def _require_order(self) -> None:
         """Raise UsageError if the user has sorted or changed this list."""
@@ -225,12 +287,13 @@ class Results(list[Turn]):
             )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = {"setup": self._setup.as_json(), "prompts": self._prompts}
+        self._require_ended("pickled")
+        replaced = {at: earlier for at in self._firsts() if (earlier := self._usages(at)[:-1])}
+        stored = {"setup": self._setup.as_json(replaced), "prompts": self._prompts}
         return pickled("results", stored, list(self), self._setup.index, self._cells())
 
     def __copy__(self) -> "Results":
-        replaced = {at: list(tries) for at, tries in self._setup.replaced.items()}
-        copied = Results(self, replace(self._setup, replaced=replaced))
+        copied = Results(self, replace(self._setup))
         copied._prompts = self._prompts
         return copied
 
@@ -251,20 +314,30 @@ class Results(list[Turn]):
         return f"<Results: {', '.join(parts)}>"
 
 
-def run_to_its_end(batch: Batch, plain: bool) -> None:
-    """Show a batch, run it, and block until it ends.
-
-    An interrupt stops the batch and is not raised again, or its results would be lost.
-    """
-    frontend = choice.current(plain)
+def run(batch: Batch, plain: bool, waits: bool) -> None:
+    """Show a batch and start it. With `waits`, block until it ends."""
+    frontend = choice.current(plain, waits)
     try:
-        frontend.open(batch)
+        if waits or frontend.attended:
+            frontend.open(batch)
         batch.start()
-        waiting.wait(frontend, batch)
+    except KeyboardInterrupt:
+        batch.stop()
+    if waits:
+        _wait_for(batch, frontend, None)
+    else:
+        frontend.leave(batch)
+
+
+def _wait_for(batch: Batch, frontend: Frontend, timeout: float | None) -> None:
+    """Block until it ends. An interrupt stops it and is not raised, or its results were lost."""
+    was_stopped = batch.stopping and batch.finished.is_set
+    try:
+        waiting.wait(frontend, batch, timeout)
     except KeyboardInterrupt:
         batch.stop()
     frontend.close(batch)
-    if batch.stopping:
+    if batch.stopping and not was_stopped:
         run_all.stop_after_this_cell(
             "The batch was stopped, so the cells queued behind this one do not run. "
             "Its results are kept, and their retry() goes on with it."
@@ -272,7 +345,7 @@ def run_to_its_end(batch: Batch, plain: bool) -> None:
 
 
 def _status(turn: Turn) -> str:
-    return effects.outcome(inner_of(turn).record.state)
+    return effects.outcome(state_of(turn))
 
 
 def _is_asked_again(turn: Turn, force: bool) -> bool:

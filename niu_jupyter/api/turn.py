@@ -15,8 +15,10 @@ from ..core.text import one_line
 from ..core.turn import codec, effects
 from ..core.turn.events import Event, MessageId, Status
 from ..core.turn.record import TurnRecord
+from ..core.turn.state import TurnState
 from ..core.turn.steps import Step, ToolCall
 from ..engine.conversation import Attempt, Conversation
+from ..engine.turn.run import Run
 from ..frontends import choice, waiting
 from ..view import saved
 from ..view.words import advice
@@ -51,12 +53,21 @@ class Turn(Handle[Attempt]):
     def __init__(self, chat: "Chat | None", attempt: Attempt, is_typed: bool = False) -> None:
         self._chat = chat
         self._inner = attempt
-        self._record = attempt.record
-        self._state = attempt.record.state
-        self._run = attempt.run
         self._is_typed = is_typed or bool(attempt.options.shape)
         if attempt.run:
             attempt.run.handle = self
+
+    @property
+    def _record(self) -> TurnRecord:
+        return self._inner.record
+
+    @property
+    def _state(self) -> TurnState:
+        return self._record.state
+
+    @property
+    def _run(self) -> Run | None:
+        return self._inner.run
 
     @property
     def chat(self) -> "Chat":
@@ -305,6 +316,12 @@ class Turn(Handle[Attempt]):
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         return saved.bundle(self._state)
+
+
+def state_of(turn: Turn) -> TurnState:
+    """Return the turn's state. Unlike its attempt, that gives a batch's waiting row no run."""
+    state: TurnState = object.__getattribute__(turn, "_state")
+    return state
 
 
 def unpickled(log: list[Event], is_typed: bool, value: Any) -> Turn:

@@ -21,7 +21,7 @@ class Variables(dict[str, Any]):
         with one_at_a_time:
             lost = frozenset(analysis.lost_names())
             state = analysis.workspace().state
-            own = {name: value for name, value in state.values.items() if name in state.own}
+            own = {name: state.values[name] for name in sorted(state.own & state.values.keys())}
             found = cls(copied({n: v for n, v in own.items() if not inspect.ismodule(v)}, {}))
         found._lost = lost
         return found

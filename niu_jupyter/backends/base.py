@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -15,7 +15,7 @@ from ..core.errors import ServiceError, UsageError
 from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
 from ..core.turn.reads import Reading
-from ..core.turn.request import CheckedCall, Request, Tool, ToolResult
+from ..core.turn.request import Attachment, CheckedCall, Request, Tool, ToolResult
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:
@@ -70,6 +70,10 @@ class Sink(Protocol):
         """Whether the turn is one of a batch's."""
 
     @property
+    def files(self) -> tuple[Attachment, ...]:
+        """The turn's files as they were planned, where a row's own have no content."""
+
+    @property
     def reading(self) -> Reading | None:
         """What watches the turn's calls read the notebook. Only a journal needs one."""
 
@@ -85,7 +89,7 @@ class Sink(Protocol):
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         """Make a later request of the turn, repeating it while it certainly had no effect."""
 
-    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
+    async def wait_to_retry(self, errors: list[ServiceError]) -> bool:
         """Wait before a model is asked again. Return False at once if it should not be."""
 
     async def reacquire_batch_slot(self) -> None:
@@ -137,6 +141,10 @@ class Backend(ABC):
     @property
     def can_repair(self) -> bool:
         """Whether a further turn can correct an answer with no effect of its own."""
+        return True
+
+    def may_have_effects(self, request: Request, read_only: frozenset[str]) -> bool:
+        """Return whether such a turn could do more than answer. A server's always could."""
         return True
 
     def takes_shape(self, shape: dict[str, Any]) -> bool:
@@ -193,6 +201,9 @@ class Backend(ABC):
         """Raise UsageError for a request that only this protocol cannot carry."""
         if toolbox and toolbox.toolsets:
             raise UsageError("A toolset needs a model or an agent in the kernel. See %niu use.")
+
+    def check_files(self, files: Sequence[Attachment]) -> None:  # noqa: B027
+        """Raise UsageError for a file that the agent is known not to read."""
 
     def users_metadata(
         self, returned: dict[str, Any], request: Request, key: str

@@ -111,7 +111,7 @@ class Workspace:
         changed: set[str] = set()
         if unseen or any(map(self._has_changed, held)):
             changed = set(filter(self._has_changed, state.values))  # others may be the same object
-        for name in bound | changed:
+        for name in sorted(bound | changed):
             state.values.pop(name, None)
             if name in self.names:
                 self._hold(name, self.names[name])

@@ -18,13 +18,14 @@ class Local:
     deps: Any = field(default=None, repr=False)
     variable: str = ""  # the name of the variable that holds the agent
     look_up: Callable[[], Any] | None = field(default=None, repr=False)  # reads that variable
+    price: tuple[float, float] | None = None  # dollars for a million tokens in, and a million out
 
     def __eq__(self, other: object) -> bool:
         """Compare by value, except for the user's agent and deps, which compare by identity."""
         return (
             isinstance(other, Local)
-            and (self.model, self.instructions, self.settings, self.variable)
-            == (other.model, other.instructions, other.settings, other.variable)
+            and (self.model, self.instructions, self.settings, self.variable, self.price)
+            == (other.model, other.instructions, other.settings, other.variable, other.price)
             and self.agent is other.agent
             and self.deps is other.deps
         )

@@ -15,8 +15,8 @@ from .overrides import wire_from
 from .wire import DEFAULTS, Wire
 
 ONLY_FOR_A_MODEL = (
-    "Instructions, settings and deps are for a model or an agent in the kernel, and a server has "
-    "its own. Name a model, or remove them."
+    "Instructions, settings, deps and price are for a model or an agent in the kernel, and a "
+    "server has its own. Name a model, or remove them."
 )
 
 
@@ -66,6 +66,10 @@ class Profile:
         if local := self.local:
             return self.base_url, KERNEL, local.variable or local.model
         return self.base_url, self.protocol, self.agent
+
+    @property
+    def price(self) -> tuple[float, float] | None:
+        return self.local.price if self.local else None
 
     @property
     def title(self) -> str:

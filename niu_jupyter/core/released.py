@@ -12,7 +12,7 @@ import hashlib
 import json
 import re
 import sys
-from dataclasses import astuple, fields, replace
+from dataclasses import fields, replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -134,7 +134,9 @@ def _ask_named(subject: str) -> dict[str, Any]:
 def first_digest_of_extras(asked: Request) -> str:
     """Return the digest of a request's tools, files and shape that the first journals hold."""
     tools = [(each.name, each.description, each.parameters) for each in asked.tools]
-    written = json.dumps([*tools, *map(astuple, asked.files), *filter(None, [asked.shape])])
+    written = json.dumps(
+        [*tools, *(each.content for each in asked.files), *filter(None, [asked.shape])]
+    )
     return hashlib.sha256(written.encode()).hexdigest()[:24]
 
 

@@ -4,6 +4,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from types import FrameType
 from typing import Any
 
@@ -75,6 +76,7 @@ def expand(
     return PLACEHOLDER.sub(fill, text)
 
 
+@lru_cache(maxsize=64)
 def _expression(source: str) -> ast.expr | None:
     try:
         tree = ast.parse(source, mode="eval").body

@@ -16,31 +16,103 @@ from .expressions import PLACEHOLDER, expand
 from .values import ValueWriter
 
 WHOLE_ROW = "row"
+_DRAWS_ITSELF = ("_repr_png_", "_repr_jpeg_", "savefig")
+_NO_COLUMN = (
+    "The prompt names no column, so every row would ask the same. "
+    "Name one in double braces, such as {{ text }}. An f-string halves them."
+)
 
 
 class Filled(NamedTuple):
-    """The prompt made from one row, with the row's label and which values were shortened."""
+    """The prompt made from one row, with the row's name and which values were shortened."""
 
-    label: str
+    name: str
     prompt: str
     row: tuple[str, ...]  # digests of the whole row and of the values used, each enough to know it
     shortened: dict[str, str]
+    files: list[tuple[str, Any]]  # each a name, and a path or a picture
 
 
-def fill(template: str, rows: object, budget: int) -> list[Filled]:
-    """Return one prompt for each row. Raise UsageError if any row cannot give one."""
-    if not PLACEHOLDER.search(template):
-        raise UsageError(
-            "The prompt names no column, so every row would ask the same. "
-            "Name one in double braces, such as {{ text }}. An f-string halves them."
-        )
-    index = getattr(rows, "index", None) if frames.is_frame(rows) else None
-    records = [_Row(record) for record in _records(rows)]
-    names = range(len(records)) if index is None else index
-    return [
-        _filled(template, row, f"row {one_line(str(name), 40)}", budget)
-        for name, row in zip(names, records, strict=True)
-    ]
+class Template:
+    """A prompt, and the names of files, whose {{ }} are filled in from a row.
+
+    A name that is no column is one of `variables`.
+    """
+
+    def __init__(
+        self, prompt: str, files: list[str], budget: int, variables: Mapping[str, Any]
+    ) -> None:
+        if not (files or PLACEHOLDER.search(prompt)):
+            raise UsageError(_NO_COLUMN)
+        self._prompt = prompt
+        self._files = files
+        self._budget = budget
+        self._variables = variables
+
+    def filled_from(self, rows: object) -> Iterator[Filled]:
+        """Yield one prompt for each row. Raise UsageError if a row cannot give one."""
+        index = getattr(rows, "index", None) if frames.is_frame(rows) else None
+        records = list(_records(rows))
+        # A column that one row lacks, or that is typed in another case, is never a variable.
+        columns = {_as_it_reads(str(name)).lower() for name in set().union(*records)}
+        shared = {n: v for n, v in self._variables.items() if n.lower() not in columns}
+        for name, record in zip(
+            range(len(records)) if index is None else index, records, strict=True
+        ):
+            yield self._filled(_Row(record, shared), f"row {one_line(str(name), 40)}")
+
+    def _filled(self, row: "_Row", label: str) -> Filled:
+        writer = ValueWriter(self._budget)
+        used = []
+        files: list[tuple[str, Any]] = []
+
+        def write(name: str, value: Any) -> str:
+            if _is_a_picture(value):
+                files.append((name, value))
+                return f"`{name}` (attached picture)"
+            is_whole = isinstance(value, _Cells)
+            used.append(
+                writer.record(name, value) if is_whole else writer.write(name, _present(value))
+            )
+            return used[-1]
+
+        try:
+            prompt = expand(self._prompt, row, write, advice="")
+            files += [_file_of(each, row) for each in self._files]
+        except UsageError as error:
+            names = one_line(", ".join(map(_as_it_reads, row)), 200)
+            raise UsageError(
+                f"{error}This is {label}, with {counted(len(row), 'column')}: {names}."
+            ) from None
+        if not row.is_used and row.has_used_a_variable:
+            raise UsageError(_NO_COLUMN)
+        if not prompt.strip():
+            raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
+        used += [str(value) for _, value in files]
+        known_by = digest_of(repr(row.cells)), digest_of(repr(sorted(set(used))))
+        return Filled(label, prompt, known_by, writer.shortened, files)
+
+
+def _file_of(template: str, row: "_Row") -> tuple[str, Any]:
+    """Return the path that the template gives for this row, or the picture that it names."""
+    pictures = []
+
+    def write(name: str, value: Any) -> str:
+        if _is_a_picture(value):
+            pictures.append((name, value))
+        return str(_present(value))
+
+    path = expand(template, row, write, advice="")
+    return pictures[0] if pictures else (path, path)
+
+
+def _is_a_picture(value: Any) -> bool:
+    """Say whether it is a picture, without drawing it."""
+    if isinstance(value, bytes):
+        import filetype
+
+        return bool(value and filetype.image_match(value))
+    return not isinstance(value, str) and any(hasattr(type(value), each) for each in _DRAWS_ITSELF)
 
 
 class _Cells(dict[str, Any]):
@@ -56,20 +128,27 @@ class _Cells(dict[str, Any]):
 
 
 class _Row(Mapping[str, Any]):
-    """A template's variables: each column, plus `row`. A missing value raises UsageError."""
+    """A template's names: each column, `row`, and shared variables. A missing value is refused."""
 
-    def __init__(self, record: Mapping[Any, Any]) -> None:
+    def __init__(self, record: Mapping[Any, Any], shared: Mapping[str, Any]) -> None:
+        self.is_used = False
+        self.has_used_a_variable = False
+        self._shared = shared
         self.cells = _Cells({str(name).strip(): value for name, value in record.items()})
         if len(self.cells) < len(record):
             raise UsageError("Two columns have the same name as text. Rename one.")
 
     def __getitem__(self, name: str) -> Any:
+        if name in self._shared and name != WHOLE_ROW:
+            self.has_used_a_variable = True
+            return self._shared[name]
+        self.is_used = True
         if name == WHOLE_ROW and name not in self.cells:
             return _Cells({n: None if _is_missing(v) else v for n, v in self.cells.items()})
         return _present(self.cells[name])
 
     def __contains__(self, name: object) -> bool:
-        if name in self.cells or name == WHOLE_ROW:
+        if name in self.cells or name == WHOLE_ROW or name in self._shared:
             return True
         return _as_it_reads(str(name)) in map(_as_it_reads, self.cells)
 
@@ -78,29 +157,6 @@ class _Row(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self.cells)
-
-
-def _filled(template: str, row: _Row, label: str, budget: int) -> Filled:
-    writer = ValueWriter(budget)
-
-    used = []
-
-    def write(name: str, value: Any) -> str:
-        is_whole = isinstance(value, _Cells)
-        used.append(writer.record(name, value) if is_whole else writer.write(name, _present(value)))
-        return used[-1]
-
-    try:
-        prompt = expand(template, row, write, advice="")
-    except UsageError as error:
-        columns = (
-            f"{counted(len(row), 'column')}: {one_line(', '.join(map(_as_it_reads, row)), 200)}"
-        )
-        raise UsageError(f"{error}This is {label}, with {columns}.") from None
-    if not prompt.strip():
-        raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
-    known_by = digest_of(repr(row.cells)), digest_of(repr(sorted(set(used))))
-    return Filled(label, prompt, known_by, writer.shortened)
 
 
 @lru_cache(maxsize=4096)

@@ -49,6 +49,7 @@ class Schema:
                 wanted if isinstance(wanted, TypeAdapter) else TypeAdapter(wanted)
             )
             _refuse_functions(self._adapter.core_schema)
+            self.has_users_code = _has_code(self._adapter.core_schema)
             self.json_schema = self._adapter.json_schema()
             self.layout = _layout(self._adapter.json_schema(mode="serialization", by_alias=False))
         except (PydanticUserError, TypeError, AttributeError, NameError) as error:
@@ -131,6 +132,15 @@ def _refuse_functions(part: Any) -> None:
         part = list(part.values())
     for each in part if isinstance(part, list | tuple) else ():
         _refuse_functions(each)
+
+
+def _has_code(part: Any) -> bool:
+    """Say whether validating calls anything but pydantic itself."""
+    if isinstance(part, dict):
+        hooks = ("function", "default_factory", "post_init", "custom_init", "missing")
+        own = (each for name, each in part.items() if name != "metadata")
+        return any(map(part.get, hooks)) or any(map(_has_code, own))
+    return isinstance(part, list | tuple) and any(map(_has_code, part))
 
 
 def _layout(shape: dict[str, Any]) -> Layout:

@@ -1,11 +1,13 @@
 """Refuses a request that its backend cannot carry, before anything is sent."""
 
+from collections.abc import Sequence
+
 from ..backends.base import Backend
 from ..backends.registry import only_with
 from ..core import limits
 from ..core.errors import UsageError
 from ..core.turn.events import Feature
-from ..core.turn.request import Request
+from ..core.turn.request import Attachment, Request
 from .turn.options import Policy
 
 _FEATURE_WORDS = {
@@ -42,13 +44,19 @@ def check(backend: Backend, request: Request, policy: Policy) -> None:
             raise UsageError(
                 f"{backend.title} takes no {_FEATURE_WORDS[feature]}. {only_with(feature)}"
             )
-    if sum(each.size for each in request.files) > limits.ATTACHED_BYTES:
-        raise UsageError(
-            f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."
-        )
+    check_files(backend, [each for each in request.files if not each.read])
     backend.check(request, policy.toolbox)
     if not request.stream and policy != Policy():
         raise UsageError(
             "Without streaming no approval is asked, so none can be given. "
             "Remove --no-stream, or the rule that approves."
         )
+
+
+def check_files(backend: Backend, files: Sequence[Attachment]) -> None:
+    """Raise UsageError if the files are too large together, or the agent cannot read one."""
+    if sum(each.size for each in files) > limits.ATTACHED_BYTES:
+        raise UsageError(
+            f"The files are past the limit of {limits.ATTACHED_BYTES:,} bytes together."
+        )
+    backend.check_files(files)

@@ -88,10 +88,14 @@ class Conversation:
 
     def plan(self, request: Request, options: TurnOptions) -> Attempt:
         """Check a new turn, and return it either played from the journal or ready to run."""
-        if not options.batch:  # a batch does this once for all its rows
-            self.connection.learn_keys()
+        self.connection.learn_keys()
+        check(self.connection.backend, request, options.policy)
+        attempt = self.plan_without_a_run(request, options)
+        return attempt if options.dry_run or attempt.record.state.ended else self.with_run(attempt)
+
+    def plan_without_a_run(self, request: Request, options: TurnOptions) -> Attempt:
+        """Plan a turn that has been checked. Unless it is played, it still needs `with_run`."""
         backend = self.connection.backend
-        check(backend, request, options.policy)
         prompt = request.prompt
         schema_name = options.shape.name if options.shape else ""
         if not options.shape:
@@ -128,6 +132,8 @@ class Conversation:
             journaled=bool(recording),
             schema=schema_name,
             is_gone_on_with=is_gone_on_with,
+            read_only=tuple(sorted(options.policy.read_only)),
+            has_no_effects=options.has_no_effects,
         )
         if options.dry_run:
             return Attempt(self._new_record(opened), None, options, recording)
@@ -137,7 +143,7 @@ class Conversation:
             played = playing.play(recording, self._new_record(opened))
             if played and takes_its_value(played, options.shape):
                 return _named_on_the_page(Attempt(played, None, options, recording))
-        return _named_on_the_page(self._attempt(opened, options, recording))
+        return _named_on_the_page(Attempt(self._new_record(opened), None, options, recording))
 
     def plan_replay(self, attempt: Attempt) -> Attempt:
         """Plan to send a turn again under its idempotency key, to read the server's result.
@@ -169,6 +175,7 @@ class Conversation:
         """Plan another try at a turn that has ended. For a deferred turn, that resumes it.
 
         Unless it is forced or deferred, the caller must have checked `effects.safe_to_retry`.
+        With a batch's throttle, the attempt may still need `with_run`.
         """
         if not throttle:
             self.connection.learn_keys()
@@ -186,7 +193,8 @@ class Conversation:
         if state.status == "deferred":  # the resumed turn shows its earlier calls itself
             opened = replace(opened, earlier_effects={})
         options = replace((attempt.replay_of or attempt).options, throttle=throttle)
-        return self._attempt(opened, options, recording)
+        planned = Attempt(self._new_record(opened), None, options, recording)
+        return planned if throttle else self.with_run(planned)
 
     def _plan_repair_alone(self, attempt: Attempt, throttle: Throttle | None) -> Attempt:
         """Plan a retry that reuses the first answer, so that only its repair is paid for."""
@@ -233,10 +241,13 @@ class Conversation:
         opened: Opened,
         options: TurnOptions,
         recording: "Recording | None",
-        source: Source | None = None,
+        source: Source,
     ) -> Attempt:
-        """Return an attempt with a run that has not started yet."""
-        record = self._new_record(opened)
+        return self.with_run(Attempt(self._new_record(opened), None, options, recording), source)
+
+    def with_run(self, planned: Attempt, source: Source | None = None) -> Attempt:
+        """Return the attempt with a run that has not started yet."""
+        record, options, recording = planned.record, planned.options, planned.recording
         source = source or partial(delivery.live, self.chat, throttle=options.throttle)
         shape = options.shape
         review = Checking(shape, self._plan_repair, options.throttle) if shape else None

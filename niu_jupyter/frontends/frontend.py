@@ -67,7 +67,9 @@ def warn_once(subject: TurnRecord | Batch) -> None:
     They are about an unconfirmed server and, for a batch, about shortened values.
     """
     warning = (
-        subject.warning if isinstance(subject, Batch) else subject.state.notices.get("unconfirmed")
+        subject.totals.warning
+        if isinstance(subject, Batch)
+        else subject.state.notices.get("unconfirmed")
     )
     sent_nothing = isinstance(subject, TurnRecord) and subject.state.recorded_at
     if warning and not sent_nothing and subject not in with_output:

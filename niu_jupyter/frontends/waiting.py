@@ -58,7 +58,7 @@ def _wait(frontend: Frontend, job: Job, due: float) -> None:
         while not frontend.attend(job, changed.set):
             if (left := due - time.monotonic()) <= 0:
                 frontend.leave(job)
-                raise TimeoutError("The turn has not ended yet. It goes on; wait again.")
+                raise TimeoutError("It has not ended yet. It goes on; wait again.")
             changed.wait(min(frontend.longest_pause, left))
             do_work()
 

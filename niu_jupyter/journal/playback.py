@@ -10,9 +10,9 @@ from ..core.turn.state import TurnState
 IN_DOUBT = ServiceError("connection_lost", "The kernel was lost while this was being sent.")
 
 
-def fold(log: list[Event]) -> TurnState:
-    """Return the state that an entry's events add up to."""
-    state = TurnState()
+def fold(log: list[Event], opened: events.Opened | None = None) -> TurnState:
+    """Return the state that an entry's events add up to, for a turn that opened so."""
+    state = TurnState(opened) if opened else TurnState()
     for event in harmless(log):
         state.apply(event)
     return state

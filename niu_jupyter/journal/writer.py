@@ -134,6 +134,12 @@ class EntryWriter:
             await once_unlocked(lambda: self._write(check=check))
             await asyncio.to_thread(self._journal.file.sync)
 
+    def note_as_sent(self) -> None:
+        """Store with the next line that the turn was sent. Without one, it is asked again."""
+        if not self._entry.sent:
+            self._unwritten.append(events.Sent())
+            self._entry.sent = True
+
     async def close(self) -> None:
         """Wait for any pending write, and release the claim.
 

@@ -1,25 +1,27 @@
 """Runs a `%%niuchat --each` cell as a batch."""
 
-from contextlib import suppress
+from typing import Any
 
-from ..api.batch import BatchSpec, row_prompts
+from ..api.batches.asking import BatchSpec
+from ..api.batches.prompts import row_prompts, split_files
 from ..api.options import arguments
 from ..api.options.checked import CONCURRENCY, Limits
 from ..api.options.destination import Destination
-from ..api.results import run_to_its_end
-from ..core.errors import TurnError, UsageError
+from ..api.results import run
+from ..core.errors import TurnError, UsageError, described
 from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
 from ..engine.batches.batch import Batch
+from ..frontends import choice
 from ..view.words import wording
 from . import from_flags
-from .flags import Flags
+from .flags import Flags, number
 from .session import Session
 
 PROMPTS_SHOWN = 3
 LONGEST_NUMBER = 18
-_FOR_ONE_TURN = ("--chat", "--key", "--code", "--background", "--raw", "--cells")
+_FOR_ONE_TURN = ("--chat", "--key", "--code", "--raw", "--cells")
 
 
 def ask_each(session: Session, template: str, flags: Flags) -> None:
@@ -32,27 +34,35 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
     if "--output" not in flags and "--dry-run" not in flags:
         raise UsageError("--each needs a variable for its answers. Add: -o results")
     session.check_output(flags)
-    rows = from_flags.value(flags, "--each", session.shell.user_ns)
-    options = from_flags.options(session, template, flags)
+    variables = session.shell.user_ns
+    rows = _rows(flags["--each"], variables)
+    shared_files, own_files = split_files(flags.get("--attach"))
+    options = from_flags.options(session, template, flags | {"--attach": shared_files})
     limits = {
         "concurrency": _number(flags, "--concurrency", 1) or CONCURRENCY,
         "max_failures": _number(flags, "--max-failures", 0),
         "max_tokens": _number(flags, "--max-tokens", 1),
-        "max_cost": _cost(flags),
+        "max_cost": arguments.amount("--max-cost", number(flags, "--max-cost")),
+        **{name: number(flags, f"--{name}") for name in ("rpm", "tpm", "timeout")},
     }
-    job = BatchSpec(row_prompts(template, rows), options, Limits.of(limits), session.plain(flags))
+    plain = session.plain(flags)
+    # With nobody there the notebook is saved as soon as its cells end, so this one waits.
+    waits = not ("--background" in flags and choice.is_attended(plain, waits=False))
+    prompts = row_prompts(template, rows, own_files, variables)
+    job = BatchSpec(prompts, options, Limits.of(limits), plain, "--unique" in flags, waits)
     destination = session.destination(flags)
     if "--dry-run" in flags:
         _show_prompts(job, destination)
         return
     results, batch = job.plan(destination, rows)
+    batch.name = flags["--output"]
     session.bind(flags, results)
     session.last_batch = results
     if not results:
         print("There are no rows, so nothing was sent.")
         return
-    run_to_its_end(batch, job.plain)
-    if batch.stopping or batch.not_sent:  # later cells must not use partial results as if whole
+    run(batch, plain, waits)
+    if waits and (batch.stopping or batch.not_sent):  # later cells must not take them for whole
         raise TurnError(_cut_short(batch, flags["--output"]))
 
 
@@ -77,11 +87,16 @@ def _number(flags: Flags, name: str, least: int) -> int | None:
     return int(digits)
 
 
-def _cost(flags: Flags) -> float | None:
-    given = flags.get("--max-cost")
-    with suppress(ValueError, TypeError):
-        given = float(given)  # type: ignore[arg-type]
-    return arguments.amount("--max-cost", given)
+def _rows(typed: str, variables: dict[str, Any]) -> Any:
+    """Return what `--each` names. Unlike {{ }}, it may have calls, as a flag is not pasted text."""
+    if "(" not in typed:
+        return from_flags.value({"--each": typed}, "--each", variables)
+    try:
+        rows = eval(typed, variables)
+    except Exception as error:
+        why = one_line(described(error), 200)
+        raise UsageError(f"Nothing was sent, because --each failed. {why}.") from None
+    return from_flags.value({"--each": "rows"}, "--each", {"rows": rows})
 
 
 def _show_prompts(job: BatchSpec, destination: Destination) -> None:
@@ -94,7 +109,8 @@ def _show_prompts(job: BatchSpec, destination: Destination) -> None:
     blocks += filter(None, ["\n".join(wording.extras(job.options.request))])
     for each in job.row_prompts[:PROMPTS_SHOWN]:
         prompt = schema.asking(each.prompt) if schema and is_asked_in_words else each.prompt
-        blocks.append(f"── {each.label}\n{prompt}")
+        files = "".join(f" + {file.name}" for file in each.files)
+        blocks.append(f"── {each.name}{files}\n{prompt}")
     if (more := len(job.row_prompts) - PROMPTS_SHOWN) > 0:
         blocks.append(f"── and {more:,} more")
     print(printable(masked("\n\n".join(blocks))))

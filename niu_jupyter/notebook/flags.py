@@ -43,6 +43,7 @@ READ_ONLY = Flag(
 )
 PYTHON = Flag("--python", "", "Let the agent run code on your variables, once you approve it.")
 ON_ACTION = Flag("--on-action", "NAME", "Let this function of yours decide, as on_action does.")
+PRICE = Flag("--price", "IN,OUT", "The model's dollars for a million tokens in, and a million out.")
 TURN_FLAGS = (
     OUTPUT,
     Flag("--new", "", "Start another chat."),
@@ -63,13 +64,19 @@ TURN_FLAGS = (
     Flag("--permission-mode", "MODE", "Ask the server for this mode in place of manual."),
     PLAIN,
     *SERVER,
+    PRICE,
     Flag("--key", "K", "The idempotency key. If the chat has seen it, show the stored answer."),
     Flag("--meta", "K=V", "Send metadata, which comes back in turn.metadata.", repeats=True),
     Flag("--no-stream", "", "Wait for the whole answer. No approval can be asked."),
     Flag("--schema", "TYPE", "Ask for an object of this type, which is then turn.value."),
     TOOLS,
     PYTHON,
-    Flag("--attach", "FILE", "Send this file with the prompt.", repeats=True),
+    Flag(
+        "--attach",
+        "FILE",
+        "Send this file. With --each, {{ path }} is each row's own.",
+        repeats=True,
+    ),
 )
 BATCH_FLAGS = (
     Flag("--each", "ROWS", "Ask once for each row of this frame. {{ }} names its columns."),
@@ -77,6 +84,10 @@ BATCH_FLAGS = (
     Flag("--max-failures", "N", "With --each, send no more once more than N have failed."),
     Flag("--max-tokens", "N", "With --each, send no more once N tokens are used."),
     Flag("--max-cost", "USD", "With --each, send no more once this much is spent."),
+    Flag("--rpm", "N", "With --each, send N requests a minute, evenly."),
+    Flag("--tpm", "N", "With --each, use N tokens a minute, evenly."),
+    Flag("--timeout", "SECONDS", "With --each, the longest that one try at a row may take."),
+    Flag("--unique", "", "With --each, ask equal prompts once."),
 )
 CHAT_FLAGS = (*TURN_FLAGS, *BATCH_FLAGS)
 
@@ -93,7 +104,7 @@ class Command:
 COMMANDS = {
     "use": Command(
         "Send later cells to this model, or to the agent in this variable. Flags alone keep it.",
-        (INSTRUCTIONS, TOOLS, READ_ONLY, PYTHON, ON_ACTION, AGENT_VERSION),
+        (INSTRUCTIONS, TOOLS, READ_ONLY, PYTHON, ON_ACTION, PRICE, AGENT_VERSION),
         "MODEL|VARIABLE [URL]",
     ),
     "connect": Command("Ask for a key, and use that server.", (PROTOCOL, AGENT), "PROFILE|URL"),
@@ -233,6 +244,23 @@ def parse_command(name: str, line: str) -> tuple[Flags, str]:
     if not command.argument or len(re.sub(_VALUE_PART, "x", argument).split()) > most:
         raise UsageError(f"Too many words. Use: {_synopsis(name)}")
     return flags, re.sub(_VALUE_PART, _unquoted, argument)
+
+
+def number(flags: Flags, name: str) -> Any:
+    """Return a flag's value as a number, or as it was typed if it is none."""
+    return _as_number(flags.get(name))
+
+
+def price(flags: Flags) -> list[Any] | None:
+    """Return the numbers of `--price`, or None if it is not given."""
+    return list(map(_as_number, flags["--price"].split(","))) if "--price" in flags else None
+
+
+def _as_number(typed: Any) -> Any:
+    try:
+        return float(typed)
+    except (ValueError, TypeError):
+        return typed
 
 
 def describe(flags: tuple[Flag, ...]) -> str:

@@ -18,7 +18,7 @@ from ..core.errors import ConfigError, UsageError
 from ..core.secrets import quoted
 from ..engine.connection import Connection, close_unused
 from ..frontends.jupyter import screen
-from .flags import CHAT, SERVER, Flags
+from .flags import CHAT, SERVER, Flags, price
 from .present import present
 from .prompt.cells import Recorder
 
@@ -125,7 +125,8 @@ class Session:
 
     def destination(self, flags: Flags) -> Destination:
         given = {flag.name[2:].replace("-", "_"): flags.get(flag.name) for flag in SERVER}
-        return Destination.of({**given, "instructions": self._local(flags).instructions})
+        told = self._local(flags).instructions
+        return Destination.of({**given, "instructions": told, "price": price(flags)})
 
     def existing_chat(self, flags: Flags) -> Chat:
         """Return the chat that the flags name, or else the last turn's. It must have an id."""

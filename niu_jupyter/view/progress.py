@@ -9,7 +9,8 @@ from ..core.text import visible
 from ..core.turn import effects
 from ..core.turn.actions import Decision
 from ..core.turn.state import TurnState
-from ..engine.batches.batch import Batch
+from ..engine.batches.batch import Batch, first_record_of
+from ..engine.batches.batch import label as label_of_row
 from . import parts, saved
 from .language import say, translated
 from .markup import literal
@@ -20,14 +21,14 @@ FAILURES_LISTED = 5
 
 def shortened(batch: Batch) -> list[str]:
     """Return a line on the prompts in which a value was shortened, if there are any."""
-    if not (cut := [each for each in batch.records if "shortened" in each.state.notices]):
+    if not (cut := [row for row in batch.rows if "shortened" in row.planned.record.state.notices]):
         return []
     line = say(
         "A value was shortened in {count:,} prompt. In {first}: {notice}",
         "A value was shortened in {count:,} prompts. In {first}: {notice}",
         count=len(cut),
-        first=label(batch.labels[cut[0]]).partition(":")[0],
-        notice=notices.worded(cut[0].state.notices["shortened"]),
+        first=label(label_of_row(cut[0])).partition(":")[0],
+        notice=notices.worded(cut[0].planned.record.state.notices["shortened"]),
     )
     return [line]
 
@@ -59,18 +60,46 @@ def summary(batch: Batch) -> dict[str, str]:
             )
         )
     made = " · ".join(f"{decision}: {number}" for decision, number in decisions.items())
-    html = "".join(map(parts.notice, notes)) + warning(batch) + standing(batch)
+    hints = _hints(batch, states)
+    html = "".join(map(parts.notice, notes + hints)) + warning(batch) + standing(batch)
     lines = [
         *notes,
-        notices.worded(batch.warning),
+        notices.worded(batch.totals.warning),
         " · ".join(wording.badges(_on_sandbox(batch)) + _counts(batch)),
         made,
     ]
-    if batch.recorded:
-        said = say("{count:,} was recorded", "{count:,} were recorded", count=batch.recorded)
+    lines += [f"{wording.VARIES} {each}" for each in hints]
+    if recorded := batch.totals.recorded:
+        said = say("{count:,} was recorded", "{count:,} were recorded", count=recorded)
         lines.append(f"{wording.VARIES} {said}{_paid_now(batch)}")
     html += parts.footer(literal(made)) if made else ""
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
+
+
+def _hints(batch: Batch, states: list[TurnState]) -> list[str]:
+    """Return what the user can do about rows that need force, and about equal prompts."""
+    hints = []
+    ended_badly = (each for each in states if each.status in ("failed", "cancelled"))
+    if unsafe := sum(not (e.lacks_its_repair or effects.safe_to_retry(e)) for e in ended_badly):
+        hints.append(
+            say(
+                "{count:,} row may have had effects. Check {name}.calls(). "
+                "To ask it anyway: {name}.retry(force=True)",
+                "{count:,} rows may have had effects. Check {name}.calls(). "
+                "To ask them anyway: {name}.retry(force=True)",
+                count=unsafe,
+                name=batch.name,
+            )
+        )
+    if batch.equal_prompts:
+        hints.append(
+            say(
+                "{count:,} prompt was equal to an earlier one. unique=True asks each once.",
+                "{count:,} prompts were equal to earlier ones. unique=True asks each once.",
+                count=batch.equal_prompts,
+            )
+        )
+    return hints
 
 
 def _acted_on(state: TurnState) -> list[Decision]:
@@ -89,12 +118,12 @@ def label(stored: str) -> str:
 
 def _failures(batch: Batch) -> list[str]:
     failed = [
-        (each, error)
-        for each in batch.records
-        if (error := each.state.error) and not effects.never_left(each.state)
+        (row, error)
+        for row in batch.rows
+        if (error := (state := row.planned.record.state).error) and not effects.never_left(state)
     ]
     notes = [
-        f"{label(batch.labels[each])} ✗ {failures.in_a_line(error)}"
+        f"{label(label_of_row(each))} ✗ {failures.in_a_line(error)}"
         for each, error in failed[:FAILURES_LISTED]
     ]
     if (more := len(failed) - FAILURES_LISTED) > 0:
@@ -112,45 +141,57 @@ def warning(batch: Batch) -> str:
     """Return the batch's notice as HTML: that it waits for another process, or its warning."""
     running = (run.state.notices.get("progress") for run in batch.runs())
     elsewhere = next((each for each in running if each and each.code == "asked_elsewhere"), None)
-    return parts.notice(notices.worded(elsewhere or batch.warning))
+    return parts.notice(notices.worded(elsewhere or batch.totals.warning))
 
 
 def standing(batch: Batch) -> str:
     """Return the batch's status line as HTML: counts of turns, tokens, cost and time left."""
-    recorded = say("{count:,} turn", "{count:,} turns", count=batch.recorded)
+    recorded = say("{count:,} turn", "{count:,} turns", count=batch.totals.recorded)
     return parts.footer(
-        (parts.recorded_mark(recorded + _paid_now(batch)) if batch.recorded else "")
+        (parts.recorded_mark(recorded + _paid_now(batch)) if batch.totals.recorded else "")
         + parts.facts(_counts(batch) + _costs(batch), _on_sandbox(batch))
     )
 
 
+def in_a_line(batch: Batch) -> str:
+    """Return the batch's status line as text."""
+    return " · ".join(_counts(batch) + _costs(batch))
+
+
 def _paid_now(batch: Batch) -> str:
     """Return what a resumed batch has paid in this run. Its totals include the recorded turns."""
-    paid = [wording.tokens(batch.tokens_now)] if batch.tokens_now else []
-    paid += [usage.dollars(batch.cost_now)] if batch.cost_now else []
+    totals = batch.totals
+    paid = [wording.tokens(totals.tokens_now)] if totals.tokens_now else []
+    paid += [usage.dollars(totals.cost_now)] if totals.cost_now else []
     return " · " + say("paid now: {amount}", amount=", ".join(paid)) if paid else ""
 
 
 def _on_sandbox(batch: Batch) -> bool:
-    return batch.records[0].state.sandbox
+    return first_record_of(batch).state.sandbox
 
 
 def _costs(batch: Batch) -> list[str]:
     facts = []
     if deciding := sum(run.needs_person for run in batch.runs()):
         facts.append(say("{count:,} waiting for you", "{count:,} waiting for you", count=deciding))
-    if queued := len(batch.records) - batch.outcomes.total() - len(batch.runs()):
+    if queued := batch.waiting_to_start:
         facts.append(say("{count:,} waiting to start", "{count:,} waiting to start", count=queued))
-    if batch.tokens:
-        facts.append(wording.tokens(batch.tokens))
-    if batch.cost:
-        facts.append(usage.dollars(batch.cost))
+    totals = batch.totals
+    if totals.tokens:
+        facts.append(wording.tokens(totals.tokens))
+    is_going_on = batch.seconds is None and not (batch.stopping or batch.throttle.halted)
+    if is_going_on and (whole := totals.expected_cost):
+        spent, expected = usage.dollars(totals.cost), usage.dollars(float(f"{whole:.2g}"))
+        facts.append(say("{spent} of about {whole}", spent=spent, whole=expected))
+    elif totals.cost:
+        facts.append(usage.dollars(totals.cost))
     if batch.seconds is None and not deciding and (left := batch.seconds_left):
-        facts.append(say("about {time} left", time=_roughly(left)))
+        facts.append(say("about {time} left", time=roughly(left)))
     return facts
 
 
-def _roughly(seconds: float) -> str:
+def roughly(seconds: float) -> str:
+    """Return a duration in the largest unit that suits it."""
     if seconds < 90:
         return f"{math.ceil(seconds)} s"
     return f"{round(seconds / 60)} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
@@ -164,7 +205,7 @@ def _counts(batch: Batch) -> list[str]:
             "{count:,} of {total:,} completed",
             "{count:,} of {total:,} completed",
             count=outcomes["completed"],
-            total=len(batch.records),
+            total=batch.totals.rows,
         )
     ]
     others = (
@@ -174,7 +215,7 @@ def _counts(batch: Batch) -> list[str]:
         (Phrase("{count:,} not sent", "{count:,} not sent"), batch.not_sent),
     )
     counts += [translated(words, count=count) for words, count in others if count]
-    if batch.seconds is not None and not batch.records[0].state.opened.journaled:
+    if batch.seconds is not None and not first_record_of(batch).state.opened.journaled:
         counts.append(wording.seconds(batch.seconds))
     elif batch.seconds is None and throttle.limit < throttle.most:
         counts.append(say("slowed by the server to {count} at a time", count=int(throttle.limit)))

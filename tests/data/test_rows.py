@@ -5,8 +5,11 @@ import json
 import pytest
 
 from niu_jupyter import UsageError, ask_many
-from niu_jupyter.data import rows
-from niu_jupyter.data.rows import fill
+from niu_jupyter.data.rows import Template
+
+
+def fill(template, rows, budget):
+    return list(Template(template, [], budget, {}).filled_from(rows))
 
 
 @pytest.mark.parametrize(
@@ -49,5 +52,5 @@ def test_a_script_is_told_of_a_shortened_value(sandbox, capsys):
 def test_what_could_be_a_column_or_python_is_refused(typed):
     row = {2024: 3, 2025: 10, "a": 1, "b": 1, "a-b": 7, "True": 5}
     with pytest.raises(UsageError, match=r"is also a column.*row\["):
-        rows.fill(f"{{{{ {typed} }}}}", [row], 100)
-    assert rows.fill('{{ row["2025"] - row["2024"] }} {{ 2024 }}', [row], 100)[0].prompt == "7 3"
+        fill(f"{{{{ {typed} }}}}", [row], 100)
+    assert fill('{{ row["2025"] - row["2024"] }} {{ 2024 }}', [row], 100)[0].prompt == "7 3"

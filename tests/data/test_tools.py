@@ -43,7 +43,7 @@ def test_a_result_stays_within_the_budget():
     def numbers():
         return list(range(10_000))
 
-    said, _, cut, _ = astuple(called(numbers))
+    said, _, cut, *_ = astuple(called(numbers))
     assert (len(said.partition("…")[0]) <= 500, list(cut)) == (True, ["numbers()"])
 
 

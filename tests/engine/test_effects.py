@@ -175,8 +175,8 @@ def test_an_http_error_says_whether_it_is_retryable(server, connect, status, ret
     advice = "asks again, as a new turn" if retryable else "asks again once the cause is fixed"
     assert f"%niu retry {advice}" in shown(turn)
     turn.retry()
-    ask_many(["Go"]).retry()  # by the same rule
-    assert len(keys(server)) == 4
+    ask_many(["Go"]).retry()  # by the same rule, and a row is tried five times where that may help
+    assert len(keys(server)) == (12 if retryable else 4)
 
 
 def test_a_retryable_failure_of_a_replay_says_nothing_of_the_turn(server, connect):

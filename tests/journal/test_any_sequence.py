@@ -66,7 +66,7 @@ class Editing(RuleBasedStateMachine):
         self.order = []  # with no page: the cells that ran since the journal was named
         self.last = None
         self.paid_for = set()  # each page that has had a Run All
-        self.mailed = []  # the cell and the prompts of each turn that mailed
+        self.mailed = {}  # by the answer of each turn that mailed: its cell and its prompts
         self.edit_the_tools(1, 1)
 
     def teardown(self):
@@ -210,6 +210,8 @@ class Editing(RuleBasedStateMachine):
             self.check_that_it_follows_the_cell_that_ran_above(cell, is_new, turn)
         if len(self.agent.mails) > mails:
             self.check_the_mail(cell, turn)
+        elif turn.text in self.mailed:  # a cell with the same prompts has taken that turn over
+            self.mailed[turn.text] = cell, self.mailed[turn.text][1]
         return turn
 
     def chat_above(self, index):
@@ -249,8 +251,9 @@ class Editing(RuleBasedStateMachine):
         prompt, seen = self.agent.answers[turn.text]
         prompts = (*(self.agent.answers[each][0] for each in seen), prompt)
         assert (wants_a_mail(prompt), turn.recorded) == (True, False)
-        assert not (self.has_approvals and {cell, prompts}.intersection(self.mailed))
-        self.mailed += [cell, prompts]
+        is_again = any({cell, prompts}.intersection(each) for each in self.mailed.values())
+        assert not (self.has_approvals and is_again)
+        self.mailed[turn.text] = cell, prompts
 
     def flags(self, is_new):
         return self.allow + " --new" * is_new

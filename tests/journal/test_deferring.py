@@ -302,9 +302,9 @@ def test_a_retry_pays_only_for_the_repair_that_was_held_back(
     has_braked = threading.Event()
     count = Brake.count
 
-    def count_and_tell(brake, state):
+    def count_and_tell(*arguments):
         has_braked.set()
-        return count(brake, state)
+        return count(*arguments)
 
     def answer_after_the_failure(request):
         if "say" in str(request.json["messages"]):

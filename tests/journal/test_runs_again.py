@@ -5,7 +5,6 @@ import re
 import pytest
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many
-from niu_jupyter.api.handles import inner_of
 from niu_jupyter.engine import connection
 from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
@@ -494,4 +493,7 @@ def test_a_resumed_batch_says_what_was_paid_now(model, path):
     ask_many(["One", "Two"], **where)
     restart()
     results = ask_many(["One", "Two", "Three"], **where)
-    assert "2 were recorded · paid now: 12 tokens" in progress.summary(inner_of(results))
+    assert (
+        "2 were recorded · paid now: 12 tokens"
+        in progress.summary(results._setup.batch)["text/plain"]
+    )

@@ -98,7 +98,7 @@ def test_a_dry_run_shows_the_first_prompts_and_touches_nothing(kernel, agent, tm
         ("--each df -o r --max-failure 3", "--max-failures"),
         ("--each df -o r --max-tokens 2k", "1 or more, not '2k'"),
         ("--each df -o r --concurrency 0", "--concurrency"),
-        ("--each df -o r --background", "--background is for one turn"),
+        ("--each df -o r --rpm fast", "rpm must be a number"),
         ("--each df -o r {{ txet }}", "text"),
         ("--max-tokens 5", "Add --each"),
     ],

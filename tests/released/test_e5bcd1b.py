@@ -59,7 +59,6 @@ def test_its_deferred_call_goes_on_with_the_whole_chat(where, model):
 
 
 def test_its_approval_is_still_a_repeat(where):
-    its_chat(where, defer=True)
     again = Chat(**where).ask('call [["refund", {"order": 1}]]', tools=[refund], allow="refund")
     assert (again.actions[0].by, again.tool_calls[0].ran) == ("nobody", False)
 

@@ -73,6 +73,14 @@ class Model:
             delta = {"type": "input_json_delta", "partial_json": call["function"]["arguments"]}
         usage = {"input_tokens": 700, "output_tokens": 500}
         head = {"id": "m", "type": "message", "role": "assistant", "content": [], "usage": usage}
+        if not request.json.get("stream"):
+            whole = (
+                {"input": json.loads(delta["partial_json"])}
+                if "id" in block
+                else {"text": delta["text"]}
+            )
+            about = {"model": request.json["model"], "stop_reason": "end_turn"}
+            return request.reply(head | about | {"content": [block | whole]})
         events = {
             "message_start": {"message": head | {"model": request.json["model"]}},
             "content_block_start": {"index": 0, "content_block": block},
@@ -82,7 +90,7 @@ class Model:
             "message_stop": {},
         }
         lines = (f"event: {n}\ndata: {json.dumps({'type': n, **e})}\n\n" for n, e in events.items())
-        request.stream(*map(str.encode, lines))
+        return request.stream(*map(str.encode, lines))
 
     def _answer(self, messages, prompts):
         last_prompt = max(at for at, each in enumerate(messages) if each["role"] == "user")

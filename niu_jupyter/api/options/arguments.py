@@ -41,12 +41,29 @@ def text(name: str, value: object) -> str | None:
     refuse(name, "text", value)
 
 
-def local(model: object, instructions: object, settings: object, deps: object) -> Local:
+def local(
+    model: object, instructions: object, settings: object, deps: object, price: object
+) -> Local:
     """Return the settings for a model or an agent that runs in the kernel."""
     if not isinstance(settings, Mapping | None):
         refuse("settings", "a dict, such as {'temperature': 0}", settings)
     name = (text("model", model) or "").strip()
-    return Local(name, text("instructions", instructions) or "", dict(settings or {}), deps=deps)
+    told = text("instructions", instructions) or ""
+    return Local(name, told, dict(settings or {}), deps=deps, price=prices(price))
+
+
+def prices(value: object) -> tuple[float, float] | None:
+    """Return the dollars for a million tokens in and for a million out, or None."""
+    if value is None:
+        return None
+    pair: list[Any] = _listed(value) or []
+    if len(pair) != 2 or not all(_is_number(each) and 0 <= each < LARGEST_AMOUNT for each in pair):
+        refuse("price", "the dollars for a million tokens in and out, such as (0.15, 0.6)", value)
+    return float(pair[0]), float(pair[1])
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 def version(value: object) -> str:
@@ -54,13 +71,13 @@ def version(value: object) -> str:
     return str(value) if type(value) is int else text("agent_version", value) or ""
 
 
-def amount(name: str, value: object) -> float | None:
-    """Return a positive number of US dollars, or None for no limit."""
+def amount(name: str, value: Any, unit: str = "US dollars") -> float | None:
+    """Return a positive number of that unit, or None for no limit."""
     if value is None:
         return None
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 < value < LARGEST_AMOUNT:  # type: ignore[operator]
+    if _is_number(value) and 0 < value < LARGEST_AMOUNT:
         return float(value)
-    refuse(name, "a number of US dollars, above 0", value)
+    refuse(name, f"a number of {unit}, above 0", value)
 
 
 def secret(value: object) -> Secret | None:

@@ -69,5 +69,13 @@ def of_picture(name: str, value: Any) -> Attachment | None:
     return None
 
 
+def of_a_cell(name: str, value: Any) -> Attachment:
+    """Return the picture in a row's cell, which may be its bytes, or raise UsageError."""
+    kind = filetype.image_match(value) if isinstance(value, bytes) and value else None
+    if picture := _attachment(name, kind.mime, value) if kind else of_picture(name, value):
+        return picture
+    raise UsageError(f"{name} must be a file's path or a picture, not this {type(value).__name__}.")
+
+
 def _attachment(name: str, media_type: str, data: bytes) -> Attachment:
     return Attachment(name, media_type, base64.b64encode(data).decode())

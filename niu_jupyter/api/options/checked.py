@@ -13,6 +13,8 @@ from ...core.secrets import mask_keys_in
 from ...core.turn.request import Attachment, Request
 from ...data import DEFAULT_BUDGET
 from ...engine.batches.brake import Brake
+from ...engine.batches.pace import Pace
+from ...engine.batches.throttle import Throttle
 from ...engine.turn.options import Policy, TurnOptions
 from ...frontends import ipython
 from ...view import language
@@ -74,10 +76,17 @@ class Options:
 
 @dataclass(frozen=True)
 class Limits:
-    """How many of a batch's rows run at once, and when it stops sending."""
+    """How many of a batch's rows run at once, how fast, and when it stops sending."""
 
     concurrency: int
     brake: Brake
+    rpm: float | None = None
+    tpm: float | None = None
+    timeout: float | None = None  # seconds for one try at a row
+
+    def throttle(self, rows: int) -> Throttle:
+        """Return a new throttle for a batch of so many rows."""
+        return Throttle(min(self.concurrency, rows), Pace(self.rpm, self.tpm))
 
     @classmethod
     def of(cls, given: Given) -> "Limits":
@@ -87,7 +96,13 @@ class Limits:
             max_tokens=arguments.limit("max_tokens", given.get("max_tokens"), 1),
             max_cost=arguments.amount("max_cost", given.get("max_cost")),
         )
-        return cls(arguments.count("concurrency", given.get("concurrency", CONCURRENCY)), brake)
+        return cls(
+            arguments.count("concurrency", given.get("concurrency", CONCURRENCY)),
+            brake,
+            arguments.amount("rpm", given.get("rpm"), "requests a minute"),
+            arguments.amount("tpm", given.get("tpm"), "tokens a minute"),
+            arguments.amount("timeout", given.get("timeout"), "seconds"),
+        )
 
 
 def _tool_names(given: Given, name: str) -> frozenset[str]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from ...config import choice
+from ...core.chat.cells import CellRun
 from ...core.errors import ConfigError, is_not_set_up
 from ...engine.connection import Connection, connect
-from ...engine.turn.options import CellRun, Journaling
+from ...engine.turn.options import Journaling
 from ...frontends import ipython
 from ...frontends.jupyter import screen
 from . import arguments
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _NO_SERVER = "Its turns came from a server, and none is set here. Run %niu connect to ask."
 _KEYWORDS = (
     *("profile", "base_url", "api_key", "protocol", "agent", "journal"),
-    *("model", "instructions", "settings", "deps", "agent_version"),
+    *("model", "instructions", "settings", "deps", "agent_version", "price"),
 )
 
 
@@ -71,7 +72,8 @@ def running_cell() -> CellRun | None:
 
 def _connected(keywords: dict[str, Any], journal: "OpenJournal | None") -> tuple[Connection, str]:
     """Return the connection, and why no real server is set if none is."""
-    local = arguments.local(*map(keywords.get, ("model", "instructions", "settings", "deps")))
+    names = ("model", "instructions", "settings", "deps", "price")
+    local = arguments.local(*map(keywords.get, names))
     agent = keywords["agent"]
     if not isinstance(agent, str | None):
         local = replace(local, agent=agent)

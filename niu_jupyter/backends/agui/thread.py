@@ -50,7 +50,8 @@ class Thread:
         snapshot = state.held
         written = records(snapshot.messages) if snapshot else []
         asked = written.pop(0) if written and written[0].get("role") == "user" else {}
-        prompt = prompt_message(replace(request, files=request.files or _files_in(asked)))
+        files = tuple(each.whole() for each in request.files) or _files_in(asked)
+        prompt = prompt_message(replace(request, files=files))
         prompt["id"] = text(asked.get("id")) or prompt["id"]  # the request says what was asked
         restored = restored_messages(written)
         reasons = {} if state.ended else _catch_up(restored, state)

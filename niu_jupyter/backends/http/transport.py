@@ -75,7 +75,7 @@ class Transport(httpx.AsyncBaseTransport):
         return session
 
     def _new_session(self) -> aiohttp.ClientSession:
-        loop.get().set_exception_handler(_report_unless_unclosed)
+        asyncio.get_running_loop().set_exception_handler(_report_unless_unclosed)
         proxy = self._proxy
         options: dict[str, Any] = {"ssl": self._tls, "limit": 0, "keepalive_timeout": KEEP_ALIVE}
         connector: aiohttp.TCPConnector

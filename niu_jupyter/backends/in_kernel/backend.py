@@ -1,6 +1,7 @@
 """The base of the backends for an agent in this process. It holds their chats."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
@@ -13,12 +14,12 @@ from ...core.chat.history import Message
 from ...core.chat.identity import KERNEL, AgentIdentity
 from ...core.errors import ConfigError, UsageError
 from ...core.turn.events import Ended, Feature, Notice
-from ...core.turn.request import Request
+from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...runtime import offline
 from ..base import Backend, Sink, Toolbox
 from ..calling.functions import begin_analysis
-from .chats import KernelChat
+from .chats import KernelChat, OnlyAnswer
 from .files import refuse_what_cannot_go
 from .keys import keys_in
 from .turn import KernelTurn
@@ -44,14 +45,16 @@ class InKernel(Backend):
         super().__init__(profile)
         assert profile.local
         self.local: Local = profile.local
-        self.chats: dict[str, KernelChat] = {}
+        self.chats: dict[str, KernelChat | OnlyAnswer] = {}
         self._workspaces: WeakValueDictionary[str, Any] = WeakValueDictionary()
         self._identity: AgentIdentity | None = None
         if not find_spec(self.module):
             raise ConfigError(f'This needs more libraries: pip install "niu-jupyter[{self.extra}]"')
 
     @abstractmethod
-    async def begin(self, chat_id: str, request: Request, sink: Sink) -> KernelTurn:
+    async def begin(
+        self, chat_id: str, chat: KernelChat, request: Request, sink: Sink
+    ) -> KernelTurn:
         """Return the object that runs this turn."""
 
     @property
@@ -76,9 +79,20 @@ class InKernel(Backend):
             raise UsageError("An agent in the kernel always streams. Remove --no-stream.")
         if request.permission_mode not in (None, "manual"):
             raise UsageError("An agent in the kernel has no permission mode. Remove it.")
-        refuse_what_cannot_go(request.files, self.local.model, bool(self.profile.base_url))
         if self.local.agent is not None:  # it may have been given another tool since the last turn
             self._identity = None
+
+    def check_files(self, files: Sequence[Attachment]) -> None:
+        refuse_what_cannot_go(files, self.local.model, bool(self.profile.base_url))
+
+    def chat(self, chat_id: str | None) -> KernelChat | None:
+        """Return the chat, if this process holds it."""
+        held = self.chats.get(chat_id or "")
+        if not isinstance(held, OnlyAnswer):
+            return held
+        chat = self.chats[chat_id or ""] = self._empty_chat()
+        held.add_to(chat)
+        return chat
 
     async def new_chat(self) -> str:
         self.chats[chat_id := str(uuid4())] = self._empty_chat()
@@ -88,23 +102,26 @@ class InKernel(Backend):
         if why := offline.reason():
             raise offline.not_recorded(why)
         chat_id = chat_id or ""
-        if chat_id not in self.chats:
-            self.chats[chat_id] = self._empty_chat()
+        if not (chat := self.chat(chat_id)):
+            chat = self.chats[chat_id] = self._empty_chat()
             sink.emit(Notice("chat", "nothing_held"))
-        request = begin_analysis(self.chats[chat_id].analysis, request)
-        turn = await self.begin(chat_id, request, sink)
+        return await self.answer(chat_id, chat, request, sink)
+
+    async def answer(self, chat_id: str, chat: KernelChat, request: Request, sink: Sink) -> Ended:
+        """Run the chat's next turn."""
+        turn = await self.begin(chat_id, chat, begin_analysis(chat.analysis, request), sink)
         return await turn.to_the_end()
 
     async def history(self, chat_id: str) -> list[Message]:
-        if chat_id not in self.chats:
+        if not (chat := self.chat(chat_id)):
             raise UsageError(
                 "The client holds this chat's history, and this kernel has none of it. "
                 "Under a journal, run its cells again to bring it back."
             )
-        return list(self.chats[chat_id].rows)
+        return list(chat.rows)
 
     def held_keys(self, chat_id: str) -> list[str]:
-        return self.chats[chat_id].keys if chat_id in self.chats else []
+        return chat.keys if (chat := self.chat(chat_id)) else []
 
     def restore(
         self, chat_id: str, turns: list[tuple[Request, TurnState]], newest: TurnState | None
@@ -116,7 +133,7 @@ class InKernel(Backend):
         self.chats[chat_id] = chat
 
     def analysis(self, chat_id: str) -> Analysis | None:
-        return self.chats[chat_id].analysis if chat_id in self.chats else None
+        return chat.analysis if (chat := self.chat(chat_id)) else None
 
     def _empty_chat(self) -> KernelChat:
         return KernelChat(analysis=Analysis(self._workspaces))

@@ -1,13 +1,14 @@
 """What this process holds of a chat with an agent in the kernel."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ...code.analysis import Analysis
 from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn import effects
 from ...core.turn.events import Ended, HistorySnapshot
-from ...core.turn.request import Request
+from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
 from ...core.turn.steps import Step
 from ..calling.functions import NOT_RUN, REJECTED
@@ -23,11 +24,26 @@ class PastTurn:
     reasons: dict[str, str]  # by call id: why a call that has no result certainly did not run
     has_unseen_effects: bool = False
     is_from_a_file: bool = False  # so it may be anyone's
+    files: tuple[Attachment, ...] = ()  # of its prompt, for where it has no messages
 
     def messages_for(self, library: str) -> list[JsonObject] | None:
         """Return its messages, or None if it has none of that library's."""
         is_own = self.snapshot and self.snapshot.library == library
         return self.snapshot.messages if self.snapshot and is_own else None
+
+
+class OnlyAnswer(NamedTuple):
+    """A chat of one prompt and its answer, as most of a batch's stay. It takes little memory."""
+
+    request: Request
+    text: str
+    message_id: str
+    usage: JsonObject
+
+    def add_to(self, chat: "KernelChat") -> None:
+        turn = PastTurn(self.request.prompt, self.text, None, {}, files=self.request.files)
+        ended = Ended("completed", self.text, message_id=self.message_id, usage=self.usage)
+        chat.add(self.request, turn, ended, ())
 
 
 @dataclass
@@ -58,6 +74,7 @@ class KernelChat:
             reasons,
             state.has_unseen_effects,
             is_from_a_file=True,
+            files=request.files,
         )
         status = state.status if state.ended else "cancelled"
         ended = Ended(status, state.text, state.error, None, state.message_id, usage=state.usage)

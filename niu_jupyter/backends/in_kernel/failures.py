@@ -41,7 +41,7 @@ def refuse_if_cut(finish_reason: object, is_unfinished: bool) -> None:
         raise _refusal()
     if is_unfinished:
         said = "The model's stream ended before its answer did."
-        raise ServiceError("model_error", said, "Ask again.", retryable=True)
+        raise ServiceError("model_error", said, "Ask again.", retryable=True, cause="cut")
 
 
 def _refusal() -> ServiceError:

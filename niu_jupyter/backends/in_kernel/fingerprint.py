@@ -121,3 +121,15 @@ def _validators_in(part: Any) -> Iterator[list[Any]]:
         part = list(part.values())
     for each in part if isinstance(part, list | tuple) else ():
         yield from _validators_in(each)
+
+
+def has_own_capabilities(agent: Any) -> bool:
+    """Say whether the agent has a capability that a plain one lacks, such as a provider's tool."""
+    from pydantic_ai import Agent
+
+    def kinds(of: Any) -> set[type]:
+        found: list[Any] = []
+        of.root_capability.apply(found.append)
+        return set(map(type, found))
+
+    return not kinds(agent) <= kinds(Agent())

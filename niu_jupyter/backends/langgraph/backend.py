@@ -9,6 +9,7 @@ from ...core.errors import UsageError
 from ...core.turn.request import Request
 from ..base import Sink, Toolbox
 from ..in_kernel.backend import InKernel
+from ..in_kernel.chats import KernelChat
 from ..in_kernel.turn import KernelTurn
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ class LangGraph(InKernel):
         """Return the graph's input. What its nodes send to a model is up to them."""
         return {"messages": [{"role": "user", "content": request.prompt}]}
 
-    async def begin(self, chat_id: str, request: Request, sink: Sink) -> KernelTurn:
+    async def begin(
+        self, chat_id: str, chat: KernelChat, request: Request, sink: Sink
+    ) -> KernelTurn:
         from .run import GraphTurn
 
-        return GraphTurn(self._graph, self.local.deps, chat_id, self.chats[chat_id], request, sink)
+        return GraphTurn(self._graph, self.local.deps, chat_id, chat, request, sink)

@@ -215,15 +215,15 @@ class GraphTurn(KernelTurn):
 
     async def _stream_with_retries(self, given: Any) -> None:
         """Stream the graph. If only a model's request has failed, go on from the checkpoint."""
-        failed = 0
+        errors: list[ServiceError] = []
         while True:
             try:
                 await self._stream(given)
                 return
             except Exception as raised:
-                failed += 1
+                errors.append(failures.error_for(raised))
                 only_asked = self._graph.asking >= set(self._nodes_running.values())
-                wait = partial(self.sink.wait_to_retry, failures.error_for(raised), failed)
+                wait = partial(self.sink.wait_to_retry, errors)
                 await self._read_state()
                 if not (only_asked and await self.ask_the_engine(wait)):
                     raise

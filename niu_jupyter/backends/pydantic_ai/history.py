@@ -37,7 +37,7 @@ _LEFT_OUT = "(A file was here. It is left out.)"
 def prompt_of(request: Request) -> Any:
     """Return the prompt with its files, each under its name."""
     parts: list[Any] = [request.message]
-    for file in request.files:
+    for file in (each.whole() for each in request.files):
         text = files.as_text(file)
         parts += [files.heading(file), as_content(file)] if text is None else [text]
     return parts if request.files else request.message
@@ -123,7 +123,8 @@ def _of_turn(turn: PastTurn) -> list[ModelMessage]:
     snapshot = turn.snapshot
     if not snapshot or snapshot.library not in (LIBRARY, ""):  # another library's, or cut off
         answer = [ModelResponse([TextPart(turn.text)])] if turn.text else []
-        return [ModelRequest([UserPromptPart(turn.prompt)]), *answer]
+        prompt = prompt_of(Request(turn.prompt, files=turn.files))
+        return [ModelRequest([UserPromptPart(prompt)]), *answer]
     if turn.is_from_a_file:
         messages = from_a_file(snapshot)
     else:

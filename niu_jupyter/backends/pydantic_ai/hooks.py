@@ -1,13 +1,24 @@
 """What we add to a Pydantic AI run: retries, a check for cut answers, and limits on tools."""
 
+import sys
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from pydantic_ai import RetryModelRequest, ToolFailed, ToolReturn
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    RetryModelRequest,
+    ToolFailed,
+    ToolReturn,
+)
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 
+from ...config.profile import Profile
+from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...data.values import ValueWriter
 from ..calling.functions import NOT_IN_A_REPAIR, watching
@@ -18,9 +29,13 @@ from .toolsets import WithPlainNames
 if TYPE_CHECKING:
     from ..in_kernel.turn import KernelTurn
 
+_WITHOUT_A_PRICE: set[object] = set()  # a search that finds nothing takes as long as a request
+
 
 class Hooks(AbstractCapability[Any]):
     """The capability that one turn's run gets, beside the agent's own."""
+
+    decide: Callable[[DeferredToolRequests], Awaitable[DeferredToolResults]]
 
     def __init__(self, turn: "KernelTurn", setup: AgentSetup) -> None:
         self.messages: list[ModelMessage] = []  # the run's own list, as it grows
@@ -29,10 +44,17 @@ class Hooks(AbstractCapability[Any]):
         self.has_streamed = False  # some of the current response has been shown
         self._turn = turn
         self._setup = setup
-        self._failures = 0
+        self._errors: list[ServiceError] = []  # of the request under way
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
+        if self._setup.has_plain_names(self._turn.request):  # a wrapper takes a tenth of a run
+            return None
         return WithPlainNames(toolset, self.original_names)
+
+    async def handle_deferred_tool_calls(
+        self, ctx: Any, *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        return await self.decide(requests)
 
     async def before_run(self, ctx: Any) -> None:
         self.messages = ctx.messages
@@ -48,8 +70,8 @@ class Hooks(AbstractCapability[Any]):
         self, ctx: Any, *, request_context: Any, error: Exception
     ) -> ModelResponse:
         """Send the model's request again after a passing failure. No tool runs again for it."""
-        self._failures += 1
-        wait = partial(self._turn.sink.wait_to_retry, failures.error_for(error), self._failures)
+        self._errors.append(failures.error_for(error))
+        wait = partial(self._turn.sink.wait_to_retry, self._errors)
         if self.has_streamed or not await self._turn.ask_the_engine(wait):
             raise error
         raise RetryModelRequest
@@ -58,11 +80,14 @@ class Hooks(AbstractCapability[Any]):
         self, ctx: Any, *, request_context: Any, response: ModelResponse
     ) -> ModelResponse:
         """Count the response, and refuse it if it was cut, before any of its calls can run."""
-        self._failures = 0
+        self._errors = []
         self._turn.may_have_acted = True
-        self._turn.show(self._turn.progress.count, self._usage(response))
-        failures.refuse_if_cut(response.finish_reason, is_unfinished=_is_unfinished(response))
+        self._turn.show(self._turn.progress.count, usage_of(response, self._setup.profile))
+        self.check(response)
         return response
+
+    def check(self, response: ModelResponse) -> None:
+        failures.refuse_if_cut(response.finish_reason, is_unfinished=_is_unfinished(response))
 
     async def wrap_tool_execute(
         self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any
@@ -91,30 +116,53 @@ class Hooks(AbstractCapability[Any]):
         self._turn.show(self._turn.progress.note_shortened, call.tool_name, writer.shortened)
         return [text, *part.files] if part.files else text
 
-    def _usage(self, response: ModelResponse) -> JsonObject:
-        used = response.usage
-        counts: JsonObject = {"model": response.model_name or ""}
-        if used.total_tokens:
-            counts |= {
-                "prompt_tokens": used.input_tokens,
-                "completion_tokens": used.output_tokens,
-                "total_tokens": used.total_tokens,
-            }
-        if used.cache_read_tokens:
-            counts["cached_tokens"] = used.cache_read_tokens
-        # At another address, a known name says nothing of the price.
-        if not self._setup.profile.base_url and (cost := _cost(response)):
-            counts["cost"] = cost
-        return counts
+
+class UnstreamedHooks(Hooks):
+    """The hooks of a batch's row, whose responses come whole, since nobody watches them."""
+
+    show_response: Callable[[ModelResponse], None]
+    follow_calls: Callable[[Any], Awaitable[None]]  # runs a node's calls, and shows them
+
+    def check(self, response: ModelResponse) -> None:
+        self.show_response(response)
+        failures.refuse_if_cut(response.finish_reason, is_unfinished=False)
+
+    async def wrap_node_run(self, ctx: Any, *, node: Any, handler: Any) -> Any:
+        if Agent.is_call_tools_node(node) and node.model_response.tool_calls:
+            await self.follow_calls(node)
+        return await handler(node)
+
+
+def usage_of(response: ModelResponse, profile: Profile) -> JsonObject:
+    """Return a response's tokens, with their cost where that is known."""
+    used = response.usage
+    counts: JsonObject = {"model": sys.intern(response.model_name or "")}
+    if used.total_tokens:
+        counts |= {
+            "prompt_tokens": used.input_tokens,
+            "completion_tokens": used.output_tokens,
+            "total_tokens": used.total_tokens,
+        }
+    if used.cache_read_tokens:
+        counts["cached_tokens"] = used.cache_read_tokens
+    # At another address, a known name says nothing of the price.
+    if not (profile.base_url or profile.price) and (cost := _cost(response)):
+        counts["cost"] = cost
+    return counts
 
 
 def _cost(response: ModelResponse) -> float:
     if (known := getattr(response.usage, "cost", None)) is not None:
         return float(known)
+    if (model := (response.provider_url, response.model_name)) in _WITHOUT_A_PRICE:
+        return 0
     try:
         return float(response.cost().total_price)
-    except (LookupError, AssertionError, ValueError):  # no known price, or no count
-        return 0
+    except LookupError:
+        _WITHOUT_A_PRICE.add(model)
+    except (AssertionError, ValueError):  # no count
+        pass
+    return 0
 
 
 def _is_unfinished(response: ModelResponse) -> bool:

@@ -26,12 +26,12 @@ _AT_AN_ADDRESS: Any = {
 class Models:
     """The models of one connection."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, wire: ModelWire) -> None:
         self._profile = profile
         self._named: tuple[int, Any] | None = None
         self._twins: dict[int, tuple[Any, Any]] = {}  # each with its original, by that one's id
         self._client = httpx2.AsyncClient(
-            transport=ModelWire(profile),
+            transport=wire,
             headers=profile.wire.extra_headers,
             timeout=httpx2.Timeout(profile.idle_timeout, connect=profile.connect_timeout),
         )

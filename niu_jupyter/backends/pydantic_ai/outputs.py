@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import deepcopy
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -19,6 +19,7 @@ from ..in_kernel.own_output import OwnOutput, dumped
 
 _WRAPPER = "response"  # a model's structured output has to be an object
 _WRAPPED = re.compile(rf'\s*\{{\s*"{_WRAPPER}"\s*:(.*)\}}\s*', re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?\n([^`]*)```")
 
 
 def own_output(output_type: Any) -> OwnOutput | None:
@@ -67,6 +68,27 @@ def as_said(result: Any) -> Iterator[str]:
         yield source.strip()
         if wrapped := _WRAPPED.fullmatch(source):
             yield wrapped[1].strip()
+
+
+def written_in(response: Any, shape: JsonObject) -> str:
+    """Return the answer in a model's response to a request for this shape. It may not fit."""
+    calls = response.tool_calls
+    source = (calls[0].args_as_json_str() if calls else response.text or "").strip()
+    if bare := _FENCED.fullmatch(source):
+        source = bare[1].strip()
+    if not _is_object(shape) and (wrapped := _WRAPPED.fullmatch(source)):
+        return fenced(wrapped[1].strip(), "json")
+    return fenced(source, "json") if source.startswith(("{", "[")) else source
+
+
+def has_functions(spec: Any) -> bool:
+    """Say whether an output type calls a function of the user's."""
+    if isinstance(spec, list | tuple):
+        return any(map(has_functions, spec))
+    inner = (getattr(spec, name, None) for name in ("output", "outputs", "output_function"))
+    is_a_marker = type(spec).__module__.startswith("pydantic_ai")
+    is_a_function = inspect.isroutine(spec) or isinstance(spec, partial)
+    return is_a_function or (is_a_marker and any(map(has_functions, inner)))
 
 
 def _is_object(shape: JsonObject) -> bool:

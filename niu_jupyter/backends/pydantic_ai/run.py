@@ -12,7 +12,6 @@ from pydantic_ai import (
     ToolFailed,
 )
 from pydantic_ai import messages as parts
-from pydantic_ai.capabilities import HandleDeferredToolCalls
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 
 from ...core.turn.actions import QUESTION, Ask, Reply
@@ -24,7 +23,7 @@ from ..calling.functions import REJECTED, card_for
 from ..in_kernel.chats import KernelChat
 from ..in_kernel.turn import KernelTurn
 from . import history, outputs
-from .hooks import Hooks
+from .hooks import Hooks, UnstreamedHooks
 from .setup import AgentSetup
 from .toolsets import answering
 
@@ -37,7 +36,8 @@ class AgentTurn(KernelTurn):
     def __init__(self, setup: AgentSetup, chat: KernelChat, request: Request, sink: Sink) -> None:
         super().__init__(chat, request, sink)
         self._setup = setup
-        self._hooks = Hooks(self, setup)
+        is_unstreamed = sink.is_a_row and not setup.must_stream
+        self._hooks = (UnstreamedHooks if is_unstreamed else Hooks)(self, setup)
         self._earlier: list[ModelMessage] = []
         self._own: list[ModelMessage] = []  # those that it starts with, if it resumes
         self._results: dict[str, Any] = {}  # of the round under way, which no message holds yet
@@ -57,13 +57,12 @@ class AgentTurn(KernelTurn):
         self._earlier = history.of(self.chat)
         if request.resumes:
             arguments["deferred_tool_results"] = await self._resume(request.resumes)
-        deciding = HandleDeferredToolCalls(lambda _, requests: self._decide_requests(requests))
+        self._hooks.decide = self._decide_requests
         with answering([*setup.agent.toolsets, *offered], self):
-            result = await setup.agent.run(
+            result = await self._run(
                 None if request.resumes else history.prompt_of(request),
                 message_history=[*self._earlier, *self._own],
-                capabilities=[self._hooks, deciding, *history.capabilities_for(self.chat, request)],
-                event_stream_handler=self._follow,
+                capabilities=[self._hooks, *history.capabilities_for(self.chat, request)],
                 **arguments,
             )
         self._hooks.messages = result.all_messages()
@@ -72,6 +71,33 @@ class AgentTurn(KernelTurn):
             self._show_sources(message)
         if (answer := self._answer(result)) is not None:
             self.show(self.progress.answer_with, answer)
+
+    async def _run(self, prompt: Any, **arguments: Any) -> Any:
+        agent, hooks = self._setup.agent, self._hooks
+        if not isinstance(hooks, UnstreamedHooks):
+            return await agent.run(prompt, event_stream_handler=self._follow, **arguments)
+
+        async def follow_calls(node: Any) -> None:
+            async with node.stream(run.ctx) as events:
+                await self._show_events(events)
+
+        hooks.show_response = self._show_response
+        hooks.follow_calls = follow_calls
+        async with agent.iter(prompt, **arguments) as run:
+            node = run.next_node
+            while run.result is None and not agent.is_end_node(node):
+                node = await run.next(node)
+        return run.result
+
+    def _show_response(self, response: ModelResponse) -> None:
+        """Show a response that came whole. Its calls show when they are made."""
+        self._responses += 1
+        self._has_a_new_response = True
+        for at, part in enumerate(response.parts):
+            if not isinstance(part, parts.ToolCallPart):
+                self._show_part(part, (self._responses, at))
+            if isinstance(part, parts.ThinkingPart):
+                self.show(self.progress.steps.end, (self._responses, at))
 
     def snapshot(self, ended: Ended | None) -> HistorySnapshot:
         if self.is_left_out(ended):
@@ -159,6 +185,9 @@ class AgentTurn(KernelTurn):
         """Show the events of one response, or of one round of calls."""
         self._hooks.messages = context.messages
         self._responses += 1
+        await self._show_events(events)
+
+    async def _show_events(self, events: AsyncIterable[Any]) -> None:
         progress = self.progress
         async for event in events:
             self._has_a_new_response |= isinstance(event, parts.PartStartEvent)

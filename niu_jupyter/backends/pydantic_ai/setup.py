@@ -14,21 +14,22 @@ from ...core.turn.request import Request
 from ...data.reading import Readable
 from ...data.tools import functions_in
 from ...runtime import users_loop
-from ..in_kernel.fingerprint import instruction_functions
+from ..in_kernel.fingerprint import has_own_capabilities, instruction_functions
 from ..in_kernel.own_output import OwnOutput
 from . import outputs
 from .models import Models
 from .toolsets import UsersFunctions
+from .wire import ModelWire
 
 
 class AgentSetup:
     """The user's agent, or an empty one for a plain model, with what it is run with."""
 
-    def __init__(self, profile: Profile, local: Local) -> None:
+    def __init__(self, profile: Profile, local: Local, wire: ModelWire | None = None) -> None:
         self.profile = profile
         self.local = local
         self.agent = Agent() if local.agent is None else local.agent
-        self.models = Models(profile)
+        self.models = Models(profile, wire or ModelWire(profile))
 
     @cached_property
     def own_schema(self) -> OwnOutput | None:
@@ -38,6 +39,30 @@ class AgentSetup:
     def has_validators(self) -> bool:
         """Whether it has output validators. Pydantic AI then takes no output type for one run."""
         return bool(getattr(self.agent, "_output_validators", None))
+
+    @property
+    def must_stream(self) -> bool:
+        """Whether its model may have no other way to answer, as one that a function scripts."""
+        model = self.local.model or self.agent.model
+        has_a_provider = isinstance(model, str) or getattr(model, "base_url", None)
+        return not (has_a_provider or getattr(model, "function", None))
+
+    def has_plain_names(self, request: Request) -> bool:
+        """Say whether all tools are known to be functions whose names any provider takes."""
+        own = [getattr(each, "tools", None) for each in self.agent.toolsets]
+        if not all(isinstance(each, dict) for each in own):
+            return False
+        names = [name for each in own for name in each or ()] + [t.name for t in request.tools]
+        are_listed = all(each.parameters for each in request.tools)
+        return are_listed and all(name.isascii() and name.isidentifier() for name in names)
+
+    def only_reads(self, read_only: frozenset[str]) -> bool:
+        """Say whether the agent is known to have no tools but these, and no code of its own."""
+        agent = self.agent
+        are_functions = all(hasattr(each, "add_function") for each in agent.toolsets)
+        tools = {name for each in agent.toolsets for name in functions_in(each)}
+        has_code = outputs.has_functions(agent.output_type) or has_own_capabilities(agent)
+        return are_functions and tools <= read_only and not has_code
 
     def readable(self) -> Readable:
         """Return the agent's tools, its deps, and the functions that write its instructions."""

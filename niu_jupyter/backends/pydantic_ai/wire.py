@@ -5,11 +5,13 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+import httpx
 import httpx2
 
 from ...config.profile import Profile
 from ...runtime.network import proxy_for, tls_for
 from ..http.exchanges import HttpTape
+from ..http.transport import Transport
 
 # Where this is set, a request's body is added to it, and nothing is sent.
 unsent: ContextVar[list[bytes]] = ContextVar("unsent")
@@ -21,7 +23,7 @@ class ModelWire(httpx2.AsyncBaseTransport):
 
     def __init__(self, profile: Profile) -> None:
         self._profile = replace(profile, local=None)  # a tape must not keep the user's deps alive
-        self._by_origin: dict[str, httpx2.AsyncHTTPTransport] = {}
+        self._by_origin: dict[str, Any] = {}
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         body = await request.aread()
@@ -32,7 +34,7 @@ class ModelWire(httpx2.AsyncBaseTransport):
         like_httpx: Any = request
         tape = HttpTape("turn", like_httpx, self._profile)
         try:
-            response: Any = await self._transport(request.url).handle_async_request(request)
+            response: Any = await self._send(request)
         except (httpx2.TransportError, OSError) as error:
             tape.error = f"{type(error).__name__}: {error}"
             tape.close()
@@ -41,15 +43,40 @@ class ModelWire(httpx2.AsyncBaseTransport):
         stream = _Taped(response.stream, tape)
         return httpx2.Response(response.status_code, headers=response.headers, stream=stream)
 
-    def _transport(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+    async def _send(self, request: httpx2.Request) -> Any:
+        url = request.url
         origin = f"{url.scheme}://{url.netloc.decode()}"
         if origin not in self._by_origin:
             proxy = proxy_for(origin)
             tls = tls_for(origin, proxy, ca_bundle=self._profile.ca_bundle)
-            self._by_origin[origin] = httpx2.AsyncHTTPTransport(
-                verify=tls, proxy=proxy, limits=_LIMITS
-            )
-        return self._by_origin[origin]
+            self._by_origin[origin] = self._transport(tls, proxy)
+        return await self._by_origin[origin].handle_async_request(request)
+
+    def _transport(self, tls: Any, proxy: str | None) -> Any:
+        return httpx2.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+
+
+class RowsWire(ModelWire):
+    """The same for whole responses, over aiohttp, which takes less CPU. It keeps to one loop."""
+
+    async def _send(self, request: httpx2.Request) -> httpx2.Response:
+        try:
+            response = await super()._send(request)
+            try:
+                body = b"".join([chunk async for chunk in response.stream])
+            finally:
+                await response.aclose()
+        except TimeoutError as error:
+            raise httpx2.ReadTimeout("") from error
+        except httpx.TransportError as error:
+            raise getattr(httpx2, type(error).__name__)(str(error)) from error
+        headers = [pair for pair in response.headers.raw if pair[0].lower() != b"content-encoding"]
+        return httpx2.Response(
+            response.status_code, headers=headers, stream=httpx2.ByteStream(body)
+        )
+
+    def _transport(self, tls: Any, proxy: str | None) -> Any:
+        return Transport(tls, proxy)
 
 
 class _Taped(httpx2.AsyncByteStream):

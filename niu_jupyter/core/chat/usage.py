@@ -31,3 +31,11 @@ def cost(usage: Mapping[str, Any]) -> float | None:
 def dollars(amount: float) -> str:
     """Format an amount in dollars, with up to six decimals if it is below one dollar."""
     return f"${amount:,.2f}" if amount >= 1 else "$" + f"{amount:.6f}".rstrip("0").ljust(4, "0")
+
+
+def priced(usage: dict[str, Any], price: tuple[float, float] | None) -> dict[str, Any]:
+    """Return the usage with its cost at this price for a million tokens in, and a million out."""
+    read, written = usage.get("prompt_tokens"), usage.get("completion_tokens")
+    if not price or type(read) is not int or type(written) is not int:
+        return usage
+    return {**usage, "cost": (read * price[0] + written * price[1]) / 1e6}

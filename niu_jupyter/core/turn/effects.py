@@ -39,7 +39,10 @@ def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Ef
 
 
 def of_turn(state: TurnState) -> Effects:
-    """Return the tools that ran or may have run, in this turn and in earlier attempts at it."""
+    """Return the tools that ran or may have run, in this turn and in earlier attempts at it.
+
+    Those that are read-only are left out.
+    """
     approved = [tool for made in state.decisions if made.reply.yes for tool in made.ask.tools]
     asked = {tool.id for ask in state.asks for tool in ask.tools}
     found = of_steps(state.steps.rows, asked - {tool.id for tool in approved})
@@ -47,7 +50,14 @@ def of_turn(state: TurnState) -> Effects:
         found.setdefault(tool.name, False)
     for name, ran in state.earlier_effects.items():
         found[name] = found.get(name, False) or ran
-    return found
+    return {name: ran for name, ran in found.items() if not _is_read_only(state, name)}
+
+
+def _is_read_only(state: TurnState, name: str) -> bool:
+    """Return whether the user has marked that tool so, on each server that has one."""
+    marked = state.opened.read_only
+    named = [each for each, _, _ in calls(state) if each.name == name] if marked else []
+    return name in marked or (bool(named) and all(each.is_among(marked) for each in named))
 
 
 def may_have_run(state: TurnState) -> bool:
@@ -61,9 +71,11 @@ def safe_to_retry(state: TurnState) -> bool:
 
     This is the only rule for retries that the user has not forced.
     """
-    if of_turn(state) or (state.error and state.error.code == "key_reused"):
+    if state.error and state.error.code == "key_reused":
         return False
-    if state.has_unseen_effects:
+    if state.opened.has_no_effects:
+        return True
+    if of_turn(state) or state.has_unseen_effects:
         return False
     # An agent that was stopped at a card had done nothing that its steps do not show.
     asks = state.askings.values()

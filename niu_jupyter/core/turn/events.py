@@ -54,6 +54,8 @@ class Opened:
     journaled: bool = False
     schema: str = ""  # the name of the type that the answer must have
     is_gone_on_with: bool = False  # it did not complete, and a later turn has finished its job
+    read_only: tuple[str, ...] = ()  # the tools that the user says have no effect
+    has_no_effects: bool = False  # it is a batch's row whose agent has no other tools
 
 
 @dataclass(frozen=True, slots=True)

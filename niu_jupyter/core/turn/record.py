@@ -17,6 +17,8 @@ class TurnRecord:
     Live turns, turns from a journal and unpickled turns all use this class.
     """
 
+    __slots__ = ("__weakref__", "log", "output_metadata", "state", "value")
+
     def __init__(self, events: Iterable[Event] = (), value: Any = None) -> None:
         self.state = TurnState()
         self.log = Log()
@@ -42,6 +44,9 @@ class TurnRecord:
                 log.append(replace(event, reply=_scrubbed(event.reply, "content", "feedback")))
             elif isinstance(event, Opened):
                 request = _scrubbed(event.request, "metadata", "chosen_key", "random_key")
+                request = replace(
+                    request, files=tuple(replace(f, read=None) for f in request.files)
+                )
                 log.append(replace(_scrubbed(event, "magic_flags"), request=request))
             elif isinstance(event, Found):
                 log.append(_scrubbed(event, "key"))

@@ -42,6 +42,19 @@ class Attachment:
     name: str
     media_type: str
     base64: str = field(repr=False)
+    # A row's own file has no content until it is sent. This function then gives the whole file,
+    # and `base64` meanwhile holds what tells it from other files.
+    read: Any = field(default=None, repr=False, compare=False)
+
+    @property
+    def content(self) -> tuple[str, str, str]:
+        """All by which a journal knows the file again."""
+        return self.name, self.media_type, self.base64
+
+    def whole(self) -> "Attachment":
+        """Return the file with its content. Raise UsageError if that cannot be read."""
+        loaded: Attachment = self.read() if self.read else self
+        return loaded
 
     @property
     def size(self) -> int:

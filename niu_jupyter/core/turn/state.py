@@ -167,6 +167,14 @@ class TurnState:
             case events.Ended():
                 self._end(event)
 
+    def shrink(self) -> None:
+        """Share the empty parts of an ended turn with all others, as a batch may keep 100,000."""
+        for name in _NEVER_HANDED_OUT if self.ended else ():
+            if not getattr(self, name):
+                setattr(self, name, getattr(_EMPTY, name))
+        if self.ended and not self.steps.rows:
+            self.steps = _EMPTY.steps
+
     def _write(self, text: str, replace: bool) -> None:
         length = len(text) + (0 if replace else self.length)
         if length > limits.ANSWER_CHARACTERS:
@@ -281,3 +289,9 @@ class TurnState:
         self.lacks_its_repair = event.lacks_its_repair
         self.error = event.error and event.error.with_request_id(self.request_id)
         self.status = event.status
+
+
+_EMPTY = TurnState()
+_NEVER_HANDED_OUT = (
+    *("images", "code_runs", "notices", "askings", "unsettled", "decisions", "earlier_effects"),
+)

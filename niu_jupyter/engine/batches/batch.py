@@ -1,60 +1,61 @@
-"""Runs many turns, so many at a time."""
+"""Runs many turns, so many at a time, and tries a row again after a failure that may pass."""
 
 import asyncio
 import time
 from collections import Counter
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from ...core.chat import usage
-from ...core.errors import Deferral
+from ...core.errors import PASSING, Deferral, NiuError, ServiceError
+from ...core.secrets import masked
+from ...core.text import one_line
 from ...core.turn import effects
-from ...core.turn.events import Notice
 from ...core.turn.record import TurnRecord
-from ...core.turn.state import TurnState
 from ...runtime import loop
 from ...runtime.interrupts import Finish
-from ..conversation import Attempt
+from ..turn.resending import delay_after
 from ..turn.run import Run
 from ..turn.watchers import Watchers
 from .brake import Brake
+from .row import KEPT_WHOLE, Row
 from .throttle import Throttle
+from .timeouts import Timeouts
+from .totals import Totals
+
+ROWS_PER_SLICE = 256  # that end unsent before anything else gets the loop
+_MAY_PASS = ("timeout", "server_error", "rate_limited", "connection_lost", "silence", "interrupted")
 
 
 class Batch:
-    """The runs of many turns, started as the throttle allows, and their totals.
+    """The rows of a batch, started as the throttle allows, and their totals.
 
     Like a run, it can be started and stopped from any thread and in any order.
     """
 
-    def __init__(self, attempts: dict[Attempt, str], throttle: Throttle, brake: Brake) -> None:
-        self.labels = {attempt.record: label for attempt, label in attempts.items()}
-        self.records = list(self.labels)
-        self.to_run = [attempt.run for attempt in attempts if attempt.run]
+    def __init__(
+        self, rows: list[Row], throttle: Throttle, brake: Brake, timeout: float | None
+    ) -> None:
+        self.rows = rows
         self.throttle = throttle
-        self._brake = brake
-        self.outcomes: Counter[str] = Counter()
+        self.totals = Totals(rows)
         self.watchers = Watchers()
+        self.run_watchers: list[Callable[[Run], None]] = []  # told of each run before it starts
         self.finished = Finish()
-        self.recorded = 0
-        self.tokens = 0
-        self.cost = 0.0
-        self.tokens_now = 0  # of the turns that were not recorded
-        self.cost_now = 0.0
+        self.name = "results"  # of the variable that advice names
+        self.equal_prompts = 0  # that were asked although an earlier row has the same
         self.is_review = False
-        self._began = 0.0
-        self._to_ask = sum(run.is_new for run in self.to_run)
-        self._asked = 0
         self.stopping = False
         self.seconds: float | None = None
-        self.warning: Notice | None = None
-        self._active: dict[Run, None] = {}
+        self._brake = brake
+        self._timeouts = Timeouts(timeout, throttle)
+        self._began = 0.0
+        self._active: dict[Run, Row] = {}
+        self._errors: dict[Row, list[ServiceError]] = {}  # of the rows that get another try
+        self._pausing: set[asyncio.Task[None]] = set()
+        self._has_stopped = asyncio.Event()
         self._begun = False
         self._rest_is_to_be_deferred = False
-        for attempt in attempts:
-            self._add_usage(usage.summed(attempt.earlier_usage()))
-            if not attempt.run:
-                self._count(attempt.record.state)
 
     def start(self) -> None:
         loop.call(self._begin)
@@ -68,6 +69,7 @@ class Batch:
             else:
                 run.stop()
         loop.call(self.throttle.open_wide)
+        loop.call(self._has_stopped.set)
         loop.call(self._begin)
 
     def defer(self) -> None:
@@ -84,18 +86,37 @@ class Batch:
         return list(self._active)
 
     @property
+    def records(self) -> list[TurnRecord]:
+        return [row.planned.record for row in self.rows]
+
+    @property
+    def outcomes(self) -> Counter[str]:
+        return self.totals.outcomes
+
+    @property
     def not_sent(self) -> int:
         return self.outcomes["not_sent"]
 
     @property
-    def seconds_left(self) -> float | None:
-        """The time left at the pace so far, or None until one round of turns has ended.
+    def waiting_to_start(self) -> int:
+        running = sum(row.copies for row in list(self._active.values()))
+        return self.totals.rows - self.outcomes.total() - running
 
-        Recorded turns take no time, so they are left out.
+    @property
+    def seconds_left(self) -> float | None:
+        """The time left at the pace so far, or None if nothing tells it.
+
+        That is so until one round of rows has ended, and once only stragglers are left.
         """
-        if self._asked < self.throttle.most or self.stopping or self.throttle.halted:
+        totals = self.totals
+        has_ended_early = self.stopping or self.throttle.halted
+        if totals.asked < self.throttle.most or has_ended_early or not self.waiting_to_start:
             return None
-        return (time.monotonic() - self._began) / self._asked * (self._to_ask - self._asked)
+        return (time.monotonic() - self._began) / totals.asked * (totals.to_ask - totals.asked)
+
+    def label_of(self, run: Run) -> str:
+        row = self._active.get(run)
+        return label(row) if row else ""
 
     def _begin(self) -> None:
         if not self._begun:
@@ -104,54 +125,105 @@ class Batch:
 
     async def _drive(self) -> None:
         self._began = time.monotonic()
-        for run in self.to_run:
-            await self.throttle.admit(run)
-            self._active[run] = None
-            run.watchers.add(partial(self._changed, run))
-            run.finished.then(partial(self._ended, run))
-            if self.stopping or (self._rest_is_to_be_deferred and run.resumes):
-                run.stop()
-            elif self.throttle.halted and run.is_new:
-                run.stop(self.throttle.halted)
+        for at, row in enumerate(self.totals.due):
+            halted = self.throttle.halted
+            if (self.stopping or halted) and await row.end_unsent(
+                None if self.stopping else halted
+            ):
+                self._count(row, was_new=True)
+                if at % ROWS_PER_SLICE == 0:
+                    await asyncio.sleep(0)
             else:
-                run.start()
-        for run in self.runs():
-            await run.finished.wait_on_the_loop()
+                await self._start(row)
+        while self._active or self._pausing:
+            for run in self.runs():
+                await run.finished.wait_on_the_loop()
+            await asyncio.gather(*self._pausing)
+            await asyncio.sleep(0)  # a task that has ended leaves the set only now
         self.seconds = time.monotonic() - self._began
         self.watchers.clear()
         self.finished.set()
 
-    def _add_usage(self, used: dict[str, Any]) -> None:
-        self.tokens += usage.tokens(used) or 0
-        self.cost += usage.cost(used) or 0
-
-    def _count(self, state: TurnState) -> None:
-        self.outcomes[effects.outcome(state)] += 1
-        self._add_usage(state.usage)
-        self.recorded += state.recorded_at is not None
-        about_a_call = state.notices.get("deferred") or state.notices.get("result")
-        self.warning = about_a_call or self.warning or state.notices.get("unconfirmed")
+    async def _start(self, row: Row) -> None:
+        if not (run := row.run()):
+            return
+        await self.throttle.admit(run)
+        if run.is_new:
+            await self.throttle.keep_pace(run, run.request.prompt)
+        for watcher in self.run_watchers:
+            watcher(run)
+        self._active[run] = row
+        run.watchers.add(partial(self._changed, run))
+        if self.stopping or (self._rest_is_to_be_deferred and run.resumes):
+            run.stop()
+        elif self.throttle.halted and run.is_new:
+            run.stop(self.throttle.halted)
+        elif not run.stopping:  # the user may have cancelled this one turn
+            self._timeouts.watch(run)
+            run.start()
+        run.finished.then(partial(self._ended, run))
 
     def _ended(self, run: Run) -> None:
-        del self._active[run]
-        self._count(run.state)
-        self._asked += run.is_new
-        if run.state.recorded_at is None:
-            self.tokens_now += usage.tokens(run.state.usage) or 0
-            self.cost_now += usage.cost(run.state.usage) or 0
-        if run.is_new or (run.state.recorded_at is None and run.state.status == "completed"):
-            self.throttle.halted = self.throttle.halted or self._brake.count(run.state)
-        self.throttle.release(run, run.state.status == "completed")
+        row = self._active.pop(run)
+        state = run.state
+        self._timeouts.forget(run)
+        delay = self._delay_before_another_try(row, run)
+        if run.is_new or (state.recorded_at is None and state.status == "completed"):
+            self.throttle.halted = self.throttle.halted or self._brake.count(state, delay is None)
+        if self.throttle.pace.is_limited:
+            requests = sum(tape.call in ("turn", "stream", "send") for tape in run.tapes)
+            self.throttle.pace.settle(run, requests, usage.tokens(state.usage))
+        if delay is not None and state.error and state.error.code == "rate_limited":
+            self.throttle.slow_down(run, delay)
+        self.throttle.release(run, state.status == "completed")
+        if delay is None:
+            self._count(row, run.is_new)
+        else:
+            pausing = asyncio.create_task(self._try_again(row, run, delay))
+            self._pausing.add(pausing)
+            pausing.add_done_callback(self._pausing.discard)
+
+    def _delay_before_another_try(self, row: Row, run: Run) -> float | None:
+        """Return the seconds until the row is asked again, or None if this was its last try."""
+        error = run.state.error
+        if not error or self.stopping or self.throttle.halted or run.state.recorded_at:
+            return None
+        has_had_its_tries = error.cause == PASSING or error.retry_after is not None
+        is_final = has_had_its_tries or error.details.get("retryable") is False
+        may_pass = error.code in _MAY_PASS or error.cause == "cut"
+        if is_final or not (may_pass and effects.safe_to_retry(run.state)):
+            return None
+        self._errors.setdefault(row, []).append(error)
+        return delay_after(self._errors[row], self.throttle)
+
+    async def _try_again(self, row: Row, failed: Run, delay: float) -> None:
+        try:
+            await asyncio.wait_for(self._has_stopped.wait(), delay)
+        except TimeoutError:
+            if not self.throttle.halted and _is_planned_again(row, self.throttle):
+                self.totals.add_usage(failed.state)
+                await self._start(row)
+                return
+        self._count(row, failed.is_new)
+
+    def _count(self, row: Row, was_new: bool) -> None:
+        self._errors.pop(row, None)
+        self.totals.add(row, was_new)
+        if self.totals.ended > KEPT_WHOLE:
+            row.shrink()
         self.watchers.notify(True)
 
     def _changed(self, run: Run, only_text: bool) -> None:
-        if run.state.askings and not only_text:
+        if only_text:
+            return
+        if run.state.askings:
             if run.needs_person and run.chat.connection.backend.holds_history:
                 self.throttle.release(run, False)  # it holds no connection while it waits
                 run.readmit = partial(self._readmit, run)
             self.watchers.notify(run.state.status != "waiting")  # only a question wakes the cell
-        elif not only_text and "progress" in run.state.notices:
+        elif "progress" in run.state.notices:
             self.watchers.notify(True)
+        self._timeouts.watch(run)
 
     async def _readmit(self, run: Run) -> None:
         """Wait for a slot for a decided row, or raise Deferral if the batch has stopped.
@@ -165,16 +237,30 @@ class Batch:
                 raise
         if run.can_defer and (self.stopping or (self.throttle.halted and run.resumes)):
             raise Deferral
+        self._timeouts.watch(run)
+
+
+def _is_planned_again(row: Row, throttle: Throttle) -> bool:
+    try:
+        row.try_again(throttle)
+    except NiuError:  # such as a damaged journal; the row keeps its failure
+        return False
+    return True
 
 
 Job = Run | Batch
 
 
+def label(row: Row) -> str:
+    """Return the row's name with the start of its prompt."""
+    return f"{masked(row.name)}: {one_line(row.planned.record.request.prompt, 80)}"
+
+
 def label_of(job: Job, run: Run) -> str:
     """Return the label of the run's row in a batch, or "" for a single turn."""
-    return job.labels[run.record] if isinstance(job, Batch) else ""
+    return job.label_of(run) if isinstance(job, Batch) else ""
 
 
-def records_of(job: Job) -> list[TurnRecord]:
-    """Return the records of all of a job's turns."""
-    return job.records if isinstance(job, Batch) else [job.record]
+def first_record_of(job: Job) -> TurnRecord:
+    """Return the record of a turn, or of a batch's first row."""
+    return job.rows[0].planned.record if isinstance(job, Batch) else job.record

@@ -20,15 +20,15 @@ class Brake:
     max_cost: float | None = None
     cost: float = 0.0
 
-    def count(self, state: TurnState) -> ServiceError | None:
-        """Add a turn that was asked to the totals.
+    def count(self, state: TurnState, is_last_try: bool) -> ServiceError | None:
+        """Add a try that was asked to the totals. Only a row's last one can be a failure.
 
         Once a limit is reached, return the error for the rows that will not be sent.
         """
         if effects.never_left(state):
             return None
         tokens = usage.tokens(state.usage)
-        self.failures += state.status == "failed"
+        self.failures += is_last_try and state.status == "failed"
         self.tokens += tokens or 0
         if self.max_failures is not None and self.failures > self.max_failures:
             return _not_sent(f"more than {counted(self.max_failures, 'failure')} (max_failures)")
@@ -37,7 +37,9 @@ class Brake:
             if self.cost >= self.max_cost:
                 return _not_sent(f"spent its ${self.max_cost:g} (max_cost)")
             if state.status == "completed" and cost is None:
-                return _not_sent("an answer with no known price, so max_cost could not be kept")
+                return _not_sent(
+                    "an answer with no known price, so max_cost could not be kept (give price)"
+                )
         if self.max_tokens is None:
             return None
         if self.tokens >= self.max_tokens:

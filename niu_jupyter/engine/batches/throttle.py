@@ -6,13 +6,18 @@ import time
 from contextlib import suppress
 
 from ...core.errors import ServiceError
+from .pace import Pace
+
+LONGEST_NAP = 0.25  # seconds; a row that waits for the pace must notice a stop
 
 
 class Throttle:
     """The slots of a batch. A turn needs one to run, and their number adapts to rate limits."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: int, pace: Pace) -> None:
         self.most = most
+        self.pace = pace
+        self.waves = 0  # of refusals, since a row last succeeded
         self.limit = float(most)
         self.halted: ServiceError | None = None  # why nothing more may be sent
         self._running: set[object] = set()
@@ -20,6 +25,18 @@ class Throttle:
         self._resume_at = 0.0
         self._changed = asyncio.Event()
         self._returning = asyncio.Lock()
+        self._pacing = asyncio.Lock()
+
+    def has_a_slot(self, turn: object) -> bool:
+        return turn in self._running
+
+    async def keep_pace(self, turn: object, prompt: str) -> None:
+        """Wait until the pace lets the turn send a request, or the batch sends no more."""
+        if self.pace.is_limited:
+            async with self._pacing:
+                while (wait := self.pace.wait) > 0 and self.limit < math.inf and not self.halted:
+                    await asyncio.sleep(min(wait, LONGEST_NAP))
+                self.pace.book(turn, prompt)
 
     async def admit(self, turn: object) -> None:
         """Wait for a slot. Turns that were rate-limited go before new ones."""
@@ -48,6 +65,7 @@ class Throttle:
         now = time.monotonic()
         if now >= self._resume_at:  # one wave of refusals counts once
             self.limit = max(1.0, self.limit / 2)
+            self.waves += 1
         self._resume_at = max(self._resume_at, now + pause)
         self._running.discard(turn)
         self._refused.add(turn)
@@ -57,6 +75,7 @@ class Throttle:
         """Free a turn's slot. Each success raises the limit a little, up to `most`."""
         self._running.discard(turn)
         self._refused.discard(turn)
+        self.waves = 0 if succeeded else self.waves
         if succeeded and self.limit < self.most:
             self.limit = min(self.most, self.limit + 1 / self.limit)
         self._changed.set()

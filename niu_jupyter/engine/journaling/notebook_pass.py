@@ -13,12 +13,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from ...core.chat.cells import CellRun, PageCell
 from ...core.digests import digest_of
 from ...core.turn.request import REPAIR_MARK, Request
 from ...journal.opened import OpenJournal
 from ...journal.planning.values import CellAbove, Position
 from ...journal.store.entries import Entries
-from ..turn.options import CellRun, PageCell
 from .links import Links
 
 

@@ -172,6 +172,8 @@ def _wanted(
         has_callback=bool(policy.on_action),
         allowed=policy.allow | policy.allow_unattended | policy.read_only,
         read_only=policy.read_only,
+        has_no_effects=options.has_no_effects,
+        is_unique=options.is_unique,
     )
 
 

@@ -1,8 +1,10 @@
 """Reads from the journal for a planned turn, with no run and no request."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+from ...core.chat import usage
 from ...core.errors import ConfigError, NiuError
 from ...core.turn.record import TurnRecord
 from ...core.turn.request import REPAIR_MARK
@@ -20,6 +22,8 @@ def play(recording: Recording, record: TurnRecord) -> TurnRecord | None:
         with journal.lock:
             log = journal.entries.events(recording.entry)
         progress, ended = playback.as_played(log, recording.entry.at)
+        if price := recording.site.chat.connection.profile.price:
+            ended = replace(ended, usage=usage.priced(ended.usage, price))
         for event in (*progress, ended):
             record.add(event)
     except NiuError:  # a run then fails with it, as a turn should

@@ -141,7 +141,11 @@ class Recording:
         """Store that the turn is about to be sent, or raise ServiceError."""
         # A resumed turn is marked as sent only with its first decision. Until then, the deferred
         # entry must stay in force, so that it can be resumed again.
-        if self._writer and not self.entry.resumes:
+        if not self._writer or self.entry.resumes:
+            return
+        if self.wanted.has_no_effects:
+            self._writer.note_as_sent()
+        else:
             await self._writer.commit()
 
     async def commit_decision(self, unless_repeated: Iterable[ToolCall]) -> None:

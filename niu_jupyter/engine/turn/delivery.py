@@ -5,11 +5,13 @@ from dataclasses import replace
 from functools import partial
 
 from ...backends.base import BROKEN_OFF, Post
-from ...core.errors import ServiceError
+from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Ended, Event, Notice, Original, Placed, Sent, Started
 from ...core.turn.request import Request
+from ...runtime.threads import in_own_thread
 from ..batches.throttle import Throttle
+from ..checks import check_files
 from ..shared_chat import SharedChat
 from . import recovery
 from .resending import resending, wait_to_retry
@@ -20,7 +22,19 @@ async def live(
     chat: SharedChat, request: Request, io: TurnIO, throttle: Throttle | None = None
 ) -> Ended:
     """Send the request at most once. A key that its chat has seen gives the stored turn."""
+    if any(each.read for each in request.files):
+        request = await in_own_thread(_with_its_own_files, chat, request)
     return await _deliver(chat, request, io, bool(request.chosen_key), throttle)
+
+
+def _with_its_own_files(chat: SharedChat, request: Request) -> Request:
+    """Read a row's files, now that it is sent. One that cannot go fails only this row."""
+    try:
+        request = replace(request, files=tuple(each.whole() for each in request.files))
+        check_files(chat.connection.backend, request.files)
+    except UsageError as error:
+        raise ServiceError("bad_file", str(error)).before_any_effect() from None
+    return request
 
 
 async def replay(chat: SharedChat, request: Request, io: TurnIO) -> Ended:
@@ -140,11 +154,12 @@ class _FirstHeard:
         self.resending = io.resending
         self.is_a_row = io.is_a_row
         self.reading = io.reading
+        self.files = io.files
         self._throttle = throttle
         self.reacquire_batch_slot = io.reacquire_batch_slot
 
-    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
-        return await wait_to_retry(self._io, error, failures, self._throttle)
+    async def wait_to_retry(self, errors: list[ServiceError]) -> bool:
+        return await wait_to_retry(self._io, errors, self._throttle)
 
     def emit(self, event: Event) -> None:
         self._io.emit(event)

@@ -1,11 +1,12 @@
 """The settings of a turn other than its request: rules, schema, journal and circumstances."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ...backends.base import Toolbox
 from ...backends.tapes import Tapes
+from ...core.chat.cells import CellRun
 from ...core.turn.events import Notice
 from ..batches.throttle import Throttle
 from .source import TurnIO
@@ -34,6 +35,7 @@ class Shape(Protocol):
 
     name: str
     json_schema: dict[str, Any]
+    has_users_code: bool  # such as a validator, which may block
 
     def asking(self, prompt: str) -> str:
         """Return the prompt with a request to answer in this type."""
@@ -43,31 +45,6 @@ class Shape(Protocol):
 
     def read(self, answer: str) -> Any:
         """Return the answer as a value, or raise Misfit."""
-
-
-@dataclass(frozen=True)
-class PageCell:
-    """A code cell, as the browser's page shows it."""
-
-    id: str
-    source: str = ""  # only of a %%niuchat cell
-    asks: bool = False  # it should show one turn
-    starts_a_chat: bool = False
-    source_below: str = ""  # of the next cell, only if this one has --code
-    # The rest is from its output.
-    turn: str = ""  # the entry that it names
-    lane: str = ""  # of that turn
-    source_then: str = ""  # a digest of the source that it was asked from
-
-
-@dataclass(frozen=True)
-class CellRun:
-    """One execution of a notebook's cell, as the front end reports it."""
-
-    id: str  # "" where the front end sends none
-    execution: str
-    page: tuple[PageCell, ...] | None = None  # all the code cells, where they can be read
-    executions: Mapping[str, str] = field(default_factory=dict)  # each cell's last, where known
 
 
 @dataclass(frozen=True)
@@ -91,7 +68,9 @@ class TurnOptions:
     throttle: Throttle | None = None
     tapes: Tapes | None = None  # where several turns share them
     journaling: Journaling | None = None
+    has_no_effects: bool = False  # it is a batch's row whose agent can only answer
     # The rest matters only to a journal.
+    is_unique: bool = False  # any answer to the same request will do, even another cell's
     fresh: bool = False
     dry_run: bool = False
     attended: bool = False  # a person is there to decide

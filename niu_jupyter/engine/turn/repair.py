@@ -17,6 +17,8 @@ from ..batches.throttle import Throttle
 from .options import Shape
 from .run import Run
 
+SHORT_ANSWER = 5_000  # characters that are read sooner than a thread is started
+
 
 def takes_its_value(record: TurnRecord, shape: Shape | None) -> bool:
     """Set `record.value` from a recorded answer, and return False if it does not fit the schema.
@@ -50,8 +52,10 @@ class Checking:
 
     async def _read(self, run: Run, answer: str) -> None:
         try:
-            # A validator is the user's code, and may block.
-            run.record.value = await in_own_thread(self.shape.read, answer)
+            if self.shape.has_users_code or len(answer) > SHORT_ANSWER:
+                run.record.value = await in_own_thread(self.shape.read, answer)
+            else:
+                run.record.value = self.shape.read(answer)
         except Misfit:
             raise
         except (Exception, SystemExit) as bug:

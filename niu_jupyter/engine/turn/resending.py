@@ -1,7 +1,7 @@
 """The only cases in which a request is sent again without the user asking for it.
 
 A server's is sent again after a refused connection or a rate limit, and a model's after any failure
-that may pass.
+that may pass. A batch also asks a row again that can have had no effect.
 """
 
 import asyncio
@@ -48,6 +48,7 @@ async def resending(
         await asyncio.sleep(delay)
         if throttle and throttled:
             await throttle.admit(io)
+            await throttle.keep_pace(io, io.state.opened.request.prompt)
         if io.stopping or io.state.ended:
             raise asyncio.CancelledError
         if throttle and throttle.halted:
@@ -56,23 +57,36 @@ async def resending(
 
 
 async def wait_to_retry(
-    io: TurnIO, error: ServiceError, failures: int, throttle: Throttle | None = None
+    io: TurnIO, errors: list[ServiceError], throttle: Throttle | None = None
 ) -> bool:
     """Wait before a model's request is sent again. Return False at once if it should not be.
 
-    Such a request has no effect, so it can be repeated after any failure that may pass.
+    Such a request has no effect, so it can be repeated after any failure that may pass. `errors`
+    are those of its tries so far.
     """
-    is_limited = error.code == "rate_limited"
-    delays = RATE_LIMIT_DELAYS if is_limited else MODEL_DELAYS
-    asked_for = error.details.get("retry_after")
-    if error.cause != PASSING or failures > len(delays) or (asked_for or 0) > LONGEST_RETRY_AFTER:
+    error = errors[-1]
+    if error.cause != PASSING or (delay := delay_after(errors, throttle)) is None:
         return False
-    delay = asked_for or delays[failures - 1] * random.uniform(1, 1.25)
+    is_limited = error.code == "rate_limited"
     io.emit(Notice("progress", "resending", {"cause": error.message, "seconds": delay}))
     if throttle and is_limited:
         throttle.slow_down(io, delay)
     await asyncio.sleep(delay)
-    if throttle and is_limited:
+    if throttle:
         await throttle.admit(io)
+        await throttle.keep_pace(io, io.state.opened.request.prompt)
     io.emit(Notice("progress"))
     return not (throttle and throttle.halted)
+
+
+def delay_after(errors: list[ServiceError], throttle: Throttle | None) -> float | None:
+    """Return the seconds to wait after these failures of one request, or None to give up."""
+    is_limited = errors[-1].code == "rate_limited"
+    delays = RATE_LIMIT_DELAYS if is_limited else MODEL_DELAYS
+    failures = sum((each.code == "rate_limited") == is_limited for each in errors)
+    if throttle and is_limited:  # while other rows get through, this one was only unlucky
+        failures = min(failures, throttle.waves + 1)
+    asked_for = errors[-1].retry_after or errors[-1].details.get("retry_after")
+    if failures > len(delays) or (asked_for or 0) > LONGEST_RETRY_AFTER:
+        return None
+    return float(asked_for or delays[failures - 1] * random.uniform(1, 1.25))

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
-from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ...backends import tapes
 from ...backends.base import Post, Toolbox
 from ...core import limits
+from ...core.chat import usage
 from ...core.errors import ServiceError, client_error
 from ...core.secrets import current_redactor
 from ...core.turn.actions import Ask, Reply
@@ -19,6 +19,7 @@ from ...core.turn.events import Closed, Delta, Ended, Event, Notice, Started, St
 from ...core.turn.masking import Masking
 from ...core.turn.reads import Reading
 from ...core.turn.record import TurnRecord
+from ...core.turn.request import Attachment
 from ...runtime import host, loop
 from ...runtime.interrupts import Finish
 from ..shared_chat import SharedChat
@@ -93,6 +94,10 @@ class Run:
         return self.decisions.policy.toolbox
 
     @property
+    def files(self) -> tuple[Attachment, ...]:
+        return self.request.files
+
+    @property
     def reading(self) -> Reading | None:
         return self.recording.reads if self.recording else None
 
@@ -165,8 +170,8 @@ class Run:
     def resending(self, call: Callable[[], Awaitable[T]]) -> Awaitable[T]:
         return resending(self, call)
 
-    async def wait_to_retry(self, error: ServiceError, failures: int) -> bool:
-        return await wait_to_retry(self, error, failures)
+    async def wait_to_retry(self, errors: list[ServiceError]) -> bool:
+        return await wait_to_retry(self, errors)
 
     def ask(self, ask: Ask, post: Post | None = None) -> Awaitable[Reply]:
         return self.decisions.open(ask, post)
@@ -265,15 +270,16 @@ class Run:
             raise asyncio.CancelledError
         began = time.monotonic()
         ended = await self._source(self.request, self)
+        if price := self.chat.connection.profile.price:
+            ended = replace(ended, usage=usage.priced(ended.usage, price))
         if not self._review or ended.status != "completed":
             return ended
         self.emit(Closed())
         await self.decisions.settle(REPLY_SECONDS)
         if self.recording:  # the journal stores the server's own end, not the review's
-            whole = replace(self.chat.passwords.in_end(ended), seconds=time.monotonic() - began)
-            state = deepcopy(self.state)
-            state.apply(whole)
-            self.recording.note(whole, state)
+            whole = self.chat.passwords.in_end(ended) if self.chat.passwords else ended
+            whole = replace(whole, seconds=time.monotonic() - began)
+            self.recording.note(whole, TurnRecord([*self.record.log, whole]).state)
         return await self._review(self, ended)
 
     async def _end(self, ended: Ended) -> None:

@@ -113,7 +113,7 @@ def _show_live(job: Job, whole: bool) -> None:
         from .live.views import LiveDecisions, LiveTurn
 
     if isinstance(job, Batch):
-        with_cards.update(job.to_run)
+        job.run_watchers.append(with_cards.add)
         screen.show_live(LiveBatch(job))
     else:
         view = LiveTurn(job, _waiting_ahead(job)) if whole else LiveDecisions(job)

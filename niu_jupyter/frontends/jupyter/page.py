@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any
 from uuid import uuid4
 
-from ...engine.turn.options import PageCell
+from ...core.chat.cells import PageCell
 from ...runtime.interrupts import uninterrupted
 from .kernel import CellRequest, Tap
 from .live.open_widgets import open_ids

@@ -5,8 +5,8 @@ import threading
 from functools import partial
 from typing import TYPE_CHECKING
 
+from ...core.chat.cells import PageCell
 from ...core.phrases import Phrase
-from ...engine.turn.options import PageCell
 from ...runtime import host, loop
 from ...view.language import translated
 from .. import ipython

@@ -25,6 +25,8 @@ def find(
 ) -> tuple[Entry | None, Cursors]:
     """Return the best entry that has not been used, and where the next search may start."""
     cursors: dict[object, int] = {}
+    if wanted.is_unique and (shared := _any_answer(entries, position, wanted)):
+        return shared, cursors
     for place in _places(entries, position, wanted):
         ranked = entries.ranked(place, position.cell)
         has_passed_one_over = False
@@ -37,6 +39,15 @@ def find(
             elif not has_passed_one_over:
                 cursors[entries, place] = index + 1
     return None, cursors
+
+
+def _any_answer(entries: Entries, position: Position, wanted: Wanted) -> Entry | None:
+    """Return a completed entry for the same request, even one that this pass has used."""
+    places = _places(entries, position, wanted)
+    found = (entry for place in places for entry in entries.ranked(place, position.cell))
+    answers = (each for each in found if each.status == "completed" and entries.counts(each))
+    current = (each for each in answers if not marks.changed_reads(entries, each, wanted.reads))
+    return next((each for each in current if _is_acceptable(each, wanted)), None)
 
 
 def servers_for(entries: Entries, wanted: Wanted) -> list[AgentIdentity]:

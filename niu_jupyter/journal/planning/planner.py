@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from ...core.text import one_line
 from ...core.turn import effects
-from ...core.turn.events import Notice
+from ...core.turn.events import Notice, Opened
+from ...core.turn.request import Request
 from ..playback import fold
 from ..store import marks
 from ..store.entries import Entries, Entry, digest_of
@@ -105,7 +106,10 @@ def _is_asked_again(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
     is_plain = entry.status == "completed" and not entry.lacked_a_person
     if is_plain or not entry.ended or not wanted.can_ask:
         return False
-    state = fold(entries.events(entry))
+    rules = Opened(
+        Request(""), read_only=(*wanted.read_only,), has_no_effects=wanted.has_no_effects
+    )
+    state = fold(entries.events(entry), rules)
     if state.status != "completed" and matching.is_gone_on_with(entries, entry):
         return False
     if state.status == "deferred":

@@ -81,6 +81,8 @@ class Wanted:
     has_callback: bool = False
     allowed: frozenset[str] = frozenset()  # the tools that a rule approves
     read_only: frozenset[str] = frozenset()
+    has_no_effects: bool = False
+    is_unique: bool = False  # an answer will do that another turn of this pass has used
     # An earlier plan may have settled one of these two.
     chosen: Entry | None = None
     next_try: NextTry | None = None

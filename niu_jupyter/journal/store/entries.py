@@ -10,7 +10,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -56,7 +56,11 @@ class RequestKey(NamedTuple):
             return (plain,)
         tools = [(each.name, each.description, each.parameters) for each in request.tools]
         defaults = sorted(each.defaults for each in request.tools if each.defaults)
-        more = [*map(astuple, request.files), *defaults, *filter(None, [request.shape])]
+        more = [
+            *(each.content for each in request.files),
+            *defaults,
+            *filter(None, [request.shape]),
+        ]
         written = json.dumps([*sorted(tools, key=lambda tool: tool[0]), *more], sort_keys=True)
         extras = f"2{hashlib.sha256(written.encode()).hexdigest()[:24]}"
         older = released.first_digest_of_extras(request)

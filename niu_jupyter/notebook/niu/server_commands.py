@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+from ...api.options import arguments
 from ...api.options.checked import Options
 from ...backends import tapes
 from ...backends.registry import BACKENDS
@@ -20,7 +21,7 @@ from ...engine.checks import check
 from ...frontends.choice import current as current_frontend
 from ...runtime.network import checked_address
 from .. import from_flags
-from ..flags import Flags
+from ..flags import Flags, price
 from ..session import Session
 
 EXCHANGES_SHOWN = 5
@@ -50,7 +51,7 @@ def use(session: Session, flags: Flags, target: str) -> None:
     if flags and not target:
         flags = session.standing | flags
         target = session.used
-        if not (target or flags.keys() & {"--instructions", "--agent-version"}):
+        if not (target or flags.keys() & {"--instructions", "--agent-version", "--price"}):
             _require_that_it_can_offer(session, flags, session.profile({}))
             session.standing = flags
             print("Later cells have these flags.")
@@ -61,7 +62,7 @@ def use(session: Session, flags: Flags, target: str) -> None:
             "Name a model or a variable, as in: %niu use anthropic:MODEL, "
             "%niu use qwen3:8b http://localhost:11434/v1 or %niu use my_agent"
         )
-    local = Local(name, flags.get("--instructions", ""))
+    local = Local(name, flags.get("--instructions", ""), price=arguments.prices(price(flags)))
     if name.isidentifier() and not address:
         local = replace(local, model="", variable=name, look_up=partial(_agent_in, session, name))
     profile = choice.resolve(local=local, base_url=address or None)

@@ -36,8 +36,9 @@ def test_no_value_gives_a_raw_error_and_a_refusal_names_its_argument(server, cal
             try:
                 with suppress(ConfigError):  # text that names no profile, address or protocol
                     result = call(**{**needed, argument: value})
-                    if hasattr(result, "wait") and result.wait().error:
-                        assert result.error.code != "client_error", (argument, value)
+                    ended = result.wait() if hasattr(result, "wait") else None
+                    for turn in ended if isinstance(ended, list) else filter(None, [ended]):
+                        assert "client_error" not in str(turn.error), (argument, value)
             except UsageError as error:
                 assert argument in str(error), value
                 assert len(server.requests) == before

@@ -3,8 +3,9 @@
 import sys
 import time
 from pathlib import Path
+from typing import Annotated
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Elicit, MCPServer, Resolve
 from pydantic import BaseModel
 
 server = MCPServer("shop")
@@ -26,10 +27,13 @@ class Trip(BaseModel):
     city: str
 
 
+def where_to() -> Elicit[Trip]:
+    return Elicit("Where to?", Trip)
+
+
 @server.tool()
-async def book(context: Context) -> str:
-    answer = await context.elicit("Where to?", Trip)
-    return f"booked {answer.data.city}"
+def book(trip: Annotated[Trip, Resolve(where_to)]) -> str:
+    return f"booked {trip.city}"
 
 
 time.sleep(float(sys.argv[2]) if sys.argv[2:] else 0)  # as a server that installs itself first

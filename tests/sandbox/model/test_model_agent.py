@@ -395,7 +395,7 @@ def test_a_restored_chat_is_the_models_history(server, model):
     model(says("Hi"))
     row = {"prompt": "One", "content": "Two", "status": "completed", "steps": []}
     with Sandbox(model_url=f"{server.url}/v1", model="tiny") as sandbox:
-        service_of(sandbox).restore("old", [row])
+        service_of(sandbox).restore("old", [row], 0)
         Chat("old", base_url=sandbox.url, api_key=sandbox.token).ask("Three")
     sent = [message["content"] for message in server.requests[0].json["messages"][1:]]
     assert sent == ["One", "Two", "Three"]

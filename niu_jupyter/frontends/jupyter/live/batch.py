@@ -34,7 +34,7 @@ class LiveBatch(Live):
     def _paint(self, only_text: bool) -> None:
         batch = self._batch
         done = batch.outcomes.total()
-        total = len(batch.records)
+        total = batch.totals.rows
         name = escape(say("Prompts done"))
         bar = f'<progress aria-label="{name}" value="{done}" max="{total}"></progress>'
         put(self._bar, "value", f"<div>{bar}</div>" + tag("div", "niu-standing", standing(batch)))
@@ -63,7 +63,7 @@ class LiveBatch(Live):
         )
 
     def _label(self, run: Run) -> str:
-        return label(self._batch.labels[run.record])
+        return label(self._batch.label_of(run))
 
     def _bundle(self) -> Bundle:
         if self._table:

@@ -6,7 +6,7 @@ front end marks the widgets as disconnected.
 
 import shlex
 
-from ....engine.batches.batch import Job, records_of
+from ....engine.batches.batch import Job, first_record_of
 from ....engine.turn.run import Run
 from ....view.language import say
 from ....view.markup import literal, tag
@@ -28,7 +28,7 @@ def notice(job: Job | None, has_magics: bool = False) -> str:
 
 
 def _what_to_do(job: Job, has_magics: bool) -> str:
-    if records_of(job)[0].state.opened.journaled:
+    if first_record_of(job).state.opened.journaled:
         return say(
             "Then run the cells again. "
             "The journal finds what had been sent, and sends none of it twice."

@@ -9,7 +9,7 @@ from functools import partial
 from ....core.errors import described
 from ....core.phrases import Phrase
 from ....core.text import one_line, visible
-from ....engine.batches.batch import Job, records_of
+from ....engine.batches.batch import Job, first_record_of
 from ....engine.turn.run import Run
 from ....runtime import loop
 from ....runtime.interrupts import Finish
@@ -165,7 +165,7 @@ class Live(ABC):
         said = [_BROUGHT_BACK] if self._from_earlier else []
         if self._is_run_again:
             said.append(
-                _MAY_ASK_AGAIN if records_of(self.job)[0].state.opened.journaled else _ASKS_AGAIN
+                _MAY_ASK_AGAIN if first_record_of(self.job).state.opened.journaled else _ASKS_AGAIN
             )
         is_away = self._from_earlier or self.is_homeless
         notice = parts.notice(" ".join(map(translated, said)))
@@ -201,14 +201,14 @@ class Live(ABC):
 
 
 def _title(job: Job) -> str:
-    prompt = one_line(records_of(job)[0].request.prompt, 120)
+    prompt = one_line(first_record_of(job).request.prompt, 120)
     if isinstance(job, Run):
         return prompt
     return say(
         "{prompt} ({count:,} turn)",
         "{prompt} ({count:,} turns)",
         prompt=prompt,
-        count=len(job.records),
+        count=job.totals.rows,
     )
 
 
