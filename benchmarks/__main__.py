@@ -14,7 +14,7 @@ from .rig import serving
 MEASURES = {
     measure.__name__: measure
     for measure in (
-        *(in_kernel.burst, in_kernel.paced, in_kernel.growth),
+        *(in_kernel.burst, in_kernel.mixed, in_kernel.paced, in_kernel.growth),
         *(in_browser.visible, in_browser.clicks, in_browser.page),
         *(in_kernel.messages, in_kernel.steps, in_kernel.start_up, in_kernel.waiting),
         *(in_kernel.leaks, in_kernel.batch, in_kernel.scaling, journal, resuming, model_batch),

@@ -62,6 +62,19 @@ def burst():
         yield f"… {name}", f"{theirs:.1f} s, {sent / 1e6:.0f} MB: {ratios}"
 
 
+def mixed():
+    job = json.dumps({"shape": "mixed", "size": 32_000, "step": 4})
+    with warm_kernel() as kernel:
+        kernel.measure(OTHERS)
+        cells = (f"%%niuchat\n{job}", f"idiom({job!r})")
+        rounds = [[kernel.measure(cell)[0] for cell in cells] for _ in range(3)]
+    ours, theirs = map(median, zip(*rounds, strict=True))
+    yield (
+        "8,000 deltas of headings, lists and short code blocks",
+        f"{ours:.2f} s; Markdown on each delta takes {theirs / ours:.0f} times that",
+    )
+
+
 def paced():
     job = json.dumps({"size": 10_000, "step": 4, "rate": 250})
     with warm_kernel() as kernel:

@@ -36,6 +36,14 @@ def _table(chance):
         yield f"| {number} | {_words(chance, 4)} | {chance.randint(1, 999)} |\n"
 
 
+def _mixed(chance):
+    for number in count():
+        yield f"## Step {number}\n\n"
+        for _ in range(3):
+            yield f"- {_words(chance, 6)}\n"
+        yield f"\n```python\ntotal = price('order') * {number}\nprint(total)\n```\n\n"
+
+
 def _list(chance):
     while True:
         yield f"- {_words(chance, 8)}\n"

@@ -76,7 +76,7 @@ class Action:
 
     @property
     def by(self) -> str | None:
-        """Who decided: click, table, input, code, allow, on_action, nobody and so on, or None."""
+        """Who decided, such as click, table, code, allow, always, on_action or nobody. Or None."""
         return self._asking.reply.by.removesuffix("_failed") if self._asking.reply else None
 
     @property
@@ -90,21 +90,31 @@ class Action:
         return moments.parsed(self._asking.ask.approved_on)
 
     def approve(
-        self, feedback: str = "", *, input: Mapping[str, Any] | None = None, repeat: bool = False
+        self,
+        feedback: str = "",
+        *,
+        input: Mapping[str, Any] | None = None,
+        repeat: bool = False,
+        always: bool = False,
     ) -> None:
         """Let the tools run, or the plan go ahead. Only a plan takes feedback.
 
         Where the server offers that, `input` takes the place of the call's whole input.
         A call that `repeats` an earlier one raises UsageError, unless `repeat` is True.
+        `always` also approves that tool's later calls in this chat and this kernel, but no repeat.
         """
         if self.kind not in (TOOL, PLAN, CONFIRM):
             raise UsageError(f"approve() is for tools and plans, and this is {self.kind}.")
         reply = Reply(True) if input is None else replies.edited(self._asking.ask, input)
         reply = replace(reply, repeat=arguments.switch("repeat", repeat))
+        reply = replace(reply, always=arguments.switch("always", always))
         self._send(replace(reply, feedback="" if feedback is None else feedback))
 
     def reject(self, feedback: str = "") -> None:
-        """Say no: reject a tool or plan, decline a question, or cancel a sign-in."""
+        """Say no: reject a tool or plan, decline a question, or cancel a sign-in.
+
+        `feedback` tells the agent why. It raises UsageError where a server has no place for that.
+        """
         self._send(Reply(False, "" if feedback is None else feedback))
 
     def submit(self, answer: Mapping[str, Any] | str | None = None) -> None:

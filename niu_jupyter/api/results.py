@@ -14,7 +14,7 @@ from ..engine.batches.batch import Batch
 from ..engine.batches.row import KEPT_WHOLE, Row
 from ..frontends import choice, waiting
 from ..frontends.frontend import Frontend
-from ..frontends.jupyter import run_all
+from ..frontends.jupyter import run_all, screen
 from .batches.estimate import Estimate, estimate
 from .batches.row_turn import RowTurn, row_of
 from .handles import destination_of, detached, inner_of, take_corrections
@@ -173,7 +173,11 @@ class Results(list[Turn]):
         """Decide the deferred calls in a table, and resume their rows in place."""
         self._require_order()
         self._require_ended("reviewed")
-        if places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
+        batch = self._setup.batch
+        was_just_shown = batch and batch.is_left_for_later and not batch.is_review
+        if batch and was_just_shown and batch.cells_then & set(screen.executions_due()[:1]):
+            print("These calls were just left for later. Run this again to decide them.")
+        elif places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
             self._ask_again(places, force=False, is_review=True)
         else:
             print("No row is deferred, so there is nothing to review.")
@@ -337,10 +341,11 @@ def _wait_for(batch: Batch, frontend: Frontend, timeout: float | None) -> None:
     except KeyboardInterrupt:
         batch.stop()
     frontend.close(batch)
+    batch.cells_then = set(screen.executions_due())
     if batch.stopping and not was_stopped:
         run_all.stop_after_this_cell(
             "The batch was stopped, so the cells queued behind this one do not run. "
-            "Its results are kept, and their retry() goes on with it."
+            f"Its results are kept, and {batch.name}.retry() goes on with it."
         )
 
 

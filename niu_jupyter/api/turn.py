@@ -244,7 +244,7 @@ class Turn(Handle[Attempt]):
         """
         seconds = arguments.timeout(timeout)
         if not self._run:
-            if self._state.decisions:  # which are all that such a turn would show
+            if self._state.decisions or self._state.steps.rows:  # or else it shows nothing
                 choice.current().show_ended(self._record, whole=False)
             return self
         try:

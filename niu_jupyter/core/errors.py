@@ -1,10 +1,12 @@
 """Every error that the package raises."""
 
+import re
+import traceback
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any, Literal
 
-from .secrets import masked
+from .secrets import masked, without_pieces
 from .text import one_line, printable
 
 PASSING = "passing"  # the `cause` of a failure that a short wait may end
@@ -42,6 +44,10 @@ class TurnError(NiuError):
     """A turn did not complete, or its answer is not what was needed."""
 
     problem = ""  # what is wrong with the answer, without the advice to the user; may be empty
+
+
+class Stopped(TurnError):
+    """The user has stopped a turn or a batch, whose own output says so."""
 
 
 class Misfit(TurnError):
@@ -112,6 +118,13 @@ class ServiceError(NiuError):
 def described(error: BaseException) -> str:
     """Return another library's exception as text, masking any key that its message quotes."""
     return masked(f"{type(error).__name__}: {error}")
+
+
+def own_frames(error: BaseException) -> str:
+    """Return the traceback's frames in the user's own code, or else its last few, with no key."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if not re.search("site-packages|niu_jupyter", frame.filename)]
+    return without_pieces("".join(traceback.format_list(own or frames[-3:])).rstrip())
 
 
 def not_set_up(message: str) -> ConfigError:

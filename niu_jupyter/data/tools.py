@@ -12,7 +12,7 @@ from typing import Annotated, Any, TypeVar, Union, get_args, get_origin, get_typ
 from pydantic import Field, PydanticUserError, TypeAdapter
 from pydantic.fields import FieldInfo
 
-from ..core.errors import Misfit, UsageError, described
+from ..core.errors import Misfit, UsageError, described, own_frames
 from ..core.secrets import masked
 from ..core.text import one_line
 from ..core.turn.request import Attachment, CheckedCall, Tool, ToolResult
@@ -128,7 +128,8 @@ class Functions:
         try:
             result = self._as_the_caller(run)
         except BaseException as error:  # even sys.exit() must not leave the turn waiting
-            return ToolResult(ValueWriter(self._budget).clip("error", described(error)), True)
+            said = ValueWriter(self._budget).clip("error", described(error))
+            return ToolResult(said, failed=True, traceback=own_frames(error))
         return self.written(f"{call.name}()", result)
 
     def written(self, name: str, value: Any) -> ToolResult:

@@ -25,6 +25,7 @@ class SharedChat:
         self.id: str | None = None
         self.pinned = False  # the user chose this chat, so no journal may put another in its place
         self.passwords = Passwords()
+        self.allowed: set[str] = set()  # as server/name: tools whose calls need no further card
         self.unfinished: list[Any] = []  # its runs, in order
         self._queue = asyncio.Lock()
         loop.reset_on_fork.add(self)

@@ -18,7 +18,7 @@ Row = dict[str, Any]
 TURNS = {"when": "", "chat": "string", "prompt": "string", "status": "string", "text": "string"}
 TURNS |= {"model": "string", "tokens": "integer", "cost": "number", "superseded": "boolean"}
 CALLS = {"when": "", "prompt": "string", "tool": "string", "input": "", "approved": "boolean"}
-CALLS |= {"by": "string", "who": "string", "ran": "boolean", "result": ""}
+CALLS |= {"by": "string", "who": "string", "ran": "boolean", "result": "", "edited": "boolean"}
 
 
 def listed(entries: Entries) -> list[Entry]:
@@ -69,6 +69,7 @@ def calls_of(state: TurnState, prompt: str, began: str | None) -> Iterator[Row]:
             "who": reply.who or None if reply else None,
             "ran": ran,
             "result": call.result,
+            "edited": bool(reply and reply.yes and reply.content is not None),
         }
 
 

@@ -279,4 +279,4 @@ def _result(ended: events.Ended, state: TurnState) -> list[Event]:
     result += [*state.images, *map(events.CodeRan, state.code_runs)]
     result += [each for each in state.notices.values() if each not in state.opened.notices]
     whole = replace(ended, text=state.text, message_id=state.message_id, error=state.error)
-    return [*result, replace(whole, steps=())]
+    return [*result, replace(whole, steps=(), order=tuple(state.order))]

@@ -8,7 +8,7 @@ from ..api.options import arguments
 from ..api.options.checked import CONCURRENCY, Limits
 from ..api.options.destination import Destination
 from ..api.results import run
-from ..core.errors import TurnError, UsageError, described
+from ..core.errors import Stopped, TurnError, UsageError, described
 from ..core.secrets import masked
 from ..core.text import counted, one_line, printable
 from ..core.turn import effects
@@ -63,7 +63,7 @@ def ask_each(session: Session, template: str, flags: Flags) -> None:
         return
     run(batch, plain, waits)
     if waits and (batch.stopping or batch.not_sent):  # later cells must not take them for whole
-        raise TurnError(_cut_short(batch, flags["--output"]))
+        raise (Stopped if batch.stopping else TurnError)(_cut_short(batch, flags["--output"]))
 
 
 def _cut_short(batch: Batch, name: str) -> str:

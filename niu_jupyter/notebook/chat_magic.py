@@ -7,13 +7,14 @@ from dataclasses import replace
 from ..api.handles import destination_of, inner_of
 from ..api.turn import Turn
 from ..backends.registry import only_with
-from ..core.errors import UsageError
+from ..core.errors import Stopped, UsageError
 from ..core.released import code_runs_in
 from ..core.secrets import mask_keys_in, masked
 from ..core.text import as_text, one_line, printable
 from ..core.turn.events import Notice
 from ..engine.conversation import Attempt, Conversation
 from ..frontends import choice
+from ..frontends.jupyter import run_all
 from ..view import language
 from ..view.words import wording
 from . import from_flags
@@ -32,14 +33,21 @@ def niuchat(session: Session, line: str, body: str) -> None:
     mask_keys_in(os.environ)  # before a value is shortened, which could cut a key in two
     typed = "\n".join(filter(None, [question, body.strip("\n")]))
     flags = with_values(flags, session.shell.user_ns)
-    if "--each" in flags:
-        from .batch_magic import ask_each
-
-        ask_each(session, typed, flags)
-    elif stray := [flag.name for flag in BATCH_FLAGS if flag.name in flags]:
+    stray = [flag.name for flag in BATCH_FLAGS if flag.name in flags]
+    if stray and "--each" not in flags:
         raise UsageError(f"{stray[0]} is for a batch. Add --each ROWS, or remove it.")
-    else:
-        ask(session, typed, flags)
+    try:
+        if "--each" in flags:
+            from .batch_magic import ask_each
+
+            ask_each(session, typed, flags)
+        else:
+            ask(session, typed, flags)
+    except Stopped as stop:
+        # Nothing follows a cell magic in its cell, so Run All can be stopped with no red error.
+        is_calm = body and choice.is_attended()
+        if not (is_calm and run_all.stop_after_this_cell(str(stop), is_said=False)):
+            raise
 
 
 def explain(session: Session, flags: Flags, question: str) -> None:

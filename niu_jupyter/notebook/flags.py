@@ -109,6 +109,7 @@ COMMANDS = {
     ),
     "connect": Command("Ask for a key, and use that server.", (PROTOCOL, AGENT), "PROFILE|URL"),
     "status": Command("Show which server and chat the next cell would use.", SERVER),
+    "revoke": Command("End what Allow in this chat has allowed, in all chats.", (), "TOOL"),
     "doctor": Command(
         "Try our assumptions on the server. PROMPT should call a harmless tool.", SERVER, "PROMPT"
     ),

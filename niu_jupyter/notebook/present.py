@@ -1,6 +1,6 @@
 """Runs a magic's turn, with the output that suits whoever is there."""
 
-from ..core.errors import TurnError
+from ..core.errors import Stopped, TurnError
 from ..core.turn.record import TurnRecord
 from ..engine.batches.batch import Batch, Job
 from ..engine.conversation import Attempt
@@ -35,7 +35,11 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
     ended_well = state.status in ("completed", "deferred") or state.opened.is_gone_on_with
     if not (ended_well or background):
         error = state.error
-        raise TurnError(f"The turn failed ({error.code})." if error else "The turn was stopped.")
+        raise (
+            TurnError(f"The turn failed ({error.code}).")
+            if error
+            else Stopped("The turn was stopped.")
+        )
     if interrupted:
         raise TurnError("Interrupted, but the turn had already ended.")
 

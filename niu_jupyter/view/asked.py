@@ -19,11 +19,11 @@ def code(source: str) -> str:
     """Return Python source as highlighted HTML. Long lines wrap, so that none is out of sight."""
     shown = visible(source)
     marked = highlighted(shown, "python" if effort(shown) <= renderer.HIGHLIGHTING_EFFORT else "")
-    wraps = 'style="white-space:pre-wrap;overflow-wrap:anywhere"'
+    wraps = 'style="white-space:pre-wrap;overflow-wrap:break-word;word-break:normal"'
     return tag("div", "niu-answer", f"<pre {wraps}><code {wraps}>{marked}</code></pre>")
 
 
-def html(ask: Ask, message: str, plan_css: str) -> str:
+def html(ask: Ask, message: str, plan_css: str, warns: bool = True) -> str:
     """Return an ask's tools, plan, message, link and other data as HTML, with nothing cut."""
     shown = ""
     for tool in ask.tools:
@@ -31,7 +31,8 @@ def html(ask: Ask, message: str, plan_css: str) -> str:
         if tool.code is None:
             shown += table(wording.value_rows(tool.input))
         else:
-            shown += code(tool.code) + tag("div", "niu-note", literal(translated(_NO_SANDBOX)))
+            shown += code(tool.code)
+            shown += tag("div", "niu-note", literal(translated(_NO_SANDBOX))) if warns else ""
     if ask.plan:
         shown += tag("div", plan_css, renderer.render(visible(ask.plan), references=False))
     shown += tag("div", "niu-message", literal(message))

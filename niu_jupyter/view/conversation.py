@@ -6,6 +6,7 @@ from ..core.chat.history import Message
 from ..core.phrases import Phrase
 from ..core.text import as_text, printable, visible
 from . import parts, saved
+from .flow import steps as flow_steps
 from .language import say, translated
 from .markdown import answer
 from .markup import inert, literal, tag
@@ -28,7 +29,9 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
         else:
             body = answer.html(message.content)
         steps = message.ended.steps if message.ended else message.steps
-        tree = parts.tree(steps, turn_ended=not message.running, is_open=False)
+        tree = flow_steps.tree(
+            [s for s in steps if flow_steps.is_shown(s, False)], not message.running
+        )
         html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
         calls = [
             f"    {c.title}: {wording.status(step.status)}"

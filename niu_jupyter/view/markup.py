@@ -49,3 +49,10 @@ def table(rows: list[tuple[str, str]]) -> str:
         for name, value in rows
     )
     return tag("table", "niu-values", cells)
+
+
+def fold(summary: str, body: str, css: str = "niu-node") -> str:
+    """Return a closed `<details>` element. `summary` and `body` are HTML."""
+    # Inline, since an untrusted notebook loses the style sheet but should still show a tree.
+    indent = ' style="margin-left:14px"' if css == "niu-node" else ""
+    return f'<details class="{css}"{indent}><summary>{summary}</summary>{body}</details>'

@@ -1,72 +1,20 @@
 """The HTML of a turn's parts. Live and saved output are both built from these."""
 
-from collections.abc import Sequence
 from html import escape
 
 from ..core import moments
-from ..core.errors import NiuError, ServiceError
-from ..core.text import as_text, one_line, visible
+from ..core.errors import ServiceError
+from ..core.text import visible
 from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
-from ..core.turn.steps import Step, ToolCall
 from . import asked, record
 from .language import say, translated
-from .markup import inert, link, literal, table, tag
+from .markup import fold, inert, link, literal, table, tag
 from .words import advice, failures, notices, wording
 
 
-def step_head(step: Step, turn_ended: bool) -> str:
-    """Return a step's first line: its status mark, its label, and remarks such as its duration."""
-    mark, style, _ = wording.step_state(step, turn_ended)
-    remarks = tag("small", "niu-dim", literal(wording.step_remarks(step, turn_ended)))
-    label = literal(wording.step_label(step))
-    return tag("div", "niu-step", f"{tag('span', f'niu-mark niu-{style}', mark)} {label} {remarks}")
-
-
-def tool_call(call: ToolCall) -> str:
-    """Return a collapsible node with the tool's name and a preview, which opens to its input."""
-    title = f"<code>{escape(visible(call.title))}</code>"
-    if call.code is not None:
-        preview = tag("span", "niu-dim", literal(one_line(call.code, 70)))
-        return fold(f"{title} {preview}", asked.code(call.code))
-    return _node(title, call.input, wording.INPUT, say("no input"))
-
-
-def tool_result(call: ToolCall) -> str:
-    """Return a collapsible node with the call's result, or "" if it has none."""
-    if call.result is None:
-        return ""
-    return _node(say("result"), call.result, wording.RESULT, say("no result"))
-
-
-def reasoning(text: str) -> str:
-    """Return a model's reasoning as dimmed text, with its line breaks kept and no Markdown."""
-    return f'<div class="niu-thought" style="white-space:pre-wrap">{inert(text)}</div>'
-
-
-def fold(summary: str, body: str, css: str = "niu-node", is_open: bool = False) -> str:
-    """Return a collapsible `<details>` element. `summary` and `body` are HTML."""
-    opened = " open" if is_open else ""
-    # Inline, since an untrusted notebook loses the style sheet but should still show a tree.
-    indent = ' style="margin-left:32px"' if css == "niu-node" else ""
-    return f'<details class="{css}"{indent}{opened}><summary>{summary}</summary>{body}</details>'
-
-
-def step(row: Step, turn_ended: bool) -> str:
-    """Return a whole step: its first line, its calls and their results, and its reasoning."""
-    calls = "".join(tool_call(call) + tool_result(call) for call in row.tool_calls)
-    thought = fold(say("reasoning"), reasoning(row.text)) if row.text else ""
-    return step_head(row, turn_ended) + calls + thought
-
-
-def tree(rows: Sequence[Step], turn_ended: bool, is_open: bool) -> str:
-    """Return all steps in one collapsible section, or "" if there are none."""
-    html = "".join(step(row, turn_ended) for row in rows)
-    return html and fold(wording.steps(len(rows)), html, "niu-steps", is_open)
-
-
-def image(picture: Image) -> str:
+def image(picture: Image, commands: bool = True) -> str:
     """Return a trusted picture as an `<img>`, and any other as a note that it was not loaded."""
     if picture.trusted:
         described = escape(say("A picture from the agent"))
@@ -76,45 +24,50 @@ def image(picture: Image) -> str:
         what = say("A picture, not loaded: of a kind that is not shown")
     else:
         what = say("A picture, not loaded: {link}", link=link(picture.url))
-    return f"<p>{what} {tag('small', 'niu-dim', how)}</p>"
+    return f"<p>{what} {tag('small', 'niu-dim', how if commands else '')}</p>"
 
 
 def closing(state: TurnState, commands: bool = True) -> str:
-    """Return the HTML below the answer: the decision record, notices, error and footer."""
-    notes = [*map(notices.worded, state.notices.values()), wording.empty_answer(state)]
-    chat = literal(say("chat {id}", id=state.chat_id)) if state.ended and state.chat_id else ""
-    lines = [
-        recorded(state) + facts(wording.footer(state), state.sandbox),
-        " · ".join(filter(None, [literal(wording.sources(state)), chat])),
-    ]
+    """Return the HTML below the answer: its sources, notices, error and footer.
+
+    With `commands` false it is for a visitor to an app, who can use no command and no setting.
+    """
+    is_stopped = state.status == "cancelled" and not state.could_not_decline
+    shown = (each for each in state.notices.values() if not (is_stopped and each.topic == "stop"))
+    notes = [*map(notices.worded, shown), wording.empty_answer(state)]
+    notes = [note for note in notes if commands or not failures.is_for_the_author(note)]
     next_steps = advice.next_steps(state) if commands else []
-    notes = [note for note in notes if commands or not failures.names_a_command(note)]
     if state.error:
         trouble = failure(state.error, next_steps, commands)
+        trouble += notice("" if commands else advice.without_commands(state))
+    elif is_stopped:
+        said, how = literal(advice.after_a_stop(state)), "<br>".join(_commands(next_steps))
+        trouble = fold(said, how, "niu-stopped") if how else tag("div", "niu-stopped", said)
     else:
         trouble = tag("div", "niu-note", "<br>".join(_commands(next_steps)))
+    known = [
+        each for each in wording.facts(state) if commands or not failures.is_for_the_author(each)
+    ]
+    standing = [] if is_stopped else wording.standing(state)
     return (
-        record.html(state)
+        tag("div", "niu-dim niu-sources", literal(wording.sources(state, scored=False)))
         + "".join(map(notice, notes))
         + trouble
-        + notice("" if commands else advice.without_commands(state))
-        + footer("<br>".join(filter(None, lines)))
+        + footer(recorded(state, commands) + facts(standing + known, state.sandbox))
     )
 
 
-def recorded(state: TurnState) -> str:
+def recorded(state: TurnState, commands: bool = True) -> str:
     """Return the "recorded" badge and its date for a turn played from a journal, otherwise ""."""
     if not state.recorded_at:
         return ""
-    details = [translated(moments.shown(state.recorded_at)), wording.recorded_rejection(state)]
+    details = [translated(moments.shown(state.recorded_at))]
+    details += [wording.recorded_rejection(state)] if commands else []
     return recorded_mark(" · ".join(filter(None, details)))
 
 
 def recorded_mark(detail: str) -> str:
-    """Return the "recorded" badge, the only difference between replayed and live output.
-
-    nbval_plugin.py looks for this element.
-    """
+    """Return the "recorded" badge, the only difference between replayed and live output."""
     badge = tag("b", "niu-badge", say("recorded"))
     return tag("samp", "niu-recorded", f"{badge} {literal(translated(detail))} · ")
 
@@ -129,12 +82,12 @@ def decisions(state: TurnState) -> str:
     """Return the HTML of a turn's decisions alone, without its steps or answer."""
     made = " · ".join(literal(wording.decision(decision)) for decision in state.decisions)
     standing = made or wording.status(state.status)
-    return record.html(state, with_steps=False) + footer(recorded(state) + standing)
+    return record.whole(state) + footer(recorded(state) + standing)
 
 
 def footer(html: str) -> str:
     """Wrap HTML as the small, dimmed text at the foot of an output."""
-    return tag("div", "niu-foot", f"<small>{html}</small>")
+    return tag("div", "niu-foot", html and f"<small>{html}</small>")
 
 
 def prompt(text: str) -> str:
@@ -150,18 +103,15 @@ def notice(text: str) -> str:
 def failure(error: ServiceError, next_steps: wording.Rows, commands: bool = True) -> str:
     """Return the error box: the error's code and message, the next steps, and any details.
 
-    With `commands` false, sentences that name a magic or a flag are left out of the message, since
-    a visitor to an app cannot use them.
+    With `commands` false it has only a headline, since the rest may name settings and headers.
     """
-    words = f"{error.message} {error.advice}"
-    if not commands and failures.names_a_command(words):
-        words = failures.for_a_visitor(NiuError(words))
-    said = failures.explained(error, literal(words))
+    said = failures.explained(error, literal(f"{error.message} {error.advice}"))
+    said = said if commands else literal(failures.headline(error))
     lines = [f"<b>✗ {literal(error.code)}</b> {said}"]
     lines += _commands(next_steps)
     if error.request_id:
         lines.append(tag("small", "niu-dim", literal(say("request id {id}", id=error.request_id))))
-    details = wording.error_rows(error)
+    details = wording.error_rows(error) if commands else []
     title = say("traceback") if "traceback" in error.details else say("outage details")
     outage = fold(title, table(details), "niu-outage") if details else ""
     return tag("div", "niu-error", "<br>".join(lines) + outage)
@@ -183,10 +133,3 @@ def _commands(next_steps: wording.Rows) -> list[str]:
     return [
         f"<code>{escape(visible(command))}</code> {literal(does)}" for command, does in next_steps
     ]
-
-
-def _node(title: str, value: object, name: str, if_empty: str) -> str:
-    is_bare_result = name == wording.RESULT and not isinstance(value, dict)
-    said = one_line(as_text(value), 70) if is_bare_result else wording.preview(value, name)
-    preview = tag("span", "niu-dim", literal(said))
-    return fold(f"{title} {preview}", table(wording.value_rows(value, name)) or if_empty)

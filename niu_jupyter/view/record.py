@@ -1,12 +1,14 @@
 """Renders a finished turn's record of what the agent asked and what was decided."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
-from ..core.secrets import masked
+from ..core.secrets import masked, scrubbed
 from ..core.text import as_text, visible
 from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.replies import NOT_SAVED, without_passwords
-from ..core.turn.state import TurnState
+from ..core.turn.state import Asking, TurnState
+from ..core.turn.steps import Step
 from . import asked
 from .language import is_english, say, unmistakable
 from .markup import literal, table, tag
@@ -20,28 +22,59 @@ class _Entry:
     answers: wording.Rows
 
 
-def html(state: TurnState, with_steps: bool = True) -> str:
-    """Return the record as HTML, a quotation for each ask.
+def html(askings: Sequence[Asking], steps: Sequence[Step], turn_ended: bool) -> str:
+    """Return what became of these asks. While the turn runs, its cards show the open ones.
 
-    `with_steps` means that the steps are shown too, so an ask that they show in full is left out.
+    A plain decision on a call that the steps show is a few words. Any other is a quotation.
     """
-    # A quotation stands apart from the answer even where the style sheet is stripped.
-    return "".join(
-        tag(
-            "blockquote",
-            "niu-record",
-            f"<div><b>{literal(entry.outcome)}</b></div>"
-            + asked.html(entry.ask, entry.ask.message, "niu-plan")
-            + table(entry.answers),
-        )
-        for entry in _entries(state, with_steps)
-    )
+    in_steps = {call.id or call.digest for row in steps for call in row.tool_calls}
+    brief = []
+    quoted = []
+    for asking in askings:
+        made = asking.decision
+        if asking.unsettled or not (made or turn_ended) or (made and made.reply.by == "read_only"):
+            continue
+        ask = asking.ask
+        is_shown = all((call.id or call.digest) in in_steps for call in ask.tools)
+        has_words = made and (made.reply.content is not None or made.reply.feedback)
+        if ask.kind in (TOOL, AUTH) and ask.rest is None and is_shown and not has_words:
+            undecided = say("Not decided: {subject}", subject=ask.subject_phrase)
+            brief.append(
+                f"{'✓' if made.reply.yes else '✗'} {wording.decision(made)}" if made else undecided
+            )
+        else:
+            quoted.append(_quotation(asking))
+    line = literal(" · ".join(wording.counted_once(brief)))
+    return tag("div", "niu-decided", line and f"<small>{line}</small>") + "".join(quoted)
+
+
+def whole(state: TurnState) -> str:
+    """Return a quotation for each ask of an ended turn, for where no steps are shown."""
+    return "".join(map(_quotation, state.askings.values())) if state.ended else ""
+
+
+def _quotation(asking: Asking) -> str:
+    """Return an ask and its answer. A quotation stands apart even with no style sheet."""
+    entry = _entry(asking)
+    ask, made = asking.ask, asking.decision
+    if made and ask.editable and made.reply.content is not None:
+        ran = replace(ask, tools=ask.approved_by(made.reply))
+        proposed = table(wording.value_rows(ask.tools[0].input))
+        body = asked.html(_masked(ran), "", "niu-plan", warns=False)
+        body += tag("div", "niu-dim", literal(say("The agent had proposed")) + proposed)
+    else:
+        body = asked.html(ask, ask.message, "niu-plan", warns=False) + table(entry.answers)
+    return tag("blockquote", "niu-record", f"<div><b>{literal(entry.outcome)}</b></div>{body}")
+
+
+def _masked(ask: Ask) -> Ask:
+    return replace(ask, tools=tuple(replace(t, input=scrubbed(t.input)) for t in ask.tools))
 
 
 def text(state: TurnState) -> str:
     """Return the record as plain text, a paragraph for each ask."""
     blocks = []
-    for entry in _entries(state, with_steps=True):
+    for entry in _entries(state):
         lines = [
             visible(entry.outcome),
             asked.text(entry.ask, entry.ask.message),
@@ -51,24 +84,27 @@ def text(state: TurnState) -> str:
     return "\n\n".join(blocks)
 
 
-def _entries(state: TurnState, with_steps: bool) -> list[_Entry]:
-    """Return the record's entries: none while the turn runs, since its cards still show them."""
+def _entries(state: TurnState) -> list[_Entry]:
+    """Return the entries of an ended turn that its steps and its footer do not show."""
     if not state.ended or not state.askings:
         return []
-    steps = state.steps.rows if with_steps else []
-    in_steps = {call.digest for row in steps for call in row.tool_calls}
-    entries = []
-    for asking in state.askings.values():
-        ask = asking.ask
-        made = asking.decision
-        if made is None:
-            outcome = say("Not decided: {subject}", subject=ask.subject_phrase)
-            entries.append(_Entry(outcome, ask, _answers(ask, Reply(False))))
-        elif made.reply.content is not None or not _shown_elsewhere(ask, in_steps):
-            entries.append(
-                _Entry(_outcome(made), ask, _answers(ask, without_passwords(ask, made.reply)))
-            )
-    return entries
+    in_steps = {call.digest for row in state.steps.rows for call in row.tool_calls}
+    return [
+        _entry(asking)
+        for asking in state.askings.values()
+        if not (made := asking.decision)
+        or made.reply.content is not None
+        or made.reply.feedback
+        or not _shown_elsewhere(asking.ask, in_steps)
+    ]
+
+
+def _entry(asking: Asking) -> _Entry:
+    ask = asking.ask
+    if not (made := asking.decision):
+        outcome = say("Not decided: {subject}", subject=ask.subject_phrase)
+        return _Entry(outcome, ask, _answers(ask, Reply(False)))
+    return _Entry(_outcome(made), ask, _answers(ask, without_passwords(ask, made.reply)))
 
 
 def _shown_elsewhere(ask: Ask, in_steps: set[str]) -> bool:
@@ -89,7 +125,8 @@ def _value(sent: object) -> str:
 
 
 def _answers(ask: Ask, reply: Reply) -> wording.Rows:
-    rows = [(say("Feedback"), as_text(reply.feedback))] if reply.feedback else []
+    title = say("Reason") if ask.kind == TOOL else say("Feedback")
+    rows = [(title, as_text(reply.feedback))] if reply.feedback else []
     from ..core.forms import fields_of
 
     fields = fields_of(ask.schema)

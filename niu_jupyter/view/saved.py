@@ -1,14 +1,15 @@
 """A turn's static output, which needs no kernel, no widgets and no style sheet."""
 
 from ..core.text import visible
+from ..core.turn.order import Place
 from ..core.turn.state import TurnState
 from . import code, parts, plain, record
+from .flow import steps
+from .flow.blocks import Block, Blocks, Text
 from .markdown import answer
 from .markdown.settled import Settled
 from .style import SAVED
 from .words import wording
-
-MOST_STEPS_SHOWN_OPEN = 30
 
 
 def bundle(
@@ -19,14 +20,24 @@ def bundle(
     `settled` reuses what was parsed while the answer streamed. With `commands` false, the HTML
     leaves out advice that names a magic.
     """
-    rows = state.steps.rows
-    html = parts.tree(rows, state.ended, is_open=len(rows) <= MOST_STEPS_SHOWN_OPEN)
-    if rows:
-        html += '<hr class="niu-rule">'  # seen only where the style sheet is stripped
-    html += "".join(code.html(run, bool(state.recorded_at)) for run in state.code_runs)
-    html += answer.html(state.text, settled)
-    html += "".join(map(parts.image, state.images)) + parts.closing(state, commands)
+    blocks = Blocks()
+    text = state.text
+    html = "".join(block_html(state, each, text, commands) for each in blocks.catch_up(state))
+    html += answer.html(text[blocks.rest :], settled) + parts.closing(state, commands)
     return page(html, plain.turn(state))
+
+
+def block_html(state: TurnState, block: Block, text: str, commands: bool) -> str:
+    """Return the HTML of one of the turn's blocks. `text` is its whole answer."""
+    if isinstance(block, Text):
+        return answer.html(text[block.start : block.end])
+    if isinstance(block, Place):
+        if block.kind == "code":
+            return code.html(state.code_runs[block.index], bool(state.recorded_at))
+        return parts.image(state.images[block.index], commands)
+    rows = state.steps.rows
+    shown = [rows[at] for at in block.steps if steps.is_shown(rows[at], bool(state.code_runs))]
+    return steps.tree(shown, state.ended) + record.html(block.askings, rows, state.ended)
 
 
 def decisions(state: TurnState) -> dict[str, str]:

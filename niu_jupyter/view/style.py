@@ -10,13 +10,16 @@ _SHARED = """
 .niu summary { cursor: pointer; display: list-item }
 .niu .niu-dim, .niu .niu-foot, .niu .niu-steps > summary { color: var(--dim) }
 .niu small, .niu .niu-steps > summary, .niu .niu-node { font-size: 12px }
-.niu .niu-step { font-size: 13px; margin-left: 14px }
-.niu .niu-step small { margin-left: 6px }
+.niu .niu-steps, .niu .niu-decided, .niu .niu-sources, .niu .niu-foot { margin-top: 4px }
+.niu .niu-step { font-size: 12px; margin-left: 27px }
+.niu .niu-node > :not(summary) { margin-left: 28px }
+.niu .niu-decided, .niu .niu-stopped { color: var(--dim) }
+.niu .niu-sources { font-size: 12px }
+.niu .niu-stopped { font-size: 13px; margin: 4px 0 }
 .niu .niu-mark { display: inline-block; width: 1em }
 .niu .niu-good { color: var(--jp-success-color1, #388e3c) }
 .niu .niu-bad { color: var(--bad) }
 .niu .niu-busy { color: var(--accent) }
-.niu .niu-rule { display: none }
 .niu .niu-thought { color: var(--dim); font-size: 12px }
 div.niu code { font-size: 90%; background: var(--wash); padding: 1px 4px; border-radius: 3px }
 .niu .niu-answer { font-size: 15px; margin-top: 8px }
@@ -30,6 +33,7 @@ div.niu.niu table[dir] tr:nth-child(n) :is(th, td) { text-align: start }
   font-size: 1.1em; line-height: 1.4; font-weight: 600; margin: 12px 0 6px }
 .niu .niu-answer blockquote { padding: 0 12px; border-left: 3px solid var(--line) }
 .niu .niu-answer pre { background: var(--wash); padding: 8px 12px; white-space: pre-wrap }
+div.niu.niu :is(pre, code) { word-break: normal; overflow-wrap: break-word }
 .niu .niu-answer :is(pre code, .niu-plain) { background: none; padding: 0; font-size: 13px }
 div.niu table { border-collapse: collapse; table-layout: auto; font-size: 13px; margin: 2px 0 }
 div.niu table.niu-long { table-layout: fixed; width: calc(100% - 80px) }
@@ -80,12 +84,17 @@ _LIVE = """
 .niu-live .niu-answer, .niu-live .niu-block { display: block; overflow: visible }
 .niu-live .niu-answer:not(:has(.niu-html > div > *, .niu-answer > *)).widget-box { margin: 0 }
 .niu-live .niu-stop { float: right; width: auto; min-width: 64px; height: 24px;
-  line-height: 24px; margin: 0 0 0 8px; position: relative; z-index: 1 }
-.niu-live .niu-switch summary { position: relative; width: 90px; white-space: nowrap }
+  line-height: 24px; margin: 0 0 0 8px; position: sticky; top: 4px; z-index: 2 }
+.jp-OutputArea-output:has(> .niu-live), .jp-OutputArea-child:has(> * > .niu-live),
+.jp-Cell:not(.jp-mod-outputsScrolled) .jp-OutputArea:has(> * > * > .niu-live) {
+  overflow: visible !important }
+.niu-unsaved { display: none }
+.niu-live .niu-switch summary { position: relative; white-space: nowrap; height: 18px }
 .niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
+.niu-live .niu-step.niu-beside { margin-top: -18px }
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
-.niu-live .niu-switch:has(details:not([open])) + .niu-folded { display: none }
-.niu-live .niu-folded .niu-thought { margin-left: 32px }
+.niu-live .niu-switch:has(details:not([open])) + * + .niu-folded { display: none }
+.niu-live .niu-folded .niu-body { margin-left: 42px; font-size: 12px }
 .niu-live .niu-draft { white-space: pre-wrap }
 .niu-live .niu-answer:has(.niu-thinking:not([open])) .niu-draft { display: none }
 .niu-live .niu-answer .niu-to:nth-child(n) { margin-bottom: 0; padding-bottom: 0 }
@@ -95,13 +104,22 @@ _LIVE = """
 .niu-live .niu-card { border: 1px solid var(--accent); border-radius: 6px; padding: 10px 14px;
   margin: 8px 0; clear: both; overflow: auto }
 .niu-live .niu-card.niu-settled { border-color: var(--line); opacity: .6 }
-.niu-live .niu-review .niu-line { align-items: center; border-top: 1px solid var(--line) }
-.niu-live .niu-review .widget-checkbox { width: 24px; flex: none }
+.niu.niu-live:has(> * > .niu-review) { max-width: none }
+.niu-live .niu-grid { display: grid; align-items: baseline; margin-top: 8px; font-size: 13px;
+  grid-template-columns: 28px max-content repeat(var(--columns), auto) max-content max-content }
+.niu-live .niu-grid :is(.niu-line, .niu-cells, .niu-head) { display: contents }
+.niu-live .niu-line::before { content: ""; grid-column: 1 / -1; border-top: 1px solid var(--line) }
+.niu-live .niu-grid > .niu-card { grid-column: 1 / -1 }
+.niu-live .niu-cells > * { padding: 4px 14px 4px 0; white-space: pre-wrap;
+  overflow-wrap: break-word; max-width: 44em }
+.niu-live .niu-cells > .niu-dim { max-width: 22em }
+.niu-live .niu-review .widget-checkbox { width: 24px }
 .niu-live .niu-review .niu-buttons button.niu-turner { width: 36px; min-width: 0 }
 .niu-live .niu-review button { width: auto; min-width: 64px; flex: none }
-.niu-live .niu-cells { display: grid; grid-auto-flow: column; grid-auto-columns: 1fr; gap: 10px;
-  flex: 1; font-size: 13px }
-.niu-live .niu-head { margin: 8px 68px 0 28px; color: var(--dim) }
+.niu-live .niu-review .niu-head button { min-width: 0; margin: 0; padding: 0 14px 0 0;
+  background: none; box-shadow: none; text-align: left; color: var(--dim) }
+.niu-live .niu-head > :first-child { grid-column: 2 }
+.niu-live .niu-sums { min-height: 1.5em; font-size: 13px }
 .niu-live .niu-card.niu-away { display: none }
 .niu-live .niu-why { flex: 1; min-width: 0; white-space: nowrap; overflow: hidden;
   text-overflow: ellipsis; margin-left: 6px }
@@ -117,6 +135,11 @@ _LIVE = """
   overflow: visible }
 .niu-live .niu-input > .widget-label { width: 100%; max-width: none; text-align: left;
   white-space: normal; line-height: 1.7 }
+.niu-live .niu-input.niu-wide { width: 100% }
+.niu-live .niu-input.niu-wide textarea { font-family: var(--jp-code-font-family, monospace) }
+.niu-live .niu-input.widget-toggle-buttons button { width: auto; min-width: 64px }
+.niu-live .niu-buttons { flex-wrap: wrap }
+.niu-live .niu-wrong { color: var(--bad); font-size: 13px }
 .niu-live .niu-input.widget-checkbox > .widget-label:first-child { display: none }
 .niu-live .niu-input.niu-option { margin: 0 0 0 14px }
 .niu-live .niu-group { font-size: 13px; margin-top: 8px }
@@ -147,12 +170,25 @@ _DIALOGUE = """
   animation: niu-to-card .5s }
 @keyframes niu-to-turn { from, to { scroll-snap-type: y mandatory } }
 @keyframes niu-to-card { from, to { scroll-snap-type: y mandatory } }
-.niu-dialogue .niu-live .niu-stop { position: sticky; top: 0 }
-div.niu.niu-dialogue blockquote.niu-prompt { margin-top: 12px; white-space: pre-wrap }
-.niu-dialogue .niu-send { margin-top: 8px }
-.niu-dialogue .niu-typed { flex: 1; width: auto; margin-left: 0 }
-.niu-dialogue .niu-send .widget-button { width: auto; min-width: 104px; border-radius: 4px }
-.niu-dialogue .niu-gone .niu-severed, .niu-dialogue.jupyter-widgets-disconnected .niu-send,
+.niu-dialogue .niu-scroller:has(.niu-live .niu-card:not(.niu-settled)) > .niu-stack::after {
+  scroll-snap-align: none }
+.niu-dialogue .niu-card:not(.niu-settled, .niu-card:not(.niu-settled) ~ *)::before { content: "";
+  display: block; height: 1px; scroll-snap-align: start; scroll-margin-top: 16px }
+.niu-dialogue .niu-live .niu-card { overflow: visible }
+.niu.niu-dialogue { width: 100%; max-width: 48em; margin: 0 auto; padding-right: 0 }
+div.niu.niu-dialogue blockquote.niu-prompt { margin: 16px 0 4px auto; width: fit-content;
+  max-width: 85%; padding: 8px 14px; border: 0; border-radius: 16px 16px 4px 16px;
+  background: color-mix(in srgb, var(--accent) 18%, transparent); white-space: pre-wrap }
+.niu-dialogue .niu-typed { width: auto; margin: 12px 0 0 }
+.niu-dialogue .niu-typed textarea { font: inherit; font-size: 16px; min-height: 48px;
+  max-height: 30dvh; field-sizing: content; padding: 10px 12px; border-radius: 10px; resize: none }
+.niu-dialogue .niu-send { margin-top: 8px; gap: 8px; flex-direction: row-reverse;
+  flex-wrap: wrap }
+.niu-dialogue .niu-send .widget-button { width: auto; min-width: 88px; height: 44px; margin: 0;
+  border-radius: 8px }
+.niu-dialogue .niu-send .niu-new { margin-right: auto }
+.niu-dialogue .niu-gone .niu-severed,
+.niu-dialogue.jupyter-widgets-disconnected :is(.niu-send, .niu-typed),
 .niu-dialogue:has(.niu-live) > .niu-gone, .niu-dialogue.jupyter-widgets-disconnected::before,
 .niu-dialogue .jupyter-widgets-disconnected::before { display: none }
 .niu-dialogue.jupyter-widgets-disconnected .niu-gone .niu-severed { display: block }
@@ -164,5 +200,9 @@ def _sheet(css: str) -> str:
 
 
 SAVED = _sheet(_SHARED)
-LIVE = _sheet(_SHARED + _LIVE)
+_COLUMNS = "".join(f".niu-live .niu-columns-{n} {{ --columns: {n} }}" for n in range(2, 9))
+LIVE = _sheet(_SHARED + _LIVE + _COLUMNS)
+# A live output hides this line, but needs a moment to be drawn.
+UNSAVED = _sheet(""".niu-unsaved { animation: niu-late 3s steps(1); overflow: hidden }
+@keyframes niu-late { from { max-height: 0 } to { max-height: 9em } }""")
 DIALOGUE = _sheet(_SHARED + _DIALOGUE)

@@ -67,7 +67,7 @@ def test_code_adds_no_second_copy(notebook):
 
 def test_a_chat_box_takes_the_tools_of_use(notebook, model):
     notebook.execute("box", "from niu_jupyter import Chat, ChatBox\nbox = ChatBox(Chat())")
-    _, run = notebook.variables["box"]._ask("Hi")
+    _, run = notebook.variables["box"]._asker.plan("Hi")
     assert [tool.name for tool in run.request.tools] == ["python"]
 
 

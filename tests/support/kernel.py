@@ -27,6 +27,7 @@ class Cell:
     messages: list = field(default_factory=list)
     printed: str = ""
     error: str = ""
+    line_if_saved: str = ""  # which only a notebook shows that was saved while its turn ran
     reply: dict | None = None
     idle: bool = False
 
@@ -180,6 +181,8 @@ class Kernel:
             self.widgets.get(content["comm_id"], {}).update(content["data"].get("state", {}))
         elif kind == "comm_close":
             self.widgets.pop(content["comm_id"], None)
+        elif str(display_id).endswith("-unsaved"):
+            cell.line_if_saved = content["data"].get("text/html", "")
         elif kind in ("display_data", "execute_result"):
             cell.outputs.append(dict(content["data"]))
             self._displays.setdefault(display_id, []).append(cell.outputs[-1])

@@ -25,6 +25,7 @@ class Proposal:
     call_id: str = ""
     editable: bool = False
     can_refuse: bool = True
+    takes_a_reason: bool = False
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,8 @@ def _langchain_per_call(asked: JsonObject, schema: JsonObject) -> Approval:
 def _langchain_proposal(request: JsonObject, allowed: str) -> Proposal:
     name = text(request.get("name"))
     call_id = text(request.get("tool_call_id"))
-    return Proposal(name, request.get("args", {}), call_id, "edit" in allowed, "reject" in allowed)
+    can_edit, can_refuse = "edit" in allowed, "reject" in allowed
+    return Proposal(name, request.get("args", {}), call_id, can_edit, can_refuse, can_refuse)
 
 
 def _langchain_decision(proposal: Proposal, reply: Reply) -> JsonObject:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...code.analysis import Analysis, Occasion
 from ...core.errors import Misfit
 from ...core.secrets import scrubbed
+from ...core.turn import replies
 from ...core.turn.actions import TOOL, Ask
 from ...core.turn.events import CodeRan, Image, Notice
 from ...core.turn.request import Request, ToolResult
@@ -16,7 +17,7 @@ from .cards import Question
 from .steps import StreamedCall
 
 # What the agent is told in place of a call's result.
-REJECTED = "The user rejected this call, so it was not run."
+REJECTED = replies.REJECTED
 NOT_RUN = "This call was not run."
 NOT_IN_A_REPAIR = "No tool runs during a correction. Answer with what you have."
 UNKNOWN = "The turn ended before this call's result came. It may or may not have run."
@@ -26,7 +27,7 @@ def card_for(call: StreamedCall) -> Question:
     """Return the card that asks whether a call may run. Its input can be edited."""
     shown = call.shown()
     payload = {"name": shown.name, "input": shown.input}
-    return Question(Ask(call.id, TOOL, payload, (shown,), editable=True), call)
+    return Question(Ask(call.id, TOOL, payload, (shown,), editable=True, takes_a_reason=True), call)
 
 
 async def problem_with(call: StreamedCall, toolbox: Toolbox) -> str:
@@ -60,6 +61,7 @@ async def run(call: StreamedCall, toolbox: Toolbox, analysis: Analysis, sink: Si
         result = await in_own_thread(watched)
     finally:
         occasion.is_over.set()
+    call.traceback = result.traceback
     if result.code_run:
         sink.emit(CodeRan(result.code_run))
     else:

@@ -41,6 +41,7 @@ class StreamedCall:
     checked: CheckedCall | None = None  # for a call to one of the user's functions
     edited: Any = None
     result: Any = None
+    traceback: str = ""
     status: str = "running"
     answered: bool = False
     held: JsonObject | None = None  # the call as its message holds it
@@ -82,7 +83,8 @@ class StreamedCall:
         """Return the call as a card or a step shows it."""
         arguments = self.checked.shown if self.checked and self.edited is None else self.arguments
         given = without_keys("".join(self.pieces)) if arguments is None else arguments
-        return ToolCall(self.id, self.name, LOCAL if self.is_local else "", given, self.result)
+        server = LOCAL if self.is_local else ""
+        return ToolCall(self.id, self.name, server, given, self.result, traceback=self.traceback)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import ssl
 import traceback
 from collections.abc import Iterator
 
-from ...core.errors import PASSING, ServiceError, described
+from ...core.errors import PASSING, ServiceError, described, own_frames
 from ...core.secrets import Redactor, current_redactor, without_pieces
 from ...core.text import one_line
 from .keys import keys_in
@@ -66,10 +66,7 @@ def error_for(raised: BaseException) -> ServiceError:
     # A tool's own request may fail with a status too, and that is no failure of the model.
     if kinds & _OF_A_MODEL:
         return _of_a_model(raised, said, kinds)
-    frames = traceback.extract_tb(raised.__traceback__)
-    own = [frame for frame in frames if not re.search("site-packages|niu_jupyter", frame.filename)]
-    lines = "".join(traceback.format_list(own or frames[-3:]))
-    details = {"traceback": without_pieces(lines.rstrip())}
+    details = {"traceback": own_frames(raised)}
     return ServiceError(
         "agent_error", said, "Fix that, and ask again.", retryable=True, details=details
     )

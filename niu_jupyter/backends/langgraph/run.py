@@ -73,7 +73,9 @@ class GraphTurn(KernelTurn):
             self.sink.emit(Notice("nodes", "nodes_ran", {"names": ", ".join(self._nodes_run)}))
         if ended.status == "completed" and (names := [c.name for c in self.progress.open()]):
             self.sink.emit(Notice("tools", "not_offered", {"names": ", ".join(names)}))
-        return replace(ended, has_unseen_effects=bool(self._nodes_run))
+        at_work = set(self._nodes_running.values()) - self._graph.asking
+        was_cut_short = ended.status == "cancelled" and bool(at_work)
+        return replace(ended, has_unseen_effects=bool(self._nodes_run) or was_cut_short)
 
     def snapshot(self, ended: Ended | None) -> HistorySnapshot:
         if self.is_left_out(ended) and not self._nodes_run:

@@ -41,6 +41,7 @@ class Hooks(AbstractCapability[Any]):
         self.messages: list[ModelMessage] = []  # the run's own list, as it grows
         self.original_names: dict[str, str] = {}
         self.calls_under_way = 0
+        self.last_calls: list[str] = []  # the ids in the last response, which may not show yet
         self.has_streamed = False  # some of the current response has been shown
         self._turn = turn
         self._setup = setup
@@ -81,6 +82,7 @@ class Hooks(AbstractCapability[Any]):
     ) -> ModelResponse:
         """Count the response, and refuse it if it was cut, before any of its calls can run."""
         self._errors = []
+        self.last_calls = [call.tool_call_id for call in response.tool_calls]
         self._turn.may_have_acted = True
         self._turn.show(self._turn.progress.count, usage_of(response, self._setup.profile))
         self.check(response)

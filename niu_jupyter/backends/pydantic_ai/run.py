@@ -1,6 +1,7 @@
 """One turn of a Pydantic AI agent: a single `Agent.run`, whose deferred calls we decide inline."""
 
 from collections.abc import AsyncIterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -98,6 +99,11 @@ class AgentTurn(KernelTurn):
                 self._show_part(part, (self._responses, at))
             if isinstance(part, parts.ThinkingPart):
                 self.show(self.progress.steps.end, (self._responses, at))
+
+    def completed(self, ended: Ended) -> Ended:
+        """Mark a turn that was stopped just as the agent began a call that does not show yet."""
+        is_unseen = not all(map(self.progress.named, self._hooks.last_calls))
+        return replace(ended, has_unseen_effects=is_unseen and ended.status == "cancelled")
 
     def snapshot(self, ended: Ended | None) -> HistorySnapshot:
         if self.is_left_out(ended):

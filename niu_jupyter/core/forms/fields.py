@@ -148,6 +148,11 @@ def _with_default(field: Field, validator: Validator) -> Field:
 
 def few_choices(fields: Sequence[Field]) -> Options:
     """Return the options of a form that is one required choice among a few short ones, or ()."""
-    options = fields[0].options if len(fields) == 1 and fields[0].kind == "choice" else ()
-    fits = 0 < len(options) <= 5 and all(0 < len(label) <= 20 for label, _ in options)
-    return options if fits and fields[0].required else ()
+    fits = len(fields) == 1 and fields[0].required and is_a_short_choice(fields[0])
+    return fields[0].options if fits else ()
+
+
+def is_a_short_choice(field: Field) -> bool:
+    """Return whether the field is one choice among so few short options that they fit in a row."""
+    options = field.options if field.kind == "choice" else ()
+    return 0 < len(options) <= 5 and all(0 < len(label) <= 20 for label, _ in options)

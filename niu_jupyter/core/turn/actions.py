@@ -36,11 +36,13 @@ SUBJECTS = {
     CONFIRM: Phrase("the request"),
 }
 CONNECTING = Phrase("connecting {connector}")
+ALWAYS = Phrase("allowed in this chat")
 # How a decision that no person made is marked.
 _RULES = {
     "allow": "--allow",
     "allow_unattended": "--allow-unattended",
     "read_only": "--read-only",
+    "always": ALWAYS,
     "on_action": Phrase("callback"),
     "on_action_failed": Phrase("the callback failed"),
     "nobody": Phrase("unattended"),
@@ -103,6 +105,7 @@ class Ask:
     editable: bool = False  # its one call can be approved with another input
     was_deferred: bool = False
     earlier: Earlier | None = None  # what a journal knows of the call that this one repeats
+    takes_a_reason: bool = False  # the agent can be told why a call is rejected
 
     @property
     def key(self) -> str:
@@ -137,6 +140,11 @@ class Ask:
         """What it asks about, as JSON that a notice can hold."""
         return {"kind": self.kind, "tools": self.tool_names, "connector": self.connector}
 
+    @property
+    def can_be_allowed(self) -> bool:
+        """Whether its approval can hold for later calls too. That of a repeat cannot."""
+        return self.kind == TOOL and bool(self.tools) and not self.person_only
+
     def approved_by(self, reply: "Reply") -> tuple[ToolCall, ...]:
         """Return the calls that this reply allows to run, with any edited input applied."""
         if reply.yes and self.editable and reply.content is not None:
@@ -165,6 +173,7 @@ class Reply:
     repeat: bool = False  # code has said that it knows this to be a repeat
     who: str = ""  # the user of the process that decided
     told: str = ""  # what the agent is told of a rejection, where it can be told anything
+    always: bool = False  # it approves the later calls to these tools in its chat too
 
     @property
     def may_repeat(self) -> bool:
@@ -197,6 +206,7 @@ class Decision:
         )
         remarks = [
             _RULES.get(self.reply.by, ""),
+            ALWAYS if self.reply.always else "",
             _EDITED if ask.editable and self.reply.content is not None else "",
             "" if self.confirmed else _UNCONFIRMED,
         ]

@@ -77,10 +77,11 @@ def safe_to_retry(state: TurnState) -> bool:
         return True
     if of_turn(state) or state.has_unseen_effects:
         return False
-    # An agent that was stopped at a card had done nothing that its steps do not show.
+    # An agent that asks before it acts, and has confirmed a stop, did only what its steps show.
     asks = state.askings.values()
-    is_at_a_card = bool(asks) and all(each.ask.kind == TOOL and not each.reply for each in asks)
-    if state.status == "cancelled" and state.ended_by_server and is_at_a_card:
+    has_no_leave = all(each.ask.kind == TOOL and not each.reply for each in asks)
+    asks_first = bool(asks) or "approvals" in state.opened.features
+    if state.status == "cancelled" and state.ended_by_server and asks_first and has_no_leave:
         return True
     return not may_have_run(state) or bool(state.error and state.error.retryable)
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Literal
 from ..errors import ServiceError
 from .actions import Ask, Earlier, Reply
 from .code import CodeRun
+from .order import Place
 from .request import Request
 from .steps import Step
 
@@ -221,6 +222,7 @@ class Ended:
     has_unseen_effects: bool = False  # code has run that shows as no call, as a graph's node does
     could_not_decline: bool = False  # it was stopped because its question has no way to say no
     lacks_its_repair: bool = False  # its answer does not fit, and a brake held the repair back
+    order: tuple[Place, ...] = ()  # only where it is stored, since its deltas are merged there
 
 
 Progress = Started | Delta | Steps | Image | CodeRan | Notice | HistorySnapshot

@@ -88,7 +88,8 @@ class Passwords:
         return ServiceError(**error.parts() | hidden)
 
     def in_call(self, call: ToolCall) -> ToolCall:
-        return replace(call, input=self.in_json(call.input), result=self.in_json(call.result))
+        given, result = self.in_json([call.input, call.result])
+        return replace(call, input=given, result=result, traceback=self.in_text(call.traceback))
 
     def in_steps(self, steps: tuple[Step, ...]) -> tuple[Step, ...]:
         return tuple(
@@ -152,8 +153,9 @@ class Masking:
                 self._learn_from(list(ask.tools))
                 yield events.Asked(passwords.in_ask(ask))
             case events.Decided(key, reply):
-                content, feedback = passwords.in_json([reply.content, reply.feedback])
-                yield events.Decided(key, replace(reply, content=content, feedback=feedback))
+                names = ("content", "feedback", "told")
+                hidden = {name: passwords.in_json(getattr(reply, name)) for name in names}
+                yield events.Decided(key, replace(reply, **hidden))
             case events.Delivered(key, error):
                 yield events.Delivered(key, passwords.in_error(error))
             case events.HistorySnapshot():

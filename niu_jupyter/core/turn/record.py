@@ -51,7 +51,7 @@ class TurnRecord:
             elif isinstance(event, Found):
                 log.append(_scrubbed(event, "key"))
             elif isinstance(event, Ended):
-                log += [Delta(self.state.text), event]
+                log += [Delta(self.state.text), replace(event, order=tuple(self.state.order))]
             elif isinstance(event, HistorySnapshot):
                 log += [event] if event is self.state.held else []
             elif not isinstance(event, Delta):

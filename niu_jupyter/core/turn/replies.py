@@ -8,11 +8,14 @@ from typing import Any
 from ..answers.json_answer import exactly, with_digits_as_text
 from ..errors import UsageError
 from ..phrases import Joined, Phrase
+from ..secrets import masked
+from ..text import as_text
 from .actions import PLAN, Ask, Reply
 from .state import Asking
 from .steps import LOCAL
 
 NOT_SAVED = "(not saved)"
+REJECTED = "The user rejected this call, so it was not run."
 
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
@@ -73,7 +76,12 @@ def sendable(asking: Asking, reply: Reply) -> Reply:
         content=_json_copy(reply.content, "answer"),
     )
     if reply.feedback and asking.ask.kind != PLAN:
-        raise UsageError("Only a plan takes feedback.")
+        if reply.yes:
+            raise UsageError(Phrase("Only a plan takes feedback. A reason goes with a rejection."))
+        if not asking.ask.takes_a_reason:
+            raise UsageError("This server has no place for a reason. Reject it without one.")
+    if reply.always and not asking.ask.can_be_allowed:
+        raise UsageError("always=True is only for a tool's call that is no repeat.")
     if not asking.ask.answerable:
         raise UsageError("This client cannot answer that request. Cancel the turn.")
     if asking.stage != "open":
@@ -81,6 +89,14 @@ def sendable(asking: Asking, reply: Reply) -> Reply:
     if asking.reply and not asking.reply.says_the_same(reply):
         raise UsageError(Phrase("The first decision may have arrived, so only it can be sent."))
     return reply
+
+
+def for_the_agent(ask: Ask, rejection: Reply) -> str:
+    """Return what the agent is told of a rejection, or "" if there is nothing to add."""
+    has_a_reason = ask.takes_a_reason and rejection.feedback
+    reason = f"The user's reason: {masked(as_text(rejection.feedback))}" if has_a_reason else ""
+    said = ask.earlier.for_the_agent if ask.earlier else REJECTED if reason else ""
+    return f"{said} {reason}".strip()
 
 
 def too_late() -> UsageError:

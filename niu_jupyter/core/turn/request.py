@@ -80,6 +80,7 @@ class ToolResult:
     shortened: dict[str, str] = field(default_factory=dict)  # for each value, which part is sent
     pictures: tuple[Attachment, ...] = ()
     code_run: CodeRun | None = None
+    traceback: str = ""  # for the user alone
     did_not_run: bool = False
     is_unwritten: bool = False  # the value has no text, and `text` says so
 

@@ -18,6 +18,7 @@ from . import events
 from .actions import AUTH, NO, YES, Ask, Decision, Reply
 from .code import CodeRun
 from .events import Effects, Event, Image, MessageId, Notice, Opened, Status
+from .order import Kind, Place, can_follow, is_an_order_of
 from .request import Request
 from .steps import StepTree
 
@@ -61,6 +62,7 @@ class TurnState:
     steps: StepTree = field(default_factory=StepTree)
     images: list[Image] = field(default_factory=list)
     code_runs: list[CodeRun] = field(default_factory=list)
+    order: list[Place] = field(default_factory=list)
     notices: dict[str, Notice] = field(default_factory=dict)
     askings: dict[str, Asking] = field(default_factory=dict)  # by key, in the order asked
     unsettled: dict[str, Asking] = field(default_factory=dict)
@@ -148,8 +150,10 @@ class TurnState:
                 self._identify(event)
                 self.request_id = event.request_id or self.request_id
             case Image():
+                self._place("image", len(self.images))
                 self.images.append(event)
             case events.CodeRan(run):
+                self._place("code", len(self.code_runs))
                 self.code_runs.append(run)
             case events.HistorySnapshot():
                 self.held = event
@@ -181,14 +185,31 @@ class TurnState:
             raise limits.too_large("The answer", limits.ANSWER_CHARACTERS, "characters")
         self.length = length
         if replace:
+            if self._last_cut and not text.startswith(self.text[: self._last_cut]):
+                self.order = [Place(each.kind, each.index, 0) for each in self.order]
             self.fragments = [text]
         else:
             self.fragments.append(text)
 
     def _merge(self, event: events.Steps) -> None:
+        known = len(self.steps)
         statuses = self.steps.merge(event.steps)
+        is_an_act = any(step.tool_calls for step in event.steps)
+        for index in range(known, len(self.steps)):
+            self._place("step", index, is_an_act)
         if statuses - {"waiting", "pending"}:
             self._withdraw_sign_ins()
+
+    @property
+    def _last_cut(self) -> int:
+        return self.order[-1].at if self.order else 0
+
+    def _place(self, kind: Kind, index: int, is_an_act: bool = True) -> None:
+        """Put it below the text so far, or above the last of that if it cannot be cut here."""
+        at = self._last_cut
+        if self.length > at and can_follow(self.text[at:], is_an_act):
+            at = self.length
+        self.order.append(Place(kind, index, at))
 
     def _identify(self, event: events.Started | events.Ended) -> None:
         self.chat_id = self.chat_id or event.chat_id
@@ -198,6 +219,7 @@ class TurnState:
     def _ask(self, ask: Ask) -> None:
         self._withdraw_sign_ins()
         asking = Asking(ask)
+        self._place("ask", len(self.askings))
         self.askings[ask.key] = asking
         self.unsettled[ask.key] = asking
         self.status = "waiting"
@@ -268,7 +290,11 @@ class TurnState:
         # A turn that was cut short keeps what the user saw, even if the server stored none of it.
         if text or (text is not None and event.status == "completed"):
             self._write(text, replace=True)
+        known = len(self.steps)
         self.steps.merge(steps)
+        self.order += [Place("step", at, self._last_cut) for at in range(known, len(self.steps))]
+        if is_an_order_of(event.order, self.order, self.length):
+            self.order = list(event.order)
         self._identify(event)
         if original and self.message_id is None:
             self.message_id = original.message_id
@@ -293,5 +319,14 @@ class TurnState:
 
 _EMPTY = TurnState()
 _NEVER_HANDED_OUT = (
-    *("images", "code_runs", "notices", "askings", "unsettled", "decisions", "earlier_effects"),
+    *(
+        "images",
+        "code_runs",
+        "order",
+        "notices",
+        "askings",
+        "unsettled",
+        "decisions",
+        "earlier_effects",
+    ),
 )

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import limits
@@ -26,6 +26,7 @@ class ToolCall:
     input: Any = None
     result: Any = None
     withheld: bool = False
+    traceback: str = field(default="", repr=False)  # of the user's function, if it raised
 
     @property
     def digest(self) -> str:
@@ -106,6 +107,9 @@ class StepTree:
             if len(self.changes) != changes:  # another thread changed a row meanwhile
                 self._stale[index] = None
         return self._rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, StepTree) and self.rows == other.rows

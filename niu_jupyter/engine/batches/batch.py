@@ -45,6 +45,7 @@ class Batch:
         self.name = "results"  # of the variable that advice names
         self.equal_prompts = 0  # that were asked although an earlier row has the same
         self.is_review = False
+        self.cells_then: set[str] = set()  # the executions that ran or were queued at its end
         self.stopping = False
         self.seconds: float | None = None
         self._brake = brake
@@ -55,7 +56,7 @@ class Batch:
         self._pausing: set[asyncio.Task[None]] = set()
         self._has_stopped = asyncio.Event()
         self._begun = False
-        self._rest_is_to_be_deferred = False
+        self.is_left_for_later = False  # a person has deferred the rest
 
     def start(self) -> None:
         loop.call(self._begin)
@@ -74,7 +75,7 @@ class Batch:
 
     def defer(self) -> None:
         """Defer the rows that wait at a card, and those that have yet to resume. Loop only."""
-        self._rest_is_to_be_deferred = True
+        self.is_left_for_later = True
         for run in self.runs():
             if run.needs_person:
                 run.defer()
@@ -154,7 +155,7 @@ class Batch:
             watcher(run)
         self._active[run] = row
         run.watchers.add(partial(self._changed, run))
-        if self.stopping or (self._rest_is_to_be_deferred and run.resumes):
+        if self.stopping or (self.is_left_for_later and run.resumes):
             run.stop()
         elif self.throttle.halted and run.is_new:
             run.stop(self.throttle.halted)

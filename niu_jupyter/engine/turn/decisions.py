@@ -116,8 +116,8 @@ class Decisions:
         self._refuse_a_misfit(asking.ask, reply)
         if reply.yes and not first and not reply.may_repeat:
             self._refuse_a_repeat(asking.ask, reply)
-        if not reply.yes and asking.ask.earlier:
-            reply = replace(reply, told=asking.ask.earlier.for_the_agent)
+        if not reply.yes:
+            reply = replace(reply, told=replies.for_the_agent(asking.ask, reply))
         self._channels[key].last_sent = reply
         # Added first, because the agent's next request can overtake the reply to this one.
         digests = frozenset(call.digest for call in self._approved(asking.ask, reply))
@@ -225,6 +225,11 @@ class Decisions:
             error = client_error(bug)
         del self._sending[key]
         self._io.emit(Delivered(key, error))
+        if reply.always and not error:
+            self._chat.allowed.update(f"{call.server}/{call.name}" for call in asking.ask.tools)
+            for later in list(self._io.state.unsettled.values()):
+                if later.needs_person:
+                    loop.submit(self._apply_the_chats_allowance(later))
         if not error and not (delivered := self._channels[key].delivered).done():
             delivered.set_result(reply)
         return error and self._chat.passwords.in_error(error)
@@ -251,7 +256,7 @@ class Decisions:
             raise
 
     async def _apply_rules(self, asking: Asking) -> None:
-        """Try read_only, allow and on_action; otherwise defer the turn or ask a person."""
+        """Try read_only, allow, on_action and the chat's allowance; or else defer or ask."""
         ask = asking.ask
         policy = self.policy
         chat_id = self._chat.id
@@ -264,6 +269,7 @@ class Decisions:
             await self._send_by_rule(ask, Reply(True, by="allow"))
         elif ask.answerable and policy.on_action and (ask.approved_on or not ask.person_only):
             await self._consult(asking, policy.on_action)
+        await self._apply_the_chats_allowance(asking)
         if sending := self._sending.get(ask.key):
             await asyncio.wait([sending])
         is_to_be_deferred = policy.defer and not (
@@ -279,6 +285,15 @@ class Decisions:
             self._refer(ask, approved_before)
             if self.unattended:
                 await self._decide_unattended(asking)
+
+    async def _apply_the_chats_allowance(self, asking: Asking) -> None:
+        """Approve a call to a tool that is allowed in this chat, unless it has had that input."""
+        ask, opened = asking.ask, self._io.state.opened
+        takes_no_rule = asking.error or opened.request.is_repair or opened.original
+        if self._chat.allowed and ask.answerable and asking.stage == "open" and not takes_no_rule:
+            is_again = self._ledger.is_approved_in(self._chat.id, self._with_effects(ask.tools))
+            if not is_again and ask.covered_by(self._chat.allowed | self.policy.read_only):
+                await self._send_by_rule(ask, Reply(True, by="always"))
 
     async def _consult(self, asking: Asking, decider: Callable[[TurnIO, str], None]) -> None:
         """Call the user's `on_action` in a thread of its own. If it fails, reject the ask."""

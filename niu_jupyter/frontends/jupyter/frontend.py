@@ -1,5 +1,6 @@
 """Shows a job in a notebook: live for a person, and once at its end for a test runner."""
 
+import os
 from collections.abc import Callable
 
 from ...core.phrases import Phrase
@@ -83,6 +84,7 @@ class Jupyter:
         if whole:
             ipython.show(progress.summary(job))
         self._explain_lack_of_a_person(job.records)
+        _tell_nbval_of_played_calls(job.records)
         warn_once(job)
 
     def show_ended(self, record: TurnRecord, whole: bool) -> None:
@@ -95,12 +97,21 @@ class Jupyter:
         ):
             ipython.show(saved.decisions(record.state))  # as the cell showed when it was live
         self._explain_lack_of_a_person([record])
+        _tell_nbval_of_played_calls([record])
         warn_once(record)
 
     def _explain_lack_of_a_person(self, records: list[TurnRecord]) -> None:
         if self._holds_page and any(_decided_by("nobody", record) for record in records):
             said = translated(_BEFORE_THE_PAGE)
             ipython.show(saved.page(parts.notice(said), said))
+
+
+def _tell_nbval_of_played_calls(records: list[TurnRecord]) -> None:
+    """Let our plugin know that what a tool printed in this cell is not printed this time."""
+    if ".ipynb::" in os.environ.get("PYTEST_CURRENT_TEST", ""):
+        played = (each.state for each in records if each.state.recorded_at)
+        if any(state.steps.rows for state in played):
+            ipython.shell().display_pub.publish({}, {"niu_played_calls": True})
 
 
 def _decided_by(decider: str, record: TurnRecord) -> bool:

@@ -8,9 +8,11 @@ ipykernel 7 reads that stream on a thread of its own, so the tap always hears. i
 between cells, and a cell of ours that waits has to poll.
 """
 
+import asyncio
 import threading
 import time
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,6 +21,7 @@ _CONTROL_TARGET = "jupyter.widget.control"  # through which a reloaded page asks
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 _COMM_MESSAGES = ("comm_open", "comm_msg", "comm_close")
 _POLLIN = 1
+_HANDLERS = ("shell_main", "run_in_context")  # ipykernel 7's coroutines for a shell message
 # The browser holds back an edit until the one before it is acknowledged. A kernel that reads
 # messages only between cells keeps reading for this many seconds after each one. Otherwise the next
 # cell could start first, and the remaining edits would be stuck behind it.
@@ -125,6 +128,12 @@ class Cells:
             self._queued.append(request)
             self.last_queued_at = time.monotonic()
 
+    def queue_ahead(self, requests: list[CellRequest]) -> None:
+        """Add requests that came before all that are known."""
+        with self._lock:
+            known = [self.running, *self._queued]
+            self._queued[:0] = [each for each in requests if each not in known]
+
     def queued(self) -> list[CellRequest]:
         with self._lock:
             return list(self._queued)
@@ -183,6 +192,7 @@ class Tap:
         self._context = copy_context()  # ipykernel 7.0 cannot send a widget's message without one
         self._control_comms: set[str] = set()
         self._latest: dict[str | None, CellRequest] = {}  # for each cell, in order of arrival
+        self._has_looked_back = False
         self._listening_until: float | None = None
         self.must_poll = not hears_during_cells(shell.kernel)
         self._stream = shell.kernel.shell_stream
@@ -213,8 +223,34 @@ class Tap:
         if self.must_poll and threading.current_thread() is threading.main_thread():
             self._stream.flush(_POLLIN)
 
+    def find_earlier_requests(self) -> None:
+        """Learn of the cells that were queued before the tap was there, as on a first Run All.
+
+        Only the running cell's thread may call it.
+        """
+        if not self._has_looked_back:
+            self._has_looked_back = True
+            with suppress(AttributeError, LookupError, RuntimeError):  # an unknown ipykernel
+                waiting = (CellRequest.of(self._peek(each)) for each in self._waiting_frames())
+                requests = sorted(filter(None, waiting), key=lambda each: each.header["date"])
+                self.cells.queue_ahead(requests)
+                self.page = self.page or (self.cells.running.page if self.cells.running else "")
+
+    def _waiting_frames(self) -> list[Any]:
+        """Return the messages that the kernel has yet to handle. They keep their turn."""
+        if self.must_poll:
+            return [arguments[0] for *_, arguments in self._kernel.msg_queue._queue]
+        self._kernel.shell_channel_thread.manager._shell_channel_to_main.to_stream.flush(_POLLIN)
+        frames = (getattr(task.get_coro(), "cr_frame", None) for task in asyncio.all_tasks())
+        # Each is now a task, which has either begun to wait for its turn or has yet to start.
+        names = (f.f_locals for f in frames if f and f.f_code.co_name in _HANDLERS)
+        return [each.get("msg") or each["args"][-1] for each in names]
+
     def _receive(self, frames: Any) -> Any:
         message = self._peek(frames)
+        if message and message["msg_type"] == "comm_info_request":
+            is_held_up = self._ours and self.cells.running
+            return self._list_the_comms(frames, message) if is_held_up else self._original(frames)
         if message and message["msg_type"] == "execute_request":
             content = message["content"]
             request = CellRequest.of(message)
@@ -232,6 +268,30 @@ class Tap:
             return None
         return self._original(frames)
 
+    def _list_the_comms(self, frames: Any, message: Any) -> None:
+        """Answer a page that has given up on the control comm, and asks for each widget instead."""
+        target = message["content"].get("target_name")
+        comms = list(self._kernel.comm_manager.comms.items())
+        listed = {
+            n: {"target_name": c.target_name} for n, c in comms if target in (None, c.target_name)
+        }
+        session = self._kernel.session
+        identities, _ = session.feed_identities(frames, copy=False)
+        content = {"status": "ok", "comms": listed}
+        session.send(self._stream, "comm_info_reply", content, message, identities)
+        self._run_soon(self._context.run, self.cells.acknowledge, message)
+
+    def _send_the_state(self, comm: Any, message: Any) -> None:
+        """Send a widget's state under the message that asked for it, or the page would wait on."""
+        from ipywidgets.widgets.widget import _remove_buffers
+
+        state, paths, buffers = _remove_buffers(comm._msg_callback.__self__.get_state())
+        data = {"method": "update", "state": state, "buffer_paths": paths}
+        content = {"comm_id": comm.comm_id, "data": data}
+        self._kernel.session.send(
+            self._kernel.iopub_socket, "comm_msg", content, message, buffers=buffers
+        )
+
     def _peek(self, frames: Any) -> Any:
         """Decode a widget message or an execute request, leaving it intact for the kernel."""
         session = self._kernel.session
@@ -239,7 +299,7 @@ class Tap:
             # Without its content a message's signature is checked but not used up.
             _, parts = session.feed_identities(frames, copy=False)
             message = session.deserialize(parts, content=False, copy=False)
-            if message["msg_type"] in (*_COMM_MESSAGES, "execute_request"):
+            if message["msg_type"] in (*_COMM_MESSAGES, "execute_request", "comm_info_request"):
                 return {**message, "content": dict(session.unpack(message["content"]))}
         except Exception:
             pass  # the kernel reports a malformed message in its own way
@@ -257,6 +317,8 @@ class Tap:
         if comm_id in self._ours:
             self.page_that_clicked = page
         is_ours = comm_id in self._ours or comm_id in self._control_comms
+        # A page shows none of its widgets until it has the state of all, the user's own too.
+        is_ours |= bool(self._ours and self.cells.running) and _asks_for_a_state(message)
         if message["msg_type"] == "comm_close":
             self._control_comms.discard(comm_id)
         return is_ours
@@ -267,8 +329,10 @@ class Tap:
             if message["msg_type"] != "comm_msg":
                 getattr(manager, message["msg_type"])(self._stream, [], message)
             elif comm := manager.comms.get(message["content"]["comm_id"]):
-                # Not through handle_msg, whose post_execute would flush a running cell's plots.
-                comm._msg_callback(message)
+                if _asks_for_a_state(message):
+                    self._send_the_state(comm, message)
+                else:  # not through handle_msg, whose post_execute would flush a cell's plots
+                    comm._msg_callback(message)
         finally:
             self.cells.acknowledge(message)
 
@@ -283,3 +347,8 @@ class Tap:
                     self._stream.flush(_POLLIN)
         finally:
             self._listening_until = None
+
+
+def _asks_for_a_state(message: Any) -> bool:
+    data = message["content"].get("data")
+    return isinstance(data, dict) and data.get("method") == "request_state"

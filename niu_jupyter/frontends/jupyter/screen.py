@@ -84,6 +84,13 @@ def executions() -> dict[str, str]:
     return _tap.cells.executions if _tap else {}
 
 
+def executions_due() -> list[str]:
+    """Return the id of the running cell's execution, and then those of the queued cells."""
+    request = current_request()
+    queued = _tap.cells.queued() if _tap else []
+    return [each.id for each in (request, *queued)] if request else []
+
+
 def show_live(view: "Live") -> None:
     """Put a live view on the page, and keep it painted until its job ends."""
     listener = tap()
@@ -119,6 +126,7 @@ def remind_queued_cells(views: list["Live"]) -> None:
     if _tap and _tap.cells.running and threading.current_thread() is threading.main_thread():
         _queued.withdraw_if_over()
         if views:
+            _tap.find_earlier_requests()
             _queued.tell(views[0])
 
 

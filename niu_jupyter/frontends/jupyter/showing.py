@@ -6,6 +6,8 @@ from uuid import uuid4
 
 from ...core.phrases import Phrase
 from ...view.language import translated
+from ...view.markup import tag
+from ...view.style import UNSAVED
 from . import kernel, voila
 from .kernel import CellRequest
 
@@ -15,6 +17,11 @@ if TYPE_CHECKING:
 _PLACEHOLDER = Phrase(
     "Running… If nothing moves here, this was saved before the turn ended, "
     "or this front end has no widgets: use --plain."
+)
+
+_SAVED_MEANWHILE = Phrase(
+    "This notebook was saved while the turn still ran, so its output is missing. The turn may have "
+    "gone on. Under a journal, running the cell again brings it back and repeats nothing."
 )
 
 
@@ -33,12 +40,15 @@ class Showing:
         self._lock = threading.Lock()
         self._ended = False
         self._display_id = uuid4().hex
+        self._line_id = f"{self._display_id}-unsaved"
+        self._has_a_line = False
         self._guests: dict[str, tuple[CellRequest, str]] = {}  # page: (request, display id)
         self.home = kernel.current_request(self._kernel)
         self._captured = kernel.output_is_captured(self._kernel)
         view.keeps_widgets = self._captured  # an Output widget drops the final update
         if self.home or self._captured:
             self._publisher.publish(self._bundle, transient={"display_id": self._display_id})
+            self._leave_a_line()
         elif last_cell:  # what a widget's callback displays goes to the log, where nobody looks
             self.home = last_cell
             kernel.display_under(self._kernel, last_cell, self._bundle, self._display_id)
@@ -80,6 +90,8 @@ class Showing:
             transient = {"display_id": self._display_id}
             if self.home or self._captured:
                 self._publisher.publish(bundle, metadata, transient=transient, update=True)
+            if self._has_a_line and self.home:
+                kernel.display_under(self._kernel, self.home, {}, self._line_id, update=True)
             for request, display_id in self._guests.values():
                 kernel.display_under(self._kernel, request, bundle, display_id, update=True)
 
@@ -95,6 +107,14 @@ class Showing:
         self.home = request
         self.view.reloaded = False
         kernel.display_under(self._kernel, request, self._bundle, self._display_id)
+        self._leave_a_line()
+
+    def _leave_a_line(self) -> None:
+        """Say, for a notebook that is saved meanwhile, why its widget will be missing."""
+        if self.home and not self._captured:
+            self._has_a_line = True
+            line = {"text/html": UNSAVED + tag("div", "niu-unsaved", translated(_SAVED_MEANWHILE))}
+            kernel.display_under(self._kernel, self.home, line, self._line_id)
 
 
 class ShowingInApp:

@@ -109,6 +109,7 @@ def _is_asked_again(entries: Entries, entry: Entry, wanted: Wanted) -> bool:
     rules = Opened(
         Request(""), read_only=(*wanted.read_only,), has_no_effects=wanted.has_no_effects
     )
+    rules = replace(rules, features=("approvals",) if wanted.has_approvals else ())
     state = fold(entries.events(entry), rules)
     if state.status != "completed" and matching.is_gone_on_with(entries, entry):
         return False

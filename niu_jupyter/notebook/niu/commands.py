@@ -10,9 +10,11 @@ from ...core.errors import UsageError, suggest
 from ...core.secrets import quoted
 from ...core.text import printable
 from ...engine.batches.batch import Batch, Job
+from ...engine.connection import open_connections
 from ...frontends import ipython
 from ...runtime.paths import typed_path
 from ...view import conversation
+from ...view.words.wording import allowed_names
 from .. import chat_magic
 from ..flags import COMMANDS, Flags, parse_command
 from ..present import show_again
@@ -80,6 +82,19 @@ def usage(session: Session, flags: Flags, _: str) -> None:
         records = [{"message_id": t.message_id, **t.usage} for t in results if t.usage]
     session.bind(flags, records)
     print(conversation.usage(records))
+
+
+def revoke(session: Session, flags: Flags, tool: str) -> None:
+    """Run `%niu revoke`: end the allowance for one tool, or for all."""
+    ended = set()
+    for chat in (chat for each in open_connections() for chat in list(each.chats.values())):
+        named = {each for each in chat.allowed if tool in ("", each, each.rpartition("/")[2])}
+        chat.allowed -= named
+        ended |= named
+    if tool and not ended:
+        raise UsageError("No such tool is allowed in a chat. %niu status lists those that are.")
+    said = f"From now on there is a card again for: {allowed_names(ended)}"
+    print(printable(said) if ended else "No tool is allowed in a chat.")
 
 
 def export(session: Session, flags: Flags, file: str) -> None:
@@ -175,6 +190,7 @@ _HANDLERS: dict[str, Callable[[Session, Flags, str], None]] = {
     "chats": journal_commands.chats,
     "history": history,
     "usage": usage,
+    "revoke": revoke,
     "keep": code_commands.keep,
     "export": export,
     "explain": chat_magic.explain,

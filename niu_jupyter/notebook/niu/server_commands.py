@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 from functools import partial
 
+from ...api.handles import inner_of
 from ...api.options import arguments
 from ...api.options.checked import Options
 from ...backends import tapes
@@ -20,6 +21,7 @@ from ...engine import connection
 from ...engine.checks import check
 from ...frontends.choice import current as current_frontend
 from ...runtime.network import checked_address
+from ...view.words.wording import allowed_names
 from .. import from_flags
 from ..flags import Flags, price
 from ..session import Session
@@ -124,6 +126,8 @@ def status(session: Session, flags: Flags, _: str) -> None:
             | {name: value for name, value in own.items() if value}
             | {name: rows[name] for name in ("chat", "last turn", "config file")}
         )
+    if allowed := inner_of(session.chat(flags)).chat.allowed:
+        rows["allowed"] = f"{allowed_names(allowed)} (until %niu revoke)"
     print("\n".join(visible(f"{name:12} {value}") for name, value in rows.items()))
 
 

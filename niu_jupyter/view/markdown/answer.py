@@ -1,9 +1,9 @@
 """Renders an answer, complete or streaming, with its thinking in a collapsible section."""
 
 from ...core.answers import thinking
-from .. import parts
+from ..flow.steps import reasoning
 from ..language import say
-from ..markup import inert, tag
+from ..markup import fold, inert, tag
 from . import renderer
 from .pieces import PIECE, Pieces
 from .settled import Settled
@@ -13,14 +13,14 @@ _TAG_REACH = 40
 
 def live_fold() -> str:
     """Return the empty "thinking" toggle. While it is closed, CSS hides the streamed thinking."""
-    return parts.fold(say("thinking"), "", "niu-thinking")
+    return fold(say("thinking"), "", "niu-thinking")
 
 
 def html(text: str, settled: Settled | None = None) -> str:
     """Return a complete answer as HTML. `settled` reuses what was parsed while it streamed."""
     draft, answer, _ = thinking.split(text)
     title = say("thinking") if answer.strip() else say("thinking, with no answer after it")
-    folded = draft.strip() and parts.fold(title, parts.reasoning(draft.strip()), "niu-thinking")
+    folded = draft.strip() and fold(title, reasoning(draft.strip()), "niu-thinking")
     return tag(
         "div",
         "niu-answer",

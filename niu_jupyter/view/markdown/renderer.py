@@ -28,6 +28,8 @@ LINK_CHARACTERS = 1_000_000
 WIDEST_TABLE = 300
 LONG_TABLE_ROWS = 20
 _ONLY_A_LANGUAGE = re.compile(r"\s*[\w+#-]*", re.ASCII)
+# As characters, since an untrusted notebook would lose an <input>.
+_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 
 Env = MutableMapping[str, Any]
 Inline = Callable[[str, Env], str]  # stands in for inline_html
@@ -68,8 +70,10 @@ def parse(
     env["addresses"] = ChainMap(citations.defined_in(tokens) if references else {}, earlier or {})
     if not text.isascii():
         scripts.mark_direction(tokens)
-    for token in tokens:
+    for at, token in enumerate(tokens):
         if token.type == "inline" and token.content:
+            if tokens[at - 2].type == "list_item_open" and (box := _BOXES.get(token.content[:4])):
+                token.content = box + token.content[4:]
             env["in_cell"] = "in_cell" in token.meta
             html = (inline or inline_html)(token.content, env)
             token.children = [Token("html_inline", "", 0, content=html)]
@@ -186,9 +190,15 @@ def _maths(self: RendererHTML, tokens: Sequence[Token], idx: int, options: Any, 
 
 class _Parser(MarkdownIt):
     def __init__(self) -> None:
-        options = {"html": False, "breaks": True, "maxNesting": DEEPEST_NESTING + 5}
+        options = {
+            "html": False,
+            "breaks": True,
+            "linkify": True,
+            "maxNesting": DEEPEST_NESTING + 5,
+        }
         super().__init__("commonmark", options, renderer_cls=_Renderer)
         self.enable("strikethrough").use(maths.plugin).use(fences.plugin).use(tables.plugin)
+        self.inline.ruler.enable("linkify")  # only addresses with a scheme, so that a.py is none
         self.inline.ruler.after("link", "citation", citations.rule)
         self.inline.ruler.at("emphasis", scripts.emphasis_without_spaces)
         self.block.ruler.before(
@@ -200,6 +210,9 @@ class _Parser(MarkdownIt):
 
     def validateLink(self, url: str) -> bool:
         return is_safe_link(url)
+
+    def normalizeLinkText(self, link: str) -> str:
+        return link  # decoded, one host could pass for another
 
 
 _FULL = _Parser()

@@ -72,10 +72,7 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
             "reads the stored result with the same key; no new turn{effects}", effects=so_far
         )
         return [("%niu replay", reads)]
-    if so_far:
-        steps = [("%niu history", say("shows what happened{effects}", effects=so_far))]
-    else:
-        steps = [("%niu history", say("shows what happened; this turn may have had effects"))]
+    steps = [("%niu history", say("shows what happened{effects}", effects=so_far))]
     if step == "cancel" and "cancel" in features:
         steps.insert(0, ("%niu cancel", say("stops the turn on the server")))
     if error and error.code == "too_large":
@@ -96,10 +93,18 @@ def without_commands(state: TurnState) -> str:
     so_far = _so_far(effects.of_turn(state))
     if effects.safe_to_retry(state):
         return say("Nothing has run, so it is safe to send this again.")
+    if not so_far:
+        return say("It is not known how far the agent got.")
     return say(
         "This turn may have had effects{effects}. Sending it again could repeat them.",
         effects=so_far,
     )
+
+
+def after_a_stop(state: TurnState) -> str:
+    """Return the line for a turn that the user has stopped, with any tool that may have run."""
+    stopped = say("Stopped{effects}.", effects=_so_far(effects.of_turn(state)))
+    return f"{stopped} {say('The server did not confirm it.')}" if state.abandoned else stopped
 
 
 def refusal(state: TurnState) -> str:
@@ -107,6 +112,8 @@ def refusal(state: TurnState) -> str:
     if state.status == "completed":
         return "This turn completed, and may have had effects. retry(force=True) repeats them."
     why = "This turn may have had effects, which a retry would repeat. Instead:"
+    if not effects.of_turn(state):
+        why = "It is not known how far the agent got, so a retry could repeat its work. Instead:"
     if not effects.may_have_run(state) and not effects.of_turn(state):
         why = "The same request would be refused again."
     with english():  # it is an exception's message

@@ -10,7 +10,12 @@ from ...core.errors import NiuError, ServiceError, UsageError
 from ...core.phrases import Phrase
 from ..language import is_english, say, translated
 
+_FOR_THE_AUTHOR = re.compile(
+    r"%niu|%config|(?<!\w)--[a-z]|\b(NIU_\w+|key_env|base_url|(paths|headers|read|send)\.\w)"
+)
 HEADLINES = {
+    "timeout": Phrase("The answer took too long."),
+    "bad_file": Phrase("A file cannot be sent."),
     "turn_timeout": Phrase("The turn ran past the service's deadline."),
     "upstream_error": Phrase("The service or its model provider failed."),
     "persistence_failed": Phrase("The turn finished, but the service may not have saved it."),
@@ -64,10 +69,14 @@ def explained(error: ServiceError, detail: str) -> str:
     """Return `detail` as it is in English, and otherwise after the error's translated headline."""
     if is_english():
         return detail
-    headline = translated(HEADLINES.get(error.code, Phrase("Something failed.")))
     if not detail.strip():
-        return headline
-    return say("{headline} (Detail: {detail})", headline=headline, detail=detail.strip())
+        return headline(error)
+    return say("{headline} (Detail: {detail})", headline=headline(error), detail=detail.strip())
+
+
+def headline(error: ServiceError) -> str:
+    """Return what the error's code means, in one translated sentence."""
+    return translated(HEADLINES.get(error.code, Phrase("Something failed.")))
 
 
 def in_a_line(error: ServiceError) -> str:
@@ -93,13 +102,13 @@ def refusal(error: UsageError) -> str:
     return translated(error.args[0])
 
 
-def names_a_command(text: str) -> bool:
-    """Return whether the text names a magic or a flag, which a visitor to an app cannot use."""
-    return bool(re.search(r"%niu|%config|(?<!\w)--[a-z]", text))
+def is_for_the_author(text: str) -> bool:
+    """Return whether the text names a command or a setting, which an app's visitor cannot use."""
+    return bool(_FOR_THE_AUTHOR.search(text))
 
 
 def for_a_visitor(error: NiuError) -> str:
     """Return an error's message for a visitor to an app, without sentences that name commands."""
     sentences = re.split(r"(?<=\.) ", str(error))
-    cause = " ".join(each for each in sentences if not names_a_command(each))
+    cause = " ".join(each for each in sentences if not is_for_the_author(each))
     return say("This app cannot go on. Tell whoever runs it: {cause}", cause=cause)

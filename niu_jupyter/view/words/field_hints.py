@@ -4,11 +4,22 @@ from ...core.forms import Field
 from ...core.forms.formats import FORMATS
 from ...core.forms.schema import Spec, listed, named
 from ...core.forms.validation import OR, TYPE_WORDS
+from ...core.phrases import Phrase
 from ...core.text import as_text, one_line
 from ..language import is_english, say, translated
 from ..typed_answers import takes_numbers
 
 LONGEST = 300
+_BOUNDS = {
+    "minimum": Phrase("at least {bound}"),
+    "exclusiveMinimum": Phrase("more than {bound}"),
+    "maximum": Phrase("at most {bound}"),
+    "exclusiveMaximum": Phrase("less than {bound}"),
+    "minLength": Phrase("shortest: {bound} characters"),
+    "maxLength": Phrase("longest: {bound} characters"),
+    "minItems": Phrase("at least {bound}"),
+    "maxItems": Phrase("at most {bound}"),
+}
 
 
 def hints(field: Field, typed: bool = True) -> list[str]:
@@ -17,7 +28,14 @@ def hints(field: Field, typed: bool = True) -> list[str]:
     `typed` is false for checkboxes, which need no hint on what to type.
     """
     expected = [translated(_expected(field)), _separators(field)] if typed else []
+    expected[1:1] = _bounds(field)
     return [hint for hint in (field.description, *expected, _unfit_default(field)) if hint]
+
+
+def _bounds(field: Field) -> list[str]:
+    shape = field.shapes[0] if len(field.shapes) == 1 else {}
+    given = ((words, shape.get(name)) for name, words in _BOUNDS.items())
+    return [translated(w, bound=as_text(n)) for w, n in given if type(n) in (int, float)]
 
 
 def _separators(field: Field) -> str:

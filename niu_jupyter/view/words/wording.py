@@ -1,6 +1,7 @@
 """What a turn's output says, in words that the HTML and the plain text share."""
 
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...core import moments
@@ -163,21 +164,35 @@ def empty_answer(state: TurnState) -> str:
 
 
 def footer(state: TurnState, timed: bool = True) -> list[str]:
-    """Return the facts for a turn's footer, such as its status, model, cost and decisions."""
+    """Return the footer of a turn as text, where nothing else shows its decisions."""
+    return standing(state) + facts(state, timed, decisions(state))
+
+
+def standing(state: TurnState) -> list[str]:
+    """Return the word for the turn's status, unless it has completed."""
+    word = translated(_UNDER_WAY.get(state.status, "")) or status(state.status)
+    return [] if state.status == "completed" else [word]
+
+
+def facts(state: TurnState, timed: bool = True, made: Sequence[str] = ()) -> list[str]:
+    """Return a footer's facts, such as the model and the cost, with the decisions `made`."""
     total = state.usage.get("total_tokens")
-    standing = translated(_UNDER_WAY.get(state.status, "")) or status(state.status)
     parts = [
-        "" if state.status == "completed" else standing,
         as_text(state.usage.get("model") or ""),
         tokens(total) if isinstance(total, int) and total else "",
         usage.dollars(cost) if (cost := usage.cost(state.usage)) else "",
         seconds(state.seconds) if timed and state.seconds is not None else "",
-        *decisions(state),
+        *made,
         *names_of_code(state),
         say("anonymised") if state.anonymization else "",
         say("synthetic ids (%niu history has the real ones)") if state.synthetic_ids else "",
     ]
     return [part for part in parts if part]
+
+
+def allowed_names(allowed: Iterable[str]) -> str:
+    """Return the tools that are allowed in a chat, without their servers."""
+    return ", ".join(sorted({each.rpartition("/")[2] for each in allowed}))
 
 
 def names_of_code(state: TurnState) -> list[str]:
@@ -209,14 +224,18 @@ def decisions(state: TurnState) -> list[str]:
             say("{count:,} decision", "{count:,} decisions", count=len(made)),
             say("last: {decision}", decision=made[-1].phrase),
         ]
-    counts = Counter(map(decision, made))
+    return counted_once(map(decision, made))
+
+
+def counted_once(decided: Iterable[str]) -> list[str]:
+    """Return each of these decisions once, with its count if it was made several times."""
     return [
         say("{decision}: {count:,}", decision=words, count=count) if count > 1 else words
-        for words, count in counts.items()
+        for words, count in Counter(decided).items()
     ]
 
 
-def sources(state: TurnState) -> str:
+def sources(state: TurnState, scored: bool = True) -> str:
     """Return a line that lists the answer's sources, or "" if it has none."""
 
     def name(source: dict[str, Any]) -> str:
@@ -224,7 +243,7 @@ def sources(state: TurnState) -> str:
         if not title:
             title = say("file {id}", id=source["file_id"]) if "file_id" in source else source
         score = source.get("score")
-        return as_text(title) + (f" ({score:.2f})" if isinstance(score, float) else "")
+        return as_text(title) + (f" ({score:.2f})" if scored and isinstance(score, float) else "")
 
     names = ", ".join(map(name, state.sources))
     return names and say(

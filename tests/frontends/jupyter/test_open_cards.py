@@ -271,3 +271,12 @@ def test_no_turn_starts_in_a_kernel_that_is_ending(kernel, sandbox):
     cell = kernel.run(f"%%niuchat --allow gmail_send\n{ORDER}")
     kernel.run(ends.format(False))
     assert (cell.error, sandbox.outbox) == ("TurnError: The turn was stopped.", [])
+
+
+def test_cells_that_were_queued_before_the_extension_was_loaded_say_so_too(tmp_path):
+    with Kernel(cwd=tmp_path) as kernel:
+        sources = ["%load_ext niu_jupyter", f"%%niuchat\n{ORDER}", "print('a')", "print('b')"]
+        *_, a, b = [kernel.start_from_page(each, str(at)) for at, each in enumerate(sources)]
+        kernel.until(lambda: a.outputs and b.outputs)
+        kernel.click("Reject")
+        assert [kernel.finish(cell).text for cell in (a, b)] == ["a\n", "b\n"]

@@ -74,6 +74,7 @@ def _of_approval(
         unclaimed = [other for other in unclaimed if other is not call]
         tool = ToolCall(call.id if call else None, each.name, "", each.input)
         ask = Ask(interrupt_id, TOOL, payload, (tool,), editable=each.editable)
+        ask = replace(ask, takes_a_reason=each.takes_a_reason)
         cards.append(Question(ask, call, each.can_refuse))
     return Interrupt(interrupt_id, cards, lambda replies: _resolved(approval.payload(replies)))
 
@@ -89,11 +90,13 @@ def _by_the_protocol(given: JsonObject, calls: KnownCalls) -> Interrupt:
     approval = _approval(schema) if reason == "tool_call" else None
     refusal = _refusal(given)
     is_wrapped = False
+    has_room = isinstance(mapping(refusal).get("payload"), dict)
+    takes_a_reason = has_room and "reason" in mapping(schema.get("properties"))
     if approval is not None:
         readable = call is not None and call.arguments is not None
         editable = readable and "editedArgs" in mapping(schema.get("properties"))
         tools = (replace(call.shown(), result=None),) if call else ()
-        ask = replace(ask, kind=TOOL, tools=tools, editable=editable)
+        ask = replace(ask, kind=TOOL, tools=tools, editable=editable, takes_a_reason=takes_a_reason)
     elif schema.get("type") == "boolean" or (reason == "confirmation" and not schema):
         ask = replace(ask, kind=CONFIRM)
     elif _is_form(schema):
@@ -110,10 +113,8 @@ def _by_the_protocol(given: JsonObject, calls: KnownCalls) -> Interrupt:
         content = replies[0].content
         if not replies[0].yes:
             assert refusal, "a turn ends where it cannot say no"
-            told, payload = replies[0].told, refusal.get("payload")
-            takes_a_reason = "reason" in mapping(schema.get("properties"))
-            if told and takes_a_reason and isinstance(payload, dict):
-                return _resolved({**payload, "reason": told})
+            if takes_a_reason and replies[0].told:
+                return _resolved({**refusal["payload"], "reason": replies[0].told})
             return refusal
         if ask.kind == TOOL:
             return _resolved(

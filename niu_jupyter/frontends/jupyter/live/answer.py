@@ -17,23 +17,26 @@ class LiveAnswer:
         self._stream = Streaming()
         self._read = 0
         self._tail = 0
+        self._start = 0
         self._show(0, "")  # ready before the first delta
 
     @property
     def settled(self) -> Settled:
         return self._stream.settled
 
-    def paint(self, fragments: list[str]) -> None:
-        """Draw the fragments that are new. A different list means that the answer was rewritten."""
-        rewritten = fragments is not self._fragments
+    def paint(self, fragments: list[str], start: int = 0) -> None:
+        """Draw what is new of the text from `start` on. A different list means a rewrite."""
+        rewritten = fragments is not self._fragments or start != self._start
         if rewritten:
+            self._start = start
             self._fragments = fragments
             self._stream = Streaming()
             self._read = 0
             self._tail = 0
         elif self._read == len(fragments):
             return
-        withdrawn, finished, tail = self._stream.feed("".join(fragments[self._read :]))
+        fresh = "".join(fragments[self._read :])
+        withdrawn, finished, tail = self._stream.feed(fresh[start:] if rewritten else fresh)
         self._read = len(fragments)
         if withdrawn:
             self._tail = 0

@@ -56,11 +56,12 @@ class LiveBatch(Live):
             self._table = Table(self._widgets, self._touch, self._batch.defer)
             self._cards.close(0)
             put(self._place_for_table, "children", (self._table.box,))
-        if self._table:
-            self._table.paint(waiting, lambda run: self._label(run).partition(":")[0])
+            self._cards.in_the_table = self._table.opened
         self._cards.paint(
             runs, self._label, waiting.keys() - self._table.opened if self._table else ()
         )
+        if self._table:
+            self._table.paint(waiting, self._label, self._cards.box_of)
 
     def _label(self, run: Run) -> str:
         return label(self._batch.label_of(run))

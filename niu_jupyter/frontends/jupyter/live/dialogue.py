@@ -2,8 +2,11 @@
 
 from collections.abc import Callable
 from contextvars import copy_context
+from functools import partial
+from typing import Any, Protocol
 
 from ....core.errors import NiuError
+from ....core.secrets import masked
 from ....core.turn import effects
 from ....core.turn.record import TurnRecord
 from ....engine.turn.run import Run
@@ -15,27 +18,35 @@ from ....view.style import DIALOGUE
 from ....view.words import failures
 from . import severed
 from .views import Bundle, LiveTurn
-from .widgets import INPUT_SETTLES, Widgets, put
+from .widgets import INPUT_SETTLES, Widget, Widgets, put
 
 
 class _TurnInBox(LiveTurn):
     names_commands = False
 
-    def _bundle(self) -> Bundle:
-        return saved.bundle(self._run.state, self._answer.settled, commands=False)
+
+Planned = tuple[TurnRecord, Run | None]  # with no run, the turn has ended already
+
+
+class Asker(Protocol):
+    """What a dialogue asks of its chat."""
+
+    def plan(self, prompt: str) -> Planned: ...
+
+    def plan_retry(self) -> Planned: ...
+
+    def start_a_new_chat(self) -> None: ...
 
 
 class Dialogue:
     """The widgets of a chat box, which runs one turn at a time.
 
-    `plan` turns a typed prompt into a record, and a run unless the turn has already ended. Once
-    built, a dialogue is used only on the background loop.
+    Once built, it is used only on the background loop.
     """
 
-    def __init__(
-        self, plan: Callable[[str], tuple[TurnRecord, Run | None]], clicks_can_wait: bool
-    ) -> None:
-        self._plan = plan
+    def __init__(self, asker: Asker, clicks_can_wait: bool) -> None:
+        self._asker = asker
+        self._unfinished: TurnRecord | None = None  # the last turn, if it did not complete
         self._clicks_can_wait = clicks_can_wait
         self._context = copy_context()
         self._view: LiveTurn | None = None
@@ -48,17 +59,23 @@ class Dialogue:
         self._live = widgets.make("Box", "niu-stack")
         self._problem = widgets.html()
         self._text = widgets.make(
-            "Text", "niu-typed", placeholder=say("Your message"), continuous_update=False
+            "Textarea",
+            "niu-typed",
+            placeholder=say("Your message"),
+            continuous_update=False,
+            rows=2,
         )
-        self._text.on_msg(lambda *_: self._submit())  # Enter
-        self._send = widgets.button(say("Send"), self._submit, button_style="primary")
-        row = widgets.make("HBox", "niu-send", children=(self._text, self._send))
+        self._send = self._button(say("Send"), self._send_soon, button_style="primary")
+        self._again = self._button("", self._finish_the_job)
+        self._new = self._button(say("New chat"), self._start_anew, "niu-new")
+        # Send comes first, so that Tab goes there from the text.
+        self._row = row = widgets.make("HBox", "niu-send", children=(self._send, self._new))
         gone = widgets.html(severed.notice(None), "niu-gone")
         # A reversed column stays scrolled to its end, with no script. If the reader has scrolled
         # up, the style sheet snaps back for a moment at each new turn and card.
         both = widgets.make("Box", "niu-stack", children=(self._turns, self._live))
         scroller = widgets.make("Box", "niu-scroller", children=(both,))
-        children = (widgets.html(DIALOGUE), scroller, self._problem, row, gone)
+        children = (widgets.html(DIALOGUE), scroller, self._problem, self._text, row, gone)
         self.root = widgets.make(
             "Box", "niu", "niu-dialogue", "jp-RenderedHTMLCommon", children=children
         )
@@ -66,22 +83,53 @@ class Dialogue:
     def close(self) -> None:
         loop.call(self._context.run, self._close)
 
-    def _submit(self) -> None:
-        loop.call(self._context.run, self._send_soon)
+    def _button(self, label: str, action: Callable[[], None], *css: str, **traits: Any) -> Widget:
+        def unless_busy() -> None:
+            if not self._busy:
+                action()
+
+        on_click = partial(loop.call, self._context.run, unless_busy)
+        return self._widgets.button(label, on_click, *css, **traits)
 
     def _send_soon(self) -> None:
-        if not self._busy:
-            self._set_busy(True)
-            # The browser reports Enter before the text that was typed, so wait for the text.
-            loop.get().call_later(INPUT_SETTLES, self._send_typed)
+        self._set_busy(True)
+        # A click can overtake the text that was typed, so wait for the text.
+        loop.get().call_later(INPUT_SETTLES, self._try, self._send_typed)
 
     def _send_typed(self) -> None:
+        if prompt := self._text.value.strip():
+            self._start(*self._asker.plan(prompt), said=prompt)
+            put(self._text, "value", "")
+
+    def _finish_the_job(self) -> None:
+        """Retry the last turn if that can repeat nothing, or else ask the agent to go on."""
+        if not (record := self._unfinished):
+            return
+        if _can_be_retried(record):
+            self._try(lambda: self._start(*self._asker.plan_retry(), said=""))
+        else:
+            prompt = effects.go_on(record.request.prompt)
+            self._try(lambda: self._start(*self._asker.plan(prompt), said=say("Continue")))
+
+    def _start_anew(self) -> None:
+        self._asker.start_a_new_chat()
+        put(self._turns, "children", ())
+        put(self._problem, "value", "")
+        self._offer_to_finish(None)
+
+    def _offer_to_finish(self, record: TurnRecord | None) -> None:
+        self._unfinished = record
+        if record:
+            words = say("Retry") if _can_be_retried(record) else say("Continue")
+            put(self._again, "description", words)
+        put(self._row, "children", (self._send, *([self._again] if record else []), self._new))
+
+    def _try(self, work: Callable[[], None]) -> None:
         if self._closed:
             return
         try:
-            if prompt := self._text.value.strip():
-                put(self._problem, "value", "")
-                self._start(*self._plan(prompt))
+            put(self._problem, "value", "")
+            work()
         except NiuError as error:
             put(
                 self._problem,
@@ -91,9 +139,9 @@ class Dialogue:
         finally:
             self._set_busy(self._view is not None)
 
-    def _start(self, record: TurnRecord, run: Run | None) -> None:
-        self._append(parts.prompt(record.request.prompt))
-        put(self._text, "value", "")
+    def _start(self, record: TurnRecord, run: Run | None, said: str) -> None:
+        self._append(parts.prompt(masked(said)))
+        self._offer_to_finish(None)
         if not run:
             self._finish(record, saved.bundle(record.state, commands=False))
             return
@@ -111,8 +159,7 @@ class Dialogue:
             return
         self._append(bundle["text/html"], maths=True)
         put(self._live, "children", ())
-        if record.state.error and effects.safe_to_retry(record.state) and not self._text.value:
-            put(self._text, "value", record.request.prompt)
+        self._offer_to_finish(None if record.state.status == "completed" else record)
         self._set_busy(False)
 
     def _append(self, html: str, maths: bool = False) -> None:
@@ -120,7 +167,8 @@ class Dialogue:
 
     def _set_busy(self, busy: bool) -> None:
         self._busy = busy
-        put(self._send, "disabled", busy)
+        for button in (self._send, self._again, self._new):
+            put(button, "disabled", busy)
 
     def _close(self) -> None:
         self._closed = True
@@ -129,3 +177,7 @@ class Dialogue:
         self._widgets.close()
         if self._view:
             self._view.job.stop()
+
+
+def _can_be_retried(record: TurnRecord) -> bool:
+    return record.state.status == "deferred" or effects.safe_to_retry(record.state)

@@ -1,73 +1,72 @@
-"""The step tree while it grows. An update redraws only the rows that changed.
+"""One block of steps while it grows. An update redraws only the rows that changed.
 
-Redrawing a <details> closes it. So each node that can be opened is a widget of its own, apart from
-what changes around it. If a node's content changes too, the content is a sibling widget, which the
-style sheet hides while the node is closed.
+Redrawing a <details> closes it. So each one is an empty widget of its own, and the style sheet lays
+its line over it, and hides the sibling with its content while it is closed.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from html import escape
 
-from ....core.turn.steps import Step, StepTree
-from ....view import parts
+from ....core.turn.state import TurnState
+from ....core.turn.steps import Step
+from ....view.flow import steps
 from ....view.language import say
 from ....view.markup import tag
-from ....view.words import wording
 from .widgets import Column, Widget, Widgets, put
 
 FLOOD = 12  # more new rows than this in one frame share widgets
 LIVE_REASONING = 4_000
 LIVE_CALLS = 24  # of one step; the finished output has them all
 
-_TREE_SWITCH = '<details class="niu-steps" open><summary aria-label="{}"></summary></details>'
+Nodes = dict[str, Widget]
 
 
 class LiveSteps:
-    """The widgets of a running turn's step tree."""
+    """The widgets of a block's step tree. Its steps are known by their index in the turn."""
 
     def __init__(self, widgets: Widgets) -> None:
         self._widgets = widgets
         self.box = widgets.make("Box", "niu-flow")
-        self._read = 0
-        self._rows: list[tuple[Widget, dict[str, Widget]] | tuple[Widget, range]] = []
+        self.is_folded = False
+        self._rows: dict[int, tuple[Widget, Nodes | list[int]]] = {}
 
-    def paint(self, tree: StepTree, turn_ended: bool) -> None:
-        """Redraw the rows that have changed since the last call, and add the new ones."""
-        changed = set(range(len(tree.rows)) if turn_ended else tree.changes[self._read :])
-        self._read = len(tree.changes)
-        known = len(self._rows)
-        if not changed:
+    def paint(self, state: TurnState, own: list[int], changed: set[int], is_done: bool) -> None:
+        """Redraw the changed rows, and add the new ones. A block that is done folds."""
+        self.is_folded = is_done
+        if not own:
             return
-        if not known:
-            switch = self._widgets.html(_TREE_SWITCH.format(escape(say("Steps"))), "niu-switch")
+        if not self._rows:
+            self._switch = self._widgets.html("", "niu-switch")
             self._count = self._widgets.html()
             self._column = Column(self._widgets, "niu-flow", "niu-tree")
-            put(self.box, "children", (switch, self._count, self._column.box))
-        put(self._count, "value", tag("div", "niu-count", wording.steps(len(tree.rows))))
-        for index in sorted(changed.intersection(range(known))):
+            put(self.box, "children", (self._switch, self._count, self._column.box))
+        for index in sorted(changed & self._rows.keys()):
             holder, content = self._rows[index]
-            if isinstance(content, range):
-                put(holder, "value", _whole(tree, content, turn_ended))
+            if isinstance(content, list):
+                put(holder, "value", _whole(state, content))
             else:
-                self._update(holder, content, tree.rows[index], turn_ended)
-        self._add(tree, range(known, len(tree.rows)), turn_ended)
+                self._update(holder, content, _nodes(state, index))
+        self._add(state, own[len(self._rows) :])
+        shown = _shown(state, own)
+        put(self._switch, "value", _switch("niu-steps", not is_done) if shown else "")
+        put(self._count, "value", tag("div", "niu-count", steps.summary(shown)) if shown else "")
 
-    def _add(self, tree: StepTree, fresh: range, turn_ended: bool) -> None:
+    def _add(self, state: TurnState, fresh: list[int]) -> None:
         flood = fresh[:-FLOOD]
-        alone = fresh[-FLOOD:]
         for start in range(0, len(flood), Column.GROUP):
             shared = flood[start : start + Column.GROUP]
-            widget = self._widgets.html(_whole(tree, shared, turn_ended))
+            widget = self._widgets.html(_whole(state, shared))
             self._column.append(widget)
-            self._rows += [(widget, shared)] * len(shared)
-        for index in alone:
-            nodes = {
-                name: self._widgets.html(html, css)
-                for name, html, css in _nodes(tree.rows[index], turn_ended)
-            }
-            self._rows.append((self._column.append(*nodes.values()), nodes))
+            self._rows |= dict.fromkeys(shared, (widget, shared))
+        for index in fresh[-FLOOD:]:
+            nodes = {n: self._widgets.html(*node) for n, node in _nodes(state, index).items()}
+            self._rows[index] = self._column.append(*nodes.values()), nodes
 
-    def _update(self, group: Widget, nodes: dict[str, Widget], step: Step, ended: bool) -> None:
-        for name, html, css in _nodes(step, ended):
+    def _update(self, group: Widget, nodes: Nodes, wanted: dict[str, tuple[str, str]]) -> None:
+        for name in nodes.keys() - wanted.keys():
+            put(nodes[name], "value", "")
+        for name, (html, css) in wanted.items():
             if name in nodes:
                 put(nodes[name], "value", html)
                 continue
@@ -77,23 +76,35 @@ class LiveSteps:
             put(group, "children", (*siblings[:place], nodes[name], *siblings[place:]))
 
 
-def _whole(tree: StepTree, rows: range, turn_ended: bool) -> str:
-    return "".join(parts.step(tree.rows[index], turn_ended) for index in rows)
+def _shown(state: TurnState, indexes: Sequence[int]) -> list[Step]:
+    rows = state.steps.rows
+    return [rows[at] for at in indexes if steps.is_shown(rows[at], bool(state.code_runs))]
 
 
-def _nodes(step: Step, turn_ended: bool) -> list[tuple[str, str, str]]:
-    """Return the name, HTML and CSS class of each widget that shows a part of this step."""
-    nodes = [("head", parts.step_head(step, turn_ended), "niu-row")]
-    for position, call in enumerate(step.tool_calls[:LIVE_CALLS]):
-        nodes.append((f"call {position}", parts.tool_call(call), "niu-row"))
-        if result := parts.tool_result(call):
-            nodes.append((f"result {position}", result, "niu-row"))
-    if (more := len(step.tool_calls) - LIVE_CALLS) > 0:
-        words = say("… and {count:,} more", count=more)
-        nodes.append(("more", tag("div", "niu-step niu-dim", words), "niu-row"))
-    if step.text:
-        whole = step.finished or len(step.text) <= LIVE_REASONING
-        text = step.text if whole else "…" + step.text[-LIVE_REASONING:]
-        nodes.append(("switch", parts.fold(say("reasoning"), ""), "niu-switch"))
-        nodes.append(("reasoning", parts.reasoning(text), "niu-folded"))
+def _whole(state: TurnState, indexes: list[int]) -> str:
+    return "".join(row.html for step in _shown(state, indexes) for row in steps.rows(step, False))
+
+
+def _switch(css: str, is_open: bool) -> str:
+    name = escape(say("Steps"))
+    indent = ' style="margin-left:14px"' if css == "niu-node" else ""
+    summary = f'<summary aria-label="{name}"></summary>'
+    return f'<details class="{css}"{indent}{" open" * is_open}>{summary}</details>'
+
+
+def _nodes(state: TurnState, index: int) -> dict[str, tuple[str, str]]:
+    """Return the HTML and the CSS class of each widget that shows a part of this step."""
+    step = state.steps.rows[index]
+    if not step.finished and len(step.text) > LIVE_REASONING:
+        step = replace(step, text="…" + step.text[-LIVE_REASONING:])
+    is_shown = steps.is_shown(step, bool(state.code_runs))
+    rows = steps.rows(step, False, LIVE_CALLS) if is_shown else [steps.StepRow("")]
+    nodes = {}
+    for at, (line, body) in enumerate(rows):
+        nodes[f"switch {at}"] = _switch("niu-node", False) if body else "", "niu-switch"
+        nodes[f"line {at}"] = (
+            tag("div", "niu-step niu-beside" if body else "niu-step", line),
+            "niu-row",
+        )
+        nodes[f"body {at}"] = tag("div", "niu-body", body), "niu-folded"
     return nodes

@@ -13,15 +13,14 @@ from ....engine.batches.batch import Job, first_record_of
 from ....engine.turn.run import Run
 from ....runtime import loop
 from ....runtime.interrupts import Finish
-from ....view import code, parts, saved
+from ....view import parts, saved
 from ....view.language import say, translated
 from ....view.style import LIVE
 from . import severed
-from .answer import LiveAnswer
 from .asking.cards import Cards
 from .clock import clock
-from .steps import LiveSteps
-from .widgets import Column, Widget, Widgets, put
+from .flow import LiveFlow
+from .widgets import Widget, Widgets, put
 
 Bundle = dict[str, str]
 
@@ -233,34 +232,23 @@ class LiveTurn(Live):
     def __init__(self, run: Run, ahead: list[Run]) -> None:
         self._run = run
         self._ahead = ahead
-        self._pictures = 0
-        self._code_runs = 0
+        self._had_cards = False  # in the last frame, so a person may be aiming at one
         super().__init__(run)
         for earlier in self._ahead:
             earlier.watchers.add(self._touch)
 
     def _build(self) -> tuple[Widget, ...]:
-        widgets = self._widgets
-        self._steps = LiveSteps(widgets)
-        self._code = Column(widgets, "niu-flow")
-        self._answer = LiveAnswer(widgets)
-        self._images = Column(widgets, "niu-flow")
-        self._closing = widgets.html(parts.closing(self._run.state))
-        below = (self._images.box, self._cards.box, self._closing)
-        return self._steps.box, self._code.box, self._answer.box, *below
+        self._flow = LiveFlow(self._widgets, self.names_commands)
+        self._closing = self._widgets.html(parts.closing(self._run.state))
+        return *self._flow.boxes, self._cards.box, self._closing
 
     def _paint(self, only_text: bool) -> None:
         state = self._run.state
-        self._answer.paint(state.fragments)
+        has_cards = bool(self._cards.box.children)
+        self._flow.paint(state, only_text, has_cards=has_cards and self._had_cards)
+        self._had_cards = has_cards
         if only_text:
             return
-        self._steps.paint(state.steps, state.ended)
-        for run in state.code_runs[self._code_runs :]:
-            self._code_runs += 1
-            self._code.append(self._widgets.html(code.html(run, bool(state.recorded_at))))
-        if fresh := state.images[self._pictures :]:
-            self._pictures += len(fresh)
-            self._images.append(self._widgets.html("".join(map(parts.image, fresh))))
         put(self._closing, "value", parts.closing(state, self.names_commands))
         put(self._stop, "disabled", self._run.stopping)
 
@@ -270,7 +258,7 @@ class LiveTurn(Live):
         self._cards.paint([self._run])
 
     def _bundle(self) -> Bundle:
-        return saved.bundle(self._run.state, self._answer.settled)
+        return saved.bundle(self._run.state, self._flow.settled, self.names_commands)
 
 
 class LiveDecisions(Live):

@@ -1,6 +1,5 @@
 """One card on which a person decides."""
 
-import json
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +8,7 @@ from typing import Any
 
 from .....core import forms
 from .....core.errors import UsageError
+from .....core.forms.arguments import fields_for
 from .....core.phrases import Phrase
 from .....core.text import visible
 from .....core.turn import replies
@@ -58,7 +58,11 @@ class Card:
         self._clicks_wait = False
         self._clicked_at = 0.0
         ask = asking.ask
-        self._form = Form(widgets)
+        self._form = Form(widgets, partial(self._click, True) if ask.kind == QUESTION else None)
+        self._reason = Form(widgets, partial(self._click, False))
+        if ask.takes_a_reason:
+            self._reason.add_line("text", say("Why not? (optional)"))
+        self._always = False
         self._fields = forms.fields_of(ask.schema)
         self._refusal_seen: object = None
         self._picked: object = None
@@ -85,22 +89,28 @@ class Card:
         }
         if not ask.answerable:
             self._buttons[False] = widgets.button(say("Stop"), self._stop, disabled=held)
+        can_be_allowed = ask.answerable and ask.can_be_allowed and not run.is_a_row
+        allow = say("Allow in this chat")
+        self._allow = [widgets.button(allow, self._allow_always)] if can_be_allowed else []
         self._status = widgets.html()
         self._outcome = widgets.html()
-        self._edit = [widgets.button(say("Edit"), self._begin_editing)] if ask.editable else []
+        has_fields = ask.editable and isinstance(ask.tools[0].input, dict)
+        self._edit = [widgets.button(say("Edit"), self._begin_editing)] if has_fields else []
         self._defer_buttons = (
             [widgets.button(say("Later"), self._defer_the_rest)] if run.can_defer else []
         )
         row = (
             *self._picks,
-            *self._buttons.values(),
+            *(button for yes, button in self._buttons.items() if yes),
+            *self._allow,
             *self._edit,
+            *(button for yes, button in self._buttons.items() if not yes),
             *self._defer_buttons,
             self._outcome,
         )
         self._row = widgets.make("HBox", "niu-buttons", children=row)
         body = widgets.html(parts.ask(ask, about) + (self._label() if choices else ""))
-        children = (body, *self._form.children, self._status, self._row)
+        children = (body, *self._form.children, self._status, self._row, *self._reason.children)
         self.box = widgets.make("Box", *_CARD, children=children)
 
     @property
@@ -123,7 +133,9 @@ class Card:
         locked = asking.stage != "open" or asking.reply is not None
         for button in self._edit:
             put(button, "disabled", locked or held or self.has_inputs)
-        for widget in self._form.inputs:
+        for button in self._allow:
+            put(button, "disabled", locked or held or not asking.ask.can_be_allowed)
+        for widget in (*self._form.inputs, *self._reason.inputs):
             put(widget, "disabled", locked)
         for button in self._picks:
             put(button, "disabled", asking.stage != "open" or held)
@@ -162,13 +174,13 @@ class Card:
         if self.has_inputs or self._asking.stage != "open" or not self._takes_click():
             return
         call = self._asking.ask.tools[0]
-        written = json.dumps(call.input, indent=2, ensure_ascii=False)
-        if visible(written) != written:  # nothing in the box may be hidden
-            written = json.dumps(call.input, indent=2)
         if call.code is not None and visible(call.code) == call.code:
-            self._form.add_text_box("code", say("Code to run instead"), call.code)
+            self._form.add_text_box("code", say("Code to run instead"), call.code, "niu-wide")
         else:
-            self._form.add_text_box("input", say("Input to run instead, as JSON"), written)
+            offered = (t.sent_parameters for t in self._run.request.tools if t.name == call.name)
+            self._fields = fields_for(call.input, next(offered, {}))
+            for field in self._fields:
+                self._form.add(field)
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
         put(self._buttons[True], "description", say("Run edited"))
@@ -195,9 +207,13 @@ class Card:
     def _values(self) -> dict[str, Any]:
         return {self._fields[0].name: self._picked} if self._picks else self._form.values()
 
-    def _click(self, yes: bool) -> None:
+    def _allow_always(self) -> None:
+        self._click(True, always=True)
+
+    def _click(self, yes: bool, always: bool = False) -> None:
         if self._asking.stage != "open" or not self._takes_click():
             return
+        self._always = always
         first = self._choice is None
         self._choice = yes
         if self._clicks_wait:  # a second click, changing this one, may be queued right behind it
@@ -207,7 +223,7 @@ class Card:
 
     def _decide(self) -> None:
         """Send the clicked choice, once no further edit or click can still be on its way."""
-        last_input = max(self._form.last_edit, self._clicked_at)
+        last_input = max(self._form.last_edit, self._reason.last_edit, self._clicked_at)
         if (wait := last_input + INPUT_SETTLES - time.monotonic()) > 0:
             loop.get().call_later(wait, self._decide)
             return
@@ -215,18 +231,25 @@ class Card:
         yes = self._choice is True
         self._choice = None
         self._problem = ""
+        wrong = self._wrong_fields() if yes and not asking.reply else {}
+        self._form.show_problems(wrong)
+        self._repaint()
+        if wrong:
+            return
         try:
             if asking.reply and asking.reply.yes == yes and not self._picks:
                 reply = asking.reply  # it may have arrived already, so resend it unchanged
             else:
-                reply = self._reply(yes)
+                reply = replace(self._reply(yes), always=self._always)
             self._run.decisions.send(asking.ask.key, replace(reply, by="click"))
         except UsageError as error:
             self._problem = failures.refusal(error) if asking.stage == "open" else ""
-            self._repaint()
-            values = self._values()
-            wrong = (f.name for f in self._fields if forms.check([f], {f.name: values[f.name]})[1])
-            self._form.focus(next(wrong, None))
+            self._form.focus()
+
+    def _wrong_fields(self) -> dict[str, str]:
+        values = self._values()
+        checked = {f.name: forms.check([f], {f.name: values[f.name]})[1] for f in self._fields}
+        return {name: translated(problems[0]) for name, problems in checked.items() if problems}
 
     def _reply(self, yes: bool) -> Reply:
         asking = self._asking
@@ -235,8 +258,9 @@ class Card:
             return replies.answer(
                 asking.ask, values["text"] if asking.ask.takes_free_text else values
             )
+        reason = self._reason.values().get("text", "")
         if yes and asking.ask.editable and self.has_inputs:
-            if "code" in values:
-                return replies.edited(asking.ask, values)
-            return replies.edited_as_json(asking.ask, values["input"])
-        return Reply(yes, values["text"] if asking.ask.kind == PLAN else "")
+            changes = forms.check(self._fields, values)[0] if self._fields else values
+            edited = replies.edited(asking.ask, {**asking.ask.tools[0].input, **changes})
+            return replace(edited, feedback=reason)
+        return Reply(yes, values["text"] if asking.ask.kind == PLAN else reason)

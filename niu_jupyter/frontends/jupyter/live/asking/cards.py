@@ -8,7 +8,7 @@ from .....core.errors import undrawable
 from .....core.turn.state import Asking
 from .....engine.turn.run import Run
 from .....runtime import loop
-from ..widgets import Widgets, put
+from ..widgets import Widget, Widgets, put
 
 if TYPE_CHECKING:
     from .card import Card
@@ -32,6 +32,7 @@ class Cards:
         self._repaint = repaint
         self._held_until = 0.0
         self.clicks_wait = False
+        self.in_the_table: Container[tuple[Run, str]] = ()  # cards that stand at their lines
         self.folds_early = False  # whether to hide decided cards while others are still open
 
     def paint(
@@ -58,7 +59,12 @@ class Cards:
                 self._drop(list(decided))
         elif quiet > PAUSE and (self.folds_early or len(decided) > MOST_DECIDED_KEPT):
             self._fold(list(decided))
-        put(self.box, "children", tuple(card.box for card in self._cards.values()))
+        here = (card for key, card in self._cards.items() if key not in self.in_the_table)
+        put(self.box, "children", tuple(card.box for card in here))
+
+    def box_of(self, key: tuple[Run, str]) -> Widget | None:
+        card = self._cards.get(key)
+        return card.box if card else None
 
     @property
     def _held(self) -> bool:

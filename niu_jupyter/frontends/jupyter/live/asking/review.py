@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 
 from .....core.errors import UsageError
+from .....core.text import one_line
 from .....core.turn.actions import Reply
 from .....core.turn.state import Asking
 from .....engine.turn.run import Run
@@ -37,6 +38,9 @@ class Table:
         self._ticked: set[Key] = set()
         self._shown: dict[Key, tuple[Widgets, Widget]] = {}
         self._page = 0
+        self._widgets = widgets
+        self._order: tuple[int, bool] | None = None  # the column to sort by, and whether downwards
+        self._sorters: list[Widget] = []
         self._filter = widgets.make("Text", placeholder=say("Filter"))
         self._filter.observe(self._filtered, "value")
         self._all = widgets.button("", self._tick_all)
@@ -45,8 +49,9 @@ class Table:
             widgets.button(sign, partial(self._turn_page, step), "niu-turner")
             for sign, step in (("←", -1), ("→", 1))
         ]
-        self._head = widgets.html()
-        self._rows = widgets.make("Box", "niu-flow")
+        self._sums = widgets.html()
+        self._head = widgets.make("Box", "niu-head")
+        self._rows = widgets.make("Box", "niu-grid")
         self._deciders = {
             yes: widgets.button("", partial(self._click, yes), button_style="primary" * yes)
             for yes in (True, False)
@@ -58,10 +63,15 @@ class Table:
             (*self._deciders.values(), self._defer_button),
         ]
         top = [widgets.make("HBox", "niu-buttons", children=each) for each in bars]
-        children = (*top, self._head, self._rows)
+        children = (*top, self._sums, self._rows)
         self.box = widgets.make("Box", "niu-block", "niu-card", "niu-review", children=children)
 
-    def paint(self, waiting: dict[Key, Asking], label: Callable[[Run], str]) -> None:
+    def paint(
+        self,
+        waiting: dict[Key, Asking],
+        label: Callable[[Run], str],
+        card_of: Callable[[Key], Widget | None],
+    ) -> None:
         """Redraw the current page and the buttons for the calls that are waiting now."""
         for key in self._lines.keys() - waiting.keys():
             del self._lines[key]
@@ -74,19 +84,20 @@ class Table:
         self._ticked &= waiting.keys()
         matching = self._matching()
         self._page = max(0, min(self._page, (len(matching) - 1) // PAGE))
-        self._paint_lines(matching[self._page * PAGE :][:PAGE])
+        self._paint_head()
+        self._paint_lines(matching[self._page * PAGE :][:PAGE], card_of)
         pages = max(1, math.ceil(len(matching) / PAGE))
         place = f"{self._page + 1} / {pages}"
         put(self._place, "value", tag("small", "niu-dim", literal(place)))
-        put(
-            self._head,
-            "value",
-            tag("div", "niu-head", review.row(["", say("tool"), *self._columns])),
-        )
+        ticked = [self._lines[key][0] for key in self._ticked]
+        about = review.about_the_ticks(ticked, len(self._ticked - set(matching)), self._columns)
+        put(self._sums, "value", f'<div class="niu-sums">{about}</div>')
         put(
             self._all,
             "description",
-            say("Untick all") if self._ticked else say("Tick all {number}", number=len(matching)),
+            say("Untick all")
+            if self._shows_a_tick()
+            else say("Tick all {number}", number=len(matching)),
         )
         put(
             self._deciders[True],
@@ -99,11 +110,36 @@ class Table:
         put(self._defer_button, "disabled", not any(run.can_defer for run, _ in waiting))
 
     def close(self) -> None:
-        self._paint_lines([])
+        self._paint_lines([], lambda _: None)
 
     def _matching(self) -> list[Key]:
         sought = self._filter.value.strip()
-        return [key for key, (line, _) in self._lines.items() if not sought or line.holds(sought)]
+        keys = [key for key, (line, _) in self._lines.items() if not sought or line.holds(sought)]
+        if self._order:
+            column, downwards = self._order
+            keys.sort(
+                key=lambda k: self._lines[k][0].sort_key(column, self._columns), reverse=downwards
+            )
+        return keys
+
+    def _shows_a_tick(self) -> bool:
+        return not self._ticked.isdisjoint(self._matching())
+
+    def _paint_head(self) -> None:
+        names = [say("row"), say("prompt"), say("tool"), *self._columns]
+        for at in range(len(self._sorters), len(names)):
+            self._sorters.append(self._widgets.button("", partial(self._sort_by, at - 1)))
+        marks = {} if not self._order else {self._order[0] + 1: " ↓" if self._order[1] else " ↑"}
+        for at, (button, name) in enumerate(zip(self._sorters, names, strict=True)):
+            put(button, "description", one_line(name, 40) + marks.get(at, ""))
+        put(self._head, "children", tuple(self._sorters))
+        put(self._rows, "_dom_classes", ("niu-grid", f"niu-columns-{len(names) - 1}"))
+
+    def _sort_by(self, column: int) -> None:
+        """Sort by a column, or turn its order round. The first one restores the rows' own."""
+        self._order = None if column < 0 else (column, self._order == (column, False))
+        self._page = 0
+        self._repaint()
 
     def _chosen(self, yes: bool) -> list[Key]:
         """Return the ticked lines that Approve (if `yes`) or Reject would decide.
@@ -118,14 +154,15 @@ class Table:
             if not (yes and (line.is_clipped(self._columns) or _is_repeat(asking)))
         ]
 
-    def _paint_lines(self, keys: list[Key]) -> None:
+    def _paint_lines(self, keys: list[Key], card_of: Callable[[Key], Widget | None]) -> None:
         for key in keys:
             self._shown[key] = self._shown.get(key) or self._new_line(key)
             line, asking = self._lines[key]
             tick, cells, _ = self._shown[key][1].children
             put(tick, "value", key in self._ticked)
             put(cells, "value", line.html(self._columns, _is_repeat(asking)))
-        put(self._rows, "children", tuple(self._shown[key][1] for key in keys))
+        lines = (each for key in keys for each in (self._shown[key][1], card_of(key)) if each)
+        put(self._rows, "children", (self._head, *lines))
         for key in self._shown.keys() - keys:
             self._shown.pop(key)[0].close()
 
@@ -144,11 +181,10 @@ class Table:
         self._repaint()
 
     def _tick_all(self) -> None:
-        self._ticked = set() if self._ticked else set(self._matching())
+        self._ticked = set() if self._shows_a_tick() else self._ticked | set(self._matching())
         self._repaint()
 
     def _filtered(self, _: object) -> None:
-        self._ticked.clear()  # or a line that is out of sight would be decided
         self._page = 0
         self._repaint()
 
