@@ -59,7 +59,7 @@ def test_one_click_allows_the_later_calls_and_all_stands_in_order(lab, size):
     expect(lab.output(2)).to_contain_text(IN_ORDER)
     expect(lab.output(3)).to_contain_text("approved mail (allowed in this chat)")
     expect(lab.output(2).get_by_role("link")).to_have_text("https://example.com/8842")
-    expect(lab.output(2).get_by_text("status")).to_be_hidden()
+    expect(lab.output(2).get_by_text("status").first).to_be_hidden()
     lab.output(2).scroll_into_view_if_needed()
     lab.screenshot_in_both_themes(f"turn-done-{size[0]}")
     saved = lab.save()

@@ -13,7 +13,7 @@ refunds = []
 def refund(order: int, reason: str):
     refunds.append(order)
 
-reasons = ["late", "broken"] * 10 + ["a long story " * 10]
+reasons = ["late", "broken"] * 10 + ["a long story " * 50]
 calls = [[["refund", dict(order=n, reason=r)]] for n, r in enumerate(reasons)]
 where = dict(model="m", base_url={url!r}, journal={file!r})
 results = ask_many(["call " + json.dumps(c) for c in calls], tools=[refund], defer=True, **where)
@@ -76,3 +76,33 @@ def test_a_line_that_approve_left_out_is_not_rejected_with_the_next(lab, model):
     expect(lab.button("Tick all 19")).to_be_visible()
     lab.click(lab.button("Later").first)
     expect(lab.output(3)).to_contain_text("['completed', 'completed', 'deferred']")
+
+
+def test_sorting_sums_hidden_ticks_and_a_card_at_its_line_and_all_only_once(lab, model):
+    draft = DRAFT.format(url=model.url, file=f"{secrets.token_hex(3)}.niu.jsonl")
+    lab.page.set_viewport_size({"width": 1280, "height": 800})
+    lab.create(draft.strip(), "results.review()", "sorted(refunds)")
+    lab.run_all()
+    expect(lab.button("Tick all 21")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("order"))
+    lab.click(lab.button("order ↑"))
+    lines = lab.output(2).locator(".niu-line")
+    expect(lines.first).to_contain_text("prompt 20")
+    for at in (1, 2):
+        lab.click(lines.nth(at).locator("input"))
+    expect(lab.output(2)).to_contain_text("2 ticked · sum of order: 37")
+    lab.click(lines.nth(1).get_by_role("button", name="Open"))
+    expect(lab.output(2).locator(".niu-line:nth-child(3) + .niu-card")).to_contain_text("19")
+    lab.screenshot_in_both_themes("review-sorted")
+    lab.click(lab.output(2).get_by_placeholder("Filter"))
+    lab.page.keyboard.type("broken")
+    expect(lab.output(2)).to_contain_text("2 ticked · 1 of them hidden by the filter")
+    lab.click(lab.button("Approve 2"))
+    expect(lab.button("Tick all 9")).to_be_visible()
+    lab.click(lab.button("Later").first)
+    expect(lab.output(3)).to_contain_text("[18, 19]")
+
+    lab.run_all()
+    expect(lab.output(1).get_by_role("button", name="Tick all 19")).to_be_visible()
+    lab.click(lab.button("Later").first)
+    expect(lab.output(2)).to_contain_text("just left for later")

@@ -57,7 +57,8 @@ def rows(step: Step, turn_ended: bool, most_calls: int | None = None) -> list[St
     """Return a step's rows: one, or one for itself and one for each of several calls."""
     mark, style, _ = wording.step_state(step, turn_ended)
     head = tag("span", f"niu-mark niu-{style}", mark)
-    remarks = tag("small", "niu-dim", literal(wording.step_remarks(step, turn_ended)))
+    said = wording.step_remarks(step, turn_ended)
+    remarks = tag("small", "niu-dim", literal(said and f"· {said}"))
     thought = reasoning(step.text) if step.text else ""
     calls = step.tool_calls
     if len(calls) == 1:

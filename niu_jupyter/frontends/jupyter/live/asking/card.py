@@ -184,7 +184,8 @@ class Card:
         body, *rest = self.box.children
         put(self.box, "children", (body, *self._form.children, *rest))
         put(self._buttons[True], "description", say("Run edited"))
-        loop.get().call_later(INPUT_SETTLES, self._form.focus)  # once the page has drawn the box
+        if len(self._form.inputs) == 1:  # of several, the person may be typing in another by then
+            loop.get().call_later(INPUT_SETTLES, self._form.focus)  # once the page has drawn it
 
     def _defer_the_rest(self) -> None:
         if self._asking.stage == "open" and self._takes_click():
