@@ -12,7 +12,7 @@ from niu_jupyter.core import limits
 from niu_jupyter.notebook import flags
 from niu_jupyter.notebook.extension import Niu
 
-DOCS = Path(__file__).parent.parent / "docs"
+DOCS = Path(__file__).parent.parent / "docs" / "reference"
 
 
 def page(name):

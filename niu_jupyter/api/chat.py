@@ -125,7 +125,9 @@ class Chat(ChatHandle):
 
     def to_markdown(self) -> str:
         """Return the chat as a Markdown document, in which a viewer runs and fetches nothing."""
-        return export.document(self.id or "", messages_of(self))
+        from ..view.conversation import cards_of  # only this needs the slow Markdown renderer
+
+        return export.document(self.id or "", messages_of(self), cards_of)
 
     def __repr__(self) -> str:
         profile = self._inner.connection.profile

@@ -36,10 +36,15 @@ class Removed:
     partial: int = 0  # turns that are left, with the text only inside longer words
     as_reviewer: int = 0  # turns that are left, with the text only as the name of who decided
     unsearchable: list[str] = field(default_factory=list)  # the prompts of turns that are left
+    superseded: int = 0  # how many of the prompts' turns a later try had replaced
 
     def __repr__(self) -> str:
         verb = "Would remove" if self.dry_run else "Removed"
         lines = [f"{verb} {counted(len(self.prompts), 'turn')}."]
+        if self.superseded == len(self.prompts) > 0:
+            lines[0] += " Each had been replaced by a later one, so no answer in use is lost."
+        elif self.superseded:
+            lines[0] += f" {self.superseded:,} of them had been replaced by a later one."
         lines += _listed(self.prompts, self.places)
         if self.with_approvals:
             lines.append(
@@ -106,10 +111,13 @@ class Journal(Handle[Store]):
         """Drop superseded turns, and any from `before` this date. Deferred ones stay."""
         is_dry = arguments.switch("dry_run", dry_run)
         approving = self._approving()
+        entries = self._inner.read()
+        replaced = {entry.id for entry in entries.in_order if not entries.counts(entry)}
         work = partial(removal.prune, self._inner, _moment(before), is_dry)
         gone = [entry for entry in loop.run(once_unlocked(work)) if entry.sent]
         prompts = [entry.request.prompt for entry in gone]
-        return Removed(prompts, is_dry, sum(entry.id in approving for entry in gone))
+        ids = {entry.id for entry in gone}
+        return Removed(prompts, is_dry, len(ids & approving), superseded=len(ids & replaced))
 
     def forget(self, text: str, *, dry_run: bool = False, unsearchable: bool = False) -> Removed:
         """Drop every turn in which a user, an agent or a tool wrote this text as whole words.

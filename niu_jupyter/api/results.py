@@ -310,7 +310,7 @@ class Results(list[Turn]):
         if need_force := sum(
             not _is_asked_again(turn, False) for turn in self.failed if turn.status != "deferred"
         ):
-            parts.append(f"{need_force:,} that retry() asks only with force=True")
+            parts.append(f"{need_force:,} that only {self._name}.retry(force=True) asks again")
         if tokens := usage.tokens(self.usage):
             parts.append(counted(tokens, "token"))
         if cost := usage.cost(self.usage):

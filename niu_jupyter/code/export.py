@@ -4,16 +4,17 @@ import json
 from collections.abc import Iterator
 
 from ..core.answers import export, thinking
+from ..core.answers.export import CardsOf
 from ..core.chat.history import Message
 from . import keeping
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
-def notebook(messages: list[Message]) -> str:
+def notebook(messages: list[Message], cards_of: CardsOf) -> str:
     """Return the text of an .ipynb file, with no outputs."""
     cells: list[dict[str, object]] = []
-    for number, (kind, source) in enumerate(_cells(messages, is_a_script=False)):
+    for number, (kind, source) in enumerate(_cells(messages, cards_of, is_a_script=False)):
         cells.append({"cell_type": kind, "id": f"c{number}", "metadata": {}, "source": source})
         if kind == "code":
             cells[-1] |= {"execution_count": None, "outputs": []}
@@ -21,10 +22,10 @@ def notebook(messages: list[Message]) -> str:
     return json.dumps(whole | {"nbformat": 4, "nbformat_minor": 5}, indent=1) + "\n"
 
 
-def script(messages: list[Message]) -> str:
+def script(messages: list[Message], cards_of: CardsOf) -> str:
     """Return the text of a .py file, with cells marked by `# %%`."""
     blocks = ["from IPython.display import display"]
-    for kind, source in _cells(messages, is_a_script=True):
+    for kind, source in _cells(messages, cards_of, is_a_script=True):
         if kind == "code":
             blocks.append(f"# %%\n{source}")
         else:
@@ -33,7 +34,9 @@ def script(messages: list[Message]) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def _cells(messages: list[Message], is_a_script: bool) -> Iterator[tuple[str, str]]:
+def _cells(
+    messages: list[Message], cards_of: CardsOf, is_a_script: bool
+) -> Iterator[tuple[str, str]]:
     runs = [run for message in messages for run in message.code]
     places = iter(range(len(runs)))
     if opening := keeping.opening(runs):
@@ -45,5 +48,7 @@ def _cells(messages: list[Message], is_a_script: bool) -> Iterator[tuple[str, st
         for _ in message.code:
             if source := keeping.piece(runs, next(places), goes_on=is_a_script):
                 yield "code", source
+        if cards := cards_of(message):
+            yield "markdown", "\n\n".join(export.decided(cards))
         if answer := thinking.split(message.content).answer.strip():
             yield "markdown", export.inert_markdown(answer)

@@ -48,6 +48,14 @@ SETTINGS: dict[str, type] = {
     "extra_headers": dict,
     "extra_body": dict,
 }
+# What people call a setting, where its spelling is too far off for `suggest`.
+_OTHER_WORDS = {
+    **dict.fromkeys(("url", "uri", "address", "endpoint", "host", "server"), "base_url"),
+    **dict.fromkeys(("api_base", "api_url"), "base_url"),
+    **dict.fromkeys(("prompt", "system", "system_prompt"), "instructions"),
+    **dict.fromkeys(("ca", "cert", "verify"), "ca_bundle"),
+    "env": "key_env",
+}
 _EXPECTED = {
     str: "text in quotes",
     VariableName: "text in quotes",
@@ -105,6 +113,12 @@ def _syntax_fix(text: str, error: str) -> str:
     line = text.split("\n")[int(place[1]) - 1 if place else -1]
     if word := re.search(r"=\s*(True|False|TRUE|FALSE)\b", line):
         return f"Write {word[1].lower()} in lower case."
+    table = re.match(r"\s*(?:\[.*\.([\w-]+)\s*\]|([\w-]+)\s*\.)", line)
+    if table and re.search(rf"(?m)^\s*{(name := table[1] or table[2])}\s*=\s*{{", text):
+        return (
+            f"A table in braces takes no more lines. Put this setting inside {name} = {{ … }}, "
+            f"after a comma and without {name}."
+        )
     if "overwrite" in error or "twice" in error:
         return "That setting or heading is there already. Keep one of the two."
     return (
@@ -127,7 +141,8 @@ def known_names(table: dict[str, Any], known: Iterable[str], where: str) -> dict
         if name == "default" and name not in known:
             raise ConfigError("default belongs at the top of the file, above the first heading.")
         if name not in known:
-            raise ConfigError(f"Unknown setting {typed!r} in {where}. {suggest(name, known)}")
+            meant = _OTHER_WORDS[name] if _OTHER_WORDS.get(name, "") in known else name
+            raise ConfigError(f"Unknown setting {typed!r} in {where}. {suggest(meant, known)}")
         if name in result:
             raise ConfigError(f"{name} is set twice in {where}. Remove one.")
         result[name] = value

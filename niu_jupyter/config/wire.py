@@ -1,5 +1,6 @@
-"""The protocol details that a profile can override. docs/wire.md marks the guessed defaults.
+"""The protocol details that a profile can override.
 
+docs/reference/wire.md marks the defaults that are guesses.
 A field's name may hold dots, which reach into nested objects.
 """
 
@@ -22,6 +23,7 @@ _HISTORY = {
 }
 _ROWS = {"user": "user", "history_order": "oldest_first"}
 CHOICES = {"history_order": ("oldest_first", "newest_first"), "duration_unit": ("ms", "s")}
+SSE_EVENTS = ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
 DECISION_CALLS = ("approve_tool", "respond_plan", "respond_elicitation", "cancel_auth")
 
 DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
@@ -55,6 +57,7 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         "read": {
             **_HISTORY,
             "new_chat_id": "id",
+            "delta": "text",
             "plan": "plan",
             "question": "message",
             "schema": "requestedSchema",
@@ -66,6 +69,7 @@ DEFAULTS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "values": {
             **_ROWS,
+            **{f"event_{name}": f"message.{name}" for name in SSE_EVENTS},
             "approved": True,
             "rejected": False,
             "accept": "accept",

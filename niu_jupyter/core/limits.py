@@ -1,4 +1,4 @@
-"""Size limits on what a server sends and a journal holds. docs/failures.md lists them too."""
+"""Size limits on what a server sends and a journal holds. The manual lists them too."""
 
 from .errors import ServiceError
 

@@ -12,7 +12,7 @@ from typing import Any
 from ..core.errors import UsageError
 from ..core.secrets import masked
 from ..core.text import counted, fenced
-from . import frames
+from . import classes, frames
 from .objects import fields_of, in_order, text_of
 
 DEEPEST = 20
@@ -294,4 +294,6 @@ def _source(value: Any) -> str:
     try:
         return inspect.getsource(value)
     except (OSError, TypeError):
+        if inspect.isclass(value) and value.__module__ == "__main__":
+            return classes.as_code(value)
         raise UsageError("Python cannot find its source. Paste it, or use --cells.") from None

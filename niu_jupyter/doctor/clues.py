@@ -34,6 +34,11 @@ def documents(body: str) -> list[Any]:
     return found
 
 
+def event_names(body: str) -> list[str]:
+    """Return the plain names of the events in an SSE reply, each once."""
+    return list(dict.fromkeys(re.findall(r"(?m)^event: ?([\w.:-]{1,60})\r?$", body)))
+
+
 def of_new_chat(reply: Any, wire: Wire) -> Corrections:
     """Infer where the chat's id is, from the reply to creating a chat."""
     return _changed(wire, new_chat_id=_chat_id(wire.unwrapped(reply)))

@@ -136,7 +136,7 @@ class Doctor:
             return
         yield from (Finding("auth", "ok"), Finding("chat creation", "ok"))
         attempt = self._ask(Request(PROMPT, metadata=_METADATA))
-        yield (streaming := self._streaming(attempt, "stream", "paths.stream"))
+        yield (streaming := self._streaming(attempt, "stream", "read.delta or read.content"))
         if streaming.outcome != "ok":
             return
         echoed = _METADATA.items() <= attempt.record.state.metadata.items()
@@ -200,8 +200,21 @@ class Doctor:
         if self._was_buffered(call) and not self._backend.holds_history:
             said = "It all came at once, so a proxy seems to buffer it, and no card would come."
             return Finding("streaming", "SERVER", f"{said} In nginx, set proxy_buffering off.")
+        if strange := self._strange_events(call):
+            return strange
         streamed = any(isinstance(event, Delta) for event in attempt.record.log)
         return self._quoting(call, judged("streaming", streamed, "No text streamed.", reading))
+
+    def _strange_events(self, call: str) -> Finding | None:
+        """Return a failure if the stream had unknown events, and lacked one that every turn has."""
+        names = clues.event_names(self._last_reply(call))
+        known = {key: word for key, word in self._wire.values.items() if key.startswith("event_")}
+        needed = ("event_start", "event_delta", "event_completed")
+        lacking = [f"values.{key}" for key in needed if key in known and known[key] not in names]
+        if not (lacking and (unknown := [each for each in names if each not in known.values()])):
+            return None
+        said = f"The stream has events that this client does not know: {', '.join(unknown)}."
+        return self._quoting(call, failed("streaming", said, f"{', '.join(lacking)} to match"))
 
     def _was_buffered(self, call: str) -> bool:
         if len(self._times) < 3:
@@ -218,6 +231,8 @@ class Doctor:
             state.ended_by_server or error.code == "no_answer"
         ):
             return of_server(check, f"{error.code}: {error.message}")
+        if error.code == "turn_lost" and (strange := self._strange_events(call)):
+            return strange
         if error.code == "turn_lost" and state.message_id is None:
             said = "The stream held no event that this client knows."
             return self._quoting(call, failed(check, said, f"protocol or paths.{call}"))

@@ -12,8 +12,10 @@ from ..backends.base import Backend
 from ..backends.registry import backend_for
 from ..config.local import Local
 from ..config.profile import Profile, SandboxSetup
+from ..core.chat.history import Message
 from ..core.errors import ConfigError
 from ..core.secrets import Redactor, Secret, mask_keys_in
+from ..core.turn.state import Asking, TurnState
 from ..runtime import loop
 from ..runtime.interrupts import uninterrupted
 from .ledger import Ledger
@@ -39,6 +41,25 @@ class Connection:
         self.holders: WeakSet[object] = WeakSet()  # the conversations that someone still holds
         self.chats: WeakValueDictionary[str, Any] = WeakValueDictionary()  # each SharedChat, by id
         self.recorded_chats: dict[str, RecordedChat] = {}  # those that are not rebuilt yet
+        # A server's history has no cards, so they are kept here, by chat and answer.
+        self._askings: dict[object, tuple[Asking, ...]] = {}
+
+    def note_cards(self, state: TurnState) -> None:
+        """Keep what an ended turn asked and was told, for its chat's history."""
+        if state.askings and state.message_id is not None:
+            answer = self._answer(state.chat_id, state.message_id, state.text)
+            self._askings[answer] = tuple(state.askings.values())
+
+    def with_cards(self, chat_id: str | None, row: Message) -> Message:
+        """Return a row of a chat's history, with the cards that are known of it."""
+        askings = row.role != "user" and self._askings.get(
+            self._answer(chat_id, row.id, row.content)
+        )
+        return replace(row, askings=askings) if askings else row
+
+    def _answer(self, chat_id: str | None, message_id: object, text: str) -> object:
+        # Each sandbox counts its ids from the start, so there an id alone could be another's.
+        return chat_id, str(message_id), text if self.sandbox else ""
 
     def learn_keys(self) -> None:
         """Look for keys again, since the environment and a user's agent can change at any time."""

@@ -142,6 +142,7 @@ class Conversation:
         if recording and not self.chat.unfinished:
             played = playing.play(recording, self._new_record(opened))
             if played and takes_its_value(played, options.shape):
+                self.connection.note_cards(played.state)
                 return _named_on_the_page(Attempt(played, None, options, recording))
         return _named_on_the_page(Attempt(self._new_record(opened), None, options, recording))
 

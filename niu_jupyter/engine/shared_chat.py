@@ -99,6 +99,7 @@ class SharedChat:
             tapes.current.set(tapes.Tapes(self.passwords))
         self.connection.restore(self.id)
         rows = await self.connection.backend.history(self.id) if self.id else []
+        rows = [self.connection.with_cards(self.id, row) for row in rows]
         return list(map(self.passwords.in_message, rows)) if self.passwords else rows
 
     async def cancel(self, chat_id: str | None, message_id: MessageId | None) -> None:

@@ -41,7 +41,7 @@ def present(attempt: Attempt, plain: bool, background: bool = False) -> None:
             else Stopped("The turn was stopped.")
         )
     if interrupted:
-        raise TurnError("Interrupted, but the turn had already ended.")
+        raise Stopped("Interrupted, but the turn had already ended.")
 
 
 def show_again(subject: TurnRecord | Batch, job: Job | None, plain: bool) -> None:

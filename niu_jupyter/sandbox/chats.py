@@ -2,7 +2,6 @@
 
 import asyncio
 from dataclasses import dataclass, field
-from itertools import count
 from typing import Any
 from uuid import uuid4
 
@@ -32,7 +31,7 @@ class Service:
         self.tools = tools
         self.token = token
         self.chats: dict[str, StoredChat] = {}
-        self._message_ids = count(2, 2)  # answers get even ids; the prompt's is one less
+        self._last_id = 0
 
     def new_chat(self) -> StoredChat:
         """Create and return an empty chat."""
@@ -44,9 +43,12 @@ class Service:
         """Create a chat that already holds these turns."""
         chat = StoredChat(chat_id, quoted=quoted)
         for row in rows:
-            turn = ServedTurn(
-                next(self._message_ids), chat_id, row["prompt"], self.tools, chat.turns
+            is_free = type(row["id"]) is int and all(
+                row["id"] > each.id for each in chat.turns[-1:]
             )
+            answer_id = row["id"] if is_free else self._next_id()
+            self._last_id = max(self._last_id, answer_id)
+            turn = ServedTurn(answer_id, chat_id, row["prompt"], self.tools, chat.turns)
             turn.restore(row, self.agent)
             chat.turns.append(turn)
         self.chats[chat_id] = chat
@@ -58,14 +60,16 @@ class Service:
 
         `key` is the request's idempotency key. `options` are passed to `ServedTurn`.
         """
-        turn = ServedTurn(
-            next(self._message_ids), chat.id, prompt, self.tools, chat.turns, **options
-        )
+        turn = ServedTurn(self._next_id(), chat.id, prompt, self.tools, chat.turns, **options)
         chat.turns.append(turn)
         if key:
             chat.by_key[key] = turn
         turn.start(self.agent)
         return turn
+
+    def _next_id(self) -> int:
+        self._last_id += 2  # an answer's id is even, and its prompt's is one less
+        return self._last_id
 
     async def stop_turns(self) -> None:
         """Cancel every running turn, and wait until all have ended."""

@@ -5,7 +5,7 @@ from typing import Any
 from ..core.chat.history import Message
 from ..core.phrases import Phrase
 from ..core.text import as_text, printable, visible
-from . import parts, saved
+from . import parts, record, saved
 from .flow import steps as flow_steps
 from .language import say, translated
 from .markdown import answer
@@ -32,15 +32,16 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
         tree = flow_steps.tree(
             [s for s in steps if flow_steps.is_shown(s, False)], not message.running
         )
-        html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + body))
+        decided = record.html(message.askings, steps, turn_ended=True)
+        html.append(tag("div", "niu-said", parts.footer(literal(who)) + tree + decided + body))
         calls = [
             f"    {c.title}: {wording.status(step.status)}"
             for step in steps
             for c in step.tool_calls
         ]
-        text.append(
-            "\n".join([visible(f"[{who}]"), *map(visible, calls), printable(message.content)])
-        )
+        cards = filter(None, [cards_of(message)])
+        lines = [visible(f"[{who}]"), *map(visible, calls), *cards, printable(message.content)]
+        text.append("\n".join(lines))
     closing = say(
         "chat {id} · {count:,} message",
         "chat {id} · {count:,} messages",
@@ -49,6 +50,11 @@ def history(chat_id: str, messages: list[Message]) -> dict[str, str]:
     )
     html.append(parts.footer(literal(closing)))
     return saved.page("".join(html), "\n\n".join([*text, visible(closing)]))
+
+
+def cards_of(message: Message) -> str:
+    """Return the plans, questions and answers of a message's cards, as plain text."""
+    return record.text_of(message.askings, message.steps)
 
 
 def _trouble(message: Message) -> str:
@@ -63,8 +69,8 @@ def usage(records: list[dict[str, Any]]) -> str:
     if not records:
         return "The server reports no usage for this chat."
     by_model: dict[str, list[dict[str, Any]]] = {}
-    for record in records:
-        by_model.setdefault(visible(as_text(record.get("model") or "unnamed")), []).append(record)
+    for used in records:
+        by_model.setdefault(visible(as_text(used.get("model") or "unnamed")), []).append(used)
     groups = list(by_model.items())
     if len(by_model) > 1:
         groups.append(("all", records))

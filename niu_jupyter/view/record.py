@@ -73,8 +73,13 @@ def _masked(ask: Ask) -> Ask:
 
 def text(state: TurnState) -> str:
     """Return the record as plain text, a paragraph for each ask."""
+    return text_of([*state.askings.values()], state.steps.rows) if state.ended else ""
+
+
+def text_of(askings: Sequence[Asking], steps: Sequence[Step]) -> str:
+    """Return a paragraph for each of an ended turn's asks that its steps do not show."""
     blocks = []
-    for entry in _entries(state):
+    for entry in _entries(askings, steps):
         lines = [
             visible(entry.outcome),
             asked.text(entry.ask, entry.ask.message),
@@ -84,14 +89,13 @@ def text(state: TurnState) -> str:
     return "\n\n".join(blocks)
 
 
-def _entries(state: TurnState) -> list[_Entry]:
-    """Return the entries of an ended turn that its steps and its footer do not show."""
-    if not state.ended or not state.askings:
+def _entries(askings: Sequence[Asking], steps: Sequence[Step]) -> list[_Entry]:
+    if not askings:
         return []
-    in_steps = {call.digest for row in state.steps.rows for call in row.tool_calls}
+    in_steps = {call.digest for row in steps for call in row.tool_calls}
     return [
         _entry(asking)
-        for asking in state.askings.values()
+        for asking in askings
         if not (made := asking.decision)
         or made.reply.content is not None
         or made.reply.feedback

@@ -20,7 +20,7 @@ from tests.support.waiting import TIMEOUT, until
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[2] / "docs" / "batches.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "label-a-table.md").read_text(encoding="utf-8")
 FIRST_EXAMPLE, *_, RECIPE = re.findall(r"(?s)```python\n(.*?)```", PAGE)
 SCHEMA = FIRST_EXAMPLE.partition("results =")[0]
 FITS, NEEDS_REPAIR = "I was charged twice", "Bravo"

@@ -118,7 +118,7 @@ class Wordy(Differing):
 
 
 class Documented(Differing):
-    """The example at the top of docs/wire.md."""
+    """The example at the top of docs/reference/wire.md."""
 
     new_chat = "/v2/conversations"
 

@@ -59,7 +59,7 @@ def test_none_groups_digits_or_adds_markup(catalogue):
 
 
 def test_every_documented_error_has_a_headline():
-    page = (Path(__file__).parents[2] / "docs" / "failures.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/failures.md").read_text(encoding="utf-8")
     cells = re.findall(r"(?m)^\| (`[a-z_`, ]+`) \|", page)
     codes = {code for cell in cells for code in re.findall(r"\w+", cell)}
     assert codes == failures.HEADLINES.keys() - {"cancelled"}

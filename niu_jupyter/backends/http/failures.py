@@ -20,7 +20,7 @@ from .. import payloads
 
 _STATUSES = {
     401: ("unauthorized", "The server did not accept the key", "Check the key (%niu connect)."),
-    403: ("forbidden", "The key may not do this", "Ask the service's admin for access."),
+    403: ("forbidden", "The key may not do this", "If the key is right, ask its admin for access."),
     404: ("not_found", "No such chat or path", "Check the chat id, the address and paths.{call}."),
     405: ("not_found", "The path takes no such request", "Check the address and paths.{call}."),
     407: ("proxy_error", "The proxy wants a login", "Put it in HTTPS_PROXY, or set NO_PROXY."),
@@ -38,6 +38,7 @@ _STATUSES = {
     429: ("rate_limited", "Too many requests", "Wait a little, then try again."),
 }
 _KEYED_CALLS = ("stream", "send")
+_MAY_FOLLOW_THE_WORK = (302, 303)  # the other redirects ask for the same request elsewhere
 _REDIRECT = ("redirect", "The server redirects, and a key never follows", "Set the final address.")
 _SERVER = ("server_error", "The server or a gateway before it failed", "Try later.")
 _FIELDS_FIX = "Check the profile's send table, bodies.{call} and extra_headers."
@@ -54,11 +55,14 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
         where = "Add key_env to the profile" if profile.name else "Set NIU_API_KEY"
         cause = "The server wants a key, and none was sent"
         fix = f"{where}, or run %niu connect."
-    elif status == 401:
-        fix = f"{fix} {_how_the_key_went(profile)}"
+    elif status in (401, 403):
+        went = _how_the_key_went(profile)
+        fix = f"{fix} {went}" if status == 401 else f"{went} {fix}"
     if code == "redirect" and (target := _target(response, profile)):
         cause = f"The server redirects to {target}, and a key never follows"
         fix = "If that is the API, set base_url, or paths.{call}, to lead there."
+    if status in _MAY_FOLLOW_THE_WORK:
+        fix = f"{fix} A server can send this status after it has acted, so check that first."
     if status == 422 and call in _KEYED_CALLS:
         fix = (
             "Check the profile's send table and bodies.{call}; "
@@ -69,7 +73,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     if status in (404, 405, 422) and call in ("new_chat", "turn") and not profile.confirmed:
         fix = f"{fix} If it speaks another protocol, %niu doctor finds which."
     if status == 404 and profile.sandbox:
-        fix = "Check the id with %niu chats, or use --new. A restart empties the sandbox."
+        fix = "A restart empties the sandbox."
     said = body.decode("utf-8-sig", "replace")
     reply = {}
     if len(body) > limits.ERROR_BODY_BYTES:
@@ -82,8 +86,7 @@ def from_status(response: httpx.Response, body: bytes, call: str, profile: Profi
     quoted = [inner.get("message"), *map(reply.get, ("message", "detail", "error")), said]
     said = _quotable(payloads.text(next(filter(None, quoted), "")), profile)
     details = payloads.mapping(payloads.mapping(reply.get("meta")).get("error_details"))
-    # A redirect can follow a request that was carried out, as a gateway's time-out can.
-    landed = not 400 <= status < 500 or status in (408, 409)
+    landed = status >= 500 or status in (*_MAY_FOLLOW_THE_WORK, 408, 409)
     landed |= details.get("operation_outcome") == "unknown"
     stated = details.get("retryable")
     return ServiceError(

@@ -3,17 +3,16 @@
 An interrupt holds the same value here as when a server passes it on, so AG-UI's reading is used.
 """
 
-import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+from ...core.turn.replies import STARTS_WITH_NO
 from ..agui import frameworks
 from ..agui.asking import interrupts
 from ..in_kernel.progress import Progress
 from ..payloads import cleaned
 from .history import as_json
-
-_NO = re.compile(r"\W*(n|no|nope|never|not|don't|do not|stop|cancel|false|deny|reject)\b", re.I)
 
 
 class _TypedNo(str):
@@ -26,12 +25,16 @@ class _TypedNo(str):
 async def answers_to(paused: Sequence[Any], progress: Progress) -> dict[str, Any]:
     """Have the interrupts decided, and return each one's answer by its id."""
     read = [interrupts.read(_as_given(each), progress) for each in paused]
-    replies, _ = await progress.decide([card for each in read for card in each.cards], [])
+    cards = [card for each in read for card in each.cards]
+    # Here a typed no can be made false, so it need not be refused.
+    cards = [replace(card, ask=replace(card.ask, text_may_mean_yes=False)) for card in cards]
+    replies, _ = await progress.decide(cards, [])
     answers = {}
     for each in read:
         own, replies = replies[: len(each.cards)], replies[len(each.cards) :]
         answer = each.answer(own).get("payload")
-        is_a_typed_no = own[0].content is answer and isinstance(answer, str) and _NO.match(answer)
+        is_typed = own[0].content is answer and isinstance(answer, str)
+        is_a_typed_no = is_typed and STARTS_WITH_NO.match(str(answer))
         answers[each.id] = _TypedNo(answer) if is_a_typed_no else answer
     return answers
 

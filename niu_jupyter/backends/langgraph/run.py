@@ -14,7 +14,7 @@ from ...core import limits
 from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...core.text import fenced
-from ...core.turn import effects
+from ...core.turn import go_on
 from ...core.turn.events import Ended, HistorySnapshot, Notice
 from ...core.turn.request import Request, ToolResult
 from ..base import Sink
@@ -142,7 +142,7 @@ class GraphTurn(KernelTurn):
         if not unfinished:
             return None
         is_retry = self.request.is_retry and prompt == unfinished.prompt
-        return unfinished if is_retry or prompt == effects.go_on(unfinished.prompt) else None
+        return unfinished if is_retry or go_on.refers_to(prompt, unfinished.prompt) else None
 
     def _is_of_earlier_turns(self, message: BaseMessage) -> bool:
         stored = (t.messages_for(history.LIBRARY) or () for t in self.chat.turns)
@@ -151,7 +151,7 @@ class GraphTurn(KernelTurn):
     def _refuse_to_start_over(self) -> None:
         """Refuse to "go on" from the start, which would run the finished nodes again."""
         last = self._broken_off()
-        if last and last.has_unseen_effects and self.request.prompt == effects.go_on(last.prompt):
+        if last and last.has_unseen_effects and go_on.refers_to(self.request.prompt, last.prompt):
             raise ServiceError(
                 "expired",
                 "The graph's checkpointer no longer holds that turn, so nothing was run.",

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+from ...config.wire import SSE_EVENTS
 from ...core.chat.history import Message
 from ...core.errors import ServiceError, UsageError
 from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
@@ -21,10 +22,6 @@ from ..http.client import Chunks, content_type, finish_reading
 from ..http.event_stream import EVENT_STREAM, server_events
 from . import events
 
-_EVENTS = {
-    f"message.{name}": f"A message.{name} event"
-    for name in ("start", "delta", "step", "action_required", "completed", "cancelled", "error")
-}
 _RENAMED_IN_ROWS = ("usage", "metadata", "status", "error")
 _ACTION_CALLS = {
     TOOL: "approve_tool",
@@ -111,11 +108,12 @@ class Sse(HttpBackend):
 
     async def _read_stream(self, chat_id: str, chunks: AsyncIterator[bytes], sink: Sink) -> Ended:
         stream = _Stream(chat_id)
+        usual_names = {self.wire.values[f"event_{each}"]: f"message.{each}" for each in SSE_EVENTS}
         try:
             async with aclosing(server_events(chunks)) as arriving:
                 async for event in arriving:
-                    if (name := event.event) in _EVENTS:
-                        data = payloads.parse(event.data, _EVENTS[name])
+                    if name := usual_names.get(event.event):
+                        data = payloads.parse(event.data, f"A {name} event")
                         if ended := self._translate(stream, name, data, sink):
                             return ended
         finally:
@@ -129,10 +127,10 @@ class Sse(HttpBackend):
         if not isinstance(data, dict):
             raise payloads.misshapen(f"A {name} event", "is not a JSON object")
         if name == "message.delta":
-            text = data.get("text")
+            text = self.wire.get(data, "delta")
             replace = data.get("replace")
             if not isinstance(text, str):
-                raise payloads.misshapen(f"A {name} event", "has no text")
+                raise payloads.misshapen(f"A {name} event", "has no text", "read.delta")
             if replace not in (None, True, False):
                 raise payloads.misshapen(f"A {name} event", "has a replace that is no boolean")
             sink.emit(joiner.delta(text, bool(replace)))
@@ -151,10 +149,10 @@ class Sse(HttpBackend):
                 ask = events.ask(data, self.wire)
                 sink.ask(ask, self.post_for(stream.chat_id, stream.message_id, ask))
             case "message.completed":
-                content = data.get("content")
+                content = data.setdefault("content", self.wire.get(data, "content"))
                 streamed = content is None and joiner.has_text and ("id" in data or "usage" in data)
                 if not (isinstance(content, str) or streamed):
-                    error = payloads.misshapen(f"The {name} event", "has no text in content")
+                    error = payloads.misshapen(f"The {name} event", "has no text", "read.content")
                     error.next_step = "replay"
                     return Ended("failed", error=error)
                 return events.ended("completed", data)

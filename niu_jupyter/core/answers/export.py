@@ -1,6 +1,7 @@
 """Writes a chat as a Markdown document in which a viewer runs and fetches nothing."""
 
 import re
+from collections.abc import Callable
 
 from markdown_it import MarkdownIt
 
@@ -8,22 +9,27 @@ from ..chat.history import Message
 from ..text import as_text, fenced, printable
 from . import thinking
 
+CardsOf = Callable[[Message], str]  # words the plans, questions and answers of a message
+
 _ACTIVE = ("html_block", "html_inline", "image")
 _LONGEST_INSPECTED = 100_000
 _PLAIN_SENTENCE = re.compile(r"[^\W\d_](?:[^\W_]|[ ,.?!'\":;()-])*")
 
 
-def document(chat_id: str, messages: list[Message]) -> str:
+def document(chat_id: str, messages: list[Message], cards_of: CardsOf) -> str:
     """Return a chat as Markdown, with one section for each message."""
     blocks = [f"# Chat {_word(chat_id)}".strip()]
     for message in messages:
         heading = ", ".join(filter(None, [message.speaker, message.trouble]))
         blocks.append(f"## {_word(heading)}")
-        blocks += [as_typed(message.content)] if message.role == "user" else _answer(message)
+        if message.role == "user":
+            blocks.append(as_typed(message.content))
+        else:
+            blocks += _answer(message, cards_of(message))
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _answer(message: Message) -> list[str]:
+def _answer(message: Message, cards: str) -> list[str]:
     blocks = []
     for step in message.steps:
         for call in step.tool_calls:
@@ -31,10 +37,16 @@ def _answer(message: Message) -> list[str]:
             if call.input is not None:
                 lines.append(as_text(call.input, indent=2))
             blocks += ["Tool call:", fenced(printable("\n".join(lines)), "text")]
+    blocks += decided(cards)
     draft, answer, _ = thinking.split(message.content)
     if draft:
         blocks += ["Thinking:", fenced(printable(draft), "text")]
     return [*blocks, inert_markdown(answer.lstrip("\n"))]
+
+
+def decided(cards: str) -> list[str]:
+    """Return the blocks of Markdown that show a turn's cards, if it had any."""
+    return ["Asked and decided:", fenced(printable(cards), "text")] if cards else []
 
 
 def as_typed(prompt: str) -> str:

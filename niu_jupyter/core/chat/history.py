@@ -6,6 +6,7 @@ from typing import Any
 from .. import moments
 from ..turn.code import CodeRun
 from ..turn.events import Ended, MessageId, Status
+from ..turn.state import Asking
 from ..turn.steps import Step
 
 
@@ -23,6 +24,7 @@ class Message:
     steps: tuple[Step, ...] = ()
     running: bool = False
     code: tuple[CodeRun, ...] = ()  # which ran in this kernel for the answer
+    askings: tuple[Asking, ...] = ()  # its cards, as far as this kernel or a journal knows them
 
     @property
     def speaker(self) -> str:

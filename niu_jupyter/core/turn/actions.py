@@ -106,6 +106,7 @@ class Ask:
     was_deferred: bool = False
     earlier: Earlier | None = None  # what a journal knows of the call that this one repeats
     takes_a_reason: bool = False  # the agent can be told why a call is rejected
+    text_may_mean_yes: bool = False  # the agent may only test whether the answer is true
 
     @property
     def key(self) -> str:

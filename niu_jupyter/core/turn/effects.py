@@ -1,26 +1,13 @@
 """What a turn has done so far, and whether asking again could do that twice."""
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ..text import one_line
 from .actions import TOOL
 from .events import Effects
 from .state import Asking, TurnState
 from .steps import Step, ToolCall
-
-_GO_ON = "Go on with my request ({}). Repeat nothing that is already done."
-
-
-def go_on(prompt: str) -> str:
-    """Return a prompt that asks the agent to finish the request made in `prompt`."""
-    start, end = _GO_ON.split("{}")
-    if prompt.startswith(start) and prompt.endswith(end):
-        return prompt
-    words = re.findall(r"\w[\w,.:?!'-]*", prompt[:400])
-    return _GO_ON.format(one_line(" ".join(words), 60))
 
 
 def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Effects:

@@ -1,6 +1,7 @@
 """Builds the replies to asks, and checks them before they are sent."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,9 @@ from .steps import LOCAL
 
 NOT_SAVED = "(not saved)"
 REJECTED = "The user rejected this call, so it was not run."
+STARTS_WITH_NO = re.compile(
+    r"\W*(n|no|nope|never|not|don't|do not|stop|cancel|false|deny|reject)\b", re.IGNORECASE
+)
 
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
@@ -23,7 +27,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
     if ask.takes_free_text:
         if not isinstance(content, str) or not content.strip():
             raise UsageError(Phrase("This question needs an answer in words."))
-        return Reply(True, content=content)
+        return Reply(True, content=_without_doubt(content) if ask.text_may_mean_yes else content)
     from .. import forms
 
     fields = forms.fields_of(ask.schema)
@@ -37,6 +41,20 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
     if problems:
         raise UsageError(Joined(" ", problems))
     return Reply(True, content=None if ask.schema is None else values)
+
+
+def _without_doubt(typed: str) -> str:
+    """Return the text to send to an agent that may take any text for yes. Refuse a bare no."""
+    if not STARTS_WITH_NO.match(typed):
+        return typed
+    if quoted := re.fullmatch(r'\s*"(.+)"\s*', typed, re.DOTALL):
+        return quoted[1]
+    raise UsageError(
+        Phrase(
+            "This graph may read any text as yes. To say no, decline the question. "
+            "To send these words as text, put them in double quotes."
+        )
+    )
 
 
 def edited(ask: Ask, new_input: object) -> Reply:

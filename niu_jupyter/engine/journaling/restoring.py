@@ -82,6 +82,7 @@ def _row(entry: Entry, state: TurnState) -> dict[str, Any]:
         for step in state.steps.rows
     ]
     return {
+        "id": state.message_id,
         "prompt": entry.request.prompt,
         "content": state.text,
         "status": state.status if state.ended else "cancelled",
@@ -107,5 +108,6 @@ def recorded_history(journal: OpenJournal, chat_id: str) -> list[Message]:
                 state.message_id, "assistant", state.text, entry.at, None, entries.end_of(entry)
             )
             steps, code = tuple(state.steps.rows), tuple(code_runs_in(state))
-            rows.append(replace(answer, usage=state.usage, steps=steps, code=code))
+            askings = tuple(state.askings.values())
+            rows.append(replace(answer, usage=state.usage, steps=steps, code=code, askings=askings))
         return rows

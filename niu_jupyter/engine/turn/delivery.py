@@ -6,6 +6,7 @@ from functools import partial
 
 from ...backends.base import BROKEN_OFF, Post
 from ...core.errors import ServiceError, UsageError
+from ...core.turn import go_on
 from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Ended, Event, Notice, Original, Placed, Sent, Started
 from ...core.turn.request import Request
@@ -61,20 +62,40 @@ async def _deliver(
 ) -> Ended:
     """Send the request, unless `look_first` finds its key in the chat's history."""
     backend = chat.connection.backend
+    is_an_old_chat = chat.id is not None and not backend.holds_history
     try:
         if stored := await _prepare_chat(chat, request, io, look_first, throttle):
             ended = await recovery.take_over(chat, stored, request, io)
         else:
             ended = await _send_or_recover(chat, request, io, throttle)
     except ServiceError as error:
-        if error.status == 404 and chat.pinned and not io.state.sent:
-            error.advice = f"{error.advice} %niu chats lists the ids that are known here."
+        if error.status == 404 and is_an_old_chat and not io.state.sent:
+            error.advice = f"{_for_an_unknown_chat(chat)} {error.advice}"
             error.next_step = "new_chat"  # a retry would go to the same one
         raise
     finally:
         _place(chat, io)
     metadata = backend.users_metadata(ended.metadata, request, io.state.sought_key)
     return replace(ended, metadata=metadata)
+
+
+def _for_an_unknown_chat(chat: SharedChat) -> str:
+    if chat.pinned:
+        return "%niu chats lists the ids that are known here, and --new starts another chat."
+    return "The server may have forgotten this chat: start another with --new, or a new Chat()."
+
+
+def _require_history(chat: SharedChat) -> None:
+    """Refuse a "Go on" in an empty chat, where the agent would act on a part of the request."""
+    backend = chat.connection.backend
+    if chat.id is None or (backend.holds_history and not backend.held_keys(chat.id)):
+        raise ServiceError(
+            "expired",
+            "This chat has no earlier request to go on with, so nothing was sent.",
+            "Check what that request has done, then ask for the rest in your own words.",
+            may_have_landed=False,
+            next_step="new_chat",
+        )
 
 
 async def _prepare_chat(
@@ -88,6 +109,8 @@ async def _prepare_chat(
     connection = chat.connection
     stored = None
     connection.restore(chat.id)
+    if go_on.needs_history(request.prompt):
+        _require_history(chat)
     try:
         if chat.id is None:
             chat.identify(await resending(io, connection.backend.new_chat, throttle))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...core.chat.history import Message
 from ...core.errors import ServiceError
-from ...core.turn import effects
+from ...core.turn import effects, go_on
 from ...core.turn.events import Ended, Found, MessageId, Notice, Sent, Started, Steps
 from ...core.turn.request import RETRY_MARK, Request
 from ..shared_chat import SharedChat
@@ -153,17 +153,19 @@ def answer_with_id(rows: list[Message], wanted: MessageId | None) -> Message | N
 def _tries(rows: list[Message], key: str) -> list[StoredPair]:
     """Return the key's turn, then its retries and "Go on" turns, up to the first that completed."""
     keys: dict[str, None] = {}
-    go_on = None
+    request = None
     for index, row in enumerate(rows):
         after = rows[index + 1] if index + 1 < len(rows) else None
         row_key = row.key or (after.key if after and after.role != "user" else None) or ""
         if key in (row_key, row_key.rpartition(RETRY_MARK)[0]):
             keys[row_key] = None
-            go_on = effects.go_on(row.content) if row.role == "user" else go_on
-        elif row.role == "user" and row.content == go_on and row_key:
+            request = row.content if row.role == "user" else request
+        elif row.role != "user" or request is None:
+            continue
+        elif go_on.refers_to(row.content, request) and row_key:
             keys[row_key] = None
-        elif row.role == "user" and effects.go_on(row.content) == go_on:
-            go_on = None  # from here on, those words mean this other request
+        elif go_on.prompt_for(row.content) == go_on.prompt_for(request):
+            request = None  # from here on, those words mean this other request
     tries = []
     for each in keys:
         tries.append(_by_key(rows, each))

@@ -291,6 +291,7 @@ class Run:
         except ServiceError as error:  # the terminal event itself is past a limit
             self.emit(Ended("failed", error=error, seconds=ended.seconds))
         self.decisions.take_back_the_deferred()
+        self.chat.connection.note_cards(self.state)
         if self.recording:
             await self.recording.close()
             if shown := self.record.output_metadata.get("niu"):

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from ...core.errors import TurnError
+from ...core.errors import Stopped
 from .. import ipython
 from . import screen
 
@@ -20,7 +20,7 @@ def stop_after_this_cell(why: str, is_said: bool = True) -> bool:
     def fail(result: Any) -> None:
         events.unregister("post_run_cell", fail)
         if result and result.success:
-            result.error_in_exec = TurnError(why)
+            result.error_in_exec = Stopped(why)
             print(why + "\n" if is_said else "", end="", flush=True)
 
     events.register("post_run_cell", fail)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from ...core.chat.identity import SANDBOX, AgentIdentity
 from ...core.errors import ServiceError
-from ...core.turn import effects
+from ...core.turn import go_on
 from ..store import marks
 from ..store.entries import Entries, Entry, Place, digest_of
 from .values import Cursors, Position, Wanted
@@ -112,19 +112,19 @@ def earlier_reviewer(entries: Entries, position: Position, deferred_id: str) -> 
 def to_go_on_with(entries: Entries, position: Position, wanted: Wanted) -> Entry | None:
     """Return the unfinished turn that a "Go on" prompt refers to, unless it is the one above.
 
-    `effects.go_on` words that prompt, which asks an agent to finish a turn that broke off. It has
+    That prompt asks an agent to finish a turn that broke off. It has
     nothing to do with resuming a deferred turn.
     """
     prompt = wanted.keys[0].prompt
     above = entries.by_id.get(position.above)
-    if effects.go_on(prompt) != prompt or (above and effects.go_on(above.request.prompt) == prompt):
+    if not go_on.is_one(prompt) or (above and go_on.refers_to(prompt, above.request.prompt)):
         return None
     servers = servers_for(entries, wanted)
     named = [
         entry
         for entry in entries.in_order
         if entry.status != "completed" and entry.server in servers and entries.counts(entry)
-        if entry.request.prompt != prompt and effects.go_on(entry.request.prompt) == prompt
+        if entry.request.prompt != prompt and go_on.refers_to(prompt, entry.request.prompt)
     ]
     likely = list(filter(position.has_used, named)) or [e for e in named if e.cell == position.cell]
     if not likely and len(named) > 1:

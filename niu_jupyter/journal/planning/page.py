@@ -4,7 +4,7 @@ from itertools import pairwise
 
 from ...core.errors import UsageError
 from ...core.text import one_line
-from ...core.turn import effects
+from ...core.turn import go_on
 from ...core.turn.events import Notice
 from ..store.entries import Entries, Entry
 from .values import CellAbove
@@ -59,4 +59,4 @@ def _gap(
 
 def _goes_on(entry: Entry) -> bool:
     """Say whether it is our "Go on", which follows the turn that it names, wherever that stands."""
-    return effects.go_on(entry.request.prompt) == entry.request.prompt
+    return go_on.is_one(entry.request.prompt)

@@ -104,7 +104,7 @@ def export(session: Session, flags: Flags, file: str) -> None:
     chat = session.existing_chat(flags)
     with_code = {".ipynb": with_cells.notebook, ".py": with_cells.script}
     write = with_code.get(Path(file).suffix.lower())
-    text = write(messages_of(chat)) if write else chat.to_markdown()
+    text = write(messages_of(chat), conversation.cards_of) if write else chat.to_markdown()
     try:
         with typed_path(file).open("w" if "--force" in flags else "x", encoding="utf-8") as out:
             out.write(text)

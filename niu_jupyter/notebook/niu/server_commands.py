@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -169,6 +170,8 @@ def _to_paste(profile: Profile, lines: list[str]) -> list[str]:
         where = f"[profiles.{profile.name}], in place of any line with the same name"
         return ["", f"Paste into {where}:", "", *lines]
     server = {"base_url": profile.base_url, "protocol": profile.protocol, "agent": profile.agent}
+    if profile.key and profile.key.value == os.environ.get("NIU_API_KEY", "").strip():
+        server["key_env"] = "NIU_API_KEY"
     head = [f"{name} = {json.dumps(value)}" for name, value in server.items() if value]
     head = [line for line in head if not any(each.split()[0] == line.split()[0] for each in lines)]
     advice = f"Paste into {config_file.location()}, then run %niu connect mine:"

@@ -10,6 +10,8 @@ from collections import deque
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.errors import Stopped
+
 REMEMBERED = 50
 LONGEST_OUTPUT = 200_000
 
@@ -100,6 +102,8 @@ class Recorder:
         raised = outcome.error_before_exec or outcome.error_in_exec
         if raised is None and _last_error() is not self._earlier_error:
             raised = _last_error()  # %run shows an error and does not raise it
+        if isinstance(raised, Stopped):
+            raised = None  # the user meant it, so there is nothing to explain
         cell = Cell(source, output, *_traceback(raised))
         if not _OURS.fullmatch(source):
             self.cells.append(cell)

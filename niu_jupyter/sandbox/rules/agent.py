@@ -21,7 +21,7 @@ I am the sandbox's agent. I have no model, so I follow a few rules. Try:
 - *Summarise* a table, *write code* for it, or *classify:* a message
 - *Count to 200*, or *Simulate a cut:* before any of these
 
-For real answers, connect a server or give the sandbox a model with `NIU_SANDBOX_MODEL_URL`."""
+For real answers, choose a model with `%niu use`, or a server with `%niu connect`."""
 
 NOTHING_FOUND = """\
 Nothing in your library matches that. I have no model, so I can only quote the passage that shares \
@@ -66,7 +66,8 @@ async def _go_on(speaker: Speaker, quoted: str) -> None:
     """Redo the latest request that begins with the quoted words, skipping mails already sent."""
     earlier = speaker.turn.earlier
     requests = [past.asked for past in earlier if not _GO_ON.match(past.asked)]
-    meant = [prompt for prompt in requests if _letters(prompt).startswith(_letters(quoted))]
+    start = _letters(quoted.partition("…")[0])
+    meant = [prompt for prompt in requests if _letters(prompt).startswith(start)]
     if not meant:
         await speaker.say("This chat has no such request to go on with.")
         return

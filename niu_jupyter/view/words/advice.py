@@ -6,7 +6,7 @@ Commands and their explanations hold no markup and no placeholder, whatever a se
 import re
 
 from ...core.phrases import Phrase
-from ...core.turn import effects
+from ...core.turn import effects, go_on
 from ...core.turn.actions import A_TOOL
 from ...core.turn.events import Effects
 from ...core.turn.state import TurnState
@@ -58,6 +58,8 @@ def _to_finish(state: TurnState) -> list[tuple[str, str]]:
             effects=so_far,
         )
         return [("%niu history", shows)]
+    if error and error.code == "redirect":
+        return []  # any other command would be redirected too
     if state.chat_id is None:
         repeats = say(
             "would repeat this turn, which named no chat, "
@@ -110,7 +112,9 @@ def after_a_stop(state: TurnState) -> str:
 def refusal(state: TurnState) -> str:
     """Return the message for a refused retry: why it needs `force`, and what to do instead."""
     if state.status == "completed":
-        return "This turn completed, and may have had effects. retry(force=True) repeats them."
+        from_python = state.opened.magic_flags is None
+        forced = "turn.retry(force=True)" if from_python else "%niu retry --force"
+        return f"This turn completed, and may have had effects. {forced} repeats them."
     why = "This turn may have had effects, which a retry would repeat. Instead:"
     if not effects.of_turn(state):
         why = "It is not known how far the agent got, so a retry could repeat its work. Instead:"
@@ -131,7 +135,7 @@ def as_lines(state: TurnState) -> list[str]:
 
 
 def _follow_up_command(state: TurnState) -> str:
-    prompt = effects.go_on(state.opened.request.prompt)
+    prompt = go_on.prompt_for(state.opened.request.prompt)
     if state.opened.magic_flags is None:
         offered = [
             tool.name for tool in state.opened.request.tools if tool.parameters and not tool.note

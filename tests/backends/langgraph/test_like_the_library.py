@@ -19,7 +19,7 @@ from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
 from niu_jupyter import Chat
-from niu_jupyter.core.turn.effects import go_on
+from niu_jupyter.core.turn import go_on
 from tests.backends.in_kernel.test_agents import restart
 from tests.backends.pydantic_ai.test_like_the_library import as_lines, conversation, is_approved
 from tests.support.providers import plan
@@ -152,7 +152,7 @@ def test_no_finished_node_runs_again(tmp_path, how):
     if how in ("go on after a restart", "lost"):
         restart()
         failed = ask()
-    turn = failed.retry(force=True) if how == "retry" else failed.chat.ask(go_on("Book"))
+    turn = failed.retry(force=True) if how == "retry" else failed.chat.ask(go_on.prompt_for("Book"))
     assert ran.count("book") == 1
     assert turn.error.code == "expired" if how == "lost" else turn.text == "Booked"
 

@@ -59,7 +59,8 @@ def test_a_recorded_allowance_allows_nothing(ask, model, sent, tmp_path):
     where = {"model": "m", "base_url": model.url, "journal": tmp_path / "j"}
     ask(Chat(**where), ("mail", "a"), on_action=allow)
     forget_journals()
-    assert ask(chat := Chat(**where), ("mail", "a"), on_action=allow).recorded
+    chat = Chat(**where)
+    assert ask(chat, ("mail", "a"), on_action=allow).recorded
     ask(chat, ("mail", "b"))
     assert sent == ["a"]
 

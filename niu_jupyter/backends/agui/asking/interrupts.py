@@ -106,6 +106,8 @@ def _by_the_protocol(given: JsonObject, calls: KnownCalls) -> Interrupt:
     ):
         ask = replace(ask, schema=_as_form(schema))
         is_wrapped = True
+    elif not schema and _is_langgraphs(given):
+        ask = replace(ask, text_may_mean_yes=True)
     if call and ask.kind != TOOL:  # the question is about this call, so its card shows it
         rest |= {"call": call.name, "input": call.shown().input}
 
@@ -146,10 +148,14 @@ def _refusal(given: JsonObject) -> JsonObject | None:
     if reason == "tool_call" and _says_nothing(schema):
         return _resolved({"approved": False})
     # LangGraph hands a graph "cancelled" as a dict, which `if interrupt(…):` takes for yes.
-    is_langgraph = "langgraph" in mapping(given.get("metadata"))
+    is_langgraph = _is_langgraphs(given)
     if not schema and (reason == "confirmation" or is_langgraph):
         return _resolved(False)
     return {"status": "cancelled"} if reason == "input_required" and not is_langgraph else None
+
+
+def _is_langgraphs(given: JsonObject) -> bool:
+    return "langgraph" in mapping(given.get("metadata"))
 
 
 def _payload_meaning(yes: bool, schema: JsonObject) -> Any:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from ....core.errors import NiuError
 from ....core.secrets import masked
-from ....core.turn import effects
+from ....core.turn import effects, go_on
 from ....core.turn.record import TurnRecord
 from ....engine.turn.run import Run
 from ....runtime import loop
@@ -108,7 +108,7 @@ class Dialogue:
         if _can_be_retried(record):
             self._try(lambda: self._start(*self._asker.plan_retry(), said=""))
         else:
-            prompt = effects.go_on(record.request.prompt)
+            prompt = go_on.prompt_for(record.request.prompt)
             self._try(lambda: self._start(*self._asker.plan(prompt), said=say("Continue")))
 
     def _start_anew(self) -> None:

@@ -23,6 +23,11 @@ def notice(job: Job | None, has_magics: bool = False) -> str:
             "First run {command}, and any other cell that this one needs.",
             command=_code("%load_ext niu_jupyter"),
         )
+    if not (job and first_record_of(job).state.opened.journaled):
+        first += " " + say(
+            "With no journal, an earlier cell that asks the agent does its work again, "
+            "mails and all. Skip those, or reject what they repeat."
+        )
     what_to_do = _what_to_do(job, has_magics) if job else say("Then run this cell again.")
     return tag("div", "niu-note niu-severed", f"{gone} {first} {what_to_do}")
 

@@ -1,0 +1,51 @@
+"""The prompt that asks an agent to finish an earlier request of the same chat.
+
+It only points at that request, whose whole text the agent has in the chat's history.
+"""
+
+import re
+
+from ..text import one_line
+
+_START = "Go on with my request ("
+_END = "). Repeat nothing that is already done."
+_WIDTH = 60
+_READ = 400  # characters of the request
+# These would mean something to a magic, to Python's quotes or to a page.
+_UNQUOTABLE = re.compile(r'[{}<>`"\\$&*\[\]()|~^]')
+
+
+def prompt_for(request: str) -> str:
+    """Return the prompt that asks the agent to finish this request.
+
+    Each word that it quotes is whole and unchanged. "…" stands for those that it leaves out.
+    """
+    if is_one(request):
+        return request
+    words = (word.strip('"`*()[]') for word in request[:_READ].split())
+    whole = " ".join(w if w.isprintable() and not _UNQUOTABLE.search(w) else "…" for w in words)
+    quoted = one_line(whole, _WIDTH)
+    if len(whole) > _WIDTH and " " in quoted:
+        quoted = f"{quoted.rpartition(' ')[0]} …"
+    return f"{_START}{quoted}{_END}"
+
+
+def is_one(prompt: str) -> bool:
+    """Return whether the prompt is a "Go on" in our words."""
+    return prompt.startswith(_START) and prompt.endswith(_END)
+
+
+def needs_history(prompt: str) -> bool:
+    """Return whether the prompt starts with our "Go on". A schema's instructions may follow."""
+    return prompt.startswith(_START) and _END in prompt
+
+
+def refers_to(prompt: str, request: str) -> bool:
+    """Return whether the prompt is the "Go on" for this request."""
+    return is_one(prompt) and prompt in (prompt_for(request), _as_in_format_1(request))
+
+
+def _as_in_format_1(request: str) -> str:
+    """Return the wording that journals and saved notebooks of format 1 may hold."""
+    words = re.findall(r"\w[\w,.:?!'-]*", request[:_READ])
+    return f"{_START}{one_line(' '.join(words), _WIDTH)}{_END}"
