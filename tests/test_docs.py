@@ -1,18 +1,22 @@
 """The docs name everything that the code lets a user set."""
 
+import inspect
 import re
 from pathlib import Path
 
 import pytest
 
 import niu_jupyter
+from niu_jupyter.api.results import Results
 from niu_jupyter.config import choice as config
 from niu_jupyter.config import config_file, wire
 from niu_jupyter.core import limits
+from niu_jupyter.journal import audit
 from niu_jupyter.notebook import flags
 from niu_jupyter.notebook.extension import Niu
 
-DOCS = Path(__file__).parent.parent / "docs" / "reference"
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs" / "reference"
 
 
 def page(name):
@@ -34,7 +38,7 @@ def test_the_limits_are_the_stated_ones():
     assert sorted(stated) == sorted(f"{v:,}" for n, v in vars(limits).items() if n.isupper())
 
 
-@pytest.mark.parametrize("name", ["configuration", "wire", "sandbox"])
+@pytest.mark.parametrize("name", ["configuration", "wire", "sandbox", "../connect"])
 def test_the_example_files_load(name, configure, monkeypatch):
     configure(re.search(r"(?s)```toml\n(.*?)```", page(name))[1])
     profiles = config_file.load().profiles
@@ -50,7 +54,9 @@ def test_the_flags_are_those_of_the_parser():
 
 
 def test_the_commands_are_those_of_the_parser():
-    rows = re.findall(r"(?m)^\| `(%niu .*?)` \| (.*) \|$", page("magics").replace("\\|", "|"))
+    server = " ".join(f"[{flag.usage}]" for flag in flags.SERVER)
+    text = page("magics").replace("\\|", "|").replace("[SERVER]", server)
+    rows = re.findall(r"(?m)^\| `(%niu .*?)` \| (.*) \|$", text)
     assert [line.strip() for line in flags.describe_commands().splitlines()] == [
         cell for row in rows for cell in row
     ]
@@ -61,3 +67,53 @@ def test_every_default_and_public_name_is_described():
     names = [*niu_jupyter.__all__, *(n for kind in classes for n in vars(kind) if n[0] != "_")]
     assert [name for name in names if not re.search(rf"`\.?{name}\b", page("api"))] == []
     assert all(f"`Niu.{name}`" in page("magics") for name in Niu.class_own_traits(config=True))
+
+
+def keywords(function):
+    return set(inspect.signature(function).parameters) - {"self"}
+
+
+@pytest.mark.parametrize(
+    ("start", "function"),
+    [
+        ("Chat", niu_jupyter.Chat),
+        ("ChatBox", niu_jupyter.ChatBox),
+        (".approve", niu_jupyter.Action.approve),
+        (".retry", niu_jupyter.Turn.retry),
+    ],
+)
+def test_a_stated_signature_is_the_real_one(start, function):
+    stated = re.search(rf"`{re.escape(start)}\((.*?)\)`", page("api"))[1]
+    assert set(re.findall(r"(?:^|, )(\w+)", stated)) == keywords(function)
+
+
+def test_every_option_of_a_turn_and_of_a_batch_is_described():
+    of_a_turn = keywords(niu_jupyter.Chat.ask) - {"prompt"}
+    assert [name for name in of_a_turn if f"`{name}`" not in page("api")] == []
+    shared = (keywords(niu_jupyter.Chat) - {"id"}) | (of_a_turn - {"key", "stream"})
+    assert shared <= keywords(niu_jupyter.ask_many)
+    own = keywords(niu_jupyter.ask_many) - shared - {"prompts"}
+    assert [name for name in own if f"`{name}`" not in page("batches")] == []
+    assert [n for n in vars(Results) if n[0] != "_" and f"`.{n}" not in page("batches")] == []
+
+
+@pytest.mark.parametrize(("method", "columns"), [("turns", audit.TURNS), ("calls", audit.CALLS)])
+def test_the_journals_columns_are_the_stated_ones(method, columns):
+    row = re.search(rf"\| `\.{method}\(\)` \|(.*)", page("journal"))[1]
+    assert re.findall(r"\w+", row) == list(columns)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    broken = []
+    for source in [ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("notebooks/*.ipynb")]:
+        links = re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", source.read_text(encoding="utf-8"))
+        for file, heading in links:
+            target = source.parent / file if file else source
+            if not target.exists() or (heading and heading not in headings(target)):
+                broken.append((source.name, file, heading))
+    assert broken == []
+
+
+def headings(file):
+    titles = re.findall(r"(?m)^#+ (.*)", file.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]

@@ -1,7 +1,12 @@
 """Pydantic AI's OpenAI model, adapted to servers that are only roughly compatible.
 
 Pydantic AI assembles the answer. This module repairs each chunk before Pydantic AI reads it, and
-refuses a stream that does not end with a whole answer. docs/sandbox.md lists the cases.
+refuses a stream that does not end with a whole answer.
+
+Ollama has put every call at index 0, so a new id starts a new call. vLLM sends `reasoning` or
+`reasoning_content`, and OpenRouter `reasoning_details`, which must go back with the tool results.
+llama.cpp sends an `error` inside a 200 stream, and older ones then send [DONE], so [DONE] alone
+proves nothing. `transformers serve` sends no [DONE] at all.
 """
 
 import json
