@@ -21,8 +21,9 @@ class Variables(dict[str, Any]):
         with one_at_a_time:
             lost = frozenset(analysis.lost_names())
             state = analysis.workspace().state
-            own = {name: state.values[name] for name in sorted(state.own & state.values.keys())}
-            found = cls(copied({n: v for n, v in own.items() if not inspect.ismodule(v)}, {}))
+            own = {name: state.values[name] for name in state.own & state.values.keys()}
+            copies = copied({n: v for n, v in own.items() if not inspect.ismodule(v)}, {})
+            found = cls({name: copies[name] for name in sorted(copies)})
         found._lost = lost
         return found
 

@@ -27,7 +27,7 @@ def html(askings: Sequence[Asking], steps: Sequence[Step], turn_ended: bool) -> 
 
     A plain decision on a call that the steps show is a few words. Any other is a quotation.
     """
-    in_steps = {call.id or call.digest for row in steps for call in row.tool_calls}
+    in_steps = {call.digest for row in steps for call in row.tool_calls}
     brief = []
     quoted = []
     for asking in askings:
@@ -35,9 +35,8 @@ def html(askings: Sequence[Asking], steps: Sequence[Step], turn_ended: bool) -> 
         if asking.unsettled or not (made or turn_ended) or (made and made.reply.by == "read_only"):
             continue
         ask = asking.ask
-        is_shown = all((call.id or call.digest) in in_steps for call in ask.tools)
         has_words = made and (made.reply.content is not None or made.reply.feedback)
-        if ask.kind in (TOOL, AUTH) and ask.rest is None and is_shown and not has_words:
+        if _shown_elsewhere(ask, in_steps) and not has_words:
             undecided = say("Not decided: {subject}", subject=ask.subject_phrase)
             brief.append(
                 f"{'✓' if made.reply.yes else '✗'} {wording.decision(made)}" if made else undecided

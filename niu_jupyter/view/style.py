@@ -34,6 +34,7 @@ div.niu.niu table[dir] tr:nth-child(n) :is(th, td) { text-align: start }
 .niu .niu-answer blockquote { padding: 0 12px; border-left: 3px solid var(--line) }
 .niu .niu-answer pre { background: var(--wash); padding: 8px 12px; white-space: pre-wrap }
 div.niu.niu :is(pre, code) { word-break: normal; overflow-wrap: break-word }
+div.niu.niu .niu-card :is(pre, code) { overflow-wrap: anywhere }
 .niu .niu-answer :is(pre code, .niu-plain) { background: none; padding: 0; font-size: 13px }
 div.niu table { border-collapse: collapse; table-layout: auto; font-size: 13px; margin: 2px 0 }
 div.niu table.niu-long { table-layout: fixed; width: calc(100% - 80px) }

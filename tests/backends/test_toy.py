@@ -74,7 +74,7 @@ def test_what_it_does_not_declare_is_neither_offered_nor_tried(toy):
     cell = toy.start("%%niuchat --protocol toy\nLights on", stop_on_error=False)
     toy.find("Approve")
     toy.click("Stop")
-    assert ("stopped" in toy.finish(cell).error, toy.value("Toy.lit")) == (True, 0)
+    assert (toy.finish(cell).was_stopped, toy.value("Toy.lit")) == (True, 0)
 
 
 def test_ag_ui_reads_events_from_any_source(monkeypatch, tmp_path):

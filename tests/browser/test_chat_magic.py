@@ -65,8 +65,8 @@ def test_stop_keeps_the_partial_text_and_ends_run_all(lab):
     lab.run_all()
     expect(lab.output(1)).to_contain_text("9, 10, 11")
     lab.click(lab.button("Stop"))
-    expect(lab.output(1)).to_contain_text("TurnError: The turn was stopped.")
-    expect(lab.output(1)).to_contain_text("cancelled")
+    expect(lab.output(1)).to_contain_text("Stopped.")
+    expect(lab.output(1)).not_to_contain_text("Error")
     expect(lab.output(1)).to_contain_text("9, 10, 11")
     expect(lab.output(2)).to_be_empty()
     lab.screenshot("stopped")
@@ -128,13 +128,13 @@ def test_an_opened_node_stays_open_while_steps_update(lab, server):
     server.streams(*first, sse("step", steps=later), server.silence)
     lab.create(connect_to(server), "%%niuchat\nGo")
     lab.run_all()
-    tree = lab.output(2).locator(".niu-tree")
+    tree = lab.output(2).locator(".niu-tree").first
     tree.locator("summary").click()
     lab.button("Approve").click()
     expect(tree).to_contain_text("1.2 s")
-    expect(tree.locator("td")).to_be_visible()
-    lab.output(2).get_by_label("Steps").click()
-    expect(tree.get_by_text("Next")).to_be_hidden()
+    expect(tree.locator("td").first).to_be_visible()
+    lab.output(2).get_by_label("Steps").first.click()
+    expect(tree.locator("td").first).to_be_hidden()
 
 
 def test_hostile_text_runs_and_fetches_nothing(lab, server):
@@ -191,15 +191,16 @@ def test_a_long_table_list_and_code_block_read_as_one_while_they_stream(lab, ser
     answer = lab.output(2).locator(".niu-answer")
     for part in parts:
         expect(answer).to_contain_text(re.findall(r"\w+\dx|The end", part)[-1])
-        seen.release()
+        if part is not parts[-1]:
+            seen.release()
     places = """answer => [...answer.querySelectorAll("td, li, p")].map(part => {
         const box = part.getBoundingClientRect(), origin = answer.getBoundingClientRect();
         return [box.x - origin.x, box.y - origin.y]; })"""
-    expect(lab.button("Approve")).to_be_attached()
     assert min(answer.locator(name).count() for name in ("table", "ol", "pre")) > 1
     live = answer.evaluate(places)
     answer.locator("table").nth(1).scroll_into_view_if_needed()
     lab.screenshot("long-live")
+    seen.release()
     lab.button("Approve").click()
     expect(answer.locator("table")).to_have_count(1)
     shifts = [

@@ -18,7 +18,7 @@ def test_a_typed_form_arrives_whole(lab):
     lab.run_all()
     lab.click(lab.button("Submit"))
     expect(lab.output(1)).to_contain_text("Reason is required")
-    retype(lab, "Pay back as", "voucher")
+    lab.click(lab.button("voucher"))
     lab.click(lab.page.get_by_label("apology"))
     retype(lab, "Return received on", "09/31/2026")
     lab.click(lab.button("Submit"))
@@ -37,11 +37,12 @@ def test_typing_in_any_field_runs_no_shortcut(lab):
     lab.run_all()
     lab.click(lab.page.get_by_label("Reason"))
     inputs = lab.output(1).locator("input:not([type=checkbox]), select, textarea")
-    expect(inputs).to_have_count(4)
+    expect(inputs).to_have_count(3)
     for box in inputs.all():
+        lab.click(box)
+        lab.page.keyboard.press("Control+a")
         lab.page.keyboard.type("ddaxmb")
         expect(box).to_have_value("ddaxmb")
-        lab.page.keyboard.press("Tab")
     expect(lab.page.locator(".jp-Notebook .jp-Cell")).to_have_count(2)
 
 

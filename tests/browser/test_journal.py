@@ -333,5 +333,6 @@ def test_a_page_that_cannot_be_read_goes_by_the_order_of_runs(lab, sandbox):
     expect(lab.output(3)).to_contain_text("8837")
     restart_and_run(lab, 0, 1, 3)
     expect(lab.output(3)).to_contain_text("This starts a new chat")
+    lab.click(lab.button("Decline"))  # with no history, the agent asks which order is meant
     run_all(lab)
     expect(marks(lab)).to_have_count(2)

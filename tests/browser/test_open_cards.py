@@ -41,7 +41,7 @@ def test_the_first_tutorial_with_the_mouse_alone(lab):
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible()
     lab.click(lab.button("Stop"))
-    expect(answer).to_contain_text("The turn was stopped")
+    expect(answer).to_contain_text("Stopped")
 
     lab.run_all()
     expect(lab.button("Approve")).to_be_visible()

@@ -39,5 +39,5 @@ def test_run_all_waits_for_approve(lab, run_all):
     lab.click(lab.button("Approve"))
     expect(lab.page.get_by_text("The outbox holds 1 mail.")).to_be_visible()
     expect(lab.page.locator(".niu-live")).to_have_count(0)
-    expect(lab.page.locator(".niu-foot").first).to_contain_text("approved gmail_send")
+    expect(lab.page.locator(".niu-decided").first).to_contain_text("approved gmail_send")
     lab.screenshot(f"{name}-finished")

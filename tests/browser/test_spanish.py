@@ -32,4 +32,4 @@ def test_a_form_is_corrected_and_a_mail_approved_in_spanish(lab):
     lab.screenshot("spanish-approval")
     assert cut_buttons(lab) == []
     lab.click(lab.button("Aprobar"))
-    expect(lab.output(3).locator(".niu-foot")).to_contain_text("se aprobó gmail_send")
+    expect(lab.output(3).locator(".niu-decided")).to_contain_text("se aprobó gmail_send")

@@ -61,7 +61,7 @@ def test_background_turns_stream_on_after_the_page_is_drawn(app, sandbox):
     expect(counting).to_be_visible()
     expect(counting).not_to_have_text(counting.inner_text())
     click(button(page, "Stop").nth(1))
-    expect(page.locator("body")).to_contain_text("cancelled")
+    expect(page.locator("body")).to_contain_text("Stopped")
     screenshot(page, "voila-background")
     click(button(page, "Approve"))
     expect(page.locator("body")).to_contain_text(WRITTEN)
@@ -115,7 +115,9 @@ def test_the_example_app(app, sandbox):
     click(button(page, "Approve"))
     expect(button(page, "Send")).to_be_enabled()
     click(page.get_by_placeholder("Your message"))
-    page.keyboard.type("What is in the outbox?\n\n")
+    page.keyboard.type("What is in the outbox?")
+    page.keyboard.press("Tab")
+    page.keyboard.press("Enter")
     expect(page.locator("body")).to_contain_text("The outbox holds 1 mail.")
     expect(page.locator(".niu-prompt")).to_have_text([ORDER, "What is in the outbox?"])
     screenshot(page, "voila-box")
@@ -132,12 +134,13 @@ def test_the_example_in_spanish_keeps_its_card_and_text_box_in_view(app, size):
         "¿Dónde está el pedido 8842? Avisa al cliente.",
     ]:
         expect(page.get_by_role("button", name="Enviar")).to_be_enabled()
-        click(page.locator(".niu-typed input"))
-        page.keyboard.type(f"{prompt}\n")
-        expect(page.locator(".niu-typed input")).to_have_value("")
+        click(page.locator(".niu-typed textarea"))
+        page.keyboard.type(prompt)
+        click(button(page, "Enviar"))
+        expect(page.locator(".niu-typed textarea")).to_have_value("")
     approve = page.get_by_role("button", name="Aprobar")
     expect(approve).to_be_in_viewport(ratio=1)
-    expect(page.locator(".niu-typed input")).to_be_in_viewport(ratio=1)
+    expect(page.locator(".niu-typed textarea")).to_be_in_viewport(ratio=1)
     screenshot(page, f"voila-{size[0]}")
     click(approve)
     expect(page.get_by_text("He escrito a")).to_be_in_viewport()
@@ -149,9 +152,10 @@ def test_a_reader_who_scrolled_up_is_brought_to_the_next_card_and_can_reach_stop
 
     def send(prompt):
         expect(button(page, "Send")).to_be_enabled()
-        click(page.locator(".niu-typed input"))
-        page.keyboard.type(f"{prompt}\n")
-        expect(page.locator(".niu-typed input")).to_have_value("")
+        click(page.locator(".niu-typed textarea"))
+        page.keyboard.type(prompt)
+        click(button(page, "Send"))
+        expect(page.locator(".niu-typed textarea")).to_have_value("")
 
     def scroll_to_the_top():
         page.locator(".niu-scroller").hover()
@@ -171,7 +175,7 @@ def test_a_reader_who_scrolled_up_is_brought_to_the_next_card_and_can_reach_stop
     expect(button(page, "Stop")).to_be_in_viewport(ratio=1)
     screenshot(page, "voila-stop")
     click(button(page, "Stop"))
-    expect(page.get_by_text("cancelled")).to_be_in_viewport()
+    expect(page.get_by_text("Stopped")).to_be_in_viewport()
 
 
 def test_a_wrong_setting_is_told_to_the_visitor(app):

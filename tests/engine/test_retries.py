@@ -50,7 +50,7 @@ def test_a_running_turn_is_neither_retried_nor_replayed(chat):
 @pytest.mark.parametrize("status", [408, 409])
 def test_a_timeout_or_conflict_may_have_started_the_turn(server, connect, status):
     server.on("POST .*/stream", lambda request: request.reply({}, status))
-    with pytest.raises(UsageError, match="may have had effects"):
+    with pytest.raises(UsageError, match=r"a retry (would|could) repeat"):
         connect().ask("Go").retry()
 
 

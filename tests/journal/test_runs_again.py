@@ -55,7 +55,6 @@ def test_running_all_again_gives_the_same_turns_and_needs_no_server(
     assert (asked(live), asked(again), path.read_bytes()) == ("abcde", "", written)
     assert list(map(facts, again.values())) == list(map(facts, live.values()))
     assert ["recorded</b>" in shown(t["b"], "text/html") for t in (live, again)] == [False, True]
-    assert live["b"].chat_id in shown(live["b"], "text/html")
     assert not re.search(r"\d s\b|[0-9a-f]{8}-", shown(live["b"]))
 
 

@@ -79,10 +79,13 @@ def test_a_stopped_keyed_turn_can_be_finished(kernel, mails):
         kernel.interrupt()
         kernel.finish(first)
         kernel.until(lambda: not approvable(kernel))
-        assert "stopped" in kernel.run(cell).error
-        advice = kernel.run("%niu retry").error
-        assert "--force" not in advice
-        follow(kernel, advice)
+        assert kernel.run(cell).was_stopped
+        if mails:
+            advice = kernel.run("%niu retry").error
+            assert "--force" not in advice
+            follow(kernel, advice)
+        else:
+            follow(kernel, kernel.run(cell).text)
         assert (kernel.run(cell).status, len(sandbox.outbox)) == ("ok", 1)
 
 

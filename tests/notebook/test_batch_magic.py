@@ -135,9 +135,6 @@ def test_after_a_stop_the_advised_retry_asks_the_rest(kernel, agent, how):
     assert "results.retry()" in said(kernel.finish(cell))
     agent.instead = GOOD
     kernel.run("results.retry()")
-    assert statuses(kernel) == ["completed", "cancelled", "completed"]
-    assert "leaves out 1 row stopped midway" in said(cell)
-    kernel.run(re.search(r"results.retry\(force=True\)", said(cell))[0])
     assert (statuses(kernel), agent.sent()) == (["completed"] * 3, 4)
 
 

@@ -65,7 +65,7 @@ def test_stopping_cancels_on_the_server_and_keeps_the_text(kernel, sandbox, how)
     cell = kernel.start(f"%%niuchat -o answer\n{ORDER}", stop_on_error=False)
     kernel.find("Approve")
     kernel.click("Stop") if how == "button" else kernel.interrupt()
-    assert kernel.finish(cell).error == "TurnError: The turn was stopped."
+    assert kernel.finish(cell).was_stopped
     assert "Standing desk" in cell.text
     assert "may still be running" not in cell.text
     assert kernel.value("answer.status, bool(answer.usage)") == ("cancelled", True)

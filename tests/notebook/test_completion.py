@@ -9,7 +9,7 @@ import pytest
     [
         ("%%niuchat --al", ["--allow", "--allow-unattended"]),
         ("%niuchat --new --dr", ["--dry-run"]),
-        ("%niu re", ["replay", "retry"]),
+        ("%niu re", ["replay", "retry", "revoke"]),
         ("%niu retry --f", ["--force"]),
         ("%%niuchat --profile wor", ["work"]),
         ("%niu connect san", ["sandbox"]),

@@ -36,6 +36,12 @@ class Cell:
         return self.reply and self.reply["status"]
 
     @property
+    def was_stopped(self):
+        """Whether it says that it was stopped, with no red error, and has ended Run All."""
+        html = "".join(bundle.get("text/html", "") for bundle in self.outputs)
+        return self.status == "error" and not self.error and ">Stopped" in html
+
+    @property
     def text(self):
         return self.printed + "\n".join(bundle["text/plain"] for bundle in self.outputs)
 

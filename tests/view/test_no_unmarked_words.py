@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from niu_jupyter import ask_many
-from niu_jupyter.api import batch as batches
+from niu_jupyter.api.batches import asking as batches
 from niu_jupyter.core import forms
 from niu_jupyter.core.chat.history import Message
 from niu_jupyter.core.errors import ServiceError
@@ -28,6 +28,7 @@ from tests.support.states import deciding, folded
 THEIRS = "я"  # all text that is the server's or the user's
 NEVER_TRANSLATED = re.compile(
     r"%niu \w+( --force)?|--allow|--fresh|fresh=True|turn\.chat\.ask\(.*?\"\)|\d s\b|UTC|JSON"
+    r"|results\.\w+\(.*?\)"
 )
 CALL = ToolCall("1", THEIRS, input={THEIRS: 1}, result=2, withheld=True)
 FIELDS = [
@@ -101,7 +102,14 @@ def words_on(widget):
 @pytest.mark.parametrize("ask", ASKS, ids=lambda ask: ask.key)
 def test_a_card_from_open_to_settled(ask, widgets):
     asking = Asking(ask, error=ERROR)
-    card = Card(widgets, SimpleNamespace(can_defer=True), asking, "", lambda: None, held=False)
+    card = Card(
+        widgets,
+        SimpleNamespace(can_defer=True, is_a_row=False),
+        asking,
+        "",
+        lambda: None,
+        held=False,
+    )
     if ask.editable:
         card._begin_editing()
     card.paint(clicks_wait=True, held=True)
@@ -139,7 +147,7 @@ def test_a_turn(status, yes, text):
 
 def test_the_live_steps(widgets):
     steps = LiveSteps(widgets)
-    steps.paint(folded([Steps(STEPS)]).steps, turn_ended=False)
+    steps.paint(folded([Steps(STEPS)]), [*range(len(STEPS))], set(), is_done=False)
     assert unmarked(*words_on(steps.box)) == set()
 
 
@@ -181,14 +189,14 @@ def test_a_history():
 
 @pytest.mark.parametrize("rows", [None, [{THEIRS: 1}] * 9])
 def test_a_batch(rows, server, monkeypatch):
-    drawn, run = [], batches.run_to_its_end
+    drawn, run = [], batches.run
 
-    def run_and_draw(batch, plain):
+    def run_and_draw(batch, plain, waits):
         drawn.extend([progress.standing(batch), severed.notice(batch)])
-        run(batch, plain)
+        run(batch, plain, waits)
         drawn.extend(progress.summary(batch).values())
 
-    monkeypatch.setattr(batches, "run_to_its_end", run_and_draw)
+    monkeypatch.setattr(batches, "run", run_and_draw)
     server.on(
         "POST .*/stream",
         lambda request: request.stream(START, completed(THEIRS)),

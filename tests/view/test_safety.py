@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from niu_jupyter.core.turn.actions import Ask
 from niu_jupyter.core.turn.events import Ended
 from niu_jupyter.core.turn.state import TurnState
-from niu_jupyter.core.turn.steps import ToolCall
+from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.view import parts, plain, saved
+from niu_jupyter.view.flow import steps
 from niu_jupyter.view.markdown import renderer as markdown
 from tests.support.kernel import text_of
 
@@ -31,7 +32,8 @@ class Inspector(HTMLParser):
 def test_no_text_becomes_something_that_runs_or_fetches(text):
     tool = ToolCall("1", text, text, {text: text})
     ask = Ask("a", "tool_approval", tools=(tool,), plan=text, message=text, url=text, rest=text)
-    Inspector().feed(markdown.render(text) + parts.ask(ask, text) + parts.tool_call(tool))
+    tree = steps.tree([Step(text, text, text, 1, (tool,), text)], turn_ended=True)
+    Inspector().feed(markdown.render(text) + parts.ask(ask, text) + tree)
 
 
 def test_an_image_in_an_answer_is_a_link():

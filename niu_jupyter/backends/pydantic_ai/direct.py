@@ -5,7 +5,6 @@ import time
 from copy import copy
 from dataclasses import replace
 from typing import Any
-from uuid import uuid4
 
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.direct import model_request
@@ -64,7 +63,7 @@ class DirectRows:
         sink.emit(Delta(text))
         _show_the_rest(response, sink)
         used = usage_of(response, self._setup.profile)
-        ended = Ended("completed", text, message_id=str(uuid4()), usage=used)
+        ended = Ended("completed", text, message_id=request.key, usage=used)
         try:
             failures.refuse_if_cut(response.finish_reason, response.state == "suspended")
             if not (text.strip() or response.images):

@@ -88,12 +88,13 @@ class TurnState:
     found_key: str | None = None
     held: events.HistorySnapshot | None = None
     earlier_effects: Effects = field(default_factory=dict)
+    is_shrunk: bool = field(default=False, compare=False, repr=False)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, TurnState) and self._whole() == other._whole()
 
     def _whole(self) -> dict[str, Any]:
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.compare}
         return {**values, "fragments": self.text}  # ignore how the text was split into fragments
 
     @property
@@ -125,6 +126,8 @@ class TurnState:
         """
         if self.ended:
             return
+        if self.is_shrunk:
+            self._grow()
         match event:
             case events.Delta():
                 self._write(event.text, event.replace)
@@ -172,12 +175,20 @@ class TurnState:
                 self._end(event)
 
     def shrink(self) -> None:
-        """Share the empty parts of an ended turn with all others, as a batch may keep 100,000."""
-        for name in _NEVER_HANDED_OUT if self.ended else ():
+        """Share its empty parts with all other turns, as a batch may keep 100,000.
+
+        The next event gives it parts of its own again, so no other thread may be applying one.
+        """
+        for name in _NEVER_HANDED_OUT:
             if not getattr(self, name):
                 setattr(self, name, getattr(_EMPTY, name))
-        if self.ended and not self.steps.rows:
-            self.steps = _EMPTY.steps
+        self.is_shrunk = True
+
+    def _grow(self) -> None:
+        for name in _NEVER_HANDED_OUT:
+            if (part := getattr(self, name)) is getattr(_EMPTY, name):
+                setattr(self, name, type(part)())
+        self.is_shrunk = False
 
     def _write(self, text: str, replace: bool) -> None:
         length = len(text) + (0 if replace else self.length)
@@ -319,14 +330,13 @@ class TurnState:
 
 _EMPTY = TurnState()
 _NEVER_HANDED_OUT = (
-    *(
-        "images",
-        "code_runs",
-        "order",
-        "notices",
-        "askings",
-        "unsettled",
-        "decisions",
-        "earlier_effects",
-    ),
+    "steps",
+    "images",
+    "code_runs",
+    "order",
+    "notices",
+    "askings",
+    "unsettled",
+    "decisions",
+    "earlier_effects",
 )

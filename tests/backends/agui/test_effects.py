@@ -157,3 +157,15 @@ def test_the_second_of_two_same_calls_in_one_run_is_a_repeat(agent, stock, ran, 
     )
     until(lambda: len(turn.actions) == 2)
     assert ([action.by for action in turn.wait().actions], ran) == ([rule, "nobody"], ["desk"])
+
+
+@pytest.mark.parametrize("typed", ["no", "No!", " stop, please", "don't"])
+def test_a_typed_no_never_reaches_a_graph_as_a_true_value(agent, sent, typed):
+    turn = agent(from_langgraph("Go ahead?")).ask("Go", wait=False)
+    until(lambda: turn.actions)
+    with pytest.raises(UsageError, match="any text as yes"):
+        turn.actions[0].submit(typed)
+    assert len(sent()) == 1
+    turn.actions[0].submit(f'"{typed}"')
+    until(lambda: turn.status == "completed")
+    assert typed in map(str, sent()[1]["resume"][0].values())

@@ -78,7 +78,7 @@ def test_a_stop_at_a_card_after_a_node_is_not_retried(booking_first, bookings, t
     where = {"agent": booking_first(True), "journal": tmp_path / "j", "agent_version": "1"}
     next_action(turn := Chat(**where).ask("Hi", wait=False))
     turn.cancel()
-    with pytest.raises(UsageError, match="may have had effects"):
+    with pytest.raises(UsageError, match=r"a retry (would|could) repeat"):
         turn.retry()
     restart()
     assert (Chat(**where).ask("Hi").recorded, bookings) == (True, ["room"])

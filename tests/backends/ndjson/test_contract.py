@@ -48,7 +48,7 @@ def test_several_messages_with_thinking_and_a_tool_between_them(server, agent):
     )
     assert (tool.tool_calls[0].input, tool.tool_calls[0].withheld) == ({"q": "x"}, True)
     assert "result withheld" in shown(turn)
-    assert '32px"><summary>reasoning' in shown(turn, "text/html")
+    assert "Let me see." in shown(turn, "text/html")
 
 
 def test_only_lf_ends_a_line(server, agent):
@@ -97,7 +97,7 @@ def test_after_a_tool_call_a_retry_must_be_forced(server, agent, call):
     turn = agent.ask("Hello")
     assert "Go on with my request (Hello)" in shown(turn)
     assert "--force" not in shown(turn)
-    with pytest.raises(UsageError, match="may have had effects"):
+    with pytest.raises(UsageError, match=r"a retry (would|could) repeat"):
         turn.retry()
 
 

@@ -75,6 +75,6 @@ def test_ndjson(server, connect, offset, ending):
         assert turn.status == "completed"
     else:
         assert turn.error.code == "no_answer"
-        with pytest.raises(UsageError, match="may have had effects"):
+        with pytest.raises(UsageError, match=r"a retry (would|could) repeat"):
             turn.retry()
     assert len(server.requests) == 1

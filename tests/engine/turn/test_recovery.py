@@ -142,5 +142,5 @@ def test_a_replay_that_brings_nothing_keeps_the_text_and_the_need_for_force(serv
     until(lambda: "Trying again" in shown(replay))
     replay.cancel()
     assert replay.text == "Whole"
-    with pytest.raises(UsageError, match="may have had effects"):
+    with pytest.raises(UsageError, match=r"a retry (would|could) repeat"):
         replay.retry()

@@ -105,7 +105,7 @@ def test_an_unknown_kind_is_shown_and_can_be_stopped(kernel, server):
     kernel.shows("sign_contract")
     kernel.shows("5000")
     kernel.click("Stop")
-    assert "stopped" in kernel.finish(cell).error
+    assert kernel.finish(cell).was_stopped
     assert not server.posts("actions")
 
 

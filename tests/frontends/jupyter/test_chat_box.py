@@ -28,33 +28,33 @@ def box(kernel):
 
 
 def text_box(kernel):
-    return next(i for i, state in kernel.widgets.items() if state["_model_name"] == "TextModel")
+    return next(i for i, state in kernel.widgets.items() if state["_model_name"] == "TextareaModel")
 
 
-def enter(kernel):
-    return kernel.send(text_box(kernel), {"method": "custom", "content": {"event": "submit"}})
+def send(kernel, word="Send"):
+    kernel.press(kernel.find(word))
 
 
 def test_sending_twice_quickly_makes_one_turn(kernel, box, server):
     server.streams(START, delta("Wait"), server.awaits("never"))
     kernel.use(server.url)
-    type_in, send = box(), kernel.find("Send")
+    type_in, button = box(), kernel.find("Send")
     type_in("One")
-    kernel.press(send)
-    enter(kernel)
+    kernel.press(button)
+    kernel.press(button)
     kernel.shows("Wait")
     type_in("Two")
-    pressed = kernel.press(send)
+    pressed = kernel.press(button)
     kernel.until(lambda: pressed.idle)
     assert kernel.run(BEHIND_ANY_SEND).status == "ok"
     assert kernel.value("[turn.prompt for turn in box.turns]") == ["One"]
     assert kernel.widgets[text_box(kernel)]["value"] == "Two"
 
 
-def test_enter_sends_the_text_that_arrives_just_behind_it(kernel, box):
+def test_send_takes_the_text_that_arrives_just_behind_it(kernel, box):
     type_in = box()
     type_in("Count to 1")
-    enter(kernel)
+    send(kernel)
     type_in("Count to 12")
     kernel.shows("11, 12")
 
@@ -63,7 +63,7 @@ def test_a_prompt_stays_text_and_is_sent_as_typed(kernel, box, server):
     server.streams(START, completed("Done"))
     kernel.use(server.url)
     box()(typed := "<img src=x onerror=alert(1)> {{ os }}")
-    enter(kernel)
+    send(kernel)
     kernel.shows("Done")
     assert kernel.value("box.turns[0].prompt") == typed
     values = [str(state.get("value")) for state in kernel.widgets.values()]
@@ -81,24 +81,46 @@ def test_options_hold_for_every_turn(kernel, box, sandbox):
     assert kernel.value("len({turn.key for turn in box.turns})") == 2
 
 
-def test_a_message_that_did_nothing_comes_back_to_the_text_box(kernel, box, sandbox):
-    kernel.use(sandbox.url, key="a-wrong-key")
+def test_a_message_that_did_nothing_can_be_retried(kernel, box, server):
+    server.on(
+        "POST .*/stream",
+        lambda request: request.reply({}, 401),
+        lambda request: request.stream(START, completed("Done")),
+    )
+    kernel.use(server.url)
     box()("Count to 3")
-    enter(kernel)
+    send(kernel)
     kernel.shows("Nothing has run, so it is safe to send this again.")
-    kernel.until(lambda: kernel.widgets[text_box(kernel)]["value"] == "Count to 3")
-    kernel.find("Send")
+    send(kernel, "Retry")
+    kernel.shows("Done")
+    assert kernel.value("[turn.prompt for turn in box.turns]")[-1] == "Count to 3"
 
 
-def test_a_message_that_had_an_effect_does_not_come_back(kernel, box, server):
+def test_continue_finishes_the_job_with_one_mail_and_new_chat_forgets_it(kernel, box, sandbox):
+    type_in = box()
+    type_in(f"Simulate upstream_error after the mail: {ORDER}")
+    send(kernel)
+    kernel.click("Approve")
+    send(kernel, "Continue")
+    kernel.until(lambda: kernel.value("[t.status for t in box.turns]") == ["failed", "completed"])
+    assert len(sandbox.outbox) == 1
+    send(kernel, "New chat")
+    type_in("Count to 12")
+    send(kernel)
+    kernel.shows("11, 12")
+    first, second, third = kernel.value("[turn.chat_id for turn in box.turns]")
+    assert first == second != third
+
+
+def test_a_message_that_had_an_effect_is_not_offered_again(kernel, box, server):
     failed = sse("error", code="upstream_error", retryable=True)
     server.streams(START, action(), server.awaits("approve-tool"), failed)
     kernel.use(server.url, NIU_LANGUAGE="es")
     box()("Escribe al cliente")
-    enter(kernel)
+    send(kernel, "Enviar")
     kernel.click("Aprobar")
     kernel.shows("(puede haberse ejecutado: gmail_send). Si lo envía otra vez, podrían repetirse.")
-    kernel.find("Enviar")
+    kernel.find("Continuar")
     assert kernel.widgets[text_box(kernel)]["value"] == ""
     # The live turn's widgets close a little later, and hold a hidden note with such a command.
     kernel.until(lambda: not re.search("%niu (retry|history)", str(kernel.widgets)))
@@ -106,7 +128,7 @@ def test_a_message_that_had_an_effect_does_not_come_back(kernel, box, server):
 
 def test_closing_the_box_stops_its_turn_and_leaves_no_widget(kernel, box, sandbox):
     box()(ORDER)
-    enter(kernel)
+    send(kernel)
     kernel.find("Approve")
     kernel.run("box.close(); box.layout.close()")
     kernel.until(lambda: not kernel.widgets)
@@ -124,7 +146,7 @@ def test_why_a_message_cannot_leave_stays_text_and_the_message_is_kept(kernel, b
     journal = tmp_path / "<img src=x>.niu.jsonl"
     box(f"Chat(journal={str(journal)!r})")("Count to 3")
     journal.mkdir()
-    enter(kernel)
+    send(kernel)
     kernel.shows("<img src=x>")
     assert "<img" not in str(kernel.widgets)
     assert kernel.widgets[text_box(kernel)]["value"] == "Count to 3"
@@ -134,7 +156,7 @@ def test_why_a_message_cannot_leave_stays_text_and_the_message_is_kept(kernel, b
 def test_a_box_on_a_busy_chat_shows_the_card_that_it_waits_on(kernel, box, sandbox):
     kernel.run(f"from niu_jupyter import Chat\nchat = Chat()\nchat.ask({ORDER!r}, wait=False);")
     box("chat")("What is in the outbox?")
-    enter(kernel)
+    send(kernel)
     kernel.click("Approve")
     kernel.shows("The outbox holds 1 mail.")
 

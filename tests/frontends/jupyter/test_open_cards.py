@@ -270,7 +270,7 @@ def test_no_turn_starts_in_a_kernel_that_is_ending(kernel, sandbox):
     kernel.run(ends.format(True))
     cell = kernel.run(f"%%niuchat --allow gmail_send\n{ORDER}")
     kernel.run(ends.format(False))
-    assert (cell.error, sandbox.outbox) == ("TurnError: The turn was stopped.", [])
+    assert (cell.was_stopped, sandbox.outbox) == (True, [])
 
 
 def test_cells_that_were_queued_before_the_extension_was_loaded_say_so_too(tmp_path):

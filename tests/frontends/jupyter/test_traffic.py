@@ -36,7 +36,7 @@ def test_one_changed_step_of_500_costs_its_row(kernel, server):
     kernel.find("Approve")
     before = len(cell.messages)
     kernel.click("Approve")
-    kernel.shows("Step 499 failed")
+    kernel.shows("499 · failed")
     assert size_of(cell.messages[before:]) < size_of(cell.messages[:before]) / 10
     kernel.click("Stop")
     kernel.finish(cell)
