@@ -38,7 +38,8 @@ def test_the_wording_in_a_released_notebook_still_names_its_request():
     ("protocol", "chat_id"), [("sse", None), ("ndjson", None), ("ag-ui", None), ("ag-ui", "lost")]
 )
 def test_a_chat_with_no_history_is_sent_nothing(server, protocol, chat_id, options):
-    chat = Chat(chat_id, base_url=server.url, protocol=protocol, agent="support")
+    agent = "support" if protocol == "ndjson" else None
+    chat = Chat(chat_id, base_url=server.url, protocol=protocol, agent=agent)
     turn = chat.ask(go_on.prompt_for(LONG), **options)
     assert (turn.status, server.requests) == ("failed", [])
     assert "in your own words" in shown(turn)

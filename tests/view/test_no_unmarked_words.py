@@ -28,7 +28,7 @@ from tests.support.states import deciding, folded
 THEIRS = "я"  # all text that is the server's or the user's
 NEVER_TRANSLATED = re.compile(
     r"%niu \w+( --force)?|--allow|--fresh|fresh=True|turn\.chat\.ask\(.*?\"\)|\d s\b|UTC|JSON"
-    r"|results\.\w+\(.*?\)"
+    r"|results\."
 )
 CALL = ToolCall("1", THEIRS, input={THEIRS: 1}, result=2, withheld=True)
 FIELDS = [
@@ -104,7 +104,7 @@ def test_a_card_from_open_to_settled(ask, widgets):
     asking = Asking(ask, error=ERROR)
     card = Card(
         widgets,
-        SimpleNamespace(can_defer=True, is_a_row=False),
+        SimpleNamespace(can_defer=True, is_a_row=False, request=Request(THEIRS)),
         asking,
         "",
         lambda: None,

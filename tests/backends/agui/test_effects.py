@@ -97,7 +97,8 @@ def test_the_history_and_the_export_hold_the_edited_call(agent, sent, stock, tmp
         chat = reopened(tmp_path / "j.niu.jsonl")
         for prompt in prompts:
             chat.ask(prompt, tools=[stock] * is_ours, on_action=to_chair)
-        assert ("chair" in chat.to_markdown(), "desk" in chat.to_markdown()) == (True, False)
+        ran, _, decided = chat.to_markdown().partition("Asked and decided")
+    assert ("chair" in ran, "desk" in ran, "desk" in decided) == (True, False, True)
     assert list(map(inputs, sent()[1:])) == [[{"item": "chair"}]] * 3
 
 
