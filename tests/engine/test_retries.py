@@ -12,7 +12,7 @@ from tests.support.scripted import (
     shown,
     sse,
 )
-from tests.support.waiting import finished, next_action
+from tests.support.waiting import finished, next_action, until
 
 ORDER = "Order 8842: tell the customer."
 
@@ -64,3 +64,15 @@ def test_a_replay_that_never_left_leaves_the_turn_as_retryable_as_it_was(server,
     failed = connect().ask("Go")
     server.on("POST .*/stream", lambda r: r.reply({}, 403), lambda r: r.stream(completed("Hi")))
     assert failed.replay().retry().text == "Hi"
+
+
+@pytest.mark.parametrize("is_confirmed", [True, False])
+def test_a_stop_before_any_tool_needs_force_unless_the_server_confirms_it(
+    server, connect, is_confirmed
+):
+    end = sse("cancelled", content="") if is_confirmed else server.silence
+    server.streams(START, server.awaits("cancel"), end)
+    turn = connect().ask("Hi", wait=False)
+    until(lambda: turn.message_id)
+    turn.cancel()
+    assert ("%niu retry asks again" in shown(finished(turn))) == is_confirmed

@@ -105,3 +105,14 @@ def test_calls_shows_an_edit(ask, model, tmp_path):
     ask(chat, ("mail", "a"), on_action=lambda card: card.approve(input={"to": "b"}))
     ask(chat, ("mail", "c"), allow="mail")
     assert list(Journal(tmp_path / "j").calls().edited) == [True, False]
+
+
+def test_a_repeat_cannot_start_an_allowance(ask, model, sent, tmp_path):
+    where = {"model": "m", "base_url": model.url, "journal": tmp_path / "j"}
+    ask(Chat(**where), ("mail", "a"), allow="mail")
+    forget_journals()
+    turn = ask(Chat(**where), ("mail", "a"), fresh=True, wait=False)
+    with pytest.raises(UsageError, match="no repeat"):
+        next_action(turn).approve(repeat=True, always=True)
+    next_action(turn).reject()
+    assert (finished(turn).status, sent) == ("completed", ["a"])
