@@ -1,7 +1,7 @@
 """What a batch gives back: its turns, and what they add up to."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sized
+from collections.abc import Callable, Hashable, Iterable, Sized
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -321,22 +321,34 @@ class Results(list[Turn]):
 def run(batch: Batch, plain: bool, waits: bool) -> None:
     """Show a batch and start it. With `waits`, block until it ends."""
     frontend = choice.current(plain, waits)
-    try:
-        if waits or frontend.attended:
-            frontend.open(batch)
-        batch.start()
-    except KeyboardInterrupt:
-        batch.stop()
+
+    def begin() -> None:
+        try:
+            if waits or frontend.attended:
+                frontend.open(batch)
+            batch.start()
+        except KeyboardInterrupt:
+            batch.stop()
+
     if waits:
-        _wait_for(batch, frontend, None)
-    else:
+        _wait_for(batch, frontend, None, begin)
+        return
+    try:
+        begin()
         frontend.leave(batch)
+    except KeyboardInterrupt:
+        batch.stop()  # nobody would hold its results
+        raise
 
 
-def _wait_for(batch: Batch, frontend: Frontend, timeout: float | None) -> None:
+def _wait_for(
+    batch: Batch, frontend: Frontend, timeout: float | None, begin: Callable[[], None] | None = None
+) -> None:
     """Block until it ends. An interrupt stops it and is not raised, or its results were lost."""
     was_stopped = batch.stopping and batch.finished.is_set
     try:
+        if begin:  # under the same try, so that no interrupt leaves it running
+            begin()
         waiting.wait(frontend, batch, timeout)
     except KeyboardInterrupt:
         batch.stop()

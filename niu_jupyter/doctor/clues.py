@@ -35,7 +35,7 @@ def documents(body: str) -> list[Any]:
 
 
 def event_names(body: str) -> list[str]:
-    """Return the plain names of the events in an SSE reply, each once."""
+    """Return the plain names of the events in a stream, each once."""
     return list(dict.fromkeys(re.findall(r"(?m)^event: ?([\w.:-]{1,60})\r?$", body)))
 
 

@@ -43,9 +43,8 @@ class Service:
         """Create a chat that already holds these turns."""
         chat = StoredChat(chat_id, quoted=quoted)
         for row in rows:
-            is_free = type(row["id"]) is int and all(
-                row["id"] > each.id for each in chat.turns[-1:]
-            )
+            last_id = chat.turns[-1].id if chat.turns else 0
+            is_free = type(row.get("id")) is int and row["id"] > last_id
             answer_id = row["id"] if is_free else self._next_id()
             self._last_id = max(self._last_id, answer_id)
             turn = ServedTurn(answer_id, chat_id, row["prompt"], self.tools, chat.turns)

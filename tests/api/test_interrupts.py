@@ -13,6 +13,8 @@ from niu_jupyter import Chat, ask_many
 from niu_jupyter.core.turn.request import Request
 from niu_jupyter.engine.batches.batch import Batch
 from niu_jupyter.engine.batches.brake import Brake
+from niu_jupyter.engine.batches.pace import Pace
+from niu_jupyter.engine.batches.row import Row
 from niu_jupyter.engine.batches.throttle import Throttle
 from niu_jupyter.engine.turn.options import TurnOptions
 from tests.support.scripted import START, action, completed, sse
@@ -182,7 +184,8 @@ def test_a_host_can_start_and_stop_a_job_in_any_order(chat, order, many):
     request = Request("Order 8842: tell them.")
     attempts = [chat._inner.plan(request, TurnOptions()) for _ in range(1 + 2 * many)]
     runs = [attempt.run for attempt in attempts]
-    job = Batch(dict.fromkeys(attempts, ""), Throttle(1), Brake()) if many else runs[0]
+    rows = [Row("", chat._inner, attempt, ()) for attempt in attempts]
+    job = Batch(rows, Throttle(1, Pace()), Brake(), None) if many else runs[0]
     for word in order.split():
         getattr(job, word)()
     job.finished.wait(TIMEOUT)

@@ -215,7 +215,7 @@ def test_advice_holds_no_markup_or_placeholder(server, connect):
     step = {"key": "k", "status": "completed", "tool_calls": [{"name": "<img src=x>"}]}
     server.streams(START, sse("step", steps=[step]), sse("error", code="turn_timeout"))
     turn = connect().ask('Say "<b>" --new {{ secret }}')
-    assert "(Say b new secret)" in shown(turn)
+    assert "(Say … --new … secret …)" in shown(turn)
     assert "<img" not in shown(turn, "text/html")
 
 

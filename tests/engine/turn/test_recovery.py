@@ -75,7 +75,7 @@ def test_429_is_sent_again_only_with_retry_after(server, connect):
     assert len(server.posts("stream")) == 3
 
 
-@pytest.mark.parametrize("status", [500, 502, 503, 504, 307])
+@pytest.mark.parametrize("status", [500, 502, 503, 504, 303])
 def test_a_request_that_may_have_started_a_turn_is_never_sent_again(server, connect, status):
     server.on("POST .*/stream", lambda request: request.reply({}, status, retry_after=0))
     turn = connect().ask("Hello")
