@@ -188,7 +188,7 @@ def test_a_long_table_list_and_code_block_read_as_one_while_they_stream(lab, ser
     server.streams(START, *frames, action(), server.awaits("approve-tool"), completed(text))
     lab.create(connect_to(server), "%%niuchat\nGo")
     lab.run_all()
-    answer = lab.output(2).locator(".niu-answer")
+    answer = lab.output(2).locator(".niu-answer").first
     for part in parts:
         expect(answer).to_contain_text(re.findall(r"\w+\dx|The end", part)[-1])
         if part is not parts[-1]:
@@ -202,6 +202,7 @@ def test_a_long_table_list_and_code_block_read_as_one_while_they_stream(lab, ser
     lab.screenshot("long-live")
     seen.release()
     lab.button("Approve").click()
+    expect(lab.page.locator(".niu-live")).to_have_count(0)
     expect(answer.locator("table")).to_have_count(1)
     shifts = [
         abs(a - b)

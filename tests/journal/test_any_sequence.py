@@ -282,3 +282,19 @@ def test_an_edit_below_a_mail_sends_no_second_one(protocol):
         assert len(day.agent.mails) == 1
     finally:
         day.teardown()
+
+
+@pytest.mark.parametrize("has_page", [True, False])
+def test_a_cell_with_a_new_id_and_a_new_cell_above_it_sends_no_second_mail(has_page):
+    day = Editing("sse", has_page)
+    try:
+        day.write([("Send the mail", False)])
+        day.run_all(1)
+        day.split(0)
+        day.run_all(1)
+        day.insert(0, ("One", False))
+        day.restart()
+        day.run_all(1)
+        assert len(day.agent.mails) == 1
+    finally:
+        day.teardown()

@@ -130,6 +130,9 @@ def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Pos
         return False
     if not (earlier.cell and own.cell):  # any turn that has left the script may be the edited one
         return True
+    # A cell that was split or pasted has a new id, which playing its turn never writes down.
+    if earlier.request.prompt == own.request.prompt:
+        return True
     above, earlier_above = (entries.by_id.get(each.above) for each in (own, earlier))
     is_below_the_same = entries.job_of(above) == entries.job_of(earlier_above)
     its_cells = {each.cell for each in entries.upwards(earlier)}
