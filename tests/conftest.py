@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from niu_jupyter import Chat
@@ -11,6 +13,12 @@ from tests.support.kernel import Kernel
 from tests.support.model import Model
 from tests.support.providers import Providers
 from tests.support.scripted import KEY, Scripted
+
+
+def pytest_collection_finish():
+    # Each restart collects garbage, which would otherwise walk every imported library again.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
