@@ -12,6 +12,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ..data import frames
+from ..data.digests import digest
 
 _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 _UNCHANGING = (
@@ -38,6 +39,19 @@ def is_opaque(value: Any) -> bool:
     return not (is_code or is_data(value) or isinstance(value, _UNCHANGING))
 
 
+def libraries_of_opaque(value: Any, seen: set[int]) -> set[str]:
+    """Return the library of each opaque object that the value is or holds, outside a frame."""
+    if is_opaque(value):
+        return {type(value).__module__.partition(".")[0]}
+    if id(value) in seen or not is_data(value) or frames.is_frame(value):
+        return set()
+    seen.add(id(value))
+    if is_table(value):
+        value = value.flat if value.dtype == object else ()
+    held = value.values() if type(value) in _MAPPINGS else value
+    return set().union(*(libraries_of_opaque(e, seen) for e in held if type(e) not in _SIMPLEST))
+
+
 def copied(value: Any, made: dict[int, Any]) -> Any:
     """Return a copy. `made` has the copies so far by id, so what was one object stays one."""
     kind = type(value)
@@ -47,7 +61,7 @@ def copied(value: Any, made: dict[int, Any]) -> Any:
         return made[id(value)]
     if kind is tuple:
         return made.setdefault(id(value), tuple(copied(each, made) for each in value))
-    own = made[id(value)] = _table_copy(value) if is_table(value) else copy.copy(value)
+    own = made[id(value)] = _table_copy(value, made) if is_table(value) else copy.copy(value)
     if kind in _MAPPINGS:
         for key, each in value.items():
             own[key] = copied(each, made)
@@ -57,12 +71,36 @@ def copied(value: Any, made: dict[int, Any]) -> Any:
     return own
 
 
-def _table_copy(table: Any) -> Any:
+def _table_copy(table: Any, made: dict[int, Any]) -> Any:
     library = frames.library_of(table)
-    if library == "pandas":
-        # From version 3 on, pandas itself copies a column before it is written to.
-        return table.copy(deep=int(sys.modules["pandas"].__version__.partition(".")[0]) < 3)
-    return table.clone() if library == "polars" else copy.copy(table)
+    if library == "polars":
+        return table.clone()
+    if library == "numpy":
+        return _with_copied_cells(table, made) if _holds_data(table) else copy.copy(table)
+    pandas = sys.modules["pandas"]
+    # From version 3 on, pandas itself copies a column before it is written to.
+    own = table.copy(deep=int(pandas.__version__.partition(".")[0]) < 3)
+    if isinstance(own, pandas.DataFrame):
+        for at, kind in enumerate(own.dtypes):
+            if kind == "object" and _holds_data(cells := own.iloc[:, at].to_numpy()):
+                own.isetitem(at, pandas.Series(_with_copied_cells(cells, made), own.index, object))
+    elif isinstance(own, pandas.Series) and own.dtype == object and _holds_data(own.to_numpy()):
+        own = pandas.Series(_with_copied_cells(own.to_numpy(), made), own.index, object, own.name)
+    return own
+
+
+def _holds_data(cells: Any) -> bool:
+    """Say whether an array has a cell that can be changed in place, such as a list."""
+    if cells.dtype != object:
+        return False
+    return any(map(is_data, {type(each): each for each in cells.flat}.values()))
+
+
+def _with_copied_cells(cells: Any, made: dict[int, Any]) -> Any:
+    own = cells.copy()
+    for at in sys.modules["numpy"].ndindex(own.shape):
+        own[at] = copied(own[at], made)
+    return own
 
 
 def is_same(value: Any, its_copy: Any) -> bool:
@@ -93,13 +131,14 @@ def _is_same(first: Any, second: Any, seen: set[int]) -> bool:
 
 def _is_same_table(first: Any, second: Any) -> bool:
     if frames.library_of(first) != "numpy":
-        return bool(first.equals(second)) and _labels(first) == _labels(second)
+        return bool(first.equals(second)) and digest(_no_rows(first)) == digest(_no_rows(second))
     is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
+    if is_alike and first.dtype == object:
+        return is_same(first.tolist(), second.tolist())
     equal = sys.modules["numpy"].array_equal
     return is_alike and bool(equal(first, second, equal_nan=first.dtype.kind in "fcmM"))
 
 
-def _labels(frame: Any) -> list[Any]:
-    """Return the names that `equals` passes over."""
-    axes = getattr(frame, "axes", ())
-    return [frame.name if len(frame.shape) == 1 else None, *(list(axis.names) for axis in axes)]
+def _no_rows(frame: Any) -> Any:
+    """Return its names, time zones and categories alone, which `equals` passes over."""
+    return getattr(frame, "iloc", frame)[:0]

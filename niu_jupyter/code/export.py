@@ -9,6 +9,10 @@ from ..core.chat.history import Message
 from . import keeping
 
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+_SHELL_FOR_MAGICS = """# The magics and ! lines below need an IPython shell.
+from IPython import InteractiveShell
+
+InteractiveShell.instance(user_ns=globals())"""
 
 
 def notebook(messages: list[Message], cards_of: CardsOf) -> str:
@@ -24,13 +28,17 @@ def notebook(messages: list[Message], cards_of: CardsOf) -> str:
 
 def script(messages: list[Message], cards_of: CardsOf) -> str:
     """Return the text of a .py file, with cells marked by `# %%`."""
+    from IPython.core.inputtransformer2 import TransformerManager
+
     blocks = ["from IPython.display import display"]
     for kind, source in _cells(messages, cards_of, is_a_script=True):
         if kind == "code":
-            blocks.append(f"# %%\n{source}")
+            blocks.append(f"# %%\n{TransformerManager().transform_cell(source).rstrip()}")
         else:
             comments = (f"# {line}".rstrip() for line in source.splitlines())
             blocks.append("\n".join(["# %% [markdown]", *comments]))
+    if any("get_ipython()" in each for each in blocks):
+        blocks.insert(1, _SHELL_FOR_MAGICS)
     return "\n\n".join(blocks) + "\n"
 
 

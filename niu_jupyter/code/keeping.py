@@ -21,8 +21,7 @@ def piece(runs: Sequence[CodeRun], at: int, goes_on: bool) -> str:
     """Return one run's code. With `goes_on`, more code follows in the same cell or script."""
     run = runs[at]
     lines = [_displayed(each) if goes_on else each.source for each in run.statements]
-    if run.starts_anew and lines:
-        lines[:0] = [f"{name} = deepcopy(_as_given[{name!r}])" for name in _changed_in(runs[:at])]
+    lines[:0] = [f"{name} = deepcopy(_as_given[{name!r}])" for name in _reset_before(runs, at)]
     if goes_on and run.has_figures:
         lines.append(_SHOW_FIGURES)
     return printable("\n".join(lines)).strip("\n")
@@ -34,10 +33,9 @@ def opening(runs: Sequence[CodeRun], imports: bool = True) -> str:
     lines = sorted(filter(None, borrowed.values())) if imports else []
     if imports and (needed := [name for name, line in borrowed.items() if not line]):
         lines.append(f"# Make these here, as your notebook does: {', '.join(needed)}")
-    last_start = max((at for at, run in enumerate(runs) if run.starts_anew), default=0)
-    if names := _changed_in(runs[:last_start]):
+    if names := sorted({name for at in range(len(runs)) for name in _reset_before(runs, at)}):
         lines += [
-            "# After a restart, the chat began again from these.",
+            "# The chat began again from these, after a restart or after you had changed them.",
             "from copy import deepcopy",
             f"_as_given = deepcopy(dict({', '.join(f'{name}={name}' for name in names)}))",
         ]
@@ -48,18 +46,30 @@ def leading_to(runs: Sequence[CodeRun], names: Collection[str]) -> list[CodeRun]
     """Return the runs with only the statements on which these names' values depend."""
     needed = set(names)
     sliced: list[CodeRun] = []
-    for run in reversed(runs):
+    for at, run in reversed(list(enumerate(runs))):
         kept: list[Statement] = []
         for statement in reversed(run.statements):
             if not needed.isdisjoint(statement.writes):
                 kept.insert(0, replace(statement, is_shown=False))
                 needed -= _replaced_by(statement)
                 needed |= (set(statement.reads) - _replaced_by(statement)) | {SETTINGS}
-        if kept or (sliced and run.starts_anew):
-            sliced.insert(0, replace(run, statements=tuple(kept), has_figures=False))
-        if run.starts_anew:
-            needed -= set(_changed_in(runs))  # from here on they were the user's own again
+        sliced.insert(0, replace(run, statements=tuple(kept), has_figures=False))
+        needed -= _the_users_again(runs, at)
     return sliced
+
+
+def _the_users_again(runs: Sequence[CodeRun], at: int) -> set[str]:
+    """Return the names that earlier runs had changed, and that this run got from the user."""
+    lost = (name for run in runs[:at] for name in run.changed if runs[at].starts_anew)
+    return {*runs[at].taken_back, *lost}
+
+
+def _reset_before(runs: Sequence[CodeRun], at: int) -> list[str]:
+    """Return the names that kept code has to put back before this run."""
+    if not (names := _the_users_again(runs, at)):
+        return []
+    written = (name for run in runs[:at] for each in run.statements for name in each.writes)
+    return sorted(names.intersection(written))
 
 
 def _replaced_by(statement: Statement) -> set[str]:
@@ -73,10 +83,6 @@ def _replaced_by(statement: Statement) -> set[str]:
     # A function that it calls may read the earlier value too.
     value = ast.unparse(node.value)
     return set() if target.id in value or statement.calls_own_code else {target.id}
-
-
-def _changed_in(runs: Sequence[CodeRun]) -> list[str]:
-    return sorted({name for run in runs for name in run.changed})
 
 
 def _displayed(statement: Statement) -> str:

@@ -61,9 +61,17 @@ class Running:
         workspace = self._workspace = analysis.workspace()
         if analysis.runs and not analysis.this_turn:
             workspace.save()
-        notes = workspace.lend(self._users, named)
+        taken_back = sorted(workspace.lend(self._users, named))
         own_before = set(workspace.state.own)
-        borrowed = (workspace.reached_from(named) & self._users.keys()) - own_before
+        also_the_users = workspace.reached_from(named) & self._users.keys()
+        notes = [
+            f"Note: the user has set {name} since your code did, and it is theirs now."
+            for name in taken_back
+        ]
+        notes += [
+            f"Note: {name} is what your earlier code made of it, and not the user's {name}."
+            for name in sorted(also_the_users & own_before)
+        ]
         try:
             with (
                 settings.of_the_chat(workspace.state.settings),
@@ -71,7 +79,8 @@ class Running:
             ):
                 self._run_and_draw(parsed)
         finally:  # an interrupt leaves what has run so far
-            record = self._record(code, borrowed, starts_anew)
+            record = self._record(code, also_the_users - own_before)
+            record = replace(record, starts_anew=starts_anew, taken_back=tuple(taken_back))
             analysis.add(record, workspace)
         notes += [
             f"Note: you changed your own copy of {name}. The user's {name} is as it was."
@@ -126,7 +135,9 @@ class Running:
             writes = workspace.note_changes(before, reads)
             if settings.differences(settings_before, settings.now()):
                 writes.add(SETTINGS)
-            if writes and not source:
+            if source:
+                writes |= statement.names_changed_in_place & workspace.state.values.keys()
+            elif writes:
                 source = statement.as_failed()
             known = reads & (before.keys() | writes | workspace.names.keys())
             if source:
@@ -160,7 +171,7 @@ class Running:
         except Exception as error:  # a figure that cannot be drawn must not lose the rest
             self._capture.add(Output("text", f"A figure could not be drawn: {error}"))
 
-    def _record(self, code: str, borrowed: set[str], starts_anew: bool) -> CodeRun:
+    def _record(self, code: str, borrowed: set[str]) -> CodeRun:
         names = self._workspace.names
         own = self._workspace.state.own
         written = dict.fromkeys(n for each in self._statements for n in each.writes if n in own)
@@ -178,7 +189,6 @@ class Running:
             changed=tuple(name for name in of_data if name in self._users),
             borrowed={name: _import_of(name, self._users[name]) for name in sorted(borrowed)},
             has_figures=self._has_figures,
-            starts_anew=starts_anew,
         ).masked(scrubbed)
 
     def _result(self, record: CodeRun, notes: list[str]) -> ToolResult:

@@ -35,6 +35,20 @@ class Parsed:
     def has_magic(self) -> bool:
         return _MAGIC in ast.unparse(self.node)
 
+    @property
+    def names_changed_in_place(self) -> set[str]:
+        """The names that it sets out to change, even where today's data needs no change."""
+        targets: list[ast.AST] = []
+        for node in ast.walk(self.node):
+            is_a_part = isinstance(node, ast.Subscript | ast.Attribute)
+            if is_a_part and not isinstance(getattr(node, "ctx", None), ast.Load):
+                targets.append(node)
+            elif isinstance(node, ast.AugAssign):
+                targets.append(node.target)
+            elif isinstance(node, ast.Call) and any(e.arg == "inplace" for e in node.keywords):
+                targets.append(node.func)
+        return {re.split(r"\W", ast.unparse(each))[0] for each in targets}
+
     def as_failed(self) -> str:
         """Return source that does as much as this did before it failed, and then goes on."""
         body = textwrap.indent(ast.unparse(self.node), "    ")

@@ -4,6 +4,7 @@ A chat that is reworded branches. All its branches share one dictionary, since t
 the code has defined hold on to it, and each checks out its own state before its code runs.
 """
 
+import inspect
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -20,9 +21,12 @@ _ABSENT = object()
 class _State:
     values: dict[str, Any] = field(default_factory=dict)  # the chat's own, and copies of the user's
     own: set[str] = field(default_factory=set)  # the names that the code has set or changed
-    users: dict[str, Any] = field(default_factory=dict)  # the user's objects, when code last ran
+    # A copy of each of the user's variables whose name the chat holds, as code last saw it.
+    users: dict[str, Any] = field(default_factory=dict)
+    taken_back: set[str] = field(default_factory=set)  # by the user, and not named by code since
     settings: Settings = field(default_factory=dict)
     mentions: dict[str, set[str]] = field(default_factory=dict)  # of each function and class
+    libraries: dict[str, set[str]] = field(default_factory=dict)  # of the opaque objects in each
 
 
 class Workspace:
@@ -32,6 +36,7 @@ class Workspace:
         self.names: dict[str, Any] = {}
         self.at = ""
         self.state = _State()
+        self._users: Mapping[str, Any] = {}
         self._saved: dict[str, _State] = {}
         self._compared_with: dict[str, Any] = {}  # a copy of each of the state's values
 
@@ -56,31 +61,34 @@ class Workspace:
             self.at, self.state = run_id, _copy_of(wanted, {})
             self._compared_with = dict(wanted.values)
 
-    def lend(self, users: Mapping[str, Any], named: Iterable[str]) -> list[str]:
-        """Fill `names` with the user's variables and the chat's. The one that was set last holds.
+    def lend(self, users: Mapping[str, Any], named: Iterable[str]) -> set[str]:
+        """Fill `names` with the user's variables and the chat's. The one that changed last holds.
 
-        Each of the user's that the code names is copied. Returns notes for the agent.
+        Each of the user's that the code names is copied. Returns the names that it uses, and that
+        the user has taken back from the chat by changing them.
         """
         state = self.state
-        taken_back = {n for n in state.own & users.keys() if state.users.get(n) is not users[n]}
-        state.own -= taken_back
-        for name in state.values.keys() - state.own:
-            if name in taken_back or not copies.is_same(state.values[name], users.get(name)):
-                del state.values[name]
+        for name in list(state.values.keys() | state.own):
+            if name in state.own and name not in users:
+                continue
+            if not copies.is_same(state.users.get(name, _ABSENT), users.get(name)):
+                held = state.values.pop(name, _ABSENT)
+                if name in state.own and not copies.is_same(held, users[name]):
+                    state.taken_back.add(name)
+                state.own.discard(name)
+                state.users.pop(name, None)
         made = {id(users[n]): state.values[n] for n in state.values.keys() - state.own}
         named = self.reached_from(named)
         for name in (named & users.keys()) - state.values.keys() - state.own:
             self._hold(name, copies.copied(users[name], made))
-        state.users = dict(users)
+            state.users[name] = self._compared_with[name]
+        self._users = users
         self.names.clear()
         self.names.update({"__name__": "__main__", "exit": sys.exit, "quit": sys.exit})
         self.names.update({n: v for n, v in users.items() if n not in state.own} | state.values)
-        return [
-            f"Note: the user has set {name} since your code did, and it is theirs now."
-            if name in taken_back
-            else f"Note: {name} is what your earlier code made of it, and not the user's {name}."
-            for name in sorted(named & users.keys() & (state.own | taken_back))
-        ]
+        taken_back = state.taken_back & named
+        state.taken_back -= named
+        return taken_back
 
     def reached_from(self, named: Iterable[str]) -> set[str]:
         """Return the names, with those that the chat's functions and classes among them mention."""
@@ -107,7 +115,7 @@ class Workspace:
             if not name.startswith("__")
         }
         held = reads & state.values.keys()
-        unseen = {name for name in held if copies.is_opaque(state.values[name])}
+        unseen = self._opaque_within_reach(reads)
         changed: set[str] = set()
         if unseen or any(map(self._has_changed, held)):
             changed = set(filter(self._has_changed, state.values))  # others may be the same object
@@ -119,11 +127,27 @@ class Workspace:
             state.mentions.pop(name, None)
             if callable(self.names.get(name)):
                 state.mentions[name] = reads
+        for name in (bound & self._users.keys()) - state.users.keys():  # as by a star import
+            state.users[name] = copies.copied(self._users[name], {})
         state.own |= bound | changed
         return bound | changed | unseen
 
+    def _opaque_within_reach(self, reads: set[str]) -> set[str]:
+        """Return the held names that a statement may have changed unseen.
+
+        One object of a library can change another, as `ax.plot` or `plt.title` changes a figure.
+        """
+        held = {n: each for n, each in self.state.libraries.items() if n in self.state.values}
+        reached = {library for name in reads & held.keys() for library in held[name]}
+        modules = (self.names.get(name) for name in reads)
+        reached |= {each.__name__.partition(".")[0] for each in modules if inspect.ismodule(each)}
+        if "seaborn" in reached or not reads.isdisjoint(("plot", "hist")):
+            reached.add("matplotlib")
+        return {name for name, libraries in held.items() if libraries & reached}
+
     def _hold(self, name: str, value: Any) -> None:
         self.state.values[name] = value
+        self.state.libraries[name] = copies.libraries_of_opaque(value, set())
         self._compared_with[name] = copies.copied(value, {})
 
     def _has_changed(self, name: str) -> bool:
@@ -135,6 +159,9 @@ def _copy_of(state: _State, made: dict[int, Any]) -> _State:
         state,
         values=copies.copied(state.values, made),
         own=set(state.own),
+        users=dict(state.users),
+        taken_back=set(state.taken_back),
+        libraries=dict(state.libraries),
         settings=dict(state.settings),
         mentions=dict(state.mentions),
     )

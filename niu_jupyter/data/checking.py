@@ -1,9 +1,12 @@
 """Checks an agent's JSON against a type, and writes the checked value back as JSON."""
 
 import json
+import re
 from collections import deque
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -25,6 +28,8 @@ from ..core.text import one_line
 from .objects import in_order
 
 PROBLEMS_NAMED = 10
+_MOMENT = TypeAdapter(datetime)
+_NO_UNIX_TIME = re.compile(r"(\d{1,8}|\d{11,12}|\d{14})(\.\d+)?")  # which has 9, 10 or 13 digits
 
 
 def validated(adapter: TypeAdapter[Any], found: Any) -> Any:
@@ -41,7 +46,20 @@ def validated(adapter: TypeAdapter[Any], found: Any) -> Any:
             value = adapter.validate_json(json.dumps(exact), by_name=True)
     except ValidationError as error:
         raise Misfit(_problems_of(error)) from None
+    _refuse_numbers_as_dates(found, value)
     return value
+
+
+def _refuse_numbers_as_dates(found: Any, value: Any) -> None:
+    """Raise Misfit where pydantic has taken a number such as 2024 for seconds since 1970."""
+    days = [each for each in parts(value) if isinstance(each, date)]
+    for given in parts(found) if days else ():
+        if isinstance(given, str | int | float) and _NO_UNIX_TIME.fullmatch(str(given)):
+            with suppress(ValidationError):
+                moment = _MOMENT.validate_python(given)
+                is_taken = moment in days or moment.date() in days
+                if is_taken and moment.date().isoformat() not in json.dumps(found):
+                    raise Misfit(f"{given} is no date. Write one as 2026-01-31.")
 
 
 def parts(value: Any) -> Iterator[Any]:

@@ -1,7 +1,7 @@
 """Makes a digest of a value's whole content, which is the same in any process.
 
-An object of a library that is no data, such as a connection or a client, counts only by its type.
-The world behind it is not the notebook's.
+An object of a library that is not in `_DATA_LIBRARIES`, such as a connection or a client, counts
+only by its type. The world behind it is not the notebook's.
 """
 
 import hashlib
@@ -16,18 +16,22 @@ from enum import Enum
 from fractions import Fraction
 from importlib.util import find_spec
 from pathlib import PurePath
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
 from . import frames
-from .functions import is_the_users
+from .functions import Reach, is_the_users
 
 _WHOLE_IN_ITS_REPR = (
     *(str, bytes, bytearray, int, float, complex, type(None), range, slice),
     *(Decimal, Fraction, date, time, timedelta, Enum, PurePath, UUID),
 )
 _PLAIN = {str, int, float, bool, type(None)}
+_DATA_LIBRARIES = {
+    *("pandas", "polars", "numpy", "pyarrow", "scipy", "sklearn", "xarray", "PIL"),
+    *("array", "collections", "datetime", "ipaddress", "string", "zoneinfo"),
+}
 DEEPEST = 100
 ROWS_AT_ONCE = 500_000  # of a frame, so that its hashes take little memory
 
@@ -62,6 +66,8 @@ def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
         yield hex(value) if type(value) is int else repr(value)
     elif isinstance(value, re.Pattern):
         yield repr([value.pattern, value.flags])
+    elif inspect.isroutine(value) or inspect.isclass(value):
+        yield repr([getattr(value, "__qualname__", ""), *Reach().add(value).sources])
     elif frames.is_frame(value) and not frames.is_lazy(value):
         yield from (_of_pandas if library == "pandas" else _of_polars)(value, inner)
     elif library == "numpy" and hasattr(value, "dtype") and hasattr(value, "shape"):
@@ -69,8 +75,8 @@ def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
         is_plain = not (value.dtype.hasobject or hasattr(value, "mask"))
         flat = sys.modules["numpy"].ascontiguousarray(value).reshape(-1) if is_plain else None
         yield from [flat.view("uint8").data] if flat is not None else _parts(value.tolist(), inner)
-    elif isinstance(value, dict | Mapping) and (
-        isinstance(value, dict) or is_the_users(type(value))
+    elif isinstance(value, dict | MappingProxyType) or (
+        isinstance(value, Mapping) and is_the_users(type(value))
     ):
         yield from _parts([list(value), list(value.values())], inner)
     elif isinstance(value, set | frozenset):
@@ -83,15 +89,36 @@ def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
             yield from (part for each in value for part in _parts(each, inner))
     elif (fields := fields_of(value)) is not None:
         yield from _parts(fields, inner)
-    elif library == "pandas" and hasattr(value, "tolist"):  # an index, or a column's array
-        yield from _parts(value.tolist(), inner)
+    elif library == "pandas" and hasattr(value, "tolist"):  # a column's array
+        yield from _parts([value.dtype, value.tolist()], inner)
+    elif type(value).__module__.partition(".")[0] in _DATA_LIBRARIES:
+        yield from _parts(_as_pickled(value), inner)
+
+
+def _as_pickled(value: Any) -> Any:
+    """Return the parts that pickle would store. Its bytes differ between equal objects."""
+    try:
+        reduced = value.__reduce_ex__(4)
+    except Exception:  # it is a handle, such as a reader on an open file
+        return None
+    if isinstance(reduced, str):
+        return reduced
+    _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    if isinstance(state, dict):  # pandas fills a cache as an object is used
+        state = {name: each for name, each in state.items() if name != "_cache"}
+    return [arguments, state, list(items or ()), list(pairs or ())]
 
 
 def _of_pandas(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
     pandas = sys.modules["pandas"]
     frame = value if hasattr(value, "columns") else value.to_frame()
-    yield repr([list(frame.columns), list(frame.index.names), list(map(str, frame.dtypes))])
-    for column in (frame.index.to_flat_index().to_series(), *(each for _, each in frame.items())):
+    yield repr([list(frame.columns), list(frame.columns.names), list(frame.index.names)])
+    yield getattr(frame.index, "freqstr", None) or ""
+    levels = (frame.index.get_level_values(at).to_series() for at in range(frame.index.nlevels))
+    for column in (*levels, *(each for _, each in frame.items())):
+        yield str(column.dtype)
+        if column.dtype.name == "category":
+            yield from _parts([column.dtype.ordered, column.dtype.categories], holders)
         for start in range(0, len(column), ROWS_AT_ONCE):
             rows = column.iloc[start : start + ROWS_AT_ONCE]
             if rows.dtype.kind == "O":  # pandas would hash 1 and "1" alike, and fail on a list

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import narwhals as nw
 
-from ..core.digests import digest_of
+from ..core.digests import digest_of, digest_of_meaning
 from ..core.errors import UsageError
 from ..core.text import counted, one_line
 from . import frames
@@ -23,12 +23,32 @@ _NO_COLUMN = (
 )
 
 
+class Source(NamedTuple):
+    """What a prompt was made from. A journal knows its row again by digests of it."""
+
+    cells: tuple[Any, ...]  # the whole row
+    used: dict[str, Any]  # each value in the prompt, and each file, by its name in the template
+
+    def digests(self) -> tuple[tuple[str, ...], dict[str, str]]:
+        """Return a digest of the row and one of its used values, and then one for each of those.
+
+        An unused cell gets none of its own, since its value could be guessed from it.
+        """
+        values = {digest_of(name): _meaning(each) for name, each in self.used.items()}
+        whole = digest_of("".join(map(_meaning, self.cells)))
+        return (whole, digest_of("".join(values.values()))), values
+
+
+def _meaning(value: Any) -> str:
+    return digest_of_meaning("" if _is_missing(value) else str(value))
+
+
 class Filled(NamedTuple):
     """The prompt made from one row, with the row's name and which values were shortened."""
 
     name: str
     prompt: str
-    row: tuple[str, ...]  # digests of the whole row and of the values used, each enough to know it
+    source: Source
     shortened: dict[str, str]
     files: list[tuple[str, Any]]  # each a name, and a path or a picture
 
@@ -63,18 +83,18 @@ class Template:
 
     def _filled(self, row: "_Row", label: str) -> Filled:
         writer = ValueWriter(self._budget)
-        used = []
+        used: dict[str, Any] = {}
         files: list[tuple[str, Any]] = []
 
         def write(name: str, value: Any) -> str:
             if _is_a_picture(value):
                 files.append((name, value))
                 return f"`{name}` (attached picture)"
-            is_whole = isinstance(value, _Cells)
-            used.append(
-                writer.record(name, value) if is_whole else writer.write(name, _present(value))
-            )
-            return used[-1]
+            if isinstance(value, _Cells):
+                used.update(value)
+                return writer.record(name, value)
+            used[name] = written = writer.write(name, _present(value))
+            return written
 
         try:
             prompt = expand(self._prompt, row, write, advice="")
@@ -88,9 +108,9 @@ class Template:
             raise UsageError(_NO_COLUMN)
         if not prompt.strip():
             raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
-        used += [str(value) for _, value in files]
-        known_by = digest_of(repr(row.cells)), digest_of(repr(sorted(set(used))))
-        return Filled(label, prompt, known_by, writer.shortened, files)
+        used |= {f"file {at}": value for at, (_, value) in enumerate(files)}
+        source = Source(tuple(row.cells.values()), used)
+        return Filled(label, prompt, source, writer.shortened, files)
 
 
 def _file_of(template: str, row: "_Row") -> tuple[str, Any]:

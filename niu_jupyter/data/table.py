@@ -48,7 +48,7 @@ def _pandas(pandas: Any, kind: str, values: list[Any]) -> Any:
 def _polars(polars: Any, name: str, kind: str, values: list[Any]) -> Any:
     if _holds(kind, values):
         return polars.Series(name, values, dtype=_PYTHON[kind])
-    with suppress(TypeError, ValueError, OverflowError, polars.exceptions.PolarsError):
+    with suppress(Exception):  # what Polars raises depends on the value
         # Polars infers the type from the first values and may drop data from later ones.
         if (inferred := polars.Series(name, values)).to_list() == values:
             return inferred

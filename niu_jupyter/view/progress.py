@@ -39,14 +39,12 @@ def summary(batch: Batch) -> dict[str, str]:
     decisions = Counter(wording.decision(made) for state in states for made in _acted_on(state))
     notes = _failures(batch)
     if batch.not_sent and (halted := batch.throttle.halted):
-        notes.append(say("{cause} The rest was not sent: retry() sends it.", cause=halted.message))
+        said = say("{cause} The rest was not sent: retry() sends it.", cause=halted.message)
+        notes.append(f"{halted.message} {halted.advice}" if halted.advice else said)
     elif batch.outcomes["deferred"] and batch.throttle.halted:
         notes.append(batch.throttle.halted.message)
     notes += shortened(batch)
-    if any(d.reply.by == "nobody" for state in states for d in state.decisions):
-        notes.append(
-            say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
-        )
+    notes += _left_to_nobody(states)
     if batch.outcomes["deferred"]:
         notes.append(
             say("To decide the deferred calls, use the results' review(), or run this again.")
@@ -74,6 +72,25 @@ def summary(batch: Batch) -> dict[str, str]:
         lines.append(f"{wording.VARIES} {said}{_paid_now(batch)}")
     html += parts.footer(literal(made)) if made else ""
     return saved.page(html, "\n".join(map(visible, filter(None, lines))))
+
+
+def _left_to_nobody(states: list[TurnState]) -> list[str]:
+    """Return what to do about the asks that were rejected because nobody was there."""
+    asks = [made.ask for state in states for made in state.decisions if made.reply.by == "nobody"]
+    notes = []
+    if repeats := sum(bool(ask.approved_on) for ask in asks):
+        notes.append(
+            say(
+                "{count:,} call was rejected as a repeat. Only a person can approve it again.",
+                "{count:,} calls were rejected as repeats. Only a person can approve them again.",
+                count=repeats,
+            )
+        )
+    if len(asks) > repeats:
+        notes.append(
+            say("Nobody is here to decide. Use allow_unattended or on_action for such runs.")
+        )
+    return notes
 
 
 def _hints(batch: Batch, states: list[TurnState]) -> list[str]:

@@ -1,6 +1,8 @@
 """The agent's code is handed over, and gives the chat's values with no model."""
 
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
@@ -10,6 +12,7 @@ from IPython import get_ipython
 from niu_jupyter import UsageError
 from tests.code.conftest import SALES
 from tests.support.model import running
+from tests.support.waiting import TIMEOUT
 
 
 def kept(notebook, names=""):
@@ -44,6 +47,40 @@ def test_keep_with_names_has_only_what_leads_to_them(notebook):
     assert kept(notebook, "clean") == "clean = sales.dropna()\n\nclean['double'] = clean.total * 2"
     with pytest.raises(UsageError, match="Did you mean clean"):
         kept(notebook, "claen")
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("clean", "clean = sales.dropna()\nclean['total'] = clean.total.fillna(0)"),
+        ("clean", "clean = sales.copy()\nclean.loc[clean.total < 0, 'total'] = 0"),
+        ("clean", "clean = sales.copy()\nclean.drop_duplicates(inplace=True)"),
+        ("r", "r = sales[['region']].astype('category')\nr.region = r.region.cat.as_ordered()"),
+        ("fig", "fig, ax = plt.subplots()\nax.plot([1])\nplt.title('A')"),
+        ("fig", "fig, axes = plt.subplots(2)\naxes[1].plot([1])\nsales.total.plot()"),
+        ("queues", "import queue\nqueues = [queue.Queue()]\nqueues[0].put(1)"),
+    ],
+)
+def test_keep_with_a_name_has_steps_whose_change_cannot_be_seen(notebook, name, code):
+    notebook.execute("mine", "import matplotlib.pyplot as plt")
+    notebook.ask("a", f"{code}\nother = len(sales)")
+    assert kept(notebook, name) == code
+
+
+@pytest.mark.parametrize("users", [SALES, "sales.loc[0, 'total'] = 1", "sales = sales.head(1)"])
+@pytest.mark.parametrize("names", ["", "total"])
+def test_kept_code_gives_the_chats_value_after_the_user_has_set_its_frame(notebook, users, names):
+    notebook.ask("a", "sales['total'] *= 100")
+    notebook.execute("mine", users)
+    notebook.ask("b", "unrelated = 1")
+    total = notebook.ask("c", "total = sales.total.sum()").chat.variables["total"]
+    assert run_alone(f"{users}\n{kept(notebook, names)}")["total"] == total
+
+
+def test_an_exported_script_with_magics_runs_in_plain_python(notebook):
+    notebook.ask("a", "first = 20\n%time second = first + 1\nprint(second * 2)")
+    notebook.magic("export a.py")
+    assert subprocess.check_output([sys.executable, "a.py"], timeout=TIMEOUT).endswith(b"42\n")
 
 
 def test_two_plots_stay_two_and_a_name_error_points_to_keep(kernel, model):

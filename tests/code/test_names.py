@@ -11,6 +11,7 @@ from pydantic_ai import Agent
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from niu_jupyter import Chat
+from tests.code.conftest import SALES
 from tests.support.model import running
 from tests.support.scripted import shown
 from tests.support.waiting import TIMEOUT, until
@@ -23,6 +24,9 @@ from tests.support.waiting import TIMEOUT, until
         (lambda: pd.DataFrame({"a": [1, 2]}), "data.loc[0, 'a'] = 9"),
         (lambda: pl.DataFrame({"a": [1, 2]}), "data[0, 'a'] = 9"),
         (lambda: np.arange(3), "view = data[1:]\nview += 1"),
+        (lambda: pd.DataFrame({"a": [[1], None]}, index=[0, 0]), "data.a.iloc[0].append(2)"),
+        (lambda: pd.Series([{"a": 1}]), "data[0]['a'] = 2"),
+        (lambda: np.array([[1], []], dtype=object), "data[0].append(2)"),
         (lambda: {"a": [1]}, "data['a'].append(2)"),
         (lambda: [1], "def grow():\n    data.append(2)\ngrow()"),
     ],
@@ -33,6 +37,28 @@ def test_a_change_in_place_reaches_only_the_chats_copy(model, make, change):
     assert repr(data) == repr(make()) != repr(chat.variables["data"])
     assert "you changed your own copy of data" in turn.text
     assert "changed its copy of data" in shown(turn, "text/plain")
+
+
+@pytest.mark.parametrize(
+    ("first", "users", "second", "wanted"),
+    [
+        ("sales['big'] = True", "sales.loc[0, 'total'] = 1", "sales.total.sum()", "3.0"),
+        ("sales['total'] *= 2", "sales = sales.head(1)", "sales.total.sum()", "7.0"),
+        ("sales['total'] *= 2", SALES, "sales.total.sum()", "18.0"),
+        ("sales.head()", "sales.index.name = 'at'", "sales.index.name", "at"),
+    ],
+)
+def test_the_code_gets_what_the_user_has_changed_since(notebook, first, users, second, wanted):
+    notebook.ask("a", first)
+    notebook.execute("mine", users)
+    assert notebook.ask("b", f"print({second})").text.startswith(f"Results: {wanted}")
+
+
+def test_the_code_gets_the_users_new_order_of_categories(notebook):
+    notebook.execute("mine", "sizes = pd.Series(['s', 'l'], dtype='category')")
+    notebook.ask("a", "len(sizes)")
+    notebook.execute("more", "sizes = sizes.cat.reorder_categories(['s', 'l'])")
+    assert "[0, 1]" in notebook.ask("b", "print(sizes.cat.codes.tolist())").text
 
 
 def test_rewording_goes_back_to_the_names_of_the_turn_above(notebook):

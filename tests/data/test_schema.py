@@ -66,3 +66,28 @@ def test_each_type_makes_a_usable_column(kind, given, in_pandas):
     columns = {"cell": (schema.layout.kinds["cell"], [cell, None])}
     assert str(table.frame(columns, "pandas", None)["cell"].dtype) == in_pandas
     assert table.frame(columns, "polars", None)["cell"].dtype != pl.Object
+
+
+@pytest.mark.parametrize(
+    ("kind", "given"),
+    [
+        (datetime, 2024),
+        (datetime, "2024"),
+        (datetime, 20240101),
+        (date, 0),
+        (datetime, 20240101120000),
+    ],
+)
+def test_a_number_is_not_taken_for_a_day_in_1970(kind, given):
+    with pytest.raises(Misfit, match="is no date"):
+        Schema(list[kind]).read(json.dumps([given]))
+
+
+def test_unix_time_and_a_day_in_1970_are_still_dates():
+    read = Schema(tuple[datetime, date, int]).read('[1700000000, "1970-01-01", 0]')
+    assert (read[0].year, read[1]) == (2023, date(1970, 1, 1))
+
+
+def test_a_decimal_that_polars_cannot_hold_is_kept_as_it_is():
+    values = [Decimal("1.5"), Decimal("1e50")]
+    assert table.frame({"x": ("", values)}, "polars", None)["x"].to_list() == values

@@ -82,6 +82,15 @@ CASES = {
         "sales = pd.DataFrame([range(300)], columns=names)",
         NAMED,
     ),
+    "a lazy frame": (
+        "lazy = pl.LazyFrame({'n': [15]}).filter(pl.col('n') > VALUE)\n"
+        "def tax():\n    return len(lazy.collect())",
+        TAX,
+    ),
+    "a function in a dict": (
+        "def es():\n    return VALUE\nrates = {'es': es}\ndef tax():\n    return rates['es']()",
+        TAX,
+    ),
     "a binary column": ("sales = pl.DataFrame({'n': [1], 'b': [b'VALUE']})", NAMED),
 }
 

@@ -1,5 +1,7 @@
 """Many prompts at once, each in a chat of its own."""
 
+import dis
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -99,6 +101,7 @@ def ask_many(
         waits=arguments.switch("wait", wait),
     )
     results, batch = job.plan(Destination.of(given), prompts if rows is None else rows)
+    batch.name = _assigned_name() or batch.name
     if results:
         run(batch, plain=False, waits=job.waits)
     return results
@@ -180,15 +183,27 @@ class BatchSpec:
             shared,
             prompt=each.prompt,
             random_key=str(uuid4()),
-            row=each.row if how.journaling else (),
             files=shared.files + each.files,
         )
+        if how.journaling:
+            request = each.with_its_row(request, how.has_no_effects)
         conversation = Conversation(destination.connection)
         own = replace(how, notices=each.notices) if each.notices else how
         attempt = conversation.plan_without_a_run(request, own)
         row = Row(each.name, conversation, attempt, tuple(attempt.earlier_usage()))
         row.handle = RowTurn(row, destination)
         return row
+
+
+def _assigned_name() -> str:
+    """Return the variable to which the call of `ask_many` is assigned, or "". Advice names it."""
+    own = inspect.currentframe()
+    if not (caller := own and own.f_back and own.f_back.f_back):
+        return ""
+    later = (each for each in dis.get_instructions(caller.f_code) if each.offset > caller.f_lasti)
+    following = next(later, None)
+    is_assigned = following and following.opname in ("STORE_NAME", "STORE_GLOBAL", "STORE_FAST")
+    return following.argval if following and is_assigned else ""
 
 
 def _execution(attended: bool) -> object:

@@ -11,6 +11,8 @@ from ...engine.batches.pace import MINUTE
 from ...view.progress import roughly
 from ..options.checked import Limits
 
+_NO_PRICE = "cost unknown (ask the pilot with price=)"
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -24,7 +26,7 @@ class Estimate:
     def __repr__(self) -> str:
         parts = [
             "tokens unknown" if self.tokens is None else counted(self.tokens, "token"),
-            "cost unknown (give price=)" if self.cost is None else usage.dollars(self.cost),
+            _NO_PRICE if self.cost is None else usage.dollars(self.cost),
             "time unknown" if self.seconds is None else roughly(self.seconds),
         ]
         return f"<Estimate for {counted(self.rows, 'row')}: {', '.join(parts)}>"

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...core.digests import digest_of
 from ...core.errors import UsageError
 from ...core.secrets import masked
 from ...core.turn.events import Notice
-from ...core.turn.request import Attachment
+from ...core.turn.request import Attachment, Request
 from ...data import DEFAULT_BUDGET
 from ...data.expressions import PLACEHOLDER
 from ...frontends import ipython
@@ -19,15 +19,25 @@ from ...runtime.interrupts import uninterrupted
 from ...runtime.paths import typed_path
 from ..options import arguments
 
+if TYPE_CHECKING:
+    from ...data.rows import Source
+
 
 class RowPrompt(NamedTuple):
     """One row's prompt, with the name of the row and any notices from filling it in."""
 
     name: str
     prompt: str
-    row: tuple[str, ...]  # digests by which a journal knows the row again
+    source: "Source | None" = None  # unless the prompt was given whole
     notices: tuple[Notice, ...] = ()
     files: tuple[Attachment, ...] = ()  # with no content yet
+
+    def with_its_row(self, request: Request, has_no_effects: bool) -> Request:
+        """Return the request with the digests by which a journal knows a repeat of this row."""
+        if has_no_effects or not self.source:
+            return replace(request, row=(digest_of(self.prompt),))
+        row, values = self.source.digests()
+        return replace(request, row=row, values=values)
 
 
 def split_files(files: object) -> tuple[list[Any], list[str]]:
@@ -45,7 +55,7 @@ def row_prompts(
         if files:
             raise UsageError("A file's name has {{ }}, which only rows can fill in. Give rows=.")
         listed = enumerate(arguments.prompts(prompts))
-        return [RowPrompt(f"prompt {at}", prompt, (digest_of(prompt),)) for at, prompt in listed]
+        return [RowPrompt(f"prompt {at}", prompt) for at, prompt in listed]
     if not isinstance(prompts, str):
         raise UsageError("With rows, give one template for all, such as 'Classify: {{ text }}'.")
     with uninterrupted():
@@ -56,11 +66,11 @@ def row_prompts(
         RowPrompt(
             name,
             prompt,
-            row,
+            source,
             (Notice("shortened", "shortened", {"kept": cut}),) if cut else (),
             tuple(_unread(name, *each) for each in own),
         )
-        for name, prompt, row, cut, own in template.filled_from(rows)
+        for name, prompt, source, cut, own in template.filled_from(rows)
     ]
 
 

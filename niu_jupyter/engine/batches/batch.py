@@ -42,7 +42,7 @@ class Batch:
         self.watchers = Watchers()
         self.run_watchers: list[Callable[[Run], None]] = []  # told of each run before it starts
         self.finished = Finish()
-        self.name = "results"  # of the variable that advice names
+        self.name = "RESULTS"  # of the variable that advice names, or a placeholder for it
         self.equal_prompts = 0  # that were asked although an earlier row has the same
         self.is_review = False
         self.cells_then: set[str] = set()  # the executions that ran or were queued at its end

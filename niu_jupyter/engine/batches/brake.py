@@ -38,16 +38,20 @@ class Brake:
                 return _not_sent(f"spent its ${self.max_cost:g} (max_cost)")
             if state.status == "completed" and cost is None:
                 return _not_sent(
-                    "an answer with no known price, so max_cost could not be kept (give price)"
+                    "an answer with no known price, so max_cost could not be kept",
+                    "Run it again with price=(input, output), or with no max_cost.",
                 )
         if self.max_tokens is None:
             return None
         if self.tokens >= self.max_tokens:
             return _not_sent(f"used its {counted(self.max_tokens, 'token')} (max_tokens)")
         if state.status == "completed" and tokens is None:
-            return _not_sent("an answer with no count of tokens, so max_tokens could not be kept")
+            return _not_sent(
+                "an answer with no count of tokens, so max_tokens could not be kept",
+                "Run it again with no max_tokens.",
+            )
         return None
 
 
-def _not_sent(why: str) -> ServiceError:
-    return ServiceError("not_sent", f"The batch had {why}.").before_any_effect()
+def _not_sent(why: str, advice: str = "") -> ServiceError:
+    return ServiceError("not_sent", f"The batch had {why}.", advice).before_any_effect()

@@ -38,7 +38,7 @@ class CellTurns:
     shown: str = ""  # the entry that its output names
     cursors: dict[object, int] = field(default_factory=dict)
     above: list["CellTurns"] = field(default_factory=list)  # nearest first
-    others: frozenset[str] = frozenset()  # the other cells that are known to have turns
+    others: dict[str, int] = field(default_factory=dict)  # how many turns other cells have
 
     def shows_a_turn_of(self, lane: str) -> bool:
         return bool(self.shown and self.on_page and lane in ("", self.on_page.lane))
@@ -90,9 +90,9 @@ class NotebookPass:
             name: self._standing_in(name, cell, page.get(name), entries) for name in self._order
         }
         own.above = [standing[name] for name in self._order[: self._order.index(cell.id)]][::-1]
-        own.others = frozenset(
-            name for name, each in standing.items() if each.used and each is not own
-        )
+        own.others = {
+            name: len(each.used) for name, each in standing.items() if each.used and each is not own
+        }
         self._last = cell.id
         return own
 

@@ -7,7 +7,7 @@ in each.
 2. With any input: it is the same job, which is asked anew only because its agent has changed, its
    batch's template was reworded, or it was forgotten.
 3. The input differs only in prose, and this turn takes the other's place, or its chat began with
-   a quote of the other, which a model may act on again.
+   a quote of the other, which a model may act on again, or the other was this row in a pilot.
 
 The rows of one batch, and the chats of one run of a cell or a script, are each their own. Approved
 Python is a repeat only by the first rule, and only on the same data.
@@ -98,19 +98,35 @@ def _reworded(
         if own.resumes if is_a_try else is_of_this_run:
             continue
         is_same_job = entries.job_of(earlier) == job
-        is_reworded_row = not is_same_job and _is_the_row_reworded(earlier, own, position)
-        if is_reworded_row or (
+        is_reworded_row = not is_same_job and _is_the_same_row(earlier, own)
+        if (is_reworded_row and _was_replaced(earlier, position)) or (
             is_same_job and _has_only_another_agent(entries, earlier, own, wanted)
         ):
             yield from marks.approvals_of(entries, earlier, call, any_input=True)
-        elif is_same_job or _takes_its_place(entries, earlier, own, position):
+        elif (
+            is_same_job
+            or (is_reworded_row and _was_in_a_pilot(earlier, position))
+            or _takes_its_place(entries, earlier, own, position)
+        ):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
 
 
-def _is_the_row_reworded(earlier: Entry, own: Entry, position: Position) -> bool:
-    """Say whether both are one row, in a batch that this one has replaced."""
-    is_same_row = not set(earlier.row).isdisjoint(own.row)
-    return is_same_row and not position.has_used(earlier) and earlier.cell not in position.others
+def _is_the_same_row(earlier: Entry, own: Entry) -> bool:
+    """Say whether both are one row, though a column may have been added or dropped."""
+    if not (earlier.row and own.row):
+        return False
+    fewer, more = sorted([earlier.values.items(), own.values.items()], key=len)
+    return not set(earlier.row).isdisjoint(own.row) or (bool(fewer) and fewer <= more)
+
+
+def _was_replaced(earlier: Entry, position: Position) -> bool:
+    """Say whether the row's batch no longer stands in the notebook."""
+    return not position.has_used(earlier) and earlier.cell not in position.others
+
+
+def _was_in_a_pilot(earlier: Entry, position: Position) -> bool:
+    """Say whether the row stands in another cell, whose batch is smaller than this one."""
+    return 0 < position.others.get(earlier.cell, 0) < len(position.used_here)
 
 
 def _has_only_another_agent(entries: Entries, earlier: Entry, own: Entry, wanted: Wanted) -> bool:

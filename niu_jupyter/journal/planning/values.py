@@ -39,7 +39,7 @@ class Position:
     replaceable: Container[str] = ()  # with no cell ids: those whose place `fresh` may take
     running: Container[str] = ()  # those that a live process is at work on
     cursors: Cursors = field(default_factory=dict)
-    others: Container[str] = ()  # the other cells that are known to have turns of their own
+    others: Mapping[str, int] = field(default_factory=dict)  # how many turns other cells have
     cells_above: tuple[CellAbove, ...] = ()  # from the top, where the page could be read
     is_a_guess: bool = False  # it is a magic's, and the page could not be read
 

@@ -29,6 +29,7 @@ from ..playback import fold
 from . import states
 from .file import JournalFile
 
+COMMON = 100  # a value that more rows share is no way to find one of them
 LONGEST_RESULT = 1_000  # characters of an earlier call's result that a repeat shows
 
 
@@ -153,7 +154,8 @@ class Entries:
         self._by_prompt: dict[str, list[Entry]] = {}
         self.successors: defaultdict[str, list[Entry]] = defaultdict(list)
         self.tools_state: set[str] = set()  # the variables that any call has changed
-        self._approving: defaultdict[str, dict[Entry, None]] = defaultdict(dict)  # by row, or ""
+        # By each digest of their rows and of those rows' values, or else by "".
+        self._approving: defaultdict[str, dict[Entry, None]] = defaultdict(dict)
         self._approved: dict[Entry, tuple[int, list[Earlier]]] = {}  # each with its count of lines
         self._jobs: dict[str, str] = {}
         self._ranked: dict[tuple[Place, str], list[Entry]] = {}
@@ -247,6 +249,8 @@ class Entries:
     def approving_like(self, own: Entry) -> list[Entry]:
         """Return the entries with an approval that could be the same job as this one."""
         groups = [self._approving.get(each, {}) for each in ("", *own.row)]
+        by_value = (self._approving.get(each, {}) for each in own.values.values() if own.row)
+        groups += [group for group in by_value if len(group) <= COMMON]
         same = (e for e in self.with_prompt(own.request.prompt) if e.row and not own.row)
         return list(dict.fromkeys([*(entry for group in groups for entry in group), *same]))
 
@@ -372,8 +376,8 @@ class Entries:
                 self._note_as_approving(entry)
 
     def _note_as_approving(self, entry: Entry) -> None:
-        for row in entry.row or [""]:
-            self._approving[row][entry] = None
+        for key in [*entry.row, *entry.values.values()] if entry.row else [""]:
+            self._approving[key][entry] = None
 
     def _put_in_chat(self, entry: Entry, record: JsonObject) -> None:
         """File the entry under the chat that the line names, and set `saw_only_chain`."""

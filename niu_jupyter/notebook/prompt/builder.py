@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ...core.digests import digest_of
+from ...core.digests import digest_of, digest_of_meaning
 from ...core.errors import UsageError
 from ...core.text import fenced
 from ...core.turn.request import Attachment
@@ -51,7 +51,7 @@ class Prompt:
         require_whole(value)
         try:
             written = self._writer.write(name, value)
-            self.values[digest_of(name)] = digest_of(written)
+            self.values[digest_of(name)] = digest_of_meaning(written)
             return written
         except UsageError:
             from ...api.options.attachments import of_picture

@@ -1,11 +1,14 @@
 """A call is known as a repeat, though the model words its input in another way each time."""
 
 import json
+from datetime import datetime
+from decimal import Decimal
 from itertools import count
 
 import pytest
 
 from niu_jupyter import Chat, Journal, ask_many
+from niu_jupyter.core.digests import digest_of_meaning
 from tests.support.scripted import shown
 
 PROMPT = "Refund order 1"
@@ -31,8 +34,9 @@ def shop(notebook, model, monkeypatch):
         paid.append(order)
         return "Receipt 77"
 
-    def shop(prompt=PROMPT, cell="a", rows=None, instructions="Be kind", **options):
-        notebook.restart()
+    def shop(prompt=PROMPT, cell="a", rows=None, instructions="Be kind", restarts=True, **options):
+        if restarts:
+            notebook.restart()
         where = {"model": "m", "base_url": model.url, "instructions": instructions}
         options = {"tools": [refund], "allow": "refund", **options}
         notebook.variables["go"] = lambda: (
@@ -85,6 +89,56 @@ def test_a_batch_with_a_reworded_template_pays_only_its_new_rows(shop):
     shop.more = {"amount": 31}
     shop("Please refund order {{ n }}", rows=[{"n": 1}, {"n": 2}, {"n": 3}])
     assert sorted(shop.paid) == [1, 2, 3]
+
+
+WITH_X, WHOLE = "Refund order {{ n }} of {{ x }}", "Refund order 1 of {{ row }}"
+
+
+@pytest.mark.parametrize(
+    ("template", "before", "after"),
+    [
+        (WITH_X, {"x": 5}, {"x": 5.0}),
+        (WITH_X, {"x": 5.5}, {"x": Decimal("5.50")}),
+        (WITH_X, {"x": "2026-01-02"}, {"x": datetime(2026, 1, 2)}),
+        (WITH_X, {"x": " Ann  LEE"}, {"x": "Ann Lee"}),
+        (WHOLE, {"x": 5}, {"x": "5.0"}),
+        (WHOLE, {"x": 5}, {"amount": 5}),
+        (WHOLE, {"x": 5}, {"x": 5, "checked": True}),
+        (WHOLE, {"x": 5, "checked": True}, {"x": 5}),
+    ],
+    ids=str,
+)
+def test_a_row_that_is_only_written_in_another_way_is_not_paid_again(shop, template, before, after):
+    shop(template, rows=[{"n": 1, **before}])
+    results = shop(template, rows=[{"n": 1, **after}])
+    assert (shop.paid, results[0].recorded) == ([1], False)
+
+
+@pytest.mark.parametrize("other", [50, 5.01, -5])
+def test_a_row_with_another_value_is_a_new_job(shop, other):
+    shop(WITH_X, rows=[{"n": 1, "x": 5}])
+    shop(WITH_X, rows=[{"n": 1, "x": other}])
+    assert shop.paid == [1, 1]
+
+
+def test_a_column_that_no_prompt_has_leaves_no_digest_of_its_own(shop, path):
+    shop("Refund order {{ n }}", rows=[{"n": 1, "diagnosis": "flu"}])
+    assert digest_of_meaning("1") in path.read_text()
+    assert digest_of_meaning("flu") not in path.read_text()
+
+
+@pytest.mark.parametrize(("first", "paid"), [([1], [1, 2]), ([1, 2], [1, 1, 2, 2])])
+def test_a_pilot_is_not_paid_again_but_a_second_step_on_all_rows_is_its_own(shop, first, paid):
+    shop("Refund order {{ n }}", rows=[{"n": n} for n in first])
+    shop("Please refund order {{ n }}", "below", rows=[{"n": 1}, {"n": 2}], restarts=False)
+    assert sorted(shop.paid) == paid
+
+
+def test_a_batch_says_that_what_nobody_approved_were_repeats(shop, capsys):
+    shop("Refund order {{ n }}", rows=[{"n": 1}])
+    shop("Do refund order {{ n }}", rows=[{"n": 1}])
+    said = capsys.readouterr().out
+    assert ("1 call was rejected as a repeat" in said, "allow_unattended" in said) == (True, False)
 
 
 def test_a_rejected_repeat_tells_the_agent_that_it_was_done_and_how_it_went(shop):
