@@ -1,4 +1,3 @@
-import gc
 
 import pytest
 
@@ -8,17 +7,15 @@ from niu_jupyter.engine import connection
 from niu_jupyter.engine.turn import resending
 from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.sandbox import Sandbox
-from tests.support import leaks
+from tests.support import leaks, libraries
 from tests.support.kernel import Kernel
 from tests.support.model import Model
 from tests.support.providers import Providers
 from tests.support.scripted import KEY, Scripted
 
 
-def pytest_collection_finish():
-    # Each restart collects garbage, which would otherwise walk every imported library again.
-    gc.collect()
-    gc.freeze()
+def pytest_runtest_setup():
+    libraries.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -98,6 +95,7 @@ def kernel(shared_kernel, sandbox):
         kernel.run(f"os.environ.update(NIU_BASE_URL={url!r}, NIU_API_KEY={key!r}, **{more})")
 
     kernel.use = use
+    kernel.run(f"__import__('runpy').run_path({libraries.__file__!r})['freeze']()")
     kernel.run("import os; saved_environment = dict(os.environ)\n%load_ext niu_jupyter")
     use(sandbox.url, sandbox.token)
     yield kernel

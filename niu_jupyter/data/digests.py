@@ -32,6 +32,11 @@ _DATA_LIBRARIES = {
     *("pandas", "polars", "numpy", "pyarrow", "scipy", "sklearn", "xarray", "PIL"),
     *("array", "collections", "datetime", "ipaddress", "string", "zoneinfo"),
 }
+# Attributes that change as an object is used, or from one process to the next.
+_NOT_CONTENT = {
+    *("_cache", "_has_canonical_format", "_has_sorted_indices"),
+    *("_random_state", "_stop_words_id"),
+}
 DEEPEST = 100
 ROWS_AT_ONCE = 500_000  # of a frame, so that its hashes take little memory
 
@@ -104,8 +109,8 @@ def _as_pickled(value: Any) -> Any:
     if isinstance(reduced, str):
         return reduced
     _, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
-    if isinstance(state, dict):  # pandas fills a cache as an object is used
-        state = {name: each for name, each in state.items() if name != "_cache"}
+    if isinstance(state, dict):
+        state = {name: each for name, each in state.items() if name not in _NOT_CONTENT}
     return [arguments, state, list(items or ()), list(pairs or ())]
 
 

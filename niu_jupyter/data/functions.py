@@ -5,11 +5,11 @@ import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
@@ -77,13 +77,15 @@ def _shown(value: Any) -> str:
 
 
 def is_the_users(thing: Any) -> bool:
-    """Say whether a class or a function was written in the notebook or script, not in a library."""
-    module = sys.modules.get(getattr(thing, "__module__", None) or "")
+    """Say whether a class, a function or a module is the user's own, and not a library's."""
+    name = thing.__name__ if inspect.ismodule(thing) else getattr(thing, "__module__", None)
+    module = sys.modules.get(name or "")
     if module is None or module.__name__ == "__main__":
         return True
     file = getattr(module, "__file__", None)
     is_ours = module.__name__.startswith("niu_jupyter")
-    return bool(file) and not is_ours and not str(file).startswith(_LIBRARIES)
+    is_installed = str(file).startswith(_LIBRARIES) or "site-packages" in str(file)
+    return bool(file) and not (is_ours or is_installed)
 
 
 @dataclass
@@ -92,7 +94,7 @@ class Reach:
 
     sources: list[str] = field(default_factory=list)
     variables: dict[str, Callable[[], Any]] = field(default_factory=dict)  # each reads it anew
-    _seen: set[int] = field(default_factory=set)
+    _seen: set[int | str] = field(default_factory=set)
 
     def add(self, thing: Any) -> "Reach":
         """Add a function or a class of the user's, with those that it names."""
@@ -113,8 +115,11 @@ class Reach:
             self._add_object(thing)
         return self.add(thing.__wrapped__) if "__wrapped__" in _own(thing) else self
 
-    def add_name(self, name: str, value_now: Callable[[], Any]) -> None:
-        """Add what a name stands for, as code or as a variable."""
+    def add_name(self, name: str, value_now: Callable[[], Any], used: Collection[str] = ()) -> None:
+        """Add what a name stands for, as code or as a variable.
+
+        Of a user's own module, that is the attributes that are `used`, or else all public ones.
+        """
         value = value_now()
         is_code = inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, partial)
         if is_code or "__wrapped__" in _own(value):
@@ -122,6 +127,15 @@ class Reach:
         elif not inspect.ismodule(value):
             self.variables.setdefault(name, value_now)
             self.add(type(value))
+        elif is_the_users(value):
+            self._add_module(value, used)
+
+    def _add_module(self, module: ModuleType, used: Collection[str]) -> None:
+        for part in sorted(vars(module)):
+            is_wanted = part in used or not (used or part.startswith("_"))
+            if is_wanted and (name := f"{module.__name__}.{part}") not in self._seen:
+                self._seen.add(name)
+                self.add_name(name, partial(getattr, module, part, None), used)
 
     def _add_object(self, instance: Any) -> None:
         if is_the_users(type(instance)):
@@ -143,11 +157,12 @@ class Reach:
         if code.co_filename != "<string>":  # as for the methods that a dataclass is given
             self.sources.append(_source(code, code.co_filename))
         self.sources.append(repr(defaults_of(function)))
+        attributes = set(_names_in(code, ("LOAD_ATTR", "LOAD_METHOD")))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            self.add_name(name, partial(_content_of, cell))
-        for name in dict.fromkeys(_globals_named(code)):
+            self.add_name(name, partial(_content_of, cell), attributes)
+        for name in dict.fromkeys(_names_in(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"))):
             if name in function.__globals__:
-                self.add_name(name, partial(function.__globals__.get, name))
+                self.add_name(name, partial(function.__globals__.get, name), attributes)
 
 
 def _own(thing: Any) -> dict[str, Any]:
@@ -163,10 +178,10 @@ def _content_of(cell: Any) -> Any:
         return cell.cell_contents
 
 
-def _globals_named(code: CodeType) -> Iterator[str]:
+def _names_in(code: CodeType, operations: tuple[str, ...]) -> Iterator[str]:
     for each in dis.get_instructions(code):
-        if each.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
+        if each.opname in operations:
             yield each.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _globals_named(inner)
+            yield from _names_in(inner, operations)

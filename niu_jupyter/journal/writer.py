@@ -79,6 +79,7 @@ class EntryWriter:
         self._chat_now = ""
         self._has_ended = False
         self._messages: list[JsonObject] = []  # of the last snapshot that was written
+        self._changes: set[str] = set()  # the variables that its calls are known to change
         self._takes_no_more = False
         self._written: list[JsonObject] = [json.loads(text) for _, text in entry.lines]
 
@@ -173,8 +174,9 @@ class EntryWriter:
         with self._journal.lock:
             self._add_to("reads", {n: d for n, d in reads.items() if n not in self._entry.reads})
             self._entry.reads |= reads
-            if new := changed - self._journal.entries.tools_state:
-                self.fields["changes"] = sorted(new)
+            if new := changed - self._changes:
+                self.fields["changes"] = sorted({*self.fields.get("changes", ()), *new})
+                self._changes |= new
 
     def _add_to(self, field: str, calls: dict[str, str]) -> None:
         if calls:

@@ -71,7 +71,13 @@ class Interrupter:
 
 
 @pytest.mark.parametrize("head_start", [0, pytest.param(0.02, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("how", ["ask", "ask_later", "replay", "retry", "ask_many"])
+@pytest.mark.parametrize(
+    "how",
+    [
+        *("ask", "ask_many"),
+        *(pytest.param(how, marks=pytest.mark.slow) for how in ("ask_later", "replay", "retry")),
+    ],
+)
 def test_nothing_is_approved_after_an_interrupt_and_the_next_turn_works(
     server, connect, how, head_start
 ):

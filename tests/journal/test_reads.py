@@ -1,11 +1,13 @@
 """A recorded answer stands only while all that its turn read from the notebook is the same."""
 
 import json
+import sys
 
 import pytest
 
 from niu_jupyter.data import reading
 from tests.support.notebook import Notebook
+from tests.support.scripted import shown
 
 IMPORTS = """
 import numpy as np, pandas as pd, polars as pl
@@ -130,6 +132,26 @@ def test_an_edit_asks_again_and_its_undo_does_not(run_all, case):
 )
 def test_what_is_not_an_input_does_not_ask_again(run_all, setup):
     assert [run_all(setup, TAX, value).recorded for value in (1, 2)] == [False, True]
+
+
+@pytest.mark.parametrize("source", ["def rate():\n    return VALUE", "R = VALUE\nrate = lambda: R"])
+def test_an_edit_in_the_users_own_module_asks_again(run_all, tmp_path, monkeypatch, source):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    recorded = []
+    for value, unused in (("1", "1"), ("1", "22"), ("333", "22")):
+        (tmp_path / "taxes.py").write_text(f"{source.replace('VALUE', value)}\nother = {unused}\n")
+        recorded.append(run_all("import taxes\ndef tax():\n    return taxes.rate()", TAX).recorded)
+        del sys.modules["taxes"]
+    assert recorded == [False, True, False]
+
+
+def test_an_answer_says_when_what_it_read_of_another_tools_state_is_different(run_all):
+    setup = "stock = [VALUE]\ndef tax():\n    return stock[0]\ndef order():\n    stock[0] += 1"
+    ordering = f"Chat(**on_model).ask({calling('order')}, tools=[order], allow='order')"
+    turns = [run_all(setup, f"[{TAX}, {ordering}][0]", value) for value in (3, 3, 500)]
+    assert ["another value of stock" in shown(turn) for turn in turns] == [False, False, True]
+    assert "another value" not in shown(run_all(setup, ordering, 500))
 
 
 def test_a_tool_that_was_not_called_was_not_read(run_all):

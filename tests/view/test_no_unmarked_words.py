@@ -203,6 +203,8 @@ def test_a_batch(rows, server, monkeypatch):
         lambda request: request.reply({}, 500),
     )
     prompts = "{{ я }}" if rows else [THEIRS] * 9
-    ask_many(prompts, rows=rows, concurrency=1, max_failures=6, base_url=server.url, api_key=KEY)
+    where = {"base_url": server.url, "api_key": KEY}
+    results = ask_many(prompts, rows=rows, concurrency=1, max_failures=6, **where)
+    assert results.failed
     without_details = [re.sub(r"\(§+: .*?\.\)|The batch had .*?\.", "", each) for each in drawn]
     assert unmarked(*without_details) == {"server", "error"}  # the error's code

@@ -23,7 +23,7 @@ from ..in_kernel.chats import KernelChat, PastTurn
 from ..in_kernel.own_output import dumped
 from ..in_kernel.turn import KernelTurn
 from ..payloads import mapping
-from . import history, pauses
+from . import broken_off, history, pauses
 from .graph import Graph, Unfinished
 from .watching import Watcher
 
@@ -102,11 +102,8 @@ class GraphTurn(KernelTurn):
             return await self._resume(deferred)
         if unfinished := self._unfinished_to_go_on_with():
             self._thread = unfinished.thread
-            if (await self._read_state()).next:
-                self._earlier = [
-                    each for each in self._messages() if self._is_of_earlier_turns(each)
-                ]
-                self._show_messages(self._messages()[len(self._earlier) :], is_recap=True)
+            if (state := await self._read_state()).next:
+                await self._go_on_from(state)
                 return None
         self._refuse_to_start_over()
         given: JsonObject = {"messages": []}
@@ -132,6 +129,18 @@ class GraphTurn(KernelTurn):
             ]
         self._graph.unfinished[self._chat_id] = Unfinished(self.request.prompt, self._thread)
         return given
+
+    async def _go_on_from(self, state: Any) -> None:
+        """Show the work that broke off. Only a retry, which needs force, simply runs it again."""
+        self._earlier = [each for each in self._messages() if self._is_of_earlier_turns(each)]
+        self._show_messages(self._messages()[len(self._earlier) :], is_recap=True)
+        if not go_on.is_one(self.request.prompt):
+            for call in history.unanswered(self._earlier).values():
+                self._show_call(call)
+            return
+        if approved := await broken_off.approved_nodes(self._graph, state):
+            await self.ask_the_engine(partial(broken_off.confirm, approved, self.progress))
+        await broken_off.leave_calls_to_the_model(self._graph, state, self._messages())
 
     def _unfinished_to_go_on_with(self) -> Unfinished | None:
         """Return the chat's unfinished turn, if this one is a retry of it or says to go on."""
@@ -307,20 +316,32 @@ class GraphTurn(KernelTurn):
         """Show the calls, results, pictures and sources in whole messages, each once."""
         progress = self.progress
         earlier = {each.id for each in self._earlier} - {None}
-        for message in messages:
+        # Some models use one id again, and an old result must not pass for the new call's.
+        last_shown = {
+            call["id"]: at
+            for at, message in enumerate(messages)
+            for call in getattr(message, "tool_calls", ())
+            if (message.id, call["id"]) in self._shown
+        }
+        for at, message in enumerate(messages):
             if not isinstance(message, AIMessage | ToolMessage) or message.id in earlier:
                 continue
             if isinstance(message, ToolMessage):
+                if at < last_shown.get(message.tool_call_id, 0):
+                    continue
                 status = "failed" if message.status == "error" else "completed"
                 self.show(progress.end_call, message.tool_call_id, str(message.text), status)
             elif is_recap:
                 self.show(progress.say, message.id, str(message.text))
             for call in getattr(message, "tool_calls", ()):
                 if self._is_new((message.id, call["id"])) and not self._is_the_answer(call):
-                    arguments = json.dumps(history.as_json(call["args"]), ensure_ascii=False)
-                    self.show(progress.begin_call, str(call["id"]), call["name"], arguments)
+                    self._show_call(call)
             for block in message.content_blocks if isinstance(message.content, list) else ():
                 self._show_block(dict(block), is_recap)
+
+    def _show_call(self, call: Any) -> None:
+        arguments = json.dumps(history.as_json(call["args"]), ensure_ascii=False)
+        self.show(self.progress.begin_call, str(call["id"]), call["name"], arguments)
 
     def _show_block(self, block: JsonObject, is_recap: bool) -> None:
         if block["type"] == "image" and block.get("base64") and not is_recap:

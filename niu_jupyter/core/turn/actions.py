@@ -75,6 +75,8 @@ class Earlier:
         date = self.at.partition("T")[0]
         done = "was done already" if self.ran else "was approved already, and may have been done"
         said = f"This {done}, on {date}, so it was not run again."
+        if self.is_alike:
+            said = f"A call like this one {done}, on {date}. So this one was not run."
         if self.call:
             said += f" Its input was {as_text(self.call.input)}."
         if self.call and self.call.result is not None:

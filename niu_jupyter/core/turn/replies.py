@@ -18,7 +18,10 @@ from .steps import LOCAL
 NOT_SAVED = "(not saved)"
 REJECTED = "The user rejected this call, so it was not run."
 STARTS_WITH_NO = re.compile(
-    r"\W*(n|no|nope|never|not|don't|do not|stop|cancel|false|deny|reject)\b", re.IGNORECASE
+    r"\W*((please|actually|oh|um|hm+|sorry|better|rather|absolutely|definitely|i|let.?s)\W+)*"
+    r"(n|no|nope|nah|never|not|don.?t|do not|false|negative|wait|hold (on|off)|skip|wrong|"
+    r"(stop|cancel|den[yi]|reject|decline|refuse|abort|halt|quit)(e?d|led|ped)?)\b",
+    re.IGNORECASE,
 )
 
 

@@ -117,6 +117,8 @@ class NotebookPass:
         latest_cell, latest = self._latest.get(chat, ("", ""))
         if lane is None and not latest:
             return ""
+        if lane is not None and not here.cell and latest not in here.used:
+            return ""  # the journal has been named again since
         if not here.cell or (lane is None and not latest_cell):  # as after a turn in a chat box
             return latest
         return next((last for _, last in reversed(self._lasts(here, chat, lane)) if last), "")

@@ -34,7 +34,7 @@ from ...core.errors import (
     described,
 )
 from ...core.text import one_line
-from ...core.turn import effects, replies
+from ...core.turn import effects, go_on, replies
 from ...core.turn.actions import Ask, Earlier, Reply
 from ...core.turn.events import Asked, Closed, Decided, Delivered, Notice, Referred
 from ...core.turn.state import Asking
@@ -260,7 +260,8 @@ class Decisions:
         ask = asking.ask
         policy = self.policy
         chat_id = self._chat.id
-        approved_before = bool(ask.approved_on) or self._ledger.is_approved_in(chat_id, ask.tools)
+        is_marked = bool(ask.approved_on) or ask.approved_before
+        approved_before = is_marked or self._ledger.is_approved_in(chat_id, ask.tools)
         if asking.stage != "open":
             return
         if ask.answerable and ask.covered_by(policy.read_only):
@@ -289,7 +290,8 @@ class Decisions:
     async def _apply_the_chats_allowance(self, asking: Asking) -> None:
         """Approve a call to a tool that is allowed in this chat, unless it has had that input."""
         ask, opened = asking.ask, self._io.state.opened
-        takes_no_rule = asking.error or opened.request.is_repair or opened.original
+        may_repeat_a_turn = opened.original or go_on.needs_history(opened.request.prompt)
+        takes_no_rule = asking.error or opened.request.is_repair or may_repeat_a_turn
         if self._chat.allowed and ask.answerable and asking.stage == "open" and not takes_no_rule:
             is_again = self._ledger.is_approved_in(self._chat.id, self._with_effects(ask.tools))
             if not is_again and ask.covered_by(self._chat.allowed | self.policy.read_only):

@@ -7,13 +7,15 @@ in each.
 2. With any input: it is the same job, which is asked anew only because its agent has changed, its
    batch's template was reworded, or it was forgotten.
 3. The input differs only in prose, and this turn takes the other's place, or its chat began with
-   a quote of the other, which a model may act on again, or the other was this row in a pilot.
+   a quote of the other, which a model may act on again, or the other was this row in a pilot,
+   or the other broke off right above it.
 
 The rows of one batch, and the chats of one run of a cell or a script, are each their own. Approved
 Python is a repeat only by the first rule, and only on the same data.
 """
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from ...core.turn.actions import Earlier
 from ...core.turn.steps import ToolCall
@@ -87,8 +89,10 @@ def _reworded(
     """Yield the approvals that the second and third rule find."""
     job = entries.job_of(own)
     chain = set(entries.upwards(own))
+    above = entries.upwards(entries.by_id.get(own.above))
+    broken_off = set(takewhile(lambda each: each.status != "completed", above))
     for earlier in chain:
-        if earlier.chat != own.chat and not wanted.holds_history:
+        if earlier in broken_off or (earlier.chat != own.chat and not wanted.holds_history):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
     for earlier in entries.approving_like(own):
         is_a_try = _is_an_earlier_try(entries, earlier, own)

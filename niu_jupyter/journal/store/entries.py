@@ -100,6 +100,7 @@ class Entry:
     lacked_a_person: bool = False  # an ask was rejected because nobody was there
     was_lost: bool = False  # a search of the history has given up on it
     reads: dict[str, str] = field(default_factory=dict)  # a digest of each thing that it read
+    changes: tuple[str, ...] = ()  # the variables that its calls changed
     values: dict[str, str] = field(default_factory=dict)  # a digest of each {{ }} in its prompt
     row: list[str] = field(default_factory=list)  # of a batch: digests of its row
     job: str = ""  # only of a stub: a digest of its prompt and those above it
@@ -351,7 +352,8 @@ class Entries:
             return
         entry.lines.append((number, text))
         entry.reads |= _typed(record, "reads", {})
-        self.tools_state.update(_typed(record, "changes", []))
+        entry.changes += tuple(_typed(record, "changes", []))
+        self.tools_state.update(entry.changes)
         entry.was_lost |= _typed(record, "lost", False)
         self._put_in_chat(entry, record)
         self._note_approvals(entry, record)

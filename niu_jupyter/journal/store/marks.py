@@ -29,6 +29,17 @@ def changed_reads(entries: Entries, entry: Entry, now: Mapping[str, str]) -> lis
     return [name for name in compared if now.get(name) != entry.reads[name]]
 
 
+def outdated_state(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list[str]:
+    """Return the variables that the entry only read, that a tool changes, and that now differ."""
+    found = set()
+    for name in entry.reads if entries.tools_state else ():
+        read = parts_of(name)
+        state = entries.tools_state.intersection(read.variables).difference(entry.changes)
+        if state and read.kind == "data" and now.get(name) != entry.reads[name]:
+            found |= state
+    return sorted(found)
+
+
 def is_of_data(name: str) -> bool:
     """Say whether a read is of data, and not of the agent's own code or instructions."""
     return parts_of(name).kind in ("data", "shape")

@@ -1,8 +1,10 @@
 """Builds the text to send from what was typed, and from what it names in the kernel."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
+from ...api.turn import Turn, state_of
 from ...core.digests import digest_of, digest_of_meaning
 from ...core.errors import UsageError
 from ...core.text import fenced
@@ -51,7 +53,7 @@ class Prompt:
         require_whole(value)
         try:
             written = self._writer.write(name, value)
-            self.values[digest_of(name)] = digest_of_meaning(written)
+            self.values[digest_of(name)] = digest_of_meaning(self._meaning(name, written))
             return written
         except UsageError:
             from ...api.options.attachments import of_picture
@@ -61,6 +63,13 @@ class Prompt:
         if picture not in self.pictures:
             self.pictures.append(picture)
         return f"`{name}` (attached picture {self.pictures.index(picture) + 1})"
+
+    def _meaning(self, name: str, written: str) -> str:
+        """Return what makes a value another job. A model rewords an answer, so that does not."""
+        holder = self._variables.get(re.split(r"\W", name)[0])
+        if isinstance(holder, Turn):
+            return repr(state_of(holder).opened.request.values)
+        return written
 
     def _last_cells(self, count: str) -> list[Cell]:
         if not count.isdecimal() or len(count) > 3 or int(count) > REMEMBERED:

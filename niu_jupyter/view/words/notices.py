@@ -182,6 +182,9 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "chain_shortened": Phrase("The turns above are long, so the agent saw only a part of them."),
     "quoted": _quoted,  # which journals of format 1 hold
     "seen_others": Phrase("The agent has also seen other turns of this chat than those above."),
+    "read_a_tools_state": Phrase(
+        "This answer read another value of {names}, which a tool changes. --fresh asks again."
+    ),
     "gone_on": Phrase(
         "A later turn has gone on with this one, so it does not stop the cells below."
     ),

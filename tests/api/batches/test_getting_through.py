@@ -25,8 +25,8 @@ from niu_jupyter.engine.turn import resending
 for name in ("MODEL_DELAYS", "RATE_LIMIT_DELAYS"):
     setattr(resending, name, [each * {MINUTE} / 60 for each in getattr(resending, name)])
 prompts = [f"say {{row}}" for row in range({ROWS})]
-where = dict(model="m", base_url=sys.argv[1], journal=sys.argv[2])
-results = ask_many(prompts, concurrency=20, timeout=3, max_failures=0, **where)
+where = dict(model="m", base_url=sys.argv[1], journal=sys.argv[2], api_key=sys.argv[3])
+results = ask_many(prompts, concurrency=20, timeout=10, max_failures=0, **where)
 assert [turn.text for turn in results] == [str(row) for row in range({ROWS})], results
 """
 
@@ -37,7 +37,6 @@ class Provider:
     def __init__(self, model, server):
         self.paid = Counter()
         self.trouble = Counter()
-        self.answers_until = ROWS // 2
         self.may_go_on = threading.Event()
         self._model = model
         self._minutes = Counter()
@@ -48,7 +47,9 @@ class Provider:
     def complete(self, request):
         prompt = request.json["messages"][-1]["content"]
         with self._lock:
-            trouble = self._trouble(prompt)
+            # What the first run has sent may still be read after it was killed.
+            is_held = "first" in request.headers["authorization"] and self.paid.total() >= ROWS // 2
+            trouble = "hold" if is_held else self._trouble(prompt)
             self.trouble[trouble] += 1
             self.paid[prompt] += not trouble
         if trouble in ("hang", "hold"):
@@ -61,8 +62,6 @@ class Provider:
             self._model.complete(request)
 
     def _trouble(self, prompt):
-        if self.paid.total() >= self.answers_until:
-            return "hold"
         if prompt == "say 1500" and not self.trouble["hang"]:
             return "hang"
         self._minutes[minute := time.monotonic() // MINUTE] += 1
@@ -78,13 +77,12 @@ def test_every_row_is_answered_and_paid_for_once_though_the_batch_is_killed(
     provider = Provider(model, server)
     journal = tmp_path / "rows.niu.jsonl"
     command = [sys.executable, "-c", PROGRAM, model.url, journal]
-    with subprocess.Popen(command) as first:
+    with subprocess.Popen([*command, "first"]) as first:
         try:
             until(lambda: journal.exists() and journal.read_text().count('"completed"') >= 1000, 90)
         finally:
             first.kill()
-    provider.answers_until = ROWS * 2
-    subprocess.run(command, check=True, timeout=120)
+    subprocess.run([*command, "second"], check=True, timeout=120)
     provider.may_go_on.set()
     assert (len(provider.paid), set(provider.paid.values())) == (ROWS, {1})
     assert provider.trouble.keys() >= {429, 500, 503, "drop", "hang"}

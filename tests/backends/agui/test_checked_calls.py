@@ -48,7 +48,7 @@ def paying(written):
         (int, '"7"', 7, 7),
         (bool, '"no"', False, False),
         (bool, "1", True, True),
-        (date, "86400", "1970-01-02", date(1970, 1, 2)),
+        (date, "1767225600", "2026-01-01", date(2026, 1, 1)),
         (Decimal, '"2.50"', 2.5, Decimal("2.50")),
         (Decimal, LONG, LONG, Decimal(LONG)),
         (Line, f'{{"price": {LONG}}}', {"price": LONG}, Line(Decimal(LONG))),

@@ -10,6 +10,8 @@ import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -23,6 +25,7 @@ from niu_jupyter.core.turn import go_on
 from tests.backends.in_kernel.test_agents import restart
 from tests.backends.pydantic_ai.test_like_the_library import as_lines, conversation, is_approved
 from tests.support.providers import plan
+from tests.support.waiting import finished, next_action, until
 
 DONE = {"say": "Done."}
 THREAD = {"configurable": {"thread_id": "bare"}}
@@ -157,8 +160,89 @@ def test_no_finished_node_runs_again(tmp_path, how):
     assert turn.error.code == "expired" if how == "lost" else turn.text == "Booked"
 
 
+@pytest.mark.parametrize("how", ["go on", "go on after a restart", "retry"])
+def test_only_a_forced_retry_runs_a_tool_again_that_broke_off(providers, tmp_path, how):
+    ran = []
+
+    def mail(number: int) -> str:
+        """Mail it."""
+        ran.append(number)
+        if number == 2 and ran.count(2) == 1:
+            until(lambda: 1 in ran)
+            raise ValueError("after sending")
+        return "sent"
+
+    def ask():
+        model = ChatOpenAI(model="gpt-6.1-sol", use_responses_api=False)
+        asks = HumanInTheLoopMiddleware({"mail": True})
+        graph = create_agent(model, [mail], middleware=[asks], checkpointer=sqlite(tmp_path))
+        chat = Chat(agent=graph, journal=tmp_path / "j.niu.jsonl", agent_version="1")
+        return chat.ask(prompt, allow="mail")
+
+    prompt = plan({"calls": [["mail", {"number": 1}], ["mail", {"number": 2}]]}, DONE)
+    failed = ask()
+    if "restart" in how:
+        restart()
+        failed = ask()
+    turn = failed.retry(force=True) if how == "retry" else failed.chat.ask(go_on.prompt_for(prompt))
+    results = [each for each in providers.bodies[-1]["messages"] if each["role"] == "tool"]
+    assert (turn.text, len(results), ran.count(2)) == ("Done.", 2, 2 if how == "retry" else 1)
+    if how == "retry":
+        assert {"number": 2} in [call.input for call in turn.tool_calls]
+    else:
+        assert (ran.count(1), "may or may not have run" in str(results)) == (1, True)
+
+
+@pytest.mark.parametrize("person", [None, "reject", "approve"])
+def test_a_node_that_broke_off_after_its_answer_runs_again_only_for_a_person(person):
+    paid = []
+
+    def pay(state):
+        paid.append(interrupt("Go ahead?"))
+        if len(paid) == 1:
+            raise ValueError("after paying")
+
+    chat = Chat(agent=graph_of(pay))
+    chat.ask("Pay", on_action=lambda card: card.submit("yes"))
+    turn = chat.ask(go_on.prompt_for("Pay"), on_action=lambda _: True, wait=not person)
+    if person:
+        getattr(next_action(turn), person)()
+    wanted = ("completed", 2) if person == "approve" else ("failed", 1)
+    assert (finished(turn).status, len(paid)) == wanted
+
+
+def test_a_call_that_uses_an_earlier_id_does_not_get_its_result():
+    def calling(number):
+        return AIMessage("", tool_calls=[{"name": "mail", "args": {"number": number}, "id": "0"}])
+
+    class Model(GenericFakeChatModel):
+        def bind_tools(self, *_, **__):
+            return self
+
+    def mail(number: int) -> str:
+        """Mail it."""
+        return "sent"
+
+    model = Model(messages=iter([calling(1), calling(2), "Done."]), disable_streaming=True)
+    graph = create_agent(model, [mail], middleware=[HumanInTheLoopMiddleware({"mail": True})])
+    turn = Chat(agent=graph).ask("Hi", on_action=lambda card: card.tools[0].input["number"] == 1)
+    assert [(c.ran, c.result == "sent") for c in turn.tool_calls] == [(True, True), (False, False)]
+
+
+NOES = [
+    "no",
+    "No, thanks.",
+    "Don\u2019t",
+    "please don't",
+    "decline",
+    "aborted",
+    "wait, wrong order",
+]
+
+
 @pytest.mark.parametrize(
-    ("typed", "goes_ahead"), [("no", False), ("No, thanks.", False), ("yes", True), ("north", True)]
+    ("typed", "goes_ahead"),
+    [*((each, False) for each in NOES), ("yes", True), ("north", True), ("Stopfield", True)],
 )
 def test_a_typed_no_is_false_and_still_its_text(typed, goes_ahead):
     def ask(state):

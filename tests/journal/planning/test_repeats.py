@@ -9,6 +9,7 @@ import pytest
 
 from niu_jupyter import Chat, Journal, ask_many
 from niu_jupyter.core.digests import digest_of_meaning
+from niu_jupyter.core.turn import go_on
 from tests.support.scripted import shown
 
 PROMPT = "Refund order 1"
@@ -47,7 +48,7 @@ def shop(notebook, model, monkeypatch):
         return notebook.python(cell, "go()")
 
     monkeypatch.setattr(model, "_answer", answer)
-    shop.paid, shop.more = paid, {}
+    shop.paid, shop.more, shop.refund = paid, {}, refund
     return shop
 
 
@@ -151,3 +152,54 @@ def test_code_that_says_so_approves_a_repeat(shop):
     shop()
     shop(fresh=True, allow=(), on_action=lambda action: action.approve(repeat=True))
     assert shop.paid == [1, 1]
+
+
+@pytest.mark.parametrize("how", ["allowed in the chat", "by the notebook's rule", "journaled"])
+def test_going_on_does_not_pay_a_reworded_call_again(shop, notebook, model, monkeypatch, how):
+    answer = model._answer
+
+    def breaks_off(messages, prompts):
+        if messages[-1]["role"] == "tool" and len(prompts) == 1:
+            return {"role": "assistant", "content": None}
+        return answer(messages, [PROMPT])
+
+    monkeypatch.setattr(model, "_answer", breaks_off)
+    notebook.restart(names_the_journal=how == "journaled")
+    notebook.variables["refund"] = shop.refund
+    notebook.variables["yes"] = lambda action: action.approve(always="chat" in how)
+    notebook.magic(f"use m {model.url} --tools refund {'--on-action yes' * ('rule' in how)}")
+    assert notebook.run("a", PROMPT, "--on-action yes").status == "failed"
+    turn = notebook.run("b", go_on.prompt_for(PROMPT), "--allow refund" * (how == "journaled"))
+    assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
+
+
+@pytest.mark.parametrize(("order", "paid"), [(1, [1]), (2, [1, 1])])
+def test_a_draft_in_other_words_is_the_same_job_unless_its_data_changed(
+    shop, notebook, model, monkeypatch, order, paid
+):
+    answer, wordings = model._answer, count()
+
+    def drafts(messages, prompts):
+        if prompts[-1].startswith("Draft"):
+            return {"role": "assistant", "content": f"Sorry, in wording {next(wordings)}"}
+        return answer(messages, prompts)
+
+    monkeypatch.setattr(model, "_answer", drafts)
+    for instructions, number in (("Kind", 1), ("Brief", order)):
+        notebook.restart()
+        notebook.variables.update(refund=shop.refund, n=number)
+        notebook.magic(f"use m {model.url} --tools refund --instructions {instructions}")
+        notebook.variables["draft"] = notebook.run("a", "Draft a note on {{ n }}")
+        notebook.run("b", f"{PROMPT} with {{{{ draft.text }}}}", "--allow refund")
+    assert shop.paid == paid
+
+
+def test_naming_the_journal_starts_from_the_top_in_a_chat_from_before_it(shop, notebook, model):
+    notebook.restart(names_the_journal=False)
+    notebook.variables["refund"] = shop.refund
+    notebook.magic(f"use m {model.url} --tools refund")
+    notebook.run(None, "Refund order 9")
+    for _ in range(2):
+        notebook.name_journal()
+        turn = notebook.run(None, PROMPT, "--allow refund")
+    assert (shop.paid, turn.recorded) == ([1], True)
