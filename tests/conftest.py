@@ -1,4 +1,3 @@
-
 import pytest
 
 from niu_jupyter import Chat

@@ -104,11 +104,11 @@ def _with_copied_cells(cells: Any, made: dict[int, Any]) -> Any:
 
 
 def is_same(value: Any, its_copy: Any) -> bool:
-    """Say whether a value still equals its copy. In doubt, it does not."""
+    """Say whether a value still equals its copy."""
     try:
         return _is_same(value, its_copy, set())
     except Exception:  # such as a cell whose own comparison fails
-        return False
+        return digest(value) == digest(its_copy)
 
 
 def _is_same(first: Any, second: Any, seen: set[int]) -> bool:
@@ -130,6 +130,8 @@ def _is_same(first: Any, second: Any, seen: set[int]) -> bool:
 
 
 def _is_same_table(first: Any, second: Any) -> bool:
+    if _is_nested(first):  # the libraries' own comparisons fail on it, or go wrong
+        return digest(first) == digest(second)
     if frames.library_of(first) != "numpy":
         return bool(first.equals(second)) and digest(_no_rows(first)) == digest(_no_rows(second))
     is_alike = (first.shape, first.dtype) == (second.shape, second.dtype)
@@ -137,6 +139,18 @@ def _is_same_table(first: Any, second: Any) -> bool:
         return is_same(first.tolist(), second.tolist())
     equal = sys.modules["numpy"].array_equal
     return is_alike and bool(equal(first, second, equal_nan=first.dtype.kind in "fcmM"))
+
+
+def _is_nested(table: Any) -> bool:
+    """Say whether its cells are records, or may hold lists, dicts or arrays."""
+    library = frames.library_of(table)
+    if library == "numpy":
+        return bool(table.dtype.names)
+    is_a_frame = hasattr(table, "columns")
+    if library == "polars":
+        return "Object" in map(str, table.dtypes if is_a_frame else [table.dtype])
+    columns = (each for _, each in table.items()) if is_a_frame else [table]
+    return any(each.dtype == object and _holds_data(each.to_numpy()) for each in columns)
 
 
 def _no_rows(frame: Any) -> Any:

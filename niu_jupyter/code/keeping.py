@@ -21,7 +21,8 @@ def piece(runs: Sequence[CodeRun], at: int, goes_on: bool) -> str:
     """Return one run's code. With `goes_on`, more code follows in the same cell or script."""
     run = runs[at]
     lines = [_displayed(each) if goes_on else each.source for each in run.statements]
-    lines[:0] = [f"{name} = deepcopy(_as_given[{name!r}])" for name in _reset_before(runs, at)]
+    resets = _reset_before(runs, at)
+    lines[:0] = [f"{name} = {_copy_of(f'_as_given[{name!r}]', name, runs)}" for name in resets]
     if goes_on and run.has_figures:
         lines.append(_SHOW_FIGURES)
     return printable("\n".join(lines)).strip("\n")
@@ -37,7 +38,7 @@ def opening(runs: Sequence[CodeRun], imports: bool = True) -> str:
         lines += [
             "# The chat began again from these, after a restart or after you had changed them.",
             "from copy import deepcopy",
-            f"_as_given = deepcopy(dict({', '.join(f'{name}={name}' for name in names)}))",
+            f"_as_given = dict({', '.join(f'{n}={_copy_of(n, n, runs)}' for n in names)})",
         ]
     return printable("\n".join(lines))
 
@@ -69,7 +70,12 @@ def _reset_before(runs: Sequence[CodeRun], at: int) -> list[str]:
     if not (names := _the_users_again(runs, at)):
         return []
     written = (name for run in runs[:at] for each in run.statements for name in each.writes)
-    return sorted(names.intersection(written))
+    return sorted(names.intersection(written, (n for run in runs[at:] for n in run.borrowed)))
+
+
+def _copy_of(source: str, name: str, runs: Sequence[CodeRun]) -> str:
+    """Return code for a copy of the value, unless the chat shared it, as it does a connection."""
+    return source if any(name in run.shared for run in runs) else f"deepcopy({source})"
 
 
 def _replaced_by(statement: Statement) -> set[str]:

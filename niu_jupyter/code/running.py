@@ -11,9 +11,9 @@ from uuid import uuid4
 from ..core.secrets import scrubbed
 from ..core.turn.code import SETTINGS, CodeRun, Output, Statement
 from ..core.turn.request import Attachment, ToolResult
-from ..data import frames
+from ..data import frames, variables
 from ..data.values import ValueWriter
-from . import capture, figures, settings, statements
+from . import capture, copies, figures, settings, statements
 from .analysis import Analysis
 from .statements import Parsed
 
@@ -61,9 +61,11 @@ class Running:
         workspace = self._workspace = analysis.workspace()
         if analysis.runs and not analysis.this_turn:
             workspace.save()
-        taken_back = sorted(workspace.lend(self._users, named))
+        workspace.lend(self._users, named)
         own_before = set(workspace.state.own)
-        also_the_users = workspace.reached_from(named) & self._users.keys()
+        read = variables.read_by(code, workspace.names)
+        also_the_users = workspace.reached_from(read) & self._users.keys()
+        taken_back = workspace.take_note_of(also_the_users)
         notes = [
             f"Note: the user has set {name} since your code did, and it is theirs now."
             for name in taken_back
@@ -96,7 +98,7 @@ class Running:
         if analysis.knows_of_a_loss:
             made_again = (run.changed for run in analysis.runs if run.code.strip() in code)
             at_risk &= self._users.keys()
-            at_risk -= statements.names_set_by(parsed).union(*made_again)
+            at_risk -= variables.stored_in(each.node for each in parsed).union(*made_again)
         if not at_risk:
             return ""
         analysis.refused_for |= at_risk
@@ -188,6 +190,9 @@ class Running:
             made=tuple(n for n in of_data if n in names and n not in self._users),
             changed=tuple(name for name in of_data if name in self._users),
             borrowed={name: _import_of(name, self._users[name]) for name in sorted(borrowed)},
+            shared=tuple(
+                name for name in sorted(borrowed) if not copies.is_data(self._users[name])
+            ),
             has_figures=self._has_figures,
         ).masked(scrubbed)
 

@@ -92,12 +92,6 @@ def parse(code: str, shell: Any) -> list[Parsed]:
     return parsed
 
 
-def names_set_by(statements: list[Parsed]) -> set[str]:
-    """Return the names that the statements assign to."""
-    nodes = (each for statement in statements for each in ast.walk(statement.node))
-    return {n.id for n in nodes if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
-
-
 class _Module:
     """Stands in for the shell's own module."""
 

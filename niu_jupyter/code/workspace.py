@@ -23,7 +23,9 @@ class _State:
     own: set[str] = field(default_factory=set)  # the names that the code has set or changed
     # A copy of each of the user's variables whose name the chat holds, as code last saw it.
     users: dict[str, Any] = field(default_factory=dict)
-    taken_back: set[str] = field(default_factory=set)  # by the user, and not named by code since
+    taken_back: set[str] = field(
+        default_factory=set
+    )  # by the user, and not read or set by code since
     settings: Settings = field(default_factory=dict)
     mentions: dict[str, set[str]] = field(default_factory=dict)  # of each function and class
     libraries: dict[str, set[str]] = field(default_factory=dict)  # of the opaque objects in each
@@ -61,11 +63,10 @@ class Workspace:
             self.at, self.state = run_id, _copy_of(wanted, {})
             self._compared_with = dict(wanted.values)
 
-    def lend(self, users: Mapping[str, Any], named: Iterable[str]) -> set[str]:
+    def lend(self, users: Mapping[str, Any], named: Iterable[str]) -> None:
         """Fill `names` with the user's variables and the chat's. The one that changed last holds.
 
-        Each of the user's that the code names is copied. Returns the names that it uses, and that
-        the user has taken back from the chat by changing them.
+        Each of the user's that the code names is copied.
         """
         state = self.state
         for name in list(state.values.keys() | state.own):
@@ -86,9 +87,12 @@ class Workspace:
         self.names.clear()
         self.names.update({"__name__": "__main__", "exit": sys.exit, "quit": sys.exit})
         self.names.update({n: v for n, v in users.items() if n not in state.own} | state.values)
-        taken_back = state.taken_back & named
-        state.taken_back -= named
-        return taken_back
+
+    def take_note_of(self, read: set[str]) -> list[str]:
+        """Return those of these names that the user has taken back by changing them, each once."""
+        found = sorted(self.state.taken_back & read)
+        self.state.taken_back -= read
+        return found
 
     def reached_from(self, named: Iterable[str]) -> set[str]:
         """Return the names, with those that the chat's functions and classes among them mention."""
@@ -130,6 +134,7 @@ class Workspace:
         for name in (bound & self._users.keys()) - state.users.keys():  # as by a star import
             state.users[name] = copies.copied(self._users[name], {})
         state.own |= bound | changed
+        state.taken_back -= bound | changed
         return bound | changed | unseen
 
     def _opaque_within_reach(self, reads: set[str]) -> set[str]:

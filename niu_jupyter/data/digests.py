@@ -35,7 +35,7 @@ _DATA_LIBRARIES = {
 # Attributes that change as an object is used, or from one process to the next.
 _NOT_CONTENT = {
     *("_cache", "_has_canonical_format", "_has_sorted_indices"),
-    *("_random_state", "_stop_words_id"),
+    *("_random_state", "_stop_words_id", "uuid"),
 }
 DEEPEST = 100
 ROWS_AT_ONCE = 500_000  # of a frame, so that its hashes take little memory

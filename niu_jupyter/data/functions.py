@@ -118,7 +118,7 @@ class Reach:
     def add_name(self, name: str, value_now: Callable[[], Any], used: Collection[str] = ()) -> None:
         """Add what a name stands for, as code or as a variable.
 
-        Of a user's own module, that is the attributes that are `used`, or else all public ones.
+        Of a user's own module, that is the attributes that are `used`.
         """
         value = value_now()
         is_code = inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, partial)
@@ -131,9 +131,8 @@ class Reach:
             self._add_module(value, used)
 
     def _add_module(self, module: ModuleType, used: Collection[str]) -> None:
-        for part in sorted(vars(module)):
-            is_wanted = part in used or not (used or part.startswith("_"))
-            if is_wanted and (name := f"{module.__name__}.{part}") not in self._seen:
+        for part in sorted(vars(module).keys() & set(used)):
+            if (name := f"{module.__name__}.{part}") not in self._seen:
                 self._seen.add(name)
                 self.add_name(name, partial(getattr, module, part, None), used)
 

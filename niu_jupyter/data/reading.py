@@ -1,5 +1,6 @@
 """Records what turns read from the notebook, as a build tool records a target's inputs."""
 
+import inspect
 import re
 import threading
 import time
@@ -13,7 +14,7 @@ from ..core.turn.reads import ReadName, parts_of
 from ..core.turn.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
-from .functions import Reach
+from .functions import Reach, is_the_users
 
 DEPS = "deps"
 LOOKING_SHARE = 10  # of a batch's time, at most one part in this many goes to looking for changes
@@ -72,8 +73,14 @@ class Digests(Mapping[str, str]):
         if code is None:
             known = name in self.readable.functions
             return list(map(str, self._of_reader(name))) if known else []
-        named = sorted(set(re.findall(r"\w+", code)) & self.readable.users_names.keys())
-        return [str(each) for one in named for each in self._of_reader(f"{PYTHON}:{one}")]
+        users = self.readable.users_names
+        named = variables.read_by(code, users)
+        modules = {
+            name for name in named if inspect.ismodule(users[name]) and is_the_users(users[name])
+        }
+        paths = re.findall(r"\w+(?:\.\w+)+", code)
+        named |= {each for each in paths if each.partition(".")[0] in modules}
+        return [str(each) for one in sorted(named) for each in self._of_reader(f"{PYTHON}:{one}")]
 
     def look_for_changes(self, names: list[str], is_a_row: bool) -> None:
         """Note which of these values a call has changed."""
@@ -103,7 +110,8 @@ class Digests(Mapping[str, str]):
     def _new_reach(self, reader: str) -> Reach:
         readable = self.readable
         reach = Reach()
-        tool, _, variable = reader.partition(":")
+        tool, _, path = reader.partition(":")
+        variable, *attributes = path.split(".")
         if reader == DEPS:
             # Each field by itself, since one may be a tool's state and another the customer.
             fields = readable.deps if isinstance(readable.deps, dict) else fields_of(readable.deps)
@@ -113,7 +121,7 @@ class Digests(Mapping[str, str]):
             if fields is None:
                 reach.add_name(DEPS, lambda: readable.deps)
         elif tool == PYTHON and variable in readable.users_names:
-            reach.add_name(variable, partial(readable.users_names.get, variable))
+            reach.add_name(variable, partial(readable.users_names.get, variable), attributes)
         elif reader in readable.functions:
             reach.add(readable.functions[reader])
         elif not reader:

@@ -26,7 +26,7 @@ _NO_COLUMN = (
 class Source(NamedTuple):
     """What a prompt was made from. A journal knows its row again by digests of it."""
 
-    cells: tuple[Any, ...]  # the whole row
+    cells: Mapping[str, Any]  # the whole row
     used: dict[str, Any]  # each value in the prompt, and each file, by its name in the template
 
     def digests(self) -> tuple[tuple[str, ...], dict[str, str]]:
@@ -35,7 +35,7 @@ class Source(NamedTuple):
         An unused cell gets none of its own, since its value could be guessed from it.
         """
         values = {digest_of(name): _meaning(each) for name, each in self.used.items()}
-        whole = digest_of("".join(map(_meaning, self.cells)))
+        whole = digest_of(repr(sorted((name, _meaning(each)) for name, each in self.cells.items())))
         return (whole, digest_of("".join(values.values()))), values
 
 
@@ -109,7 +109,7 @@ class Template:
         if not prompt.strip():
             raise UsageError(f"Nothing was sent, because {label} gives an empty prompt. Drop it.")
         used |= {f"file {at}": value for at, (_, value) in enumerate(files)}
-        source = Source(tuple(row.cells.values()), used)
+        source = Source(row.cells, used)
         return Filled(label, prompt, source, writer.shortened, files)
 
 

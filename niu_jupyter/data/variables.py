@@ -1,9 +1,10 @@
 """Describes the user's variables to an agent whose code may use them, and hashes them."""
 
+import ast
 import hashlib
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -49,6 +50,47 @@ def digest_in_format_1(names: Mapping[str, Any], prompt: str | None) -> str:
 def named_in(prompt: str, names: Mapping[str, Any]) -> set[str]:
     """Return the variables' names that appear as words in the prompt."""
     return set(re.findall(r"\w+", prompt)) & names.keys()
+
+
+def read_by(code: str, names: Mapping[str, Any]) -> set[str]:
+    """Return the variables whose present values the code may read.
+
+    A word in a text counts if it is a frame's name or follows an @, since a query can read it.
+    """
+    words = named_in(code, names)
+    try:
+        statements = ast.parse(code).body
+    except (SyntaxError, ValueError, RecursionError):  # such as a magic
+        return words
+    if re.search(r"\b(eval|exec|globals|locals|vars)\(", code):
+        return words
+    read = {name for name in words if frames.is_frame(names[name]) or f"@{name}" in code}
+    replaced: set[str] = set()
+    for statement in statements:
+        read |= _loaded_in(statement) - replaced
+        if isinstance(statement, ast.Assign):
+            replaced |= stored_in(statement.targets)
+    return read & words
+
+
+def _loaded_in(node: ast.AST) -> set[str]:
+    """Return the names that it reads, but for those that a loop or a `with` binds for its body."""
+    if isinstance(node, ast.Name):
+        return set() if isinstance(node.ctx, ast.Store) else {node.id}
+    loaded = set().union(*map(_loaded_in, ast.iter_child_nodes(node)))
+    if isinstance(node, ast.AugAssign):
+        return loaded | stored_in([node.target])
+    if isinstance(node, ast.For):
+        return _loaded_in(node.iter) | (loaded - stored_in([node.target]))
+    if isinstance(node, ast.With):
+        return set().union(*map(_loaded_in, node.items)) | (loaded - stored_in(node.items))
+    return loaded
+
+
+def stored_in(nodes: Iterable[ast.AST]) -> set[str]:
+    """Return the names that these nodes assign to."""
+    inner = (each for node in nodes for each in ast.walk(node))
+    return {n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)}
 
 
 def kind_and_shape(value: Any) -> str:

@@ -60,6 +60,14 @@ class Attempt:
 
         return earlier_usage(self.recording)
 
+    def usage_before_deferring(self) -> dict[str, Any]:
+        """Return the part of a resumed turn's usage that an earlier run has paid for."""
+        if not (self.recording and self.recording.entry.resumes):
+            return {}
+        from .journaling.playing import usage_before_deferring
+
+        return usage_before_deferring(self.recording)
+
     def require_ended(self, verb: str) -> None:
         """Raise UsageError unless the turn has ended. `verb` says what was to be done with it."""
         if not (state := self.record.state).ended:

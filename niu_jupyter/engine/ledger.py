@@ -5,14 +5,16 @@ Calls are compared by `ToolCall.digest`. `turn.decisions` describes what happens
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from typing import Protocol
 
 from ..backends.base import Backend
 from ..core.errors import NiuError
 from ..core.turn.actions import Earlier
+from ..core.turn.likeness import is_alike
 from ..core.turn.steps import ToolCall
 
 RECALL_SECONDS = 2  # how long a card may wait for its warning
@@ -37,13 +39,15 @@ class LedgerLine:
     at: str = ""
     page: str = ""  # the load of the browser's page on which it was given
     entry: str = ""  # of its turn, under a journal
+    calls: tuple[ToolCall, ...] = ()
 
 
 class Ledger:
     """The approvals of one connection: those in memory, and the journal's if a turn has one.
 
     A call that its chat has approved only gets a warning on its card. A *repeat* needs a person. It
-    is a call that a journal shows as approved, or one from before the page was reloaded.
+    is a call that a journal shows as approved, one from before the page was reloaded, or one that a
+    "Go on" makes again.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -81,6 +85,17 @@ class Ledger:
             if in_the_journal := turn.earlier_approval(calls):
                 return in_the_journal
         return Earlier(max(times)) if times else None
+
+    def alike_in(
+        self, chat: str | None, calls: Sequence[ToolCall], but: Container[LedgerLine | None]
+    ) -> Earlier | None:
+        """Return the chat's last approved call that differs from one of these only in prose."""
+        lines = (each for each in reversed(self._by_chat.get(chat, ())) if each not in but)
+        for line in lines:
+            for earlier, call in product(line.calls, calls):
+                if earlier.name == call.name and is_alike(earlier.input, call.input):
+                    return Earlier(line.at, earlier, is_alike=earlier.digest != call.digest)
+        return None
 
     def take_over(self, chat: str, earlier: "Ledger") -> None:
         """Copy a chat's approvals from its earlier connection, after a change of settings."""

@@ -7,7 +7,6 @@ from typing import Any, Literal
 from ..api.options.checked import Options
 from ..core.errors import UsageError
 from ..core.secrets import quoted
-from ..core.turn import go_on
 from ..core.turn.request import Attachment
 from ..data.expressions import expand
 from .flags import Flags
@@ -29,10 +28,7 @@ def options(
     session: Session, prompt: str, flags: Flags, pictures: Iterable[Attachment] = ()
 ) -> Options:
     """Return the options that the flags stand for, with those of `%niu use`."""
-    has_its_own_rule = "--on-action" in flags
     flags = session.with_standing(flags)
-    if go_on.is_one(prompt) and not has_its_own_rule:  # what it repeats needs a person
-        flags = {name: each for name, each in flags.items() if name != "--on-action"}
     variables = session.shell.user_ns
     given = {
         "prompt": prompt,

@@ -53,6 +53,26 @@ def test_only_ticked_lines_that_show_whole_are_approved(lab, model):
     assert len(model.requests) == 23
 
 
+def test_a_line_that_is_being_edited_runs_only_as_edited(lab, model):
+    draft = DRAFT.format(url=model.url, file=f"{secrets.token_hex(3)}.niu.jsonl")
+    lab.create(draft.strip(), "results.review()", "0 in refunds, 77 in refunds")
+    lab.run_all()
+    expect(lab.button("Tick all 21")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("Tick all 21"))
+    lab.click(lab.button("Open").first)
+    lab.click(lab.button("Edit"))
+    lab.click(lab.output(2).get_by_label("order"))
+    lab.page.keyboard.press("Control+A")
+    lab.page.keyboard.type("77")
+    lab.screenshot("review-editing")
+    lab.click(lab.button("Approve 19"))
+    expect(lab.button("Tick all 2")).to_be_visible()
+    lab.click(lab.button("Run edited"))
+    expect(lab.button("Tick all 1")).to_be_visible()
+    lab.click(lab.button("Later").first)
+    expect(lab.output(3)).to_contain_text("(False, True)")
+
+
 def test_a_line_that_approve_left_out_is_not_rejected_with_the_next(lab, model):
     def tick(number):
         line = lab.output(2).locator(".niu-line", has_text=re.compile(rf"prompt {number}(?!\d)"))

@@ -77,6 +77,35 @@ def test_kept_code_gives_the_chats_value_after_the_user_has_set_its_frame(notebo
     assert run_alone(f"{users}\n{kept(notebook, names)}")["total"] == total
 
 
+@pytest.mark.parametrize(
+    ("first", "users", "second"),
+    [
+        ("with open('a', 'w') as f: pass", "f = open('a')\nf.close()", "total = len(f'{1}')"),
+        ("total = x = 1", "x = 2", "x = 3\ntotal = x"),
+        ("total = x = 1", "x = 2", "for x in [3]:\n    total = x"),
+    ],
+)
+def test_kept_code_needs_no_variable_that_only_shares_a_name(notebook, first, users, second):
+    notebook.ask("a", first)
+    notebook.execute("mine", users)
+    total = notebook.ask("b", second).chat.variables["total"]
+    assert run_alone(kept(notebook))["total"] == total
+
+
+def test_kept_code_does_not_copy_a_handle_that_the_user_has_set(notebook):
+    mine = "import threading\nlock = threading.Lock()"
+    notebook.ask("a", "lock = None")
+    notebook.execute("mine", mine)
+    notebook.ask("b", "held = lock.locked()")
+    assert run_alone(f"{mine}\n{kept(notebook)}")["held"] is False
+
+
+def test_keep_says_when_its_code_changes_the_users_data(notebook, capsys):
+    notebook.ask("a", "sales['total'] *= 100")
+    kept(notebook)
+    assert "This code changes your sales" in capsys.readouterr().out
+
+
 def test_an_exported_script_with_magics_runs_in_plain_python(notebook):
     notebook.ask("a", "first = 20\n%time second = first + 1\nprint(second * 2)")
     notebook.magic("export a.py")

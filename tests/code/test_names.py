@@ -54,6 +54,24 @@ def test_the_code_gets_what_the_user_has_changed_since(notebook, first, users, s
     assert notebook.ask("b", f"print({second})").text.startswith(f"Results: {wanted}")
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "pd.DataFrame({'x': [{'tags': np.array(['a', 'b'])}] * 3})",
+        "pd.Series([np.array([{'tags': np.arange(2)}] * 2)] * 3)",
+        "pd.DataFrame({'x': [np.nan] * 3}).to_records()",
+        "pl.DataFrame({'x': pl.Series([range(2)] * 3, dtype=pl.Object)})",
+        "np.ma.masked_invalid([1, 2, np.nan])",
+        "[float('nan'), {1}, bytearray(2)]",
+    ],
+)
+def test_a_value_that_is_hard_to_compare_is_not_taken_for_changed(notebook, source):
+    notebook.execute("mine", f"import numpy as np, polars as pl\ndata = {source}")
+    assert "changed" not in notebook.ask("a", "len(data)").text
+    notebook.ask("b", "data = data[:2]")
+    assert notebook.ask("c", "print(len(data))").text.startswith("Results: 2")
+
+
 def test_the_code_gets_the_users_new_order_of_categories(notebook):
     notebook.execute("mine", "sizes = pd.Series(['s', 'l'], dtype='category')")
     notebook.ask("a", "len(sizes)")

@@ -252,6 +252,13 @@ def test_an_interrupt_keeps_approved_calls_that_had_not_begun(kernel, model, pat
     assert (kernel.value("sorted(paid)"), len(model.requests)) == ([0, 1, 2], 5)
 
 
+def test_a_resumed_row_pays_now_only_for_its_rest(kernel, model, path):
+    draft_in(kernel, model, path, 1)
+    kernel.run("may_pay.set(); ask_many(['Hi'], tools=[refund], **where)")
+    code = "ask_many(['Hi', *prompts], tools=[refund], allow='refund', **where)"
+    assert "paid now: 12 tokens" in kernel.run(code).text
+
+
 def test_the_brake_keeps_the_rest_of_a_review_deferred(kernel, model, path):
     draft_in(kernel, model, path, 3, "max_tokens=40")  # a finished row has used 24
     cell = kernel.start("may_pay.set(); results.review()")

@@ -135,15 +135,37 @@ def test_what_is_not_an_input_does_not_ask_again(run_all, setup):
 
 
 @pytest.mark.parametrize("source", ["def rate():\n    return VALUE", "R = VALUE\nrate = lambda: R"])
-def test_an_edit_in_the_users_own_module_asks_again(run_all, tmp_path, monkeypatch, source):
+@pytest.mark.parametrize("asking", [TAX, CODE.replace(SUM, calling("python", code="taxes.rate()"))])
+def test_an_edit_in_the_users_own_module_asks_again(run_all, tmp_path, monkeypatch, source, asking):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     recorded = []
     for value, unused in (("1", "1"), ("1", "22"), ("333", "22")):
         (tmp_path / "taxes.py").write_text(f"{source.replace('VALUE', value)}\nother = {unused}\n")
-        recorded.append(run_all("import taxes\ndef tax():\n    return taxes.rate()", TAX).recorded)
+        recorded.append(
+            run_all("import taxes\ndef tax():\n    return taxes.rate()", asking).recorded
+        )
         del sys.modules["taxes"]
     assert recorded == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("setup", "code"),
+    [
+        ("start = VALUE", "print('start')  # start"),
+        ("x = VALUE", "x = 1\nprint(x)"),
+        ("styled = pd.DataFrame({'n': [1]}).style.format('{:.1f}')", "styled"),
+    ],
+)
+def test_what_approved_code_does_not_read_does_not_ask_again(run_all, setup, code):
+    asking = CODE.replace(SUM, calling("python", code=code))
+    assert [run_all(setup, asking, value).recorded for value in (1, 2)] == [False, True]
+
+
+@pytest.mark.parametrize("code", ["x += 1", "x = x", "sales.query('n > @x')", "eval('x')"])
+def test_any_way_in_which_approved_code_reads_a_variable_counts(run_all, code):
+    setup, asking = "x = VALUE\nsales = pd.DataFrame({'n': [1]})", calling("python", code=code)
+    assert not any(run_all(setup, CODE.replace(SUM, asking), value).recorded for value in (1, 2))
 
 
 def test_an_answer_says_when_what_it_read_of_another_tools_state_is_different(run_all):

@@ -29,6 +29,7 @@ class Rounds:
         self.ask_ids: Counter[str] = Counter()
         self.was_deferred = False  # the next cards are those of a deferred turn
         self.could_not_decline = False
+        self.had_a_yes = False
         self._sink = sink
 
     async def decide(self, cards: list[Question], expires: datetime | None = None) -> list[Reply]:
@@ -56,6 +57,7 @@ class Rounds:
                 self.could_not_decline = True
                 raise asyncio.CancelledError  # as Stop at a card does
         self.was_deferred = False
+        self.had_a_yes |= any(reply.result().yes for reply in replies)
         await self._sink.reacquire_batch_slot()
         return [reply.result() for reply in replies]
 

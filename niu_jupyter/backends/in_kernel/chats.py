@@ -23,6 +23,7 @@ class PastTurn:
     snapshot: HistorySnapshot | None
     reasons: dict[str, str]  # by call id: why a call that has no result certainly did not run
     has_unseen_effects: bool = False
+    had_a_yes: bool = False  # a call was approved, or a question answered
     is_from_a_file: bool = False  # so it may be anyone's
     files: tuple[Attachment, ...] = ()  # of its prompt, for where it has no messages
 
@@ -73,6 +74,7 @@ class KernelChat:
             state.held,
             reasons,
             state.has_unseen_effects,
+            had_a_yes=any(each.reply and each.reply.yes for each in state.askings.values()),
             is_from_a_file=True,
             files=request.files,
         )

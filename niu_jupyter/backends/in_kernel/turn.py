@@ -166,7 +166,12 @@ class KernelTurn(ABC):
         if ended.status == "deferred":
             snapshot = replace(snapshot, pause={**(snapshot.pause or {}), **progress.as_paused()})
         turn = PastTurn(
-            self.request.prompt, progress.text, snapshot, reasons, ended.has_unseen_effects
+            self.request.prompt,
+            progress.text,
+            snapshot,
+            reasons,
+            ended.has_unseen_effects,
+            progress.rounds.had_a_yes,
         )
         self.chat.add(self.request, turn, ended, progress.call_steps())
         self.sink.emit(snapshot)

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from inspect import getattr_static
 from typing import Any
 
 from langchain_core.messages import SystemMessage
@@ -73,12 +74,13 @@ class Graph:
 
 def _function_of(runnable: Any) -> Any:
     """Return the user's function inside a tool or a node."""
-    found = (getattr(runnable, name, None) for name in ("func", "afunc", "coroutine"))
+    found = (getattr_static(runnable, name, None) for name in ("func", "afunc", "coroutine"))
     return next(filter(None, found), runnable)
 
 
 def _is_stock(code: Any) -> bool:
-    module = getattr(getattr(code, "func", None), "__module__", None) or ""
+    # A wrapper such as `with_fallbacks` raises NameError when it is asked for this as usual.
+    module = getattr(getattr_static(code, "func", None), "__module__", None) or ""
     return module.startswith(("langchain.agents.", "langgraph.prebuilt."))
 
 

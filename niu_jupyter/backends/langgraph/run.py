@@ -105,7 +105,7 @@ class GraphTurn(KernelTurn):
             if (state := await self._read_state()).next:
                 await self._go_on_from(state)
                 return None
-        self._refuse_to_start_over()
+        broken_off.refuse_to_start_over(broken_off.tries_at(self.request.prompt, self.chat))
         given: JsonObject = {"messages": []}
         if not await self._enter_checkpoint_above():
             self._thread = str(uuid4())
@@ -138,9 +138,10 @@ class GraphTurn(KernelTurn):
             for call in history.unanswered(self._earlier).values():
                 self._show_call(call)
             return
-        if approved := await broken_off.approved_nodes(self._graph, state):
-            await self.ask_the_engine(partial(broken_off.confirm, approved, self.progress))
-        await broken_off.leave_calls_to_the_model(self._graph, state, self._messages())
+        had_a_yes = any(t.had_a_yes for t in broken_off.tries_at(self.request.prompt, self.chat))
+        if had_a_yes and (own := sorted(set(state.next) - self._graph.stock)):
+            await self.ask_the_engine(partial(broken_off.confirm, own, self.progress))
+        await broken_off.leave_calls_to_the_model(self._graph, state, self._messages(), had_a_yes)
 
     def _unfinished_to_go_on_with(self) -> Unfinished | None:
         """Return the chat's unfinished turn, if this one is a retry of it or says to go on."""
@@ -156,17 +157,6 @@ class GraphTurn(KernelTurn):
     def _is_of_earlier_turns(self, message: BaseMessage) -> bool:
         stored = (t.messages_for(history.LIBRARY) or () for t in self.chat.turns)
         return any(mapping(each.get("data")).get("id") == message.id for t in stored for each in t)
-
-    def _refuse_to_start_over(self) -> None:
-        """Refuse to "go on" from the start, which would run the finished nodes again."""
-        last = self._broken_off()
-        if last and last.has_unseen_effects and go_on.refers_to(self.request.prompt, last.prompt):
-            raise ServiceError(
-                "expired",
-                "The graph's checkpointer no longer holds that turn, so nothing was run.",
-                "To run the graph from its start, ask the first prompt again.",
-                may_have_landed=False,
-            )
 
     def _broken_off(self) -> PastTurn | None:
         """Return the chat's last turn, if its graph did not run to its end."""

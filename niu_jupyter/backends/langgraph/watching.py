@@ -1,5 +1,6 @@
 """Watches the models and tools inside a graph, before the graph acts on what they give."""
 
+import logging
 from contextlib import ExitStack
 from typing import Any
 
@@ -13,6 +14,10 @@ from ..in_kernel import failures
 from ..in_kernel.turn import KernelTurn
 
 _ALWAYS_SAY_WHY = ("openai", "anthropic")  # the providers whose whole answers have a finish reason
+# LangChain logs what a callback raises. Ours raises on purpose, and the turn shows why.
+logging.getLogger("langchain_core.callbacks.manager").addFilter(
+    lambda record: not record.getMessage().startswith("Error in Watcher.on_llm_end callback")
+)
 
 
 class Watcher(BaseCallbackHandler):

@@ -44,6 +44,7 @@ class CodeRun:
     borrowed: dict[str, str] = field(default_factory=dict)  # the user's names; a module's import
     has_figures: bool = False  # pyplot still had some open at its end
     starts_anew: bool = False  # the names of the chat's earlier code were lost
+    shared: tuple[str, ...] = ()  # the borrowed names that were not copied
     taken_back: tuple[str, ...] = ()  # the chat's names that it used after the user had set them
 
     def masked(self, mask: Callable[[str], str]) -> "CodeRun":

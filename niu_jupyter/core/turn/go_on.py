@@ -21,8 +21,9 @@ def prompt_for(request: str) -> str:
     Each word that it quotes is whole and unchanged. "…" stands for those that it leaves out.
     """
     if is_one(request):
-        return request
-    words = (word.strip('"`*()[]') for word in request[:_READ].split())
+        return _without_instructions(request)
+    first_paragraph = request[:_READ].strip().partition("\n\n")[0]  # a schema may follow it
+    words = (word.strip('"`*()[]') for word in first_paragraph.split())
     whole = " ".join(w if w.isprintable() and not _UNQUOTABLE.search(w) else "…" for w in words)
     quoted = one_line(whole, _WIDTH)
     if len(whole) > _WIDTH and " " in quoted:
@@ -31,18 +32,18 @@ def prompt_for(request: str) -> str:
 
 
 def is_one(prompt: str) -> bool:
-    """Return whether the prompt is a "Go on" in our words."""
-    return prompt.startswith(_START) and prompt.endswith(_END)
-
-
-def needs_history(prompt: str) -> bool:
     """Return whether the prompt starts with our "Go on". A schema's instructions may follow."""
     return prompt.startswith(_START) and _END in prompt
 
 
 def refers_to(prompt: str, request: str) -> bool:
     """Return whether the prompt is the "Go on" for this request."""
-    return is_one(prompt) and prompt in (prompt_for(request), _as_in_format_1(request))
+    wordings = prompt_for(request), _as_in_format_1(request)
+    return is_one(prompt) and _without_instructions(prompt) in wordings
+
+
+def _without_instructions(prompt: str) -> str:
+    return prompt.partition(_END)[0] + _END
 
 
 def _as_in_format_1(request: str) -> str:

@@ -47,6 +47,10 @@ class Totals:
         self.outcomes[effects.outcome(state)] += row.copies
         self.recorded += row.copies * (state.recorded_at is not None)
         self.add_usage(state)
+        if state.recorded_at is None and state.usage:
+            paid_earlier = row.planned.usage_before_deferring()
+            self.tokens_now -= usage.tokens(paid_earlier) or 0
+            self.cost_now -= usage.cost(paid_earlier) or 0
         about_a_call = state.notices.get("deferred") or state.notices.get("result")
         self.warning = about_a_call or self.warning or state.notices.get("unconfirmed")
 

@@ -58,6 +58,16 @@ def preview(recording: Recording) -> tuple[str | None, str]:
         return chat_id, placing.quote(journal.entries, recording.entry)[0] if is_quoted else ""
 
 
+def usage_before_deferring(recording: Recording) -> dict[str, Any]:
+    """Return what a resumed turn had used when it was deferred. Its own usage includes that."""
+    journal = recording.site.journal
+    with journal.lock, suppress(ConfigError):
+        deferred = journal.entries.by_id.get(recording.entry.replaces)
+        if deferred and (ended := journal.entries.end_of(deferred)):
+            return ended.usage
+    return {}
+
+
 def earlier_usage(recording: Recording) -> list[dict[str, Any]]:
     """Return what the failed tries before this one used, with their repairs."""
     journal = recording.site.journal

@@ -120,9 +120,10 @@ class Decisions:
             reply = replace(reply, told=replies.for_the_agent(asking.ask, reply))
         self._channels[key].last_sent = reply
         # Added first, because the agent's next request can overtake the reply to this one.
-        digests = frozenset(call.digest for call in self._approved(asking.ask, reply))
+        calls = tuple(self._approved(asking.ask, reply))
+        digests = frozenset(call.digest for call in calls)
         entry = self._recording.entry_id if self._recording else ""
-        approval = LedgerLine(digests, self._chat.id, reply.at, self._page, entry)
+        approval = LedgerLine(digests, self._chat.id, reply.at, self._page, entry, calls)
         self._channels[key].approval = approval
         self._ledger.add(approval)
         self._io.emit(Decided(key, reply))
@@ -176,7 +177,11 @@ class Decisions:
     def _earlier(self, calls: Sequence[ToolCall]) -> Earlier | None:
         """Return the approval that makes one of these calls a repeat, if there is one."""
         calls = self._with_effects(calls)
-        return self._ledger.repeated_from(calls, self._chat.id, self._page, self._recording)
+        found = self._ledger.repeated_from(calls, self._chat.id, self._page, self._recording)
+        if found or not go_on.is_one(self._io.state.opened.request.prompt):
+            return found
+        own = [channel.approval for channel in self._channels.values()]
+        return self._ledger.alike_in(self._chat.id, [c for c in calls if c.code is None], own)
 
     def _approved(self, ask: Ask, reply: Reply) -> list[ToolCall]:
         """Return the calls with effects that a reply approves, both as asked and as edited."""
@@ -290,8 +295,7 @@ class Decisions:
     async def _apply_the_chats_allowance(self, asking: Asking) -> None:
         """Approve a call to a tool that is allowed in this chat, unless it has had that input."""
         ask, opened = asking.ask, self._io.state.opened
-        may_repeat_a_turn = opened.original or go_on.needs_history(opened.request.prompt)
-        takes_no_rule = asking.error or opened.request.is_repair or may_repeat_a_turn
+        takes_no_rule = asking.error or opened.request.is_repair or opened.original
         if self._chat.allowed and ask.answerable and asking.stage == "open" and not takes_no_rule:
             is_again = self._ledger.is_approved_in(self._chat.id, self._with_effects(ask.tools))
             if not is_again and ask.covered_by(self._chat.allowed | self.policy.read_only):

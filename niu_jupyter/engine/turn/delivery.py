@@ -109,7 +109,7 @@ async def _prepare_chat(
     connection = chat.connection
     stored = None
     connection.restore(chat.id)
-    if go_on.needs_history(request.prompt):
+    if go_on.is_one(request.prompt):
         _require_history(chat)
     try:
         if chat.id is None:

@@ -15,8 +15,10 @@ Python is a repeat only by the first rule, and only on the same data.
 """
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 
+from ...core.turn import go_on
 from ...core.turn.actions import Earlier
 from ...core.turn.steps import ToolCall
 from ..store import marks
@@ -43,12 +45,17 @@ def earlier_approval(
             if not (but_own and is_own) and _repeats_exactly(
                 entries, entry, own, position, wanted, call
             ):
-                approved = entries.approved_in(entry) if entry else ()
-                same = (each for each in approved if each.call and each.call.digest == call.digest)
-                found.append(next(same, Earlier(at)))
+                found.append(_approval_of(call, entries.approved_in(entry) if entry else [], at))
         if call.code is None:
             found += _reworded(entries, own, position, wanted, call)
     return max(found, key=lambda each: each.at, default=None)
+
+
+def _approval_of(call: ToolCall, approved: list[Earlier], at: str) -> Earlier:
+    """Return what became of the call that was approved then: it ran as it is, or as edited."""
+    same = (each for each in approved if each.call and each.call.digest == call.digest)
+    then = (each for each in approved if each.call and (each.call.name, each.at) == (call.name, at))
+    return next(same, None) or next((replace(each, is_alike=True) for each in then), Earlier(at))
 
 
 def _repeats_exactly(
@@ -89,8 +96,7 @@ def _reworded(
     """Yield the approvals that the second and third rule find."""
     job = entries.job_of(own)
     chain = set(entries.upwards(own))
-    above = entries.upwards(entries.by_id.get(own.above))
-    broken_off = set(takewhile(lambda each: each.status != "completed", above))
+    broken_off = _broken_off_above(entries, own)
     for earlier in chain:
         if earlier in broken_off or (earlier.chat != own.chat and not wanted.holds_history):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
@@ -102,25 +108,32 @@ def _reworded(
         if own.resumes if is_a_try else is_of_this_run:
             continue
         is_same_job = entries.job_of(earlier) == job
-        is_reworded_row = not is_same_job and _is_the_same_row(earlier, own)
+        is_reworded_row = not (is_same_job or set(earlier.row).isdisjoint(own.row))
         if (is_reworded_row and _was_replaced(earlier, position)) or (
             is_same_job and _has_only_another_agent(entries, earlier, own, wanted)
         ):
             yield from marks.approvals_of(entries, earlier, call, any_input=True)
         elif (
             is_same_job
-            or (is_reworded_row and _was_in_a_pilot(earlier, position))
+            or _stands_for_the_row(earlier, own, position)
             or _takes_its_place(entries, earlier, own, position)
         ):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
 
 
-def _is_the_same_row(earlier: Entry, own: Entry) -> bool:
-    """Say whether both are one row, though a column may have been added or dropped."""
-    if not (earlier.row and own.row):
-        return False
-    fewer, more = sorted([earlier.values.items(), own.values.items()], key=len)
-    return not set(earlier.row).isdisjoint(own.row) or (bool(fewer) and fewer <= more)
+def _broken_off_above(entries: Entries, own: Entry) -> set[Entry]:
+    """Return the unfinished turns right above, and for a "Go on" all the tries at its request."""
+    above = list(entries.upwards(entries.by_id.get(own.above)))
+    tries = (each for each in above if go_on.refers_to(own.request.prompt, each.request.prompt))
+    return {*takewhile(lambda each: each.status != "completed", above), *tries}
+
+
+def _stands_for_the_row(earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether this row takes the other's place, though columns may have come and gone."""
+    shared = earlier.values.keys() & own.values.keys() if earlier.row and own.row else ()
+    agrees = bool(shared) and all(earlier.values[name] == own.values[name] for name in shared)
+    is_same_row = agrees or not set(earlier.row).isdisjoint(own.row)
+    return is_same_row and (_was_replaced(earlier, position) or _was_in_a_pilot(earlier, position))
 
 
 def _was_replaced(earlier: Entry, position: Position) -> bool:

@@ -6,16 +6,14 @@ A removed entry keeps its approvals as *marks*: digests, with which a reworded c
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
 
 from ...core.digests import digest_of
 from ...core.jsons import JsonObject
 from ...core.turn.actions import Earlier
+from ...core.turn.likeness import is_alike, without_prose
 from ...core.turn.reads import parts_of
 from ...core.turn.steps import ToolCall
 from .entries import Entries, Entry
-
-_ABSENT = object()
 
 
 def changed_reads(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list[str]:
@@ -61,40 +59,8 @@ def approvals_of(
     for approved in entries.approved_in(entry):
         earlier = approved.call
         is_same_tool = earlier is not None and earlier.name == call.name
-        if earlier and is_same_tool and (any_input or _is_alike(earlier.input, call.input)):
+        if earlier and is_same_tool and (any_input or is_alike(earlier.input, call.input)):
             yield replace(approved, is_alike=earlier.digest != call.digest)
-
-
-def _is_prose(value: Any) -> bool:
-    return isinstance(value, str) and len(value.split()) > 1
-
-
-def _is_alike(first: Any, second: Any) -> bool:
-    """Say whether two inputs differ only where one of them has prose."""
-    if isinstance(first, dict) and isinstance(second, dict):
-        names = first.keys() | second.keys()
-        return all(_is_alike(first.get(n, _ABSENT), second.get(n, _ABSENT)) for n in names)
-    if isinstance(first, list) and isinstance(second, list):
-        if all(map(_is_prose, [*first, *second])):
-            return True
-        return len(first) == len(second) and all(map(_is_alike, first, second))
-    pair = (first, second)
-    if any(map(_is_prose, pair)):
-        return all(isinstance(each, str | None) or each is _ABSENT for each in pair)
-    return bool(_plain(first) == _plain(second))
-
-
-def _plain(value: Any) -> Any:
-    """Return it without prose, and without differences of spelling such as 30 and 30.0."""
-    if isinstance(value, dict):
-        return {name: plain for name, each in value.items() if (plain := _plain(each)) is not None}
-    if isinstance(value, list):
-        return [plain for each in value if (plain := _plain(each)) is not None]
-    if isinstance(value, str):
-        return None if _is_prose(value) else value.strip().casefold() or None
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return None if value is _ABSENT else value
 
 
 def _tool(call: ToolCall) -> str:
@@ -102,4 +68,4 @@ def _tool(call: ToolCall) -> str:
 
 
 def _gist(call: ToolCall) -> str:
-    return digest_of(json.dumps([call.name, _plain(call.input)], sort_keys=True))
+    return digest_of(json.dumps([call.name, without_prose(call.input)], sort_keys=True))

@@ -30,6 +30,12 @@ def keep(session: Session, flags: Flags, wanted: str) -> None:
                 raise UsageError(f"The chat's code made no {quoted(name)}. {suggest(name, made)}")
         runs = keeping.leading_to(runs, names)
     session.shell.set_next_input(keeping.as_one_cell(runs), replace=True)
+    written = {name for run in runs for each in run.statements for name in each.writes}
+    if changed := sorted({n for run in runs for n in run.changed if n in run.borrowed} & written):
+        print(
+            printable(f"This code changes your {', '.join(changed)}. ")
+            + "If you have kept it before, delete that cell, and run the cells above again."
+        )
 
 
 def add_code_cell(session: Session, turn: Turn, runs: Sequence[CodeRun]) -> None:

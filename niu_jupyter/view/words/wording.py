@@ -285,6 +285,8 @@ def repeat_warning(ask: Ask) -> str:
             "Approving it again may repeat its effect.",
             date=moments.shown(ask.approved_on),
         )
+    if ask.approved_before and not ask.tools:  # its own message says what it may repeat
+        return ""
     if ask.approved_before:
         return say(
             "⚠ A call here was already approved in this chat with the same input. "

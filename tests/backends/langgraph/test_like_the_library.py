@@ -2,6 +2,7 @@
 
 import operator
 import random
+import re
 import sqlite3
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
@@ -12,6 +13,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import MemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
@@ -25,6 +27,7 @@ from niu_jupyter.core.turn import go_on
 from tests.backends.in_kernel.test_agents import restart
 from tests.backends.pydantic_ai.test_like_the_library import as_lines, conversation, is_approved
 from tests.support.providers import plan
+from tests.support.scripted import shown
 from tests.support.waiting import finished, next_action, until
 
 DONE = {"say": "Done."}
@@ -194,21 +197,83 @@ def test_only_a_forced_retry_runs_a_tool_again_that_broke_off(providers, tmp_pat
 
 
 @pytest.mark.parametrize("person", [None, "reject", "approve"])
-def test_a_node_that_broke_off_after_its_answer_runs_again_only_for_a_person(person):
+@pytest.mark.parametrize("layout", ["one node", "two nodes", "a subgraph", "restarted"])
+def test_a_node_that_broke_off_after_an_approval_runs_again_only_for_a_person(
+    tmp_path, person, layout
+):
     paid = []
 
+    def ask(state):
+        interrupt("Go ahead?")
+
     def pay(state):
-        paid.append(interrupt("Go ahead?"))
+        paid.append(1)
         if len(paid) == 1:
             raise ValueError("after paying")
 
-    chat = Chat(agent=graph_of(pay))
-    chat.ask("Pay", on_action=lambda card: card.submit("yes"))
+    def both(state):
+        ask(state)
+        pay(state)
+
+    inner = StateGraph(State).add_node("inner", graph_of(ask, pay)).add_edge(START, "inner")
+    for _ in range(2 if layout == "restarted" else 1):
+        restart()
+        graphs = {"one node": graph_of(both), "a subgraph": inner.compile()}
+        graph = graphs.get(layout) or graph_of(ask, pay, checkpointer=sqlite(tmp_path))
+        chat = Chat(agent=graph, journal=tmp_path / "j.niu.jsonl", agent_version="1")
+        chat.ask("Pay", on_action=lambda card: card.submit("yes"))
     turn = chat.ask(go_on.prompt_for("Pay"), on_action=lambda _: True, wait=not person)
     if person:
         getattr(next_action(turn), person)()
     wanted = ("completed", 2) if person == "approve" else ("failed", 1)
     assert (finished(turn).status, len(paid)) == wanted
+
+
+@pytest.mark.parametrize("schema", [None, list[int]])
+def test_going_on_never_starts_over(schema):
+    ran = []
+
+    def pay(state):
+        ran.append("pay")
+
+    def report(state):
+        ran.append("report")
+        if ran.count("report") == 1:
+            raise ValueError("once")
+        return {"messages": [("ai", "[1]")]}
+
+    chat = Chat(agent=graph_of(pay, report))
+    (advised,) = re.findall(
+        r"Go on with.*done\.", shown(chat.ask("Pay", schema=schema), "text/plain")
+    )
+    first, second = (chat.ask(advised, schema=schema) for _ in range(2))
+    assert (first.text, second.error.code, ran.count("pay")) == ("[1]", "expired", 1)
+    assert "JSON" not in advised
+    assert "retry" not in shown(second, "text/plain")
+
+
+def test_a_tools_open_question_comes_back_when_its_turn_goes_on(providers):
+    def mail(number: int) -> str:
+        """Mail it."""
+        return interrupt("Go ahead?")
+
+    chat = Chat(agent=create_agent(ChatOpenAI(model="gpt-6.1-sol"), [mail]))
+    prompt = plan({"calls": [["mail", {"number": 1}]]}, DONE)
+    stopped = chat.ask(prompt, wait=False)
+    next_action(stopped)
+    stopped.cancel()
+    asked = []
+    chat.ask(go_on.prompt_for(prompt), on_action=lambda card: asked.append(card.submit("yes")))
+    assert len(asked) == 1
+
+
+def test_a_node_with_fallbacks_runs():
+    def note(state: State, runtime: "NotImported" = None):  # noqa: F821
+        return {"notes": ["a"]}
+
+    node = RunnableLambda(note).with_fallbacks([RunnableLambda(note)])
+    graph = StateGraph(State).add_node("note", node).add_edge(START, "note").compile()
+    assert Chat(agent=graph).ask("Hi").state == {"notes": ["a"]}
 
 
 def test_a_call_that_uses_an_earlier_id_does_not_get_its_result():

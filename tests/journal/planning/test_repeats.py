@@ -106,6 +106,7 @@ WITH_X, WHOLE = "Refund order {{ n }} of {{ x }}", "Refund order 1 of {{ row }}"
         (WHOLE, {"x": 5}, {"amount": 5}),
         (WHOLE, {"x": 5}, {"x": 5, "checked": True}),
         (WHOLE, {"x": 5, "checked": True}, {"x": 5}),
+        (WHOLE, {"x": 5, "old": 1}, {"amount": 5, "new": 2, "more": 3}),
     ],
     ids=str,
 )
@@ -113,6 +114,19 @@ def test_a_row_that_is_only_written_in_another_way_is_not_paid_again(shop, templ
     shop(template, rows=[{"n": 1, **before}])
     results = shop(template, rows=[{"n": 1, **after}])
     assert (shop.paid, results[0].recorded) == ([1], False)
+
+
+@pytest.mark.parametrize(
+    ("template", "row"),
+    [
+        ("Refund order {{ n }} of {{ price }}", {"n": 1, "x": 5, "y": 6, "price": "$5"}),
+        ("Refund order 1 of {{ y }}", {"y": 6, "x": 5, "n": 1}),
+    ],
+)
+def test_a_row_is_not_paid_again_under_a_template_with_other_columns(shop, template, row):
+    shop(WITH_X, rows=[{"n": 1, "x": 5, "y": 6}])
+    shop(template, rows=[row])
+    assert shop.paid == [1]
 
 
 @pytest.mark.parametrize("other", [50, 5.01, -5])
@@ -148,13 +162,23 @@ def test_a_rejected_repeat_tells_the_agent_that_it_was_done_and_how_it_went(shop
     assert ("already" in told, "Receipt 77" in told) == (True, True)
 
 
+def test_a_repeat_of_a_call_that_was_edited_tells_what_ran(shop):
+    shop.more = {"reason": "late", "amount": 10}
+    edited = {"order": 1, "reason": "late", "amount": 5}
+    shop(allow=(), on_action=lambda action: action.approve(input=edited))
+    told = shop("Now order 1", "b", restarts=False).text
+    assert ('"amount": 5' in told, "Receipt 77" in told) == (True, True)
+
+
 def test_code_that_says_so_approves_a_repeat(shop):
     shop()
     shop(fresh=True, allow=(), on_action=lambda action: action.approve(repeat=True))
     assert shop.paid == [1, 1]
 
 
-@pytest.mark.parametrize("how", ["allowed in the chat", "by the notebook's rule", "journaled"])
+@pytest.mark.parametrize(
+    "how", ["allowed in the chat", "by the notebook's rule", "flag", "journaled"]
+)
 def test_going_on_does_not_pay_a_reworded_call_again(shop, notebook, model, monkeypatch, how):
     answer = model._answer
 
@@ -169,8 +193,15 @@ def test_going_on_does_not_pay_a_reworded_call_again(shop, notebook, model, monk
     notebook.variables["yes"] = lambda action: action.approve(always="chat" in how)
     notebook.magic(f"use m {model.url} --tools refund {'--on-action yes' * ('rule' in how)}")
     assert notebook.run("a", PROMPT, "--on-action yes").status == "failed"
-    turn = notebook.run("b", go_on.prompt_for(PROMPT), "--allow refund" * (how == "journaled"))
-    assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
+    flags = "--allow refund" * (how in ("flag", "journaled"))
+    for cell in "bc":
+        if how == "journaled":  # after a restart, only the journal knows
+            notebook.restart()
+            notebook.magic(f"use m {model.url} --tools refund")
+            notebook.run("a", PROMPT)
+            assert cell == "b" or notebook.run("b", go_on.prompt_for(PROMPT), flags).recorded
+        turn = notebook.run(cell, go_on.prompt_for(PROMPT), flags)
+        assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
 
 
 @pytest.mark.parametrize(("order", "paid"), [(1, [1]), (2, [1, 1])])

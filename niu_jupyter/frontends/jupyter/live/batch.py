@@ -61,7 +61,7 @@ class LiveBatch(Live):
             runs, self._label, waiting.keys() - self._table.opened if self._table else ()
         )
         if self._table:
-            self._table.paint(waiting, self._label, self._cards.box_of)
+            self._table.paint(waiting, self._label, self._cards.box_of, self._cards.being_edited())
 
     def _label(self, run: Run) -> str:
         return label(self._batch.label_of(run))

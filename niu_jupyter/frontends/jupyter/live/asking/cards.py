@@ -66,6 +66,9 @@ class Cards:
         card = self._cards.get(key)
         return card.box if card else None
 
+    def being_edited(self) -> set[tuple[Run, str]]:
+        return {key for key, card in self._cards.items() if card.has_inputs}
+
     @property
     def _held(self) -> bool:
         return time.monotonic() < self._held_until

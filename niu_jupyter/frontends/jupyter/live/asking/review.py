@@ -36,6 +36,7 @@ class Table:
         self._lines: dict[Key, tuple[review.Line, Asking]] = {}
         self._columns: list[str] = []
         self._ticked: set[Key] = set()
+        self._being_edited: set[Key] = set()
         self._shown: dict[Key, tuple[Widgets, Widget]] = {}
         self._page = 0
         self._widgets = widgets
@@ -71,8 +72,10 @@ class Table:
         waiting: dict[Key, Asking],
         label: Callable[[Run], str],
         card_of: Callable[[Key], Widget | None],
+        being_edited: set[Key],
     ) -> None:
         """Redraw the current page and the buttons for the calls that are waiting now."""
+        self._being_edited = being_edited
         for key in self._lines.keys() - waiting.keys():
             del self._lines[key]
         for key, asking in waiting.items():
@@ -144,10 +147,11 @@ class Table:
     def _chosen(self, yes: bool) -> list[Key]:
         """Return the ticked lines that Approve (if `yes`) or Reject would decide.
 
-        Approve leaves out a clipped line and a repeat, which can be approved only on their own
-        cards.
+        Approve leaves out a clipped line, a repeat and a call that is being edited, which can be
+        approved only on their own cards.
         """
-        lines = ((key, *self._lines[key]) for key in self._lines if key in self._ticked)
+        ticked = self._ticked - self._being_edited if yes else self._ticked
+        lines = ((key, *self._lines[key]) for key in self._lines if key in ticked)
         return [
             key
             for key, line, asking in lines
