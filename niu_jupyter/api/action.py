@@ -8,10 +8,10 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ..core import moments
+from ..core.calls.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
+from ..core.calls.steps import ToolCall
 from ..core.errors import UsageError
 from ..core.turn import replies
-from ..core.turn.actions import CONFIRM, PLAN, QUESTION, TOOL, Reply
-from ..core.turn.steps import ToolCall
 from ..engine.checks import CANNOT_DEFER
 from ..runtime import loop, users_loop
 from .handles import detached, inner_of

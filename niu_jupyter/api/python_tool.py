@@ -12,10 +12,10 @@ from typing import Any
 
 from ..code.analysis import Occasion, one_at_a_time
 from ..code.running import Running
+from ..core.calls.steps import PYTHON
 from ..core.errors import UsageError
 from ..core.secrets import mask_keys_in
 from ..core.turn.request import CheckedCall, Tool, ToolResult
-from ..core.turn.steps import PYTHON
 from ..data import variables
 from ..data.tools import Functions
 from ..data.values import ValueWriter

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from ..backends.tapes import Exchange
 from ..core import released
 from ..core.answers.code import code_in, json_in
+from ..core.calls.steps import Step, ToolCall
 from ..core.errors import ConfigError, ServiceError, TurnError, UsageError
 from ..core.text import one_line
 from ..core.turn import codec, effects
 from ..core.turn.events import Event, MessageId, Status
 from ..core.turn.record import TurnRecord
 from ..core.turn.state import TurnState
-from ..core.turn.steps import Step, ToolCall
 from ..engine.conversation import Attempt, Conversation
 from ..engine.turn.run import Run
 from ..frontends import choice, waiting

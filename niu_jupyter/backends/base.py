@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from ..config.profile import Profile
 from ..config.wire import DECISION_CALLS
+from ..core.calls.actions import Ask, Reply
+from ..core.calls.reads import Reading
 from ..core.chat.history import Message
 from ..core.chat.identity import SANDBOX, AgentIdentity
 from ..core.errors import ServiceError, UsageError
-from ..core.turn.actions import Ask, Reply
 from ..core.turn.events import Ended, Event, Feature, MessageId
-from ..core.turn.reads import Reading
 from ..core.turn.request import Attachment, CheckedCall, Request, Tool, ToolResult
 from ..core.turn.state import TurnState
 

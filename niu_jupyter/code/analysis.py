@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ..core import released
-from ..core.turn.code import CodeRun
+from ..core.calls.code import CodeRun
 from ..core.turn.state import TurnState
 
 if TYPE_CHECKING:

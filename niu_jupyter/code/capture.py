@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import IO, Any
 
+from ..core.calls.code import Output
 from ..core.secrets import masked
-from ..core.turn.code import Output
 
 EACH_END = 200_000  # characters that are kept at the start and at the end of a long print
 LONGEST_HTML = 1_000_000

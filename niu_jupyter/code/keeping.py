@@ -4,8 +4,8 @@ import ast
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from ..core.calls.code import SETTINGS, CodeRun, Statement
 from ..core.text import printable
-from ..core.turn.code import SETTINGS, CodeRun, Statement
 
 _SHOW_FIGURES = "import matplotlib.pyplot as plt\nplt.show()"
 

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Any
 from uuid import uuid4
 
+from ..core.calls.code import SETTINGS, CodeRun, Output, Statement
 from ..core.secrets import scrubbed
-from ..core.turn.code import SETTINGS, CodeRun, Output, Statement
 from ..core.turn.request import Attachment, ToolResult
 from ..data import frames, variables
 from ..data.values import ValueWriter

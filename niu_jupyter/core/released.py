@@ -16,10 +16,11 @@ from dataclasses import fields, replace
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from .calls import actions, steps
+from .calls.code import CodeRun, Statement
 from .chat.usage import summed
 from .jsons import JsonObject
-from .turn import actions, events, request, steps
-from .turn.code import CodeRun, Statement
+from .turn import events, request
 from .turn.events import Ended, Event, Notice
 from .turn.request import Request
 from .turn.state import TurnState

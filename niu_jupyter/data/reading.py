@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..core.turn.reads import ReadName, parts_of
-from ..core.turn.steps import PYTHON
+from ..core.calls.reads import ReadName, parts_of
+from ..core.calls.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
 from .functions import Reach, is_the_users

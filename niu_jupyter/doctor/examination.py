@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 
 from ..backends import tapes
 from ..backends.registry import NO_PROTOCOL_ANSWERS, under_other_protocols
+from ..core.calls.actions import TOOL
 from ..core.chat.history import Message
 from ..core.errors import ServiceError
 from ..core.text import one_line
 from ..core.turn import effects
-from ..core.turn.actions import TOOL
 from ..core.turn.events import Delta
 from ..core.turn.request import Request
 from ..core.turn.state import TurnState

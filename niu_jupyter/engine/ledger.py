@@ -12,10 +12,10 @@ from itertools import product
 from typing import Protocol
 
 from ..backends.base import Backend
+from ..core.calls.actions import Earlier
+from ..core.calls.likeness import is_alike
+from ..core.calls.steps import ToolCall
 from ..core.errors import NiuError
-from ..core.turn.actions import Earlier
-from ..core.turn.likeness import is_alike
-from ..core.turn.steps import ToolCall
 
 RECALL_SECONDS = 2  # how long a card may wait for its warning
 

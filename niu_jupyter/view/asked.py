@@ -3,9 +3,9 @@
 from html import escape
 from textwrap import indent
 
+from ..core.calls.actions import Ask
 from ..core.phrases import Phrase
 from ..core.text import visible
-from ..core.turn.actions import Ask
 from .language import translated
 from .markdown import renderer
 from .markdown.highlight import effort, highlighted

@@ -3,8 +3,8 @@
 import re
 from html import escape
 
+from ..core.calls.code import CodeRun, Output
 from ..core.text import printable
-from ..core.turn.code import CodeRun, Output
 from . import asked
 from .language import say
 from .markdown import renderer

@@ -3,9 +3,9 @@
 from html import escape
 
 from ..core import moments
+from ..core.calls.actions import Ask
 from ..core.errors import ServiceError
 from ..core.text import visible
-from ..core.turn.actions import Ask
 from ..core.turn.events import Image
 from ..core.turn.state import TurnState
 from . import asked, record

@@ -1,10 +1,10 @@
 """A turn as text, for terminals and for the text/plain half of saved output."""
 
+from ..core.calls.actions import Ask
+from ..core.calls.steps import Step
 from ..core.text import printable, visible
-from ..core.turn.actions import Ask
 from ..core.turn.events import Image, Notice
 from ..core.turn.state import TurnState
-from ..core.turn.steps import Step
 from . import asked, code, record
 from .language import say
 from .words import advice, failures, notices, wording

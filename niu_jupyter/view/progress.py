@@ -3,11 +3,11 @@
 import math
 from collections import Counter
 
+from ..core.calls.actions import Decision
 from ..core.chat import usage
 from ..core.phrases import Phrase
 from ..core.text import visible
 from ..core.turn import effects
-from ..core.turn.actions import Decision
 from ..core.turn.state import TurnState
 from ..engine.batches.batch import Batch, first_record_of
 from ..engine.batches.batch import label as label_of_row

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from ..core.calls.actions import AUTH, TOOL, Ask, Decision, Reply
+from ..core.calls.steps import Step
 from ..core.secrets import masked, scrubbed
 from ..core.text import as_text, visible
-from ..core.turn.actions import AUTH, TOOL, Ask, Decision, Reply
 from ..core.turn.replies import NOT_SAVED, without_passwords
 from ..core.turn.state import Asking, TurnState
-from ..core.turn.steps import Step
 from . import asked
 from .language import is_english, say, unmistakable
 from .markup import literal, table, tag

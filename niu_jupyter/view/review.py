@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 
+from ..core.calls.actions import TOOL, Ask
 from ..core.text import as_text, visible
-from ..core.turn.actions import TOOL, Ask
 from .language import say, unmistakable
 from .markup import literal, tag
 

@@ -9,18 +9,18 @@ from niu_jupyter import Chat
 from niu_jupyter.backends.agui.backend import AgUi
 from niu_jupyter.backends.base import Backend
 from niu_jupyter.backends.registry import BACKENDS
-from niu_jupyter.core.turn.actions import TOOL, Ask
+from niu_jupyter.core.calls.actions import TOOL, Ask
+from niu_jupyter.core.calls.steps import ToolCall
 from niu_jupyter.core.turn.events import Delta, Ended
-from niu_jupyter.core.turn.steps import ToolCall
 from tests.support.agui import APPROVAL
 
 IMPORTS = """
 from niu_jupyter.config.wire import DEFAULTS
 from niu_jupyter.backends.base import Backend
 from niu_jupyter.backends.registry import BACKENDS
-from niu_jupyter.core.turn.actions import TOOL, Ask
+from niu_jupyter.core.calls.actions import TOOL, Ask
 from niu_jupyter.core.turn.events import Delta, Ended
-from niu_jupyter.core.turn.steps import ToolCall
+from niu_jupyter.core.calls.steps import ToolCall
 """
 REGISTER = """
 BACKENDS["toy"], DEFAULTS["toy"] = Toy, DEFAULTS["sse"]

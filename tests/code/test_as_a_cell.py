@@ -6,7 +6,7 @@ import random
 
 import pytest
 
-from niu_jupyter.core.turn.code import CodeRun, Output
+from niu_jupyter.core.calls.code import CodeRun, Output
 from niu_jupyter.view import code
 from tests.support.model import running
 from tests.support.scripted import shown

@@ -3,11 +3,11 @@
 import pytest
 
 from niu_jupyter.core import forms
+from niu_jupyter.core.calls.actions import Ask, Reply
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.chat.history import Message
 from niu_jupyter.core.errors import ServiceError
-from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Image, Notice
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.jupyter.live.asking.form import Form
 from niu_jupyter.frontends.jupyter.live.widgets import Widgets
 from niu_jupyter.frontends.terminal import typed_form

@@ -6,11 +6,11 @@ import re
 import pytest
 
 from niu_jupyter import Chat
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.turn import codec
 from niu_jupyter.core.turn.events import Delta, Ended, Steps
 from niu_jupyter.core.turn.order import Place
 from niu_jupyter.core.turn.record import TurnRecord
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.journal.opened import forget_journals
 from niu_jupyter.view import saved
 from niu_jupyter.view.markdown import renderer

@@ -10,10 +10,10 @@ import pytest
 
 from niu_jupyter import Chat, ConfigError, UsageError, ask_many, nbval_plugin
 from niu_jupyter.core import forms
+from niu_jupyter.core.calls.actions import Ask, Reply
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.errors import ServiceError
-from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Notice, Steps
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.terminal import typed_form
 from niu_jupyter.view import parts, plain, saved
 from niu_jupyter.view.language import translated

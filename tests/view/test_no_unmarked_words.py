@@ -9,13 +9,13 @@ import pytest
 from niu_jupyter import ask_many
 from niu_jupyter.api.batches import asking as batches
 from niu_jupyter.core import forms
+from niu_jupyter.core.calls.actions import NO, YES, Ask, Reply
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.chat.history import Message
 from niu_jupyter.core.errors import ServiceError
-from niu_jupyter.core.turn.actions import NO, YES, Ask, Reply
 from niu_jupyter.core.turn.events import Ended, Image, Notice, Opened, Placed, Recorded, Sent, Steps
 from niu_jupyter.core.turn.request import Request
 from niu_jupyter.core.turn.state import Asking
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.frontends.jupyter.live import severed
 from niu_jupyter.frontends.jupyter.live.asking.card import Card
 from niu_jupyter.frontends.jupyter.live.steps import LiveSteps

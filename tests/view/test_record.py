@@ -1,10 +1,10 @@
 import pytest
 
+from niu_jupyter.core.calls.actions import Ask, Reply
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.secrets import Secret
-from niu_jupyter.core.turn.actions import Ask, Reply
 from niu_jupyter.core.turn.events import Ended
 from niu_jupyter.core.turn.state import TurnState
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.view import parts, plain, saved
 from niu_jupyter.view.words import advice
 from tests.support.kernel import text_of

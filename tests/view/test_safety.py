@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from niu_jupyter.core.turn.actions import Ask
+from niu_jupyter.core.calls.actions import Ask
+from niu_jupyter.core.calls.steps import Step, ToolCall
 from niu_jupyter.core.turn.events import Ended
 from niu_jupyter.core.turn.state import TurnState
-from niu_jupyter.core.turn.steps import Step, ToolCall
 from niu_jupyter.view import parts, plain, saved
 from niu_jupyter.view.flow import steps
 from niu_jupyter.view.markdown import renderer as markdown

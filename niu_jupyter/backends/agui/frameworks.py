@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from ...core.calls.actions import Reply
 from ...core.jsons import JsonObject
-from ...core.turn.actions import Reply
 from ..calling.steps import MICROSOFTS_CONFIRMATION, StreamedCall
 from ..payloads import cleaned, mapping, records, text
 from .thread import new_id

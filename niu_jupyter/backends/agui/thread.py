@@ -6,12 +6,12 @@ from typing import Any
 from uuid import uuid4
 
 from ...code.analysis import Analysis
+from ...core.calls.steps import Step
 from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn.events import Ended
 from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
-from ...core.turn.steps import Step
 from ..calling.functions import NOT_RUN, REJECTED, UNKNOWN
 from ..payloads import mapping, records, text
 from .reading.messages import with_results_in_place

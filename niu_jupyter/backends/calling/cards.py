@@ -5,8 +5,8 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
+from ...core.calls.actions import Ask, Reply
 from ...core.errors import ServiceError
-from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Notice
 from ..base import Sink
 from ..payloads import text

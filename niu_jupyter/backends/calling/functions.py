@@ -4,13 +4,13 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 from ...code.analysis import Analysis, Occasion
+from ...core.calls.actions import TOOL, Ask
+from ...core.calls.steps import PYTHON
 from ...core.errors import Misfit
 from ...core.secrets import scrubbed
 from ...core.turn import replies
-from ...core.turn.actions import TOOL, Ask
 from ...core.turn.events import CodeRan, Image, Notice
 from ...core.turn.request import Request, ToolResult
-from ...core.turn.steps import PYTHON
 from ...runtime.threads import in_own_thread
 from ..base import Sink, Toolbox
 from .cards import Question

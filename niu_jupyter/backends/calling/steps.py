@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...core.answers.json_answer import number
+from ...core.calls.steps import LOCAL, Step, ToolCall
 from ...core.errors import ServiceError
 from ...core.jsons import JsonObject
 from ...core.secrets import MASK, begun_key
 from ...core.text import as_text
 from ...core.turn.events import Event, Steps
 from ...core.turn.request import CheckedCall
-from ...core.turn.steps import LOCAL, Step, ToolCall
 from .. import payloads
 
 TEXT_GROWTH = 1.25  # a step's text is shown again when it has grown by this much

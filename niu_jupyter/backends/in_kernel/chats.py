@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ...code.analysis import Analysis
+from ...core.calls.steps import Step
 from ...core.chat.history import Message, turn_as_rows
 from ...core.jsons import JsonObject
 from ...core.turn import effects
 from ...core.turn.events import Ended, HistorySnapshot
 from ...core.turn.request import Attachment, Request
 from ...core.turn.state import TurnState
-from ...core.turn.steps import Step
 from ..calling.functions import NOT_RUN, REJECTED
 
 

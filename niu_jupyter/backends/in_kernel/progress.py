@@ -5,13 +5,13 @@ from typing import Any
 
 from ...code.analysis import Analysis
 from ...core import limits
+from ...core.calls.actions import TOOL, Reply
+from ...core.calls.steps import Step
 from ...core.chat import usage
 from ...core.jsons import JsonObject
 from ...core.text import as_text
-from ...core.turn.actions import TOOL, Reply
 from ...core.turn.events import Image, Notice
 from ...core.turn.request import Request, ToolResult
-from ...core.turn.steps import Step
 from ..base import Sink
 from ..calling import functions
 from ..calling.cards import Question, Rounds

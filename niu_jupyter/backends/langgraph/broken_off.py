@@ -8,9 +8,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langgraph.types import StateUpdate
 
+from ...core.calls.actions import CONFIRM, Ask
 from ...core.errors import ServiceError
 from ...core.turn import go_on
-from ...core.turn.actions import CONFIRM, Ask
 from ..calling.cards import Question
 from ..in_kernel.chats import KernelChat, PastTurn
 from ..in_kernel.progress import Progress

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...config.profile import Profile
 from ...core import limits
+from ...core.calls.steps import Step, ToolCall
 from ...core.errors import ServiceError
 from ...core.text import one_line
 from ...core.turn.events import Ended, Event, Image, Notice, Started, Steps
-from ...core.turn.steps import Step, ToolCall
 from ..deltas import TextJoiner
 from ..payloads import cleaned, identifier, mapping, misshapen, records, text, unreadable
 

@@ -8,9 +8,9 @@ from typing import Any
 from urllib.parse import quote
 
 from ...config.wire import SSE_EVENTS
+from ...core.calls.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ...core.chat.history import Message
 from ...core.errors import ServiceError, UsageError
-from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask, Reply
 from ...core.turn.events import Ended, MessageId, Notice, Steps
 from ...core.turn.request import Request
 from .. import payloads

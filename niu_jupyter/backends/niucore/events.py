@@ -4,11 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from ...config.wire import Wire
+from ...core.calls.actions import AUTH, PLAN, QUESTION, TOOL, Ask
+from ...core.calls.steps import Step, ToolCall
 from ...core.errors import NextStep, ServiceError
 from ...core.text import one_line
-from ...core.turn.actions import AUTH, PLAN, QUESTION, TOOL, Ask
 from ...core.turn.events import Ended, Started, Status
-from ...core.turn.steps import Step, ToolCall
 from ..payloads import identifier, mapping, records, text, unreadable
 
 _ERRORS: dict[str, tuple[str, NextStep | None]] = {

@@ -15,7 +15,7 @@ from pydantic_ai import (
 from pydantic_ai import messages as parts
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 
-from ...core.turn.actions import QUESTION, Ask, Reply
+from ...core.calls.actions import QUESTION, Ask, Reply
 from ...core.turn.events import Ended, HistorySnapshot
 from ...core.turn.request import Request, ToolResult
 from ..base import Sink

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import moments
-from ..turn.code import CodeRun
+from ..calls.code import CodeRun
+from ..calls.steps import Step
 from ..turn.events import Ended, MessageId, Status
 from ..turn.state import Asking
-from ..turn.steps import Step
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,10 +4,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import replace
 
-from .actions import TOOL
+from ..calls.actions import TOOL
+from ..calls.steps import Step, ToolCall
 from .events import Effects
 from .state import Asking, TurnState
-from .steps import Step, ToolCall
 
 
 def of_steps(steps: Iterable[Step], unapproved: Iterable[str | None] = ()) -> Effects:

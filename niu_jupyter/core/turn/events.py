@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+from ..calls.actions import Ask, Earlier, Reply
+from ..calls.code import CodeRun
+from ..calls.steps import Step
 from ..errors import ServiceError
-from .actions import Ask, Earlier, Reply
-from .code import CodeRun
 from .order import Place
 from .request import Request
-from .steps import Step
 
 Status = Literal["running", "waiting", "completed", "cancelled", "failed", "deferred"]
 MessageId = int | str

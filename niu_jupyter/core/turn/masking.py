@@ -11,17 +11,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ..calls.actions import Ask
+from ..calls.steps import Step, ToolCall
 from ..chat.history import Message
 from ..errors import ServiceError
 from ..jsons import mapped
 from ..secrets import MASK, SHORTEST_MASKED, masked_of, without_pieces
 from ..text import as_text
 from . import events
-from .actions import Ask
 from .events import Event
 from .replies import NOT_SAVED
 from .state import TurnState
-from .steps import Step, ToolCall
 
 SHORTEST_IN_TEXT = 4  # a shorter one is masked only where it is a whole value
 

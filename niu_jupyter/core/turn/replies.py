@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from ..answers.json_answer import exactly, with_digits_as_text
+from ..calls.actions import PLAN, Ask, Reply
+from ..calls.steps import LOCAL
 from ..errors import UsageError
 from ..phrases import Joined, Phrase
 from ..secrets import masked
 from ..text import as_text
-from .actions import PLAN, Ask, Reply
 from .state import Asking
-from .steps import LOCAL
 
 NOT_SAVED = "(not saved)"
 REJECTED = "The user rejected this call, so it was not run."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
 
-from .code import CodeRun
+from ..calls.code import CodeRun
 
 # A retry's key begins with the chosen one and this, so that the chosen key finds the retry too.
 RETRY_MARK = ":retry:"

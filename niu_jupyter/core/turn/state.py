@@ -13,14 +13,14 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal
 
 from .. import limits
+from ..calls.actions import AUTH, NO, YES, Ask, Decision, Reply
+from ..calls.code import CodeRun
+from ..calls.steps import StepTree
 from ..errors import ServiceError
 from . import events
-from .actions import AUTH, NO, YES, Ask, Decision, Reply
-from .code import CodeRun
 from .events import Effects, Event, Image, MessageId, Notice, Opened, Status
 from .order import Kind, Place, can_follow, is_an_order_of
 from .request import Request
-from .steps import StepTree
 
 Stage = Literal["open", "sending", "decided", "retired"]
 

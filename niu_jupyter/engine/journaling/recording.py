@@ -8,13 +8,13 @@ from typing import Any
 from uuid import uuid4
 
 from ...core import moments
+from ...core.calls.actions import Earlier
+from ...core.calls.steps import ToolCall
 from ...core.errors import ConfigError, ServiceError
 from ...core.released import code_runs_in
-from ...core.turn.actions import Earlier
 from ...core.turn.events import Ended, Event, Notice, Placed
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ...core.turn.steps import ToolCall
 from ...data.reading import Digests, TurnReads
 from ...journal import playback
 from ...journal.opened import OpenJournal

@@ -24,6 +24,8 @@ from typing import TYPE_CHECKING, Any
 from ...backends.base import Post
 from ...backends.tapes import Tapes, current
 from ...core import moments
+from ...core.calls.actions import Ask, Earlier, Reply
+from ...core.calls.steps import LOCAL, ToolCall
 from ...core.errors import (
     Deferral,
     Misfit,
@@ -35,10 +37,8 @@ from ...core.errors import (
 )
 from ...core.text import one_line
 from ...core.turn import effects, go_on, replies
-from ...core.turn.actions import Ask, Earlier, Reply
 from ...core.turn.events import Asked, Closed, Decided, Delivered, Notice, Referred
 from ...core.turn.state import Asking
-from ...core.turn.steps import LOCAL, ToolCall
 from ...runtime import host, loop
 from ...runtime.threads import in_own_thread
 from ..ledger import LedgerLine

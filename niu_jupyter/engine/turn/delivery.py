@@ -5,9 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 from ...backends.base import BROKEN_OFF, Post
+from ...core.calls.actions import Ask, Reply
 from ...core.errors import ServiceError, UsageError
 from ...core.turn import go_on
-from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Ended, Event, Notice, Original, Placed, Sent, Started
 from ...core.turn.request import Request
 from ...runtime.threads import in_own_thread

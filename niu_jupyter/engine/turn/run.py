@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 from ...backends import tapes
 from ...backends.base import Post, Toolbox
 from ...core import limits
+from ...core.calls.actions import Ask, Reply
+from ...core.calls.reads import Reading
 from ...core.chat import usage
 from ...core.errors import ServiceError, client_error
 from ...core.secrets import current_redactor
-from ...core.turn.actions import Ask, Reply
 from ...core.turn.events import Closed, Delta, Ended, Event, Notice, Started, Steps
 from ...core.turn.masking import Masking
-from ...core.turn.reads import Reading
 from ...core.turn.record import TurnRecord
 from ...core.turn.request import Attachment
 from ...runtime import host, loop

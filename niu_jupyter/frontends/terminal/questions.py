@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from ...core.calls.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ...core.errors import UsageError
 from ...core.phrases import Phrase
 from ...core.text import visible
 from ...core.turn import replies
-from ...core.turn.actions import AUTH, CONFIRM, PLAN, QUESTION, TOOL, Reply
 from ...core.turn.state import Asking
 from ...engine.turn.run import Run
 from ...runtime import loop

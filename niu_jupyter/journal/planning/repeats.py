@@ -18,9 +18,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
+from ...core.calls.actions import Earlier
+from ...core.calls.steps import ToolCall
 from ...core.turn import go_on
-from ...core.turn.actions import Earlier
-from ...core.turn.steps import ToolCall
 from ..store import marks
 from ..store.entries import Entries, Entry
 from .values import Position, Wanted

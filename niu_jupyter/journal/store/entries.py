@@ -16,13 +16,13 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ...core import digests, released
+from ...core.calls.actions import Earlier
 from ...core.chat.identity import AgentIdentity
 from ...core.errors import ConfigError
 from ...core.jsons import JsonObject
 from ...core.secrets import masked, scrubbed
 from ...core.text import as_text, one_line
 from ...core.turn import codec, effects
-from ...core.turn.actions import Earlier
 from ...core.turn.events import Ended, Event, Steps
 from ...core.turn.request import REPAIR_MARK, Request
 from ..playback import fold

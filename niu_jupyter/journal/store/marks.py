@@ -7,12 +7,12 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ...core.calls.actions import Earlier
+from ...core.calls.likeness import is_alike, without_prose
+from ...core.calls.reads import parts_of
+from ...core.calls.steps import ToolCall
 from ...core.digests import digest_of
 from ...core.jsons import JsonObject
-from ...core.turn.actions import Earlier
-from ...core.turn.likeness import is_alike, without_prose
-from ...core.turn.reads import parts_of
-from ...core.turn.steps import ToolCall
 from .entries import Entries, Entry
 
 

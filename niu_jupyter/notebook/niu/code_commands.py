@@ -7,10 +7,10 @@ from ...api.options.destination import running_cell
 from ...api.turn import Turn
 from ...code import keeping
 from ...core.answers.code import cell_code_in
+from ...core.calls.code import CodeRun
 from ...core.errors import UsageError, suggest
 from ...core.secrets import quoted
 from ...core.text import counted, one_line, printable
-from ...core.turn.code import CodeRun
 from ...view.words import wording
 from ..flags import Flags
 from ..session import Session

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ...core.turn.actions import TOOL
+from ...core.calls.actions import TOOL
 from ...core.turn.order import Place
 from ...core.turn.state import Asking, TurnState
 

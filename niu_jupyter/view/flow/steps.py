@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
 
+from ...core.calls.steps import Step, ToolCall
 from ...core.text import as_text, one_line, visible
-from ...core.turn.steps import Step, ToolCall
 from .. import asked
 from ..language import say
 from ..markup import fold, inert, literal, table, tag

@@ -5,9 +5,9 @@ Commands and their explanations hold no markup and no placeholder, whatever a se
 
 import re
 
+from ...core.calls.actions import A_TOOL
 from ...core.phrases import Phrase
 from ...core.turn import effects, go_on
-from ...core.turn.actions import A_TOOL
 from ...core.turn.events import Effects
 from ...core.turn.state import TurnState
 from ..language import english, say, translated

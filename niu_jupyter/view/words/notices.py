@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...core import moments
+from ...core.calls import actions
 from ...core.phrases import Phrase
-from ...core.turn import actions
 from ...core.turn.events import Notice
 from ..language import is_english, say, translated
 

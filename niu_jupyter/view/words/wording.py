@@ -5,14 +5,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ...core import moments
+from ...core.calls.actions import A_CONNECTOR, AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask, Decision
+from ...core.calls.steps import Step
 from ...core.chat import usage
 from ...core.errors import ServiceError
 from ...core.phrases import Phrase
 from ...core.text import as_text, counted, one_line
-from ...core.turn.actions import A_CONNECTOR, AUTH, CONFIRM, PLAN, QUESTION, TOOL, Ask, Decision
 from ...core.turn.request import Request
 from ...core.turn.state import TurnState
-from ...core.turn.steps import Step
 from ..language import say, translated
 
 Rows = list[tuple[str, str]]

@@ -12,9 +12,9 @@ from typing import Annotated
 import pytest
 from pydantic import AfterValidator, BaseModel, Field
 
+from niu_jupyter.core.calls.actions import TOOL, Ask
+from niu_jupyter.core.calls.steps import LOCAL, ToolCall
 from niu_jupyter.core.turn import replies
-from niu_jupyter.core.turn.actions import TOOL, Ask
-from niu_jupyter.core.turn.steps import LOCAL, ToolCall
 from niu_jupyter.data.schema import Schema
 from tests.support.agui import DONE, RESULT, call, event, held_call, results, say
 from tests.support.scripted import shown

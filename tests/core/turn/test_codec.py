@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from niu_jupyter import ServiceError
-from niu_jupyter.core.turn import actions, codec, events
+from niu_jupyter.core.calls import actions
+from niu_jupyter.core.turn import codec, events
 from tests.support.states import folded
 
 WORDS = st.sampled_from(["", "1", "'a'", "a", "waiting", "é\n", actions.TOOL, actions.AUTH])

@@ -3,7 +3,7 @@
 import pytest
 
 from niu_jupyter import NiuError, UsageError
-from niu_jupyter.core.turn.actions import Reply
+from niu_jupyter.core.calls.actions import Reply
 from niu_jupyter.runtime import loop
 from tests.support.scripted import START, action, sse
 from tests.support.waiting import finished, next_action, until

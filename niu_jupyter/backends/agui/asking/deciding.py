@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from datetime import datetime
 
+from ....core.calls.actions import TOOL, Reply
 from ....core.jsons import JsonObject
 from ....core.text import as_text
-from ....core.turn.actions import TOOL, Reply
 from ....core.turn.events import Notice
 from ...base import Sink, Toolbox
 from ...calling import functions

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any, Protocol
 
+from ....core.calls.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
+from ....core.calls.steps import ToolCall
 from ....core.jsons import JsonObject
-from ....core.turn.actions import CONFIRM, QUESTION, TOOL, Ask, Reply
-from ....core.turn.steps import ToolCall
 from ...calling.cards import Question
 from ...calling.steps import StreamedCall
 from ...payloads import mapping, text

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from html import escape
 
+from ....core.calls.steps import Step
 from ....core.turn.state import TurnState
-from ....core.turn.steps import Step
 from ....view.flow import steps
 from ....view.language import say
 from ....view.markup import tag

@@ -7,12 +7,12 @@ from functools import partial
 from typing import Any
 
 from .....core import forms
+from .....core.calls.actions import NO, PLAN, QUESTION, YES, Reply
 from .....core.errors import UsageError
 from .....core.forms.arguments import fields_for
 from .....core.phrases import Phrase
 from .....core.text import visible
 from .....core.turn import replies
-from .....core.turn.actions import NO, PLAN, QUESTION, YES, Reply
 from .....core.turn.state import Asking
 from .....engine.turn.run import Run
 from .....runtime import loop

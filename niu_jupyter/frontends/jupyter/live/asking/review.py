@@ -9,9 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from .....core.calls.actions import Reply
 from .....core.errors import UsageError
 from .....core.text import one_line
-from .....core.turn.actions import Reply
 from .....core.turn.state import Asking
 from .....engine.turn.run import Run
 from .....runtime import loop

@@ -1,4 +1,4 @@
-from niu_jupyter.core.turn.steps import Step, StepTree, ToolCall
+from niu_jupyter.core.calls.steps import Step, StepTree, ToolCall
 
 
 def search(call_id, status, **more):
