@@ -56,6 +56,7 @@ _PICKLED_FIELDS: dict[type, str] = {
     steps.Step: "key label status duration tool_calls text timestamp",
     steps.ToolCall: "id name server input result withheld",
 }
+_MOVED_MODULES = {"core.turn.actions": actions, "core.turn.steps": steps}
 _GONE_MODULES = ("client", "client.engine", "client.engine.brake", "engine.brake")
 _CAUSES = {
     "The stream ended before the turn did.": "ended_early",
@@ -78,6 +79,8 @@ def expect_format_1_pickles() -> None:
     for kind, names in _PICKLED_FIELDS.items():
         _read_by_position(kind, names.split())
     vars(events)["Held"] = events.HistorySnapshot
+    for name, moved in _MOVED_MODULES.items():
+        sys.modules[f"niu_jupyter.{name}"] = moved
     for name in _GONE_MODULES:
         module = sys.modules.setdefault(f"niu_jupyter.{name}", ModuleType(name))
         vars(module)["Brake"] = SimpleNamespace
