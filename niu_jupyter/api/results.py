@@ -136,15 +136,17 @@ class Results(list[Turn]):
         statuses: list[Any] = list(map(_status, self))
         if setup.layout:
             cells = self._cells()
-            kinds = setup.layout.kinds
+            kinds = setup.layout.kinds.items()
+            columns = {name: (kind, [row.get(name) for row in cells]) for name, kind in kinds}
         else:
-            cells = [{"niu_text": turn.text} if state_of(turn).ended else {} for turn in self]
-            kinds = {"niu_text": "string"}
-        columns = {name: (kind, [row.get(name) for row in cells]) for name, kind in kinds.items()}
+            texts = [turn.text if state_of(turn).ended else None for turn in self]
+            columns = {"niu_text": ("string", texts)}
         columns["niu_status"] = "string", statuses
         columns["niu_error"] = "string", [turn.error and str(turn.error) for turn in self]
-        tokens = {at: usage.tokens(usage.summed(self._usages(at))) for at in self._firsts()}
-        columns["niu_tokens"] = "integer", [tokens.get(at, 0) for at in range(len(self))]
+        tokens: list[int | None] = [0] * len(self)
+        for at in self._firsts():
+            tokens[at] = usage.tokens(usage.summed(self._usages(at)))
+        columns["niu_tokens"] = "integer", tokens
         return table.frame(columns, library or setup.library, setup.index)
 
     def calls(self, library: str | None = None) -> Any:
