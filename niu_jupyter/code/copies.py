@@ -1,4 +1,4 @@
-"""Copies and compares data: frames, arrays and plain values. Any other object is left shared."""
+"""Copies and compares data: frames, arrays, records and plain values. Other objects are shared."""
 
 import copy
 import inspect
@@ -9,16 +9,19 @@ from decimal import Decimal
 from enum import Enum
 from numbers import Number
 from pathlib import PurePath
+from types import SimpleNamespace
 from typing import Any
 
 from ..data import frames
-from ..data.digests import digest
+from ..data.digests import digest, fields_of
+from ..data.functions import is_the_users
 
 _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
 _UNCHANGING = (
     *(str, bytes, Number, Decimal, type(None), date, time, timedelta),
     *(Enum, PurePath, range, frozenset),
 )
+_MARKS_OF_A_RECORD = ("__dataclass_fields__", "__pydantic_fields__", "_asdict")
 _SIMPLEST = {str, int, float, bool, type(None)}
 
 
@@ -30,7 +33,19 @@ def is_table(value: Any) -> bool:
 
 def is_data(value: Any) -> bool:
     """Say whether it can be changed in place, and is of a kind that is copied."""
-    return type(value) in (*_MAPPINGS, list, deque, tuple, set, bytearray) or is_table(value)
+    is_a_container = type(value) in (*_MAPPINGS, list, deque, tuple, set, bytearray)
+    return is_a_container or is_table(value) or _is_a_record(value)
+
+
+def _is_a_record(value: Any) -> bool:
+    """Say whether it is a namespace, or of the user's own dataclass, model or named tuple."""
+    kind = type(value)
+    has_fields = any(hasattr(kind, mark) for mark in _MARKS_OF_A_RECORD)
+    return kind is SimpleNamespace or (has_fields and is_the_users(kind))
+
+
+def _fields_of(record: Any) -> dict[str, Any]:
+    return record._asdict() if hasattr(type(record), "_asdict") else fields_of(record) or {}
 
 
 def is_opaque(value: Any) -> bool:
@@ -48,6 +63,8 @@ def libraries_of_opaque(value: Any, seen: set[int]) -> set[str]:
     seen.add(id(value))
     if is_table(value):
         value = value.flat if value.dtype == object else ()
+    elif _is_a_record(value):
+        value = _fields_of(value)
     held = value.values() if type(value) in _MAPPINGS else value
     return set().union(*(libraries_of_opaque(e, seen) for e in held if type(e) not in _SIMPLEST))
 
@@ -59,8 +76,9 @@ def copied(value: Any, made: dict[int, Any]) -> Any:
         return value
     if id(value) in made:
         return made[id(value)]
-    if kind is tuple:
-        return made.setdefault(id(value), tuple(copied(each, made) for each in value))
+    if isinstance(value, tuple):
+        items = [copied(each, made) for each in value]
+        return made.setdefault(id(value), tuple.__new__(kind, items))
     own = made[id(value)] = _table_copy(value, made) if is_table(value) else copy.copy(value)
     if kind in _MAPPINGS:
         for key, each in value.items():
@@ -68,6 +86,10 @@ def copied(value: Any, made: dict[int, Any]) -> Any:
     elif kind in (list, deque):
         own.clear()
         own.extend(copied(each, made) for each in value)
+    elif _is_a_record(value):
+        for name, each in _fields_of(value).items():
+            if is_data(each):
+                object.__setattr__(own, name, copied(each, made))  # it may be frozen
     return own
 
 
@@ -118,9 +140,12 @@ def _is_same(first: Any, second: Any, seen: set[int]) -> bool:
         return False
     if is_table(first):
         return _is_same_table(first, second)
-    if type(first) not in (*_MAPPINGS, list, deque, tuple):
+    is_a_record = _is_a_record(first)
+    if not is_a_record and type(first) not in (*_MAPPINGS, list, deque, tuple):
         return not is_opaque(first) and bool(first == second)
     seen.add(id(first))
+    if is_a_record:
+        first, second = _fields_of(first), _fields_of(second)
     if type(first) in _MAPPINGS:
         if list(first) != list(second):
             return False

@@ -1,9 +1,10 @@
 """Gives an agent's code its own settings of the process, and leaves the user's as they were.
 
-They are the folder, the environment, logging, warnings, random seeds, and the options of
-matplotlib and of pandas' display. A library that is not imported yet has its defaults.
+They are the folder, the environment, logging, warnings, random seeds, and the options of decimal,
+of matplotlib and of pandas' display. A library that is not imported yet has its defaults.
 """
 
+import decimal
 import logging
 import os
 import pickle
@@ -29,6 +30,8 @@ def now() -> Settings:
     found["logging", ""] = list(root.handlers), root.level, root.manager.disable
     found["warnings", ""] = list(warnings.filters)
     found["random", ""] = random.getstate()
+    for name in ("prec", "rounding"):
+        found["decimal", name] = getattr(decimal.getcontext(), name)
     if numpy := sys.modules.get("numpy.random"):
         found["numpy", ""] = pickle.dumps(numpy.get_state())
     if matplotlib := sys.modules.get("matplotlib"):
@@ -122,6 +125,7 @@ _SETTERS: dict[str, Callable[[str, Any], None]] = {
     "logging": _set_logging,
     "warnings": _set_warnings,
     "random": lambda _, state: random.setstate(state),
+    "decimal": lambda name, value: setattr(decimal.getcontext(), name, value),
     "numpy": _set_numpy,
     "matplotlib": _set_matplotlib,
     "pandas": _set_pandas,

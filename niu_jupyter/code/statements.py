@@ -108,9 +108,11 @@ def _as_the_shells_names(names: dict[str, Any], shell: Any) -> Iterator[None]:
     module = _Module()
     module.__dict__ = names
     names["get_ipython"] = shell.get_ipython
+    names["_dh"] = list(shell.user_ns.get("_dh", ()))  # the folders so far, which %cd adds to
     shell.user_module, shell.user_ns = module, names
     try:
         yield
     finally:
         shell.user_module, shell.user_ns = users
         names.pop("get_ipython", None)
+        names.pop("_dh", None)

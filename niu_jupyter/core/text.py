@@ -12,6 +12,8 @@ _BLANK_GLYPH = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\ufffc"
     "\U0001d159\U000e0100-\U000e01ef]"
 )
+# These scripts put no space around a name. Korean does between words, but joins particles to them.
+_UNSPACED = re.compile("CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO |KHMER|MYANMAR|TIBETAN")
 _BLANKS = re.compile(r"[ \t\n]{4,}")
 
 
@@ -65,3 +67,8 @@ def fenced(text: str, language: str = "") -> str:
     """Wrap the text in a Markdown code fence that nothing in the text can close."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return "\n".join([fence + language, text.removesuffix("\n"), fence])
+
+
+def is_unspaced(character: str) -> bool:
+    """Say whether the character is of a script that puts no spaces around words, as Chinese."""
+    return bool(_UNSPACED.match(unicodedata.name(character, "")))

@@ -14,6 +14,7 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import PurePath
 from types import MappingProxyType, SimpleNamespace
@@ -30,7 +31,8 @@ _WHOLE_IN_ITS_REPR = (
 _PLAIN = {str, int, float, bool, type(None)}
 _DATA_LIBRARIES = {
     *("pandas", "polars", "numpy", "pyarrow", "scipy", "sklearn", "xarray", "PIL"),
-    *("array", "collections", "datetime", "ipaddress", "string", "zoneinfo"),
+    *("argparse", "array", "collections", "configparser", "datetime", "ipaddress", "string"),
+    "zoneinfo",
 }
 # Attributes that change as an object is used, or from one process to the next.
 _NOT_CONTENT = {
@@ -58,7 +60,15 @@ def fields_of(value: Any) -> dict[str, Any] | None:
         return None
     slots = (name for each in kind.__mro__ for name in vars(each).get("__slots__", ()))
     own = {n: getattr(value, n) for n in slots if n[:2] != "__" and hasattr(value, n)}
-    return {**getattr(value, "__dict__", {}), **own, **(getattr(value, "model_extra", None) or {})}
+    found = {**getattr(value, "__dict__", {}), **own, **(getattr(value, "model_extra", None) or {})}
+    return {name: each for name, each in found.items() if not _is_set_by_first_use(kind, name)}
+
+
+def _is_set_by_first_use(kind: type, name: str) -> bool:
+    """Say whether it is a cached property, or the name that an agent takes from its variable."""
+    if name == "_name" and kind.__module__.startswith("pydantic_ai"):
+        return True
+    return any(isinstance(vars(each).get(name), cached_property) for each in kind.__mro__)
 
 
 def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ..core.text import counted, fenced
@@ -154,3 +155,9 @@ def _exact(column: Any) -> Any:
     if getattr(column.dtype, "time_unit", None) == "ns":
         return column.dt.to_string("iso")
     return column
+
+
+def queried_in(text: str, names: Mapping[str, Any]) -> set[str]:
+    """Return the variables that a query could read: the frames that it names, and any @name."""
+    words = set(re.findall(r"\w+", text)) & names.keys()
+    return {name for name in words if is_frame(names[name]) or f"@{name}" in text}

@@ -8,9 +8,11 @@ import sysconfig
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from types import CodeType, ModuleType
 from typing import Any
+
+from .frames import queried_in
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
@@ -97,13 +99,16 @@ class Reach:
     _seen: set[int | str] = field(default_factory=set)
 
     def add(self, thing: Any) -> "Reach":
-        """Add a function or a class of the user's, with those that it names."""
+        """Add a function or a class of the user's, or a tuple of them, with those that it names."""
         if id(thing) in self._seen:
             return self
         self._seen.add(id(thing))
         if isinstance(thing, partial):
             self.variables["(bound)"] = lambda: [thing.args, thing.keywords]
             self.add(thing.func)
+        elif type(thing) is tuple:
+            for each in thing:
+                self.add(each)
         elif inspect.ismethod(thing):
             self.add(thing.__func__)
             self._add_object(thing.__self__)
@@ -145,6 +150,7 @@ class Reach:
     def _add_class(self, kind: type) -> None:
         for each in filter(is_the_users, kind.__mro__):
             for name, part in list(vars(each).items()):
+                part = part.func if isinstance(part, cached_property) else part
                 part = getattr(part, "fget", None) or getattr(part, "__func__", part)
                 if inspect.isfunction(part):
                     self.add(part)
@@ -159,7 +165,10 @@ class Reach:
         attributes = set(_names_in(code, ("LOAD_ATTR", "LOAD_METHOD")))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.add_name(name, partial(_content_of, cell), attributes)
-        for name in dict.fromkeys(_names_in(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"))):
+        named = list(_names_in(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")))
+        for text in _names_in(code, ("LOAD_CONST",)):
+            named += sorted(queried_in(text, function.__globals__)) if type(text) is str else []
+        for name in dict.fromkeys(named):
             if name in function.__globals__:
                 self.add_name(name, partial(function.__globals__.get, name), attributes)
 
@@ -177,7 +186,7 @@ def _content_of(cell: Any) -> Any:
         return cell.cell_contents
 
 
-def _names_in(code: CodeType, operations: tuple[str, ...]) -> Iterator[str]:
+def _names_in(code: CodeType, operations: tuple[str, ...]) -> Iterator[Any]:
     for each in dis.get_instructions(code):
         if each.opname in operations:
             yield each.argval

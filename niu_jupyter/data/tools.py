@@ -68,10 +68,10 @@ class Functions:
         try:
             arguments: TypeAdapter[Any] = TypeAdapter(_stand_in(function))
             parameters = dict(sorted({**arguments.json_schema(), "title": name}.items()))
-        except SyntaxError as error:
+        except SyntaxError:
             raise UsageError(
-                f"{name} cannot be a tool: the annotation {one_line(error.text or '', 60)!r} is "
-                'no type. Put words beside a type, as in Annotated[str, "the words"].'
+                f"{name} cannot be a tool: one of its annotations is no type. "
+                'Put words beside a type, as in Annotated[str, "the words"].'
             ) from None
         except (PydanticUserError, NameError, TypeError, ValueError) as error:
             why = one_line(str(error).partition("\n")[0], 160).partition(". Set `arb")[0]

@@ -64,7 +64,7 @@ def read_by(code: str, names: Mapping[str, Any]) -> set[str]:
         return words
     if re.search(r"\b(eval|exec|globals|locals|vars)\(", code):
         return words
-    read = {name for name in words if frames.is_frame(names[name]) or f"@{name}" in code}
+    read = frames.queried_in(code, names)
     replaced: set[str] = set()
     for statement in statements:
         read |= _loaded_in(statement) - replaced

@@ -189,19 +189,24 @@ def parse(line: str, flags: tuple[Flag, ...]) -> tuple[Flags, str]:
 
 
 def refuse_flags_in(body: str, flags: tuple[Flag, ...]) -> None:
-    """Raise UsageError if a cell's prompt starts with a line that was meant as flags."""
-    first = body.strip().partition("\n")[0].strip()
+    """Raise UsageError if a cell's first or last line of prompt was meant as flags."""
+    first, *others = body.strip().split("\n")
+    for line in (first, *others[-1:]):
+        _refuse_if_flags(line.strip(), flags)
+
+
+def _refuse_if_flags(line: str, flags: tuple[Flag, ...]) -> None:
     known = {name for flag in flags for name in (flag.name, flag.short) if name}
-    match = _FLAG.match(first)
+    match = _FLAG.match(line)
     if not match or (name := re.sub("^[\u2013\u2014]", "--", match[1])) not in known:
         return
     try:
-        found, rest = parse(first, flags)
+        found, rest = parse(line, flags)
     except UsageError:  # a mistyped flag, or one that lacks its value
         found, rest = {}, ""
     if not rest or "--dry-run" in found:
         raise UsageError(
-            f"Nothing was sent, because the prompt starts with the flag {name}. Move it up to the "
+            f"Nothing was sent, because a line of the prompt is the flag {name}. Move it up to the "
             "%%niuchat line. To send it as words, end that line with -- ."
         )
 

@@ -3,6 +3,8 @@
 import logging
 import os
 import random
+from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -76,17 +78,24 @@ def test_a_recorded_output_runs_no_script_and_loads_nothing(output):
 def test_the_process_is_left_as_it_was_and_the_chat_keeps_its_own_settings(notebook, tmp_path):
     def settings():
         root = logging.getLogger()
-        return os.getcwd(), "MINE" in os.environ, list(root.handlers), root.level  # noqa: PTH109
+        return Path.cwd(), "MINE" in os.environ, list(root.handlers), root.level, Decimal(1) / 7
 
     (tmp_path / "below").mkdir()
     before = settings()
     random.seed(1)
-    source = """import logging, os, random
+    source = """import decimal, logging, os, random
+decimal.getcontext().prec = 3
 logging.basicConfig(level=1, force=True)
 os.chdir('below'); os.environ['MINE'] = 'set'; random.seed(2)"""
     notebook.ask("a", source)
     assert (settings(), random.random()) == (before, random.Random(1).random())
     assert "below set" in notebook.ask("b", "print(os.getcwd(), os.environ['MINE'])").text
+
+
+def test_the_magic_for_a_folder_moves_only_the_chat(notebook, tmp_path):
+    (tmp_path / "below").mkdir()
+    turn = notebook.ask("a", "%cd -q below\nimport os\nprint(os.getcwd())")
+    assert (str(tmp_path / "below") in turn.text, Path.cwd()) == (True, tmp_path)
 
 
 def test_a_new_variable_does_not_change_the_list_of_tools(notebook, model):

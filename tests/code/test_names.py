@@ -2,11 +2,15 @@
 
 import json
 import threading
+from collections import namedtuple
+from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from pydantic import BaseModel
 from pydantic_ai import Agent
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
@@ -15,6 +19,17 @@ from tests.code.conftest import SALES
 from tests.support.model import running
 from tests.support.scripted import shown
 from tests.support.waiting import TIMEOUT, until
+
+Named = namedtuple("Named", "a")
+
+
+@dataclass(frozen=True, slots=True)
+class Frozen:
+    a: list
+
+
+class Model(BaseModel):
+    a: list
 
 
 @pytest.mark.parametrize(
@@ -27,6 +42,10 @@ from tests.support.waiting import TIMEOUT, until
         (lambda: pd.DataFrame({"a": [[1], None]}, index=[0, 0]), "data.a.iloc[0].append(2)"),
         (lambda: pd.Series([{"a": 1}]), "data[0]['a'] = 2"),
         (lambda: np.array([[1], []], dtype=object), "data[0].append(2)"),
+        (lambda: SimpleNamespace(a=pd.Series([1, None])), "data.a = data.a.dropna()"),
+        (lambda: Frozen([1]), "data.a.append(2)"),
+        (lambda: Model(a=[1]), "data.a = []"),
+        (lambda: Named([1]), "data.a.append(2)"),
         (lambda: {"a": [1]}, "data['a'].append(2)"),
         (lambda: [1], "def grow():\n    data.append(2)\ngrow()"),
     ],

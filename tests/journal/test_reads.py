@@ -32,6 +32,7 @@ def calling(name, **arguments):
 
 TAX = f"Chat(**on_model).ask({calling('tax')}, tools=[tax], read_only='tax')"
 OWN_TAX = f"Chat(agent=agent).ask({calling('tax')})"
+OWN_GRAPH = "Chat(agent=agent, agent_version='1').ask('Hi')"
 SUM = calling("python", code="print(sales['n'].sum())")
 CODE = f"Chat(**on_model).ask({SUM}, python=True, allow='python')"
 NAMED = CODE.replace("python=True", "python={'sales': sales}")
@@ -64,7 +65,7 @@ CASES = {
     "deps": ("agent = Agent(model)", "Chat(agent=agent, deps={'n': VALUE}).ask('Hi')"),
     "a graph's system prompt": (
         f"{GRAPH}agent = create_agent(llm, system_prompt='Refund VALUE')",
-        "Chat(agent=agent, agent_version='1').ask('Hi')",
+        OWN_GRAPH,
     ),
     "a graph's tool": (
         f"{GRAPH}def tax():\n    'Tax.'\n    return VALUE\nagent = create_agent(llm, [tax])",
@@ -91,6 +92,48 @@ CASES = {
     ),
     "a function in a dict": (
         "def es():\n    return VALUE\nrates = {'es': es}\ndef tax():\n    return rates['es']()",
+        TAX,
+    ),
+    "a graph's dynamic prompt": (
+        f"{GRAPH}from langchain.agents.middleware import dynamic_prompt\nrule = 'Refund VALUE'\n"
+        "@dynamic_prompt\ndef rules(request):\n    return rule\n"
+        "agent = create_agent(llm, middleware=[rules])",
+        OWN_GRAPH,
+    ),
+    "a graph's middleware object": (
+        f"{GRAPH}from langchain.agents.middleware import AgentMiddleware\n"
+        "class Own(AgentMiddleware):\n    def before_model(self, state, runtime):\n"
+        "        self.limit\nown = Own()\nown.limit = VALUE\n"
+        "agent = create_agent(llm, middleware=[own])",
+        OWN_GRAPH,
+    ),
+    "a chain that a node calls": (
+        f"{GRAPH}from langchain_core.prompts import ChatPromptTemplate\n"
+        "from langgraph.graph import START, MessagesState, StateGraph\n"
+        "chain = ChatPromptTemplate([('user', 'Refund VALUE')]) | llm\n"
+        "def ask(state):\n    return {'messages': [chain.invoke({})]}\n"
+        "agent = StateGraph(MessagesState).add_node(ask).add_edge(START, 'ask').compile()",
+        OWN_GRAPH,
+    ),
+    "an agent that a tool asks": (
+        "helper = Agent(model, instructions='Refund VALUE')\n"
+        "async def tax():\n    return (await helper.run('Hi')).output",
+        TAX,
+    ),
+    "a variable in a tool's query": (
+        "least = VALUE\nsales = pd.DataFrame({'n': [15]})\n"
+        "def tax():\n    return len(sales.query('n > @least'))",
+        TAX,
+    ),
+    "a cached property": (
+        "from functools import cached_property\nclass Shop:\n    @cached_property\n"
+        "    def rate(self):\n        return VALUE\nshop = Shop()\n"
+        "def tax():\n    return shop.rate",
+        TAX,
+    ),
+    "a parsed config": (
+        "from configparser import ConfigParser\nconfig = ConfigParser()\n"
+        "config['tax'] = {'es': 'VALUE'}\ndef tax():\n    return config['tax']['es']",
         TAX,
     ),
     "a binary column": ("sales = pl.DataFrame({'n': [1], 'b': [b'VALUE']})", NAMED),
@@ -187,3 +230,10 @@ def test_nothing_is_hashed_without_a_journal(run_all, monkeypatch):
     monkeypatch.setattr(reading, "digest", hashed.append)
     turn = run_all("sales = pd.DataFrame({'n': [VALUE]})", NAMED, journal=False)
     assert ("12" in turn.text, hashed) == (True, [])
+
+
+def test_a_model_that_another_graph_has_used_is_the_same_model(run_all):
+    setup, _ = CASES["a chain that a node calls"]
+    asking = f"[Chat(agent=create_agent(llm), agent_version='1').ask('Hi'), {OWN_GRAPH}][1]"
+    turns = [run_all(setup, asking) for _ in range(2)]
+    assert (turns[1].recorded, "another value" in shown(turns[1])) == (True, False)

@@ -30,14 +30,23 @@ def test_quotes_group_a_value_but_an_apostrophe_swallows_no_flag():
 
 @pytest.mark.parametrize(
     "body",
-    ["--dry-run\nHi", "\n  -o turn --new\r\nHi", "--dry-run Hi", "\u2014new\nHi", "--allow\nHi"],
+    [
+        "--dry-run\nHi",
+        "\n  -o turn --new\r\nHi",
+        "--dry-run Hi",
+        "\u2014new\nHi",
+        "--allow\nHi",
+        "Hi\n--dry-run\n",
+    ],
 )
-def test_flags_on_the_prompts_first_line_are_refused(body):
+def test_flags_on_the_prompts_first_or_last_line_are_refused(body):
     with pytest.raises(UsageError, match="Move it up"):
         refuse_flags_in(body, CHAT_FLAGS)
 
 
-@pytest.mark.parametrize("body", ["--new is a flag of what?", "--verbose", "- a list", "Hi\n--new"])
+@pytest.mark.parametrize(
+    "body", ["--new is a flag of what?", "--verbose", "- a list", "Hi\n--new\nBye"]
+)
 def test_words_that_only_look_like_flags_are_sent(body):
     assert refuse_flags_in(body, CHAT_FLAGS) is None
 

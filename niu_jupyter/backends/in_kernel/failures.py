@@ -44,6 +44,12 @@ def refuse_if_cut(finish_reason: object, is_unfinished: bool) -> None:
         raise ServiceError("model_error", said, "Ask again.", retryable=True, cause="cut")
 
 
+def broken_arguments() -> ServiceError:
+    """Return the error for a graph's model whose call has arguments that are no JSON."""
+    said = "The model called a tool with arguments that are no JSON, so the call was not run."
+    return ServiceError("model_error", said, "Ask again.", retryable=True, cause=PASSING)
+
+
 def _refusal() -> ServiceError:
     said = "The model refused, or the provider's content filter cut its answer."
     return ServiceError("model_error", said, "Reword the prompt.", retryable=True, cause="refusal")

@@ -9,7 +9,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 _KEY_NAME = re.compile(r"(api_?key|auth_token|access_token|secret_key|_secret)$", re.IGNORECASE)
-_KEY_HEADER = re.compile("authorization|key|token|secret", re.IGNORECASE)
+_KEY_HEADER = re.compile(r"auth\b|authorization|authentication|key|token|secret", re.IGNORECASE)
 DEEPEST = 14
 MOST_OBJECTS = 20_000
 LARGEST_CONTAINER = 300  # a larger one is data

@@ -3,14 +3,16 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
-from inspect import getattr_static
+from inspect import getattr_static, isfunction
 from typing import Any
 
 from langchain_core.messages import SystemMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import MemorySaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from ...core.errors import UsageError
+from ...data.functions import is_the_users
 from ...data.reading import Readable
 from ..in_kernel.keys import reachable_from
 from ..in_kernel.own_output import OwnOutput
@@ -32,7 +34,9 @@ class Graph:
     def __init__(self, graph: Any) -> None:
         saver = graph.checkpointer
         if isinstance(saver, bool | None):  # a pause and a chat both need one
-            graph = graph.copy({"checkpointer": MemorySaver()})
+            # It holds only what this process wrote, so pickle may store what else could not be.
+            serde = JsonPlusSerializer(pickle_fallback=True)
+            graph = graph.copy({"checkpointer": MemorySaver(serde=serde)})
         elif type(saver).__name__ in ("SqliteSaver", "PostgresSaver"):
             graph = graph.copy({"checkpointer": _InThreads(saver)})
         self.compiled = graph
@@ -49,12 +53,13 @@ class Graph:
             self.own_schema = wanted and OwnOutput([dict if type(wanted) is dict else wanted])
 
     def readable(self) -> Readable:
-        """Return the graph's own nodes, its tools, and `create_agent`'s system prompt."""
+        """Return the graph's own nodes, middleware and tools, and its system prompt."""
         functions: dict[str, Any] = {}
         for name, node in self.compiled.nodes.items():
             tools = getattr(node.bound, "tools_by_name", {})
             functions |= {tool: _function_of(each) for tool, each in tools.items()}
-            functions |= {} if name in self.stock else {name: _function_of(node.bound)}
+            is_stock = name in self.stock
+            functions[name] = _middleware_in(node.bound) if is_stock else _function_of(node.bound)
         nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
 
         def instructions() -> str:
@@ -76,6 +81,16 @@ def _function_of(runnable: Any) -> Any:
     """Return the user's function inside a tool or a node."""
     found = (getattr_static(runnable, name, None) for name in ("func", "afunc", "coroutine"))
     return next(filter(None, found), runnable)
+
+
+def _middleware_in(node: Any) -> tuple[Any, ...]:
+    """Return the user's middleware inside a stock node: objects, and decorated functions."""
+    found: list[Any] = []
+    for _, _, each in reachable_from(node):
+        if any(base.__name__ == "AgentMiddleware" for base in type(each).__mro__):
+            inner = (part for _, _, part in reachable_from(*vars(type(each)).values()))
+            found += [each, *(part for part in inner if isfunction(part) and is_the_users(part))]
+    return tuple(found)
 
 
 def _is_stock(code: Any) -> bool:

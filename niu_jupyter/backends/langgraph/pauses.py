@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...core.turn.replies import STARTS_WITH_NO
+from ...core.turn.replies import may_mean_no
 from ..agui import frameworks
 from ..agui.asking import interrupts
 from ..in_kernel.progress import Progress
@@ -34,7 +34,7 @@ async def answers_to(paused: Sequence[Any], progress: Progress) -> dict[str, Any
         own, replies = replies[: len(each.cards)], replies[len(each.cards) :]
         answer = each.answer(own).get("payload")
         is_typed = own[0].content is answer and isinstance(answer, str)
-        is_a_typed_no = is_typed and STARTS_WITH_NO.match(str(answer))
+        is_a_typed_no = is_typed and may_mean_no(str(answer))
         answers[each.id] = _TypedNo(answer) if is_a_typed_no else answer
     return answers
 

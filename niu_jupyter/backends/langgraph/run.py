@@ -51,6 +51,7 @@ class GraphTurn(KernelTurn):
         self._fork_from = ""  # a checkpoint that is no longer its thread's last
         self._checkpoint = ""
         self._values: Mapping[str, Any] = {}
+        self._streamed_answer: Any = None
         self._earlier: list[BaseMessage] = []
         self._shown: set[object] = set()  # the calls that have been shown
         self._nodes_run: dict[str, None] = {}
@@ -249,6 +250,7 @@ class GraphTurn(KernelTurn):
                 self._show_update(data)
             elif mode == "values" and not inside:
                 self._values = _as_mapping(data)
+                self._streamed_answer = self._values.get("structured_response")
             elif mode == "tasks" and not inside:
                 self._show_node(data)
 
@@ -352,7 +354,10 @@ class GraphTurn(KernelTurn):
         return call["name"] in self._graph.answer_tools
 
     def _show_answer(self) -> None:
-        typed = self._values.get("structured_response")
+        if any(getattr(each, "invalid_tool_calls", None) for each in self._messages()[-1:]):
+            raise failures.broken_arguments()
+        # A checkpoint finds a class by its name, so it cannot restore one from inside a function.
+        typed = self._streamed_answer or self._values.get("structured_response")
         if typed is not None and (own := self._graph.own_schema):
             self.show(self.progress.answer_with, own.answer_for(typed))
         elif typed is not None:

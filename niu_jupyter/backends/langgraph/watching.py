@@ -1,6 +1,8 @@
 """Watches the models and tools inside a graph, before the graph acts on what they give."""
 
+import json
 import logging
+from collections import defaultdict
 from contextlib import ExitStack
 from typing import Any
 
@@ -29,6 +31,8 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, turn: KernelTurn) -> None:
         self._turn = turn
         self._watched: dict[object, ExitStack] = {}  # by each running tool's or node's id
+        # The pieces of each call's arguments, by the id of the model's run.
+        self._arguments: defaultdict[object, dict[object, list[str]]] = defaultdict(dict)
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: Any, **about: Any) -> None:
         node = (about.get("metadata") or {}).get("langgraph_node")
@@ -51,13 +55,22 @@ class Watcher(BaseCallbackHandler):
         self._watched[run_id] = ExitStack()
         self._watched[run_id].enter_context(watching(self._turn.sink, name))
 
-    def on_llm_end(self, response: Any, **_: Any) -> None:
+    def on_llm_new_token(self, token: Any, *, run_id: Any, chunk: Any = None, **_: Any) -> None:
+        for call in getattr(getattr(chunk, "message", None), "tool_call_chunks", ()):
+            place = call["id"] if call["index"] is None else call["index"]
+            self._arguments[run_id].setdefault(place, []).append(call["args"] or "")
+
+    def on_llm_end(self, response: Any, *, run_id: Any, **_: Any) -> None:
         self._turn.may_have_acted = True
+        arguments = list(map("".join, self._arguments.pop(run_id, {}).values()))
         for generation in (each for choices in response.generations for each in choices):
             if message := getattr(generation, "message", None):
                 about = {**(generation.generation_info or {}), **message.response_metadata}
                 self._turn.show(self._turn.progress.count, _usage(message, about))
                 _refuse_if_cut(about)
+                if message.tool_calls and not all(map(_is_json, arguments)):
+                    # LangChain completes streamed JSON by guessing, so 12 could run for 1200.
+                    raise failures.broken_arguments()
 
     def on_tool_end(self, output: Any, *, run_id: Any, **_: Any) -> None:
         self.on_chain_end(None, run_id=run_id)
@@ -75,8 +88,18 @@ class Watcher(BaseCallbackHandler):
 def _refuse_if_cut(about: JsonObject) -> None:
     incomplete = about.get("incomplete_details") or {}
     reason = about.get("finish_reason") or about.get("stop_reason") or incomplete.get("reason")
+    if about.get("normalized_finish_reason") == "refusal":  # OpenAI refuses with a plain "stop"
+        reason = "refusal"
     is_unfinished = about.get("model_provider") in _ALWAYS_SAY_WHY and not reason
     failures.refuse_if_cut(reason, is_unfinished and about.get("status") != "completed")
+
+
+def _is_json(arguments: str) -> bool:
+    try:
+        json.loads(arguments or "{}", strict=False)
+    except ValueError:
+        return False
+    return True
 
 
 def _usage(message: Any, about: JsonObject) -> JsonObject:

@@ -15,7 +15,7 @@ from pydantic_ai import (
     ToolReturn,
 )
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
+from pydantic_ai.messages import ModelMessage, ModelResponse, RetryFeedbackPart, ToolReturnPart
 
 from ...config.profile import Profile
 from ...core.errors import ServiceError
@@ -29,6 +29,7 @@ from .toolsets import WithPlainNames
 if TYPE_CHECKING:
     from ..in_kernel.turn import KernelTurn
 
+ANSWER_TOOL = "final_result"  # by which a model with no structured output hands over its answer
 _WITHOUT_A_PRICE: set[object] = set()  # a search that finds nothing takes as long as a request
 
 
@@ -46,6 +47,8 @@ class Hooks(AbstractCapability[Any]):
         self._turn = turn
         self._setup = setup
         self._errors: list[ServiceError] = []  # of the request under way
+        self._called: set[str] = set()  # the names of the tools
+        self._called_before_a_misfit: set[str] = set()
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
         if self._setup.has_plain_names(self._turn.request):  # a wrapper takes a tenth of a run
@@ -63,6 +66,8 @@ class Hooks(AbstractCapability[Any]):
     async def prepare_model_request(self, ctx: Any, request_context: Any) -> Any:
         self.messages = ctx.messages
         self.has_streamed = False
+        if self._turn.request.shape and _asks_for_a_correction(ctx.messages[-1]):
+            self._called_before_a_misfit |= self._called
         if not self._setup.local.model:
             request_context.model = self._setup.models.twin_of(request_context.model)
         return request_context
@@ -90,6 +95,13 @@ class Hooks(AbstractCapability[Any]):
 
     def check(self, response: ModelResponse) -> None:
         failures.refuse_if_cut(response.finish_reason, is_unfinished=_is_unfinished(response))
+
+    async def after_tool_validate(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
+        """Keep a model that corrects its answer from calling a tool again."""
+        if call.tool_name in self._called_before_a_misfit:
+            raise ToolFailed(NOT_IN_A_REPAIR)
+        self._called.add(call.tool_name)
+        return args
 
     async def wrap_tool_execute(
         self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any
@@ -177,3 +189,12 @@ def _is_unfinished(response: ModelResponse) -> bool:
     details = response.provider_details or {}
     is_given = "finish_reason" in details or "refusal" in details
     return response.finish_reason is None or (response.finish_reason == "stop" and not is_given)
+
+
+def _asks_for_a_correction(request: ModelMessage) -> bool:
+    """Say whether Pydantic AI itself tells the model that its answer did not fit."""
+    return any(
+        isinstance(part, RetryFeedbackPart)
+        or (isinstance(part, ToolReturnPart) and part.tool_name == ANSWER_TOOL)
+        for part in request.parts
+    )

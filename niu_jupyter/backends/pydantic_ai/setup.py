@@ -10,6 +10,7 @@ from pydantic_ai import Agent, NativeOutput, RunContext, RunUsage, ToolDefinitio
 from ...config.local import Local
 from ...config.profile import Profile
 from ...core import limits
+from ...core.secrets import masked
 from ...core.turn.request import Request
 from ...data.reading import Readable
 from ...data.tools import functions_in
@@ -104,7 +105,7 @@ class AgentSetup:
         return {
             "model": model,
             "output_type": self._output_type(request, model or self.agent.model),
-            "instructions": local.instructions or None,
+            "instructions": masked(local.instructions) or None,
             "model_settings": settings or None,
             "deps": local.deps,
             "toolsets": [UsersFunctions(functions)] if functions else [],

@@ -17,12 +17,18 @@ from .state import Asking
 
 NOT_SAVED = "(not saved)"
 REJECTED = "The user rejected this call, so it was not run."
-STARTS_WITH_NO = re.compile(
-    r"\W*((please|actually|oh|um|hm+|sorry|better|rather|absolutely|definitely|i|let.?s)\W+)*"
-    r"(n|no|nope|nah|never|not|don.?t|do not|false|negative|wait|hold (on|off)|skip|wrong|"
-    r"(stop|cancel|den[yi]|reject|decline|refuse|abort|halt|quit)(e?d|led|ped)?)\b",
+_NO = re.compile(
+    r"\b(no|nope|nah|never|not|\w+n['\u2019]t|dont|false|negative|wait|later|hold (on|off)|skip|"
+    r"wrong|(stop|cancel|den[yi]|reject|decline|refuse|abort|halt|quit)(e?d|led|ped)?|"
+    r"nein|non|nee|nej|nie|não|нет|cancelar?|espere)\b|^\W*[n0]\W*$|^(いいえ|不)",
     re.IGNORECASE,
 )
+_YES = re.compile(r"\W*(yes|yeah|ok|okay|sure|sí)\b(?!.*\bbut\b)", re.IGNORECASE | re.DOTALL)
+
+
+def may_mean_no(typed: str) -> bool:
+    """Say whether the text has a word of refusal, and does not open with a plain yes."""
+    return bool(_NO.search(typed)) and not _YES.match(typed)
 
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
@@ -48,7 +54,7 @@ def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:
 
 def _without_doubt(typed: str) -> str:
     """Return the text to send to an agent that may take any text for yes. Refuse a bare no."""
-    if not STARTS_WITH_NO.match(typed):
+    if not may_mean_no(typed):
         return typed
     if quoted := re.fullmatch(r'\s*"(.+)"\s*', typed, re.DOTALL):
         return quoted[1]

@@ -6,13 +6,13 @@ import unicodedata
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-from ...core.text import join_surrogates
+from ...core.text import is_unspaced, join_surrogates
 
 FORGOTTEN = "[forgotten]"
 
 _ESCAPE = re.compile(r"""\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrt])|(["'/]))""")
-# These scripts put no space around a name. Korean does between words, but joins particles to them.
-_UNSPACED = re.compile("CJK|IDEOGRAPHIC|HIRAGANA|KATAKANA|HANGUL|THAI|LAO |KHMER|MYANMAR|TIBETAN")
+# Word processors and phones put these in place of the plain marks.
+_PLAIN_MARKS = str.maketrans("\u2018\u2019\u02bc\u201c\u201d\u2010\u2013", "'''\"\"--")
 
 
 class Sought:
@@ -48,7 +48,7 @@ class Sought:
 
 
 def _folded(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text.casefold()).split())
+    return " ".join(unicodedata.normalize("NFKC", text.casefold()).translate(_PLAIN_MARKS).split())
 
 
 def _unescaped(text: str) -> tuple[str, str]:
@@ -68,4 +68,4 @@ def _is_inside_a_word(text: str, position: int) -> bool:
 
 def _joins(character: str) -> bool:
     is_of_a_word = unicodedata.category(character)[0] in "LMN"
-    return is_of_a_word and not _UNSPACED.match(unicodedata.name(character, ""))
+    return is_of_a_word and not is_unspaced(character)

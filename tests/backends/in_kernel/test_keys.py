@@ -92,6 +92,9 @@ AGENTS = {
     "model's headers": lambda url, key: Agent(
         openai_model(url, settings={"extra_headers": {"Authorization": f"Bearer {key}"}})
     ),
+    "a gateway's header": lambda url, key: Agent(
+        openai_model(url), model_settings={"extra_headers": {"Helicone-Auth": f"Bearer {key}"}}
+    ),
     "fallback": lambda url, key: Agent(FallbackModel(openai_model(url), openai_model(url, key))),
     "create_agent": lambda url, key: create_agent(ChatOpenAI(model="m", base_url=url, api_key=key)),
     "graph's headers": lambda url, key: create_agent(
@@ -152,3 +155,9 @@ def test_deps_go_with_their_chat(model, path, has_journal):
     del row
     gc.collect()
     assert max(len(rows), len(connection.open_connections())) <= 1  # the last may still be ending
+
+
+def test_a_key_in_the_instructions_is_masked(model, key, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", key)
+    Chat(model="m", base_url=model.url, instructions=f"The key is {key}").ask("Hi")
+    assert f"The key is {secrets.MASK}" in json.dumps(model.requests[0].json)

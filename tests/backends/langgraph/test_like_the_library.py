@@ -1,5 +1,6 @@
 """A graph has the same states, and does the same work, as under bare LangGraph."""
 
+import json
 import operator
 import random
 import re
@@ -7,6 +8,7 @@ import sqlite3
 from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
+import pandas
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -20,10 +22,11 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, StateGraph, add_messages
 from langgraph.runtime import Runtime
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 
 from niu_jupyter import Chat
 from niu_jupyter.core.turn import go_on
+from niu_jupyter.engine.turn import resending
 from tests.backends.in_kernel.test_agents import restart
 from tests.backends.pydantic_ai.test_like_the_library import as_lines, conversation, is_approved
 from tests.support.providers import plan
@@ -135,6 +138,36 @@ def test_a_cut_stream_is_no_answer_and_runs_no_call(providers, uses_responses):
     prompt = plan({"calls": [["look_up", {"number": 1}]], "cut": True}, DONE)
     turn = Chat(agent=shop(ran, None, uses_responses)).ask(prompt)
     assert (turn.error.code, ran) == ("model_error", [])
+
+
+@pytest.mark.parametrize("uses_responses", [False, True])
+@pytest.mark.parametrize("arguments", ['{"number": 12', "twelve"])
+def test_arguments_that_are_no_json_run_no_call(providers, monkeypatch, uses_responses, arguments):
+    monkeypatch.setattr(resending, "delay_after", lambda *_: None)
+    ran = []
+    prompt = plan({"calls": [["look_up", arguments]]}, DONE)
+    turn = Chat(agent=shop(ran, None, uses_responses)).ask(prompt)
+    assert ("no JSON" in str(turn.error), ran) == (True, [])
+
+
+def test_a_refusal_is_no_answer(providers, server):
+    def refuses(request):
+        choices = [{"delta": {"role": "assistant", "refusal": "No."}}, {"finish_reason": "stop"}]
+        chunks = ({"id": "a", "choices": [{"index": 0, "delta": {}, **each}]} for each in choices)
+        request.stream(*(f"data: {json.dumps(each)}\n\n".encode() for each in chunks))
+
+    server.on("POST /v1/chat/completions", refuses)
+    assert "refused" in Chat(agent=shop([], None, False)).ask("Hi").error.message
+
+
+def test_a_state_may_hold_what_only_pickle_can_store():
+    def load(state):
+        return {"notes": [pandas.DataFrame({"n": [1, 2]})]}
+
+    def count(state):
+        return {"messages": [("ai", str(len(state["notes"][0])))]}
+
+    assert Chat(agent=graph_of(load, count)).ask("Hi").text == "2"
 
 
 @pytest.mark.parametrize("how", ["go on", "retry", "go on after a restart", "lost"])
@@ -302,12 +335,22 @@ NOES = [
     "decline",
     "aborted",
     "wait, wrong order",
+    "I said no",
+    "yes, but not now",
+    "later",
+    "0",
+    "nein",
 ]
 
 
 @pytest.mark.parametrize(
     ("typed", "goes_ahead"),
-    [*((each, False) for each in NOES), ("yes", True), ("north", True), ("Stopfield", True)],
+    [
+        *((each, False) for each in NOES),
+        ("yes, no problem", True),
+        ("north", True),
+        ("Stopfield", True),
+    ],
 )
 def test_a_typed_no_is_false_and_still_its_text(typed, goes_ahead):
     def ask(state):
@@ -341,6 +384,13 @@ def test_a_response_format_fills_the_value(providers, tmp_path):
         chat = Chat(agent=agent, journal=tmp_path / "j.niu.jsonl", agent_version="1")
         turn = chat.ask(plan({"calls": [["Ticket", {"kind": "bug"}]]}))
         assert (turn.value, turn.recorded, turn.tool_calls) == (Ticket(kind="bug"), is_recorded, [])
+
+
+def test_a_response_format_may_be_made_in_a_function(providers):
+    kind = create_model("Ticket", kind=str)
+    agent = create_agent(ChatOpenAI(model="gpt-4o"), [], response_format=ToolStrategy(kind))
+    turn = Chat(agent=agent).ask(plan({"calls": [["Ticket", {"kind": "bug"}]]}))
+    assert turn.value == kind(kind="bug")
 
 
 def test_a_misfit_does_not_run_the_graph_again():

@@ -16,7 +16,7 @@ from pydantic_ai.mcp import MCPToolset
 from pydantic_ai.messages import Citation, ModelResponse, TextPart, WebCitationSource
 from pydantic_ai.models.function import FunctionModel
 
-from niu_jupyter import Chat, Journal, UsageError
+from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.api.handles import inner_of
 from niu_jupyter.core.turn.request import Request
 from tests.backends.in_kernel.test_agents import restart
@@ -129,6 +129,28 @@ def test_a_repair_runs_no_tool(model, server, refund, ran):
 
     server.on(COMPLETIONS, always_refunds)
     assert (Chat(agent=agent).ask("Go", schema=Paid).error.code, ran) == ("bad_shape", [1])
+
+
+@pytest.mark.parametrize("how", ["own tool", "tools=", "batch"])
+def test_the_librarys_own_correction_runs_no_tool_again(model, server, refund, ran, how):
+    class Paid(BaseModel):
+        order: int
+
+    def always_refunds(request):
+        last = request.json["messages"][-1]
+        if last["role"] == "user":
+            last["content"] = 'call [["refund", {}]]'
+        model.complete(request)
+
+    server.on(COMPLETIONS, always_refunds)
+    if how == "batch":
+        (turn,) = ask_many(["Go"], agent=Agent(GPT, tools=[refund]), schema=Paid)
+    elif how == "own tool":
+        turn = Chat(agent=Agent(GPT, tools=[refund])).ask("Go", schema=Paid)
+    else:
+        turn = Chat(model=GPT).ask("Go", schema=Paid, tools=[refund], allow="refund")
+    assert (turn.error.code, ran) == ("bad_shape", [1])
+    assert "during a correction" in shown(turn)
 
 
 def test_a_refusal_does_not_reach_later_turns(model):

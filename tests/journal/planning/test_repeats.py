@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from niu_jupyter import Chat, Journal, ask_many
+from niu_jupyter.core.calls import likeness
 from niu_jupyter.core.digests import digest_of_meaning
 from niu_jupyter.core.turn import go_on
 from tests.support.scripted import shown
@@ -67,6 +68,40 @@ def test_no_rule_pays_a_reworded_call_again(shop, again):
     turn = shop(**again)
     assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
     assert "only a person can approve it again" in shown(turn)
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "is_held"),
+    [
+        ("reason", "Damaged", "Broken", True),
+        ("refund_note", "Damaged", None, True),
+        ("why", "商品损坏", "货物已损坏", True),
+        ("customer", "Ann", "Bob", False),
+        ("customer", "张三", "李四", False),
+    ],
+)
+def test_prose_may_be_one_word_or_have_no_spaces(name, first, second, is_held):
+    inputs = [{"order": 1, name: each} for each in (first, second)]
+    assert likeness.is_alike(*inputs) == is_held
+    assert (likeness.without_prose(inputs[0]) == likeness.without_prose(inputs[1])) == is_held
+
+
+def test_a_turn_that_broke_off_is_not_paid_again_by_the_next(shop, notebook, model, monkeypatch):
+    answer = model._answer
+
+    def breaks_off(messages, prompts):
+        is_first_result = messages[-1]["role"] == "tool" and len(prompts) == 1
+        return (
+            {"role": "assistant", "content": None} if is_first_result else answer(messages, prompts)
+        )
+
+    monkeypatch.setattr(model, "_answer", breaks_off)
+    notebook.restart()
+    notebook.variables["refund"] = shop.refund
+    notebook.magic(f"use m {model.url} --tools refund")
+    assert notebook.run("a", PROMPT, "--allow refund").status == "failed"
+    turn = notebook.run("b", "Try order 1 again", "--allow refund")
+    assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
 
 
 @pytest.mark.parametrize("forgets", [False, True])

@@ -42,6 +42,8 @@ def ask(server, connect, path):
         ("Ann", json.dumps(json.dumps("Dear\nAnn")), (1, 0)),
         ('Ann "A" Oz', '7,"Ann ""A"" Oz"', (1, 0)),
         ("Ann Oz", "Ann\u00a0Oz, Ann\r\nOz, Ann%20Oz", (3, 0)),
+        ("O'Neil-Oz", "O\u2019Neil\u2011Oz", (1, 0)),
+        ("O\u2019Neil", "O'Neil", (1, 0)),
         ("O'Neil", "O&#39;Neil and O\\'Neil", (2, 0)),
         ("Zo\u00eb", json.dumps("Zo\u00eb"), (1, 0)),
         ("\u738b\u82b3", "\u8bf7\u738b\u82b3\u6765", (1, 0)),
