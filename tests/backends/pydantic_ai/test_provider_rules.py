@@ -153,6 +153,14 @@ def test_the_librarys_own_correction_runs_no_tool_again(model, server, refund, r
     assert "during a correction" in shown(turn)
 
 
+def test_a_broken_answer_tool_call_runs_no_tool_again(providers, refund, ran):
+    refunds = {"calls": [["refund", {}]]}
+    answers = [{"calls": [["final_result", each]]} for each in ("{oh", {"response": {"a": 1.0}})]
+    prompt = plan(refunds, answers[0], refunds, answers[1])
+    turn = Chat(agent=Agent(GPT, tools=[refund])).ask(prompt, schema=dict[str, float])
+    assert (turn.value, ran) == ({"a": 1.0}, [1])
+
+
 def test_a_refusal_does_not_reach_later_turns(model):
     chat = Chat(model=GPT)
     model.finish_reason = "content_filter"
