@@ -176,8 +176,8 @@ class Results(list[Turn]):
         self._require_order()
         self._require_ended("reviewed")
         batch = self._setup.batch
-        was_just_shown = batch and batch.is_left_for_later and not batch.is_review
-        if batch and was_just_shown and batch.cells_then & set(screen.executions_due()[:1]):
+        was_left = batch and (batch.is_left_for_later or batch.stopping) and not batch.is_review
+        if batch and was_left and batch.cells_then & set(screen.executions_due()[:1]):
             print("These calls were just left for later. Run this again to decide them.")
         elif places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
             self._ask_again(places, force=False, is_review=True)

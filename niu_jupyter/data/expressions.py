@@ -47,6 +47,7 @@ def expand(
     show: Callable[[str, Any], str],
     attribute: Getter = getattr,
     advice: str = "To send the braces as typed, use --raw.",
+    has_typed_braces: bool = True,
 ) -> str:
     """Replace each {{ … }} with its value. Placeholders inside a value are not expanded."""
 
@@ -70,8 +71,8 @@ def expand(
             problem = str(error)
         except Exception as error:
             problem = one_line(described(error), 200) + "."
-        cause = f"Nothing was sent, because of {{{{ {one_line(source, 60)} }}}}."
-        raise UsageError(f"{cause} {problem} {advice}")
+        typed = f"{{{{ {one_line(source, 60)} }}}}" if has_typed_braces else one_line(source, 60)
+        raise UsageError(f"Nothing was sent, because of {typed}. {problem} {advice}")
 
     return PLACEHOLDER.sub(fill, text)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..core.calls.reads import ReadName, parts_of
+from ..core.calls.reads import GONE, ReadName, parts_of
 from ..core.calls.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
@@ -143,7 +143,7 @@ class Digests(Mapping[str, str]):
                 return digest(variables.kind_and_shape(readable.users_names[variable]))
             return digest(self._reach(read.reader).variables[variable]())
         except KeyError:
-            return "gone"
+            return GONE
         except Exception as error:  # an object of the user's may fail in any way
             return type(error).__name__
 

@@ -325,7 +325,7 @@ class Doctor:
             said = f"{called[-1]} ran unasked. Only its server can make it need approval."
             yield Finding(MANUAL_ASKS, "FAILED", said)
         elif called:
-            problem = f"{called[-1]} ran unasked. Unless it needs no approval:"
+            problem = f"{called[-1]} ran unasked. If that is fine, try another prompt. If not:"
             yield failed(MANUAL_ASKS, problem, "send.permission_mode or values.manual")
         else:
             yield Finding(MANUAL_ASKS, "unchecked", f"No tool was called. {_GIVE_A_PROMPT}")

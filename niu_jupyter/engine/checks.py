@@ -41,9 +41,8 @@ def check(backend: Backend, request: Request, policy: Policy) -> None:
             raise UsageError(f"{lack}, so {option} cannot work. Remove it.")
     for given, feature in ((request.tools, "tools"), (request.files, "files")):
         if given and feature not in backend.features:
-            raise UsageError(
-                f"{backend.title} takes no {_FEATURE_WORDS[feature]}. {only_with(feature)}"
-            )
+            title = "The sandbox" if backend.is_sandbox else backend.title
+            raise UsageError(f"{title} takes no {_FEATURE_WORDS[feature]}. {only_with(feature)}")
     check_files(backend, [each for each in request.files if not each.read])
     backend.check(request, policy.toolbox)
     if not request.stream and policy != Policy():

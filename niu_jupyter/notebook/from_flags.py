@@ -75,7 +75,8 @@ def value(flags: Flags, name: str, variables: Mapping[str, Any]) -> Any:
         found.append(each)
         return ""
 
-    rest = expand(f"{{{{ {flags[name]} }}}}", variables, keep, advice=f"It was given to {name}.")
+    in_braces, advice = f"{{{{ {flags[name]} }}}}", f"It was given to {name}."
+    rest = expand(in_braces, variables, keep, advice=advice, has_typed_braces=False)
     if rest or found[0] is None:
         raise UsageError(f"{name} needs the name of a variable that is not None.")
     return found[0]

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs" / "label-a-table.md").read_text(encoding="utf-8")
 FIRST_EXAMPLE, *_, RECIPE = re.findall(r"(?s)```python\n(.*?)```", PAGE)
+RECIPE = RECIPE.replace('{"model": "anthropic:MODEL"}', "{}")  # so the test's server answers
 SCHEMA = FIRST_EXAMPLE.partition("results =")[0]
 FITS, NEEDS_REPAIR = "I was charged twice", "Bravo"
 TOPICS = {FITS: "billing", NEEDS_REPAIR: "other"}

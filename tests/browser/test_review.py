@@ -126,3 +126,16 @@ def test_sorting_sums_hidden_ticks_and_a_card_at_its_line_and_all_only_once(lab,
     expect(lab.output(1).get_by_role("button", name="Tick all 19")).to_be_visible()
     lab.click(lab.button("Later").first)
     expect(lab.output(2)).to_contain_text("just left for later")
+
+
+def test_stop_at_the_table_does_not_open_it_again_for_review(lab, model):
+    draft = DRAFT.format(url=model.url, file=f"{secrets.token_hex(3)}.niu.jsonl")
+    lab.create(f"{draft.strip()}\nresults.review()")
+    lab.run_all()
+    expect(lab.button("Tick all 21")).to_be_visible(timeout=60_000)
+    lab.click(lab.button("Later").first)
+    expect(lab.button("Later")).to_have_count(0)
+    lab.run_cell(1)
+    expect(lab.button("Tick all 21")).to_be_visible()
+    lab.click(lab.button("Stop").first)
+    expect(lab.page.get_by_text("just left for later")).to_be_visible()

@@ -237,3 +237,13 @@ def test_a_model_that_another_graph_has_used_is_the_same_model(run_all):
     asking = f"[Chat(agent=create_agent(llm), agent_version='1').ask('Hi'), {OWN_GRAPH}][1]"
     turns = [run_all(setup, asking) for _ in range(2)]
     assert (turns[1].recorded, "another value" in shown(turns[1])) == (True, False)
+
+
+def test_a_follow_up_says_that_a_turn_above_read_other_data(run_all):
+    setup = "sales = pd.DataFrame({'n': [1]})\nchat = Chat(**on_model)"
+    first = f"chat.ask({SUM}, python=True, allow='python')"
+    change = "sales.update(pd.DataFrame({'n': [VALUE]}))"
+    asking = f"[{first}, {change}, chat.ask('Double it', python=True)][2]"
+    turns = [run_all(setup, asking, value) for value in (1, 300)]
+    assert ["another value of sales" in shown(turn) for turn in turns] == [False, True]
+    assert "another value" not in shown(run_all(setup, f"[{first}, chat.ask('Hi')][1]"))

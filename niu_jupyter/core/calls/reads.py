@@ -3,6 +3,8 @@
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+GONE = "gone"  # in place of the digest of what no longer exists, or is not offered to this turn
+
 
 class ReadName(NamedTuple):
     """What was read: a function's code, a variable's data or shape, or the instructions."""

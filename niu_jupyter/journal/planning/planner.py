@@ -137,7 +137,22 @@ def _with_what_it_follows(
     if not wanted.is_pinned and (named := matching.to_go_on_with(entries, position, wanted)):
         prompt = one_line(named.request.prompt, PROMPT_SHOWN)
         return replace(position, above=named.id), [Notice("page", "goes_on", {"prompt": prompt})]
-    return position, page.differences(entries, position.cells_above)
+    notices = page.differences(entries, position.cells_above)
+    return position, notices + _notices_on_older_data(entries, position, wanted)
+
+
+def _notices_on_older_data(entries: Entries, position: Position, wanted: Wanted) -> list[Notice]:
+    """Return a notice that names the first turn above whose data has changed since it ran.
+
+    It is no error, since a cell between the two turns may have changed that data on purpose.
+    """
+    for entry in reversed(list(entries.upwards(entries.by_id.get(position.above)))):
+        if names := marks.changed_data(entries, entry, wanted.reads):
+            prompt = one_line(entry.request.prompt, PROMPT_SHOWN)
+            return [
+                Notice("page data", "older_data", {"names": ", ".join(names), "prompt": prompt})
+            ]
+    return []
 
 
 def _above_the_replaced(entries: Entries, position: Position, replaced: Entry | None) -> Position:

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from ...core.calls.actions import Earlier
 from ...core.calls.likeness import is_alike, without_prose
-from ...core.calls.reads import parts_of
+from ...core.calls.reads import GONE, parts_of
 from ...core.calls.steps import ToolCall
 from ...core.digests import digest_of
 from ...core.jsons import JsonObject
@@ -36,6 +36,13 @@ def outdated_state(entries: Entries, entry: Entry, now: Mapping[str, str]) -> li
         if state and read.kind == "data" and now.get(name) != entry.reads[name]:
             found |= state
     return sorted(found)
+
+
+def changed_data(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list[str]:
+    """Return the variables that the entry read, and that have another value now."""
+    changed = (name for name in changed_reads(entries, entry, now) if now.get(name) != GONE)
+    reads = (read for read in map(parts_of, changed) if read.kind == "data")
+    return sorted({variable for read in reads for variable in read.variables})
 
 
 def is_of_data(name: str) -> bool:

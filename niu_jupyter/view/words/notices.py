@@ -179,6 +179,7 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     ),
     "not_seen": Phrase("The agent has not seen this turn above, which was added later: {prompt}"),
     "rests_on_deleted": Phrase("The agent has also seen a turn that is no longer above: {prompt}"),
+    "older_data": Phrase("This rests on a turn above that read another value of {names}: {prompt}"),
     "chain_shortened": Phrase("The turns above are long, so the agent saw only a part of them."),
     "quoted": _quoted,  # which journals of format 1 hold
     "seen_others": Phrase("The agent has also seen other turns of this chat than those above."),
