@@ -30,8 +30,9 @@ RECENT_AGENTS = 8  # whose chats can still be joined by id once nobody holds the
 class Connection:
     """One backend, and what this process knows of its chats."""
 
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, asked_for: Profile) -> None:
         self.backend = backend
+        self.asked_for = asked_for  # unlike `profile`, it lacks a sandbox's address
         self.profile = backend.profile
         self.redactor = Redactor()
         self.ledger = Ledger(backend)
@@ -77,7 +78,8 @@ class Connection:
 
 
 _lock = threading.Lock()
-_open: WeakKeyDictionary[Connection, Profile] = WeakKeyDictionary()  # each by what was asked for
+# An ordered set. It has no values, which an interrupt while it is read would keep alive for good.
+_open: WeakKeyDictionary[Connection, None] = WeakKeyDictionary()
 # Nothing else keeps a connection open, so the user's agent and deps go with their last chat.
 _lasting: list[Connection] = []
 _with_recent_agents: deque[Connection] = deque(maxlen=RECENT_AGENTS)
@@ -87,14 +89,14 @@ _sandboxes: dict[object, "Sandbox"] = {}
 def connect(profile: Profile) -> Connection:
     """Return the open connection for a profile, opening one (and its sandbox) if there is none."""
     with _lock:
-        for connection, known in list(_open.items()):
-            if known == profile:
+        for connection in list(_open):
+            if connection.asked_for == profile:
                 return connection
         reachable = _with_sandbox(profile, profile.sandbox) if profile.sandbox else profile
         local = profile.local or Local()
         with uninterrupted():
-            connection = Connection(backend_for(reachable))
-            _open[connection] = profile
+            connection = Connection(backend_for(reachable), profile)
+            _open[connection] = None
             if local.deps is None:
                 (_lasting if local.agent is None else _with_recent_agents).append(connection)
         return connection
@@ -119,7 +121,7 @@ def close_all(keep: Callable[[Connection], bool] = lambda _: False) -> None:
                 if connection in kept:
                     kept.remove(connection)
             loop.run(connection.backend.close())
-        for unused in _sandboxes.keys() - {profile.sandbox for profile in _open.values()}:
+        for unused in _sandboxes.keys() - {each.asked_for.sandbox for each in _open}:
             _sandboxes.pop(unused).close()
 
 
