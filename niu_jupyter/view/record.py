@@ -27,6 +27,8 @@ def html(askings: Sequence[Asking], steps: Sequence[Step], turn_ended: bool) -> 
 
     A plain decision on a call that the steps show is a few words. Any other is a quotation.
     """
+    if not askings:
+        return ""
     in_steps = {call.digest for row in steps for call in row.tool_calls}
     brief = []
     quoted = []

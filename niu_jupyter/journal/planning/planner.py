@@ -1,6 +1,7 @@
 """Decides whether an entry answers a turn, or the turn has to be asked. It changes nothing."""
 
 from dataclasses import replace
+from itertools import islice
 
 from ...core.text import one_line
 from ...core.turn import effects
@@ -13,6 +14,7 @@ from . import matching, page, placing
 from .values import NextTry, Plan, Position, Wanted
 
 PROMPT_SHOWN = 80
+TURNS_COMPARED = 100  # the nearest above, so that a long chat takes no quadratic time
 
 
 def plan(entries: Entries, position: Position, wanted: Wanted) -> Plan:
@@ -146,7 +148,8 @@ def _notices_on_older_data(entries: Entries, position: Position, wanted: Wanted)
 
     It is no error, since a cell between the two turns may have changed that data on purpose.
     """
-    for entry in reversed(list(entries.upwards(entries.by_id.get(position.above)))):
+    above = islice(entries.upwards(entries.by_id.get(position.above)), TURNS_COMPARED)
+    for entry in reversed([each for each in above if each.reads]):
         if names := marks.changed_data(entries, entry, wanted.reads):
             prompt = one_line(entry.request.prompt, PROMPT_SHOWN)
             return [
