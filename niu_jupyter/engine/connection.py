@@ -30,9 +30,9 @@ RECENT_AGENTS = 8  # whose chats can still be joined by id once nobody holds the
 class Connection:
     """One backend, and what this process knows of its chats."""
 
-    def __init__(self, backend: Backend, asked_for: Profile) -> None:
+    def __init__(self, backend: Backend, asked_for: Profile | None = None) -> None:
         self.backend = backend
-        self.asked_for = asked_for  # unlike `profile`, it lacks a sandbox's address
+        self.asked_for = asked_for or backend.profile  # it lacks a sandbox's address
         self.profile = backend.profile
         self.redactor = Redactor()
         self.ledger = Ledger(backend)
