@@ -17,18 +17,18 @@ from .state import Asking
 
 NOT_SAVED = "(not saved)"
 REJECTED = "The user rejected this call, so it was not run."
-_NO = re.compile(
-    r"\b(no|nope|nah|never|not|\w+n['\u2019]t|dont|false|negative|wait|later|hold (on|off)|skip|"
-    r"wrong|(stop|cancel|den[yi]|reject|decline|refuse|abort|halt|quit)(e?d|led|ped)?|"
-    r"nein|non|nee|nej|nie|não|нет|cancelar?|espere)\b|^\W*[n0]\W*$|^(いいえ|不)",
+_WORD_OF_REFUSAL = re.compile(
+    r"\b(no(?! (problem|worries))|nope|nah|never|not|don.?t|\w+n['\u2019]t|false|negative|wait|"
+    r"(stop|cancel|den[yi]|reject|decline|refuse|abort|halt|quit)(e?d|led|ped)?|hold (on|off)|"
+    r"later|skip|wrong|nein|non|nee|nej|nie|não|нет|cancelar?|espere)\b|"
+    r"(?<!\S)[^\w\s]*n\b|^\W*0\W*$|^(いいえ|不)",
     re.IGNORECASE,
 )
-_YES = re.compile(r"\W*(yes|yeah|ok|okay|sure|sí)\b(?!.*\bbut\b)", re.IGNORECASE | re.DOTALL)
 
 
 def may_mean_no(typed: str) -> bool:
-    """Say whether the text has a word of refusal, and does not open with a plain yes."""
-    return bool(_NO.search(typed)) and not _YES.match(typed)
+    """Say whether the text has a word of refusal."""
+    return bool(_WORD_OF_REFUSAL.search(typed))
 
 
 def answer(ask: Ask, content: Mapping[str, Any] | str | None) -> Reply:

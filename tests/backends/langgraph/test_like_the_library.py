@@ -340,6 +340,10 @@ NOES = [
     "later",
     "0",
     "nein",
+    "n, thanks",
+    "don`t",
+    "ok, wait",
+    "yeah no",
 ]
 
 
@@ -347,6 +351,7 @@ NOES = [
     ("typed", "goes_ahead"),
     [
         *((each, False) for each in NOES),
+        ("yes", True),
         ("yes, no problem", True),
         ("north", True),
         ("Stopfield", True),
