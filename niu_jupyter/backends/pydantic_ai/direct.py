@@ -21,7 +21,7 @@ from ..base import Sink
 from ..calling.steps import StepBoard
 from ..in_kernel import failures
 from . import history, outputs
-from .hooks import usage_of
+from .hooks import is_unfinished, usage_of
 from .setup import AgentSetup
 from .wire import RowsWire
 
@@ -65,7 +65,8 @@ class DirectRows:
         used = usage_of(response, self._setup.profile)
         ended = Ended("completed", text, message_id=request.key, usage=used)
         try:
-            failures.refuse_if_cut(response.finish_reason, response.state == "suspended")
+            is_cut = response.state == "suspended" or is_unfinished(response)
+            failures.refuse_if_cut(response.finish_reason, is_cut)
             if not (text.strip() or response.images):
                 raise ServiceError("model_error", "The model gave no answer.", retryable=True)
         except ServiceError as error:

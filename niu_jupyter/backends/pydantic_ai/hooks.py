@@ -4,7 +4,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from pydantic_ai import (
     Agent,
@@ -29,7 +29,8 @@ from .toolsets import WithPlainNames
 if TYPE_CHECKING:
     from ..in_kernel.turn import KernelTurn
 
-ANSWER_TOOL = "final_result"  # by which a model with no structured output hands over its answer
+# The tool through which a model without structured output gives its answer.
+ANSWER_TOOL = "final_result"
 _WITHOUT_A_PRICE: set[object] = set()  # a search that finds nothing takes as long as a request
 
 
@@ -43,11 +44,12 @@ class Hooks(AbstractCapability[Any]):
         self.original_names: dict[str, str] = {}
         self.calls_under_way = 0
         self.last_calls: list[str] = []  # the ids in the last response, which may not show yet
+        self.held_back: set[str] = set()  # the ids of its calls that were refused, and never ran
         self.has_streamed = False  # some of the current response has been shown
         self._turn = turn
         self._setup = setup
         self._errors: list[ServiceError] = []  # of the request under way
-        self._called: set[str] = set()  # the names of the tools
+        self._called: set[str] = set()  # the names of the tools that this run has called
         self._called_before_a_misfit: set[str] = set()
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
@@ -87,6 +89,7 @@ class Hooks(AbstractCapability[Any]):
     ) -> ModelResponse:
         """Count the response, and refuse it if it was cut, before any of its calls can run."""
         self._errors = []
+        self.held_back.clear()
         self.last_calls = [call.tool_call_id for call in response.tool_calls]
         self._turn.may_have_acted = True
         self._turn.show(self._turn.progress.count, usage_of(response, self._setup.profile))
@@ -94,12 +97,12 @@ class Hooks(AbstractCapability[Any]):
         return response
 
     def check(self, response: ModelResponse) -> None:
-        failures.refuse_if_cut(response.finish_reason, is_unfinished=_is_unfinished(response))
+        failures.refuse_if_cut(response.finish_reason, is_unfinished(response))
 
     async def after_tool_validate(self, ctx: Any, *, call: Any, tool_def: Any, args: Any) -> Any:
         """Keep a model that corrects its answer from calling a tool again."""
         if call.tool_name in self._called_before_a_misfit:
-            raise ToolFailed(NOT_IN_A_REPAIR)
+            self._hold_back(call)
         self._called.add(call.tool_name)
         return args
 
@@ -107,10 +110,7 @@ class Hooks(AbstractCapability[Any]):
         self, ctx: Any, *, call: Any, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         if self._turn.request.is_repair:
-            self._turn.show(
-                self._turn.progress.end_call, call.tool_call_id, NOT_IN_A_REPAIR, "skipped"
-            )
-            raise ToolFailed(NOT_IN_A_REPAIR)
+            self._hold_back(call)
         self.calls_under_way += 1
         try:
             with watching(self._turn.sink, self.original_names.get(call.tool_name, call.tool_name)):
@@ -120,6 +120,11 @@ class Hooks(AbstractCapability[Any]):
         if isinstance(result, ToolReturn):
             return replace(result, return_value=self._within_budget(call, result.return_value))
         return self._within_budget(call, result)
+
+    def _hold_back(self, call: Any) -> NoReturn:
+        """Refuse a call that comes during a correction, and tell the model so."""
+        self.held_back.add(call.tool_call_id)
+        raise ToolFailed(NOT_IN_A_REPAIR)
 
     def _within_budget(self, call: Any, value: Any) -> Any:
         part = ToolReturnPart(call.tool_name, value, call.tool_call_id)
@@ -139,7 +144,7 @@ class UnstreamedHooks(Hooks):
 
     def check(self, response: ModelResponse) -> None:
         self.show_response(response)
-        failures.refuse_if_cut(response.finish_reason, is_unfinished=False)
+        super().check(response)
 
     async def wrap_node_run(self, ctx: Any, *, node: Any, handler: Any) -> Any:
         if Agent.is_call_tools_node(node) and node.model_response.tool_calls:
@@ -179,8 +184,8 @@ def _cost(response: ModelResponse) -> float:
     return 0
 
 
-def _is_unfinished(response: ModelResponse) -> bool:
-    """Say whether a provider's stream ended without saying why.
+def is_unfinished(response: ModelResponse) -> bool:
+    """Say whether a provider's response ended without saying why.
 
     For Chat Completions, Pydantic AI then reports "stop", and only the details lack the reason.
     """

@@ -241,7 +241,8 @@ class AgentTurn(KernelTurn):
             case parts.ToolReturnPart() | parts.NativeToolReturnPart():
                 self._results[part.tool_call_id] = part
                 status = _STATUSES.get(part.outcome, "failed")
-                if getattr(getattr(part, "retry", None), "cause", "") in _NEVER_RAN:
+                cause = getattr(getattr(part, "retry", None), "cause", "")
+                if cause in _NEVER_RAN or part.tool_call_id in self._hooks.held_back:
                     status = "skipped"
                 words = part.content if isinstance(part.content, str) else part.model_response_str()
                 self.show(progress.end_call, part.tool_call_id, words, status)

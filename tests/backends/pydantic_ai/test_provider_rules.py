@@ -19,6 +19,7 @@ from pydantic_ai.models.function import FunctionModel
 from niu_jupyter import Chat, Journal, UsageError, ask_many
 from niu_jupyter.api.handles import inner_of
 from niu_jupyter.core.turn.request import Request
+from niu_jupyter.engine.batches import batch
 from tests.backends.in_kernel.test_agents import restart
 from tests.backends.pydantic_ai.test_like_the_library import MODELS
 from tests.support.model import Model
@@ -114,13 +115,12 @@ def test_the_notebooks_own_loop_can_use_the_agent_before_and_after(providers, na
     assert (answers, len(providers.bodies)) == (["Done."] * 3, 3)
 
 
-def test_a_repair_runs_no_tool(model, server, refund, ran):
-    class Paid(BaseModel):
-        order: int
+class Paid(BaseModel):
+    order: int
 
-    agent = Agent(GPT, tools=[refund])
-    agent.output_validator(lambda text: text)  # so the schema is asked for in words
 
+@pytest.fixture
+def always_refunding(model, server):
     def always_refunds(request):
         last = request.json["messages"][-1]
         if last["role"] == "user":
@@ -128,21 +128,17 @@ def test_a_repair_runs_no_tool(model, server, refund, ran):
         model.complete(request)
 
     server.on(COMPLETIONS, always_refunds)
+
+
+def test_a_repair_runs_no_tool(always_refunding, refund, ran):
+    agent = Agent(GPT, tools=[refund])
+    agent.output_validator(lambda text: text)  # so the schema is asked for in words
+
     assert (Chat(agent=agent).ask("Go", schema=Paid).error.code, ran) == ("bad_shape", [1])
 
 
 @pytest.mark.parametrize("how", ["own tool", "tools=", "batch"])
-def test_the_librarys_own_correction_runs_no_tool_again(model, server, refund, ran, how):
-    class Paid(BaseModel):
-        order: int
-
-    def always_refunds(request):
-        last = request.json["messages"][-1]
-        if last["role"] == "user":
-            last["content"] = 'call [["refund", {}]]'
-        model.complete(request)
-
-    server.on(COMPLETIONS, always_refunds)
+def test_the_librarys_own_correction_runs_no_tool_again(always_refunding, refund, ran, how):
     if how == "batch":
         (turn,) = ask_many(["Go"], agent=Agent(GPT, tools=[refund]), schema=Paid)
     elif how == "own tool":
@@ -151,6 +147,7 @@ def test_the_librarys_own_correction_runs_no_tool_again(model, server, refund, r
         turn = Chat(model=GPT).ask("Go", schema=Paid, tools=[refund], allow="refund")
     assert (turn.error.code, ran) == ("bad_shape", [1])
     assert "during a correction" in shown(turn)
+    assert [step.status for step in turn.steps] == ["completed", "skipped"]
 
 
 def test_a_broken_answer_tool_call_runs_no_tool_again(providers, refund, ran):
@@ -159,6 +156,15 @@ def test_a_broken_answer_tool_call_runs_no_tool_again(providers, refund, ran):
     prompt = plan(refunds, answers[0], refunds, answers[1])
     turn = Chat(agent=Agent(GPT, tools=[refund])).ask(prompt, schema=dict[str, float])
     assert (turn.value, ran) == ({"a": 1.0}, [1])
+
+
+@pytest.mark.parametrize("is_an_agent", [False, True])
+def test_a_row_with_no_finish_reason_is_no_answer(model, monkeypatch, is_an_agent):
+    monkeypatch.setattr(batch, "delay_after", lambda *_: None)
+    model.finish_reason = None
+    where = {"agent": Agent(GPT)} if is_an_agent else {"model": GPT}
+    (turn,) = ask_many(["say The total is 12"], **where)
+    assert (turn.status, turn.error and turn.error.code) == ("failed", "model_error")
 
 
 def test_a_refusal_does_not_reach_later_turns(model):
