@@ -2,6 +2,7 @@
 
 import dis
 import inspect
+import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,7 +16,7 @@ from ...engine.batches.row import KEPT_WHOLE, Row
 from ...engine.checks import check
 from ...engine.conversation import Conversation
 from ...engine.turn.options import TurnOptions
-from ...frontends import choice
+from ...frontends import choice, ipython
 from ...frontends.jupyter import screen
 from ..action import Decider
 from ..options import arguments
@@ -26,6 +27,10 @@ from ..turn import Turn
 from .prompts import RowPrompt, row_prompts, split_files, with_digests
 from .row_turn import RowTurn
 
+_ON_THE_SANDBOX = (
+    "No model or server is set in this process, so the sandbox's rules make up this batch's "
+    "answers. Give ask_many a model= or a profile=."
+)
 _MAY_HAVE_EFFECTS = (
     "unique cannot be used where a row may have an effect, since equal rows would share one. It "
     "needs a model, or an agent whose tools are all read-only. Or drop the duplicates yourself."
@@ -100,7 +105,11 @@ def ask_many(
         is_unique=arguments.switch("unique", unique),
         waits=arguments.switch("wait", wait),
     )
-    results, batch = job.plan(Destination.of(given), prompts if rows is None else rows)
+    destination = Destination.of(given)
+    results, batch = job.plan(destination, prompts if rows is None else rows)
+    is_on_the_default_sandbox = destination.no_server and destination.connection.backend.is_sandbox
+    if results and is_on_the_default_sandbox and not ipython.kernel():  # a notebook shows a badge
+        logging.getLogger("niu_jupyter").warning(_ON_THE_SANDBOX)
     batch.name = _assigned_name() or batch.name
     if results:
         run(batch, plain=False, waits=job.waits)

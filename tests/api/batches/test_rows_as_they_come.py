@@ -117,3 +117,11 @@ def test_a_script_shows_a_bar_in_a_terminal():
     shown = pexpect.run(f'{sys.executable} -c "{program}"', timeout=TIMEOUT, encoding="utf-8")
     assert "100%|" in shown
     assert "0 of 2 completed" in shown
+
+
+def test_a_batch_outside_a_notebook_says_when_the_sandbox_answers(model, monkeypatch, caplog):
+    ask_many(["Hi"], model="m", base_url=model.url)
+    assert "sandbox" not in caplog.text
+    monkeypatch.delenv("NIU_BASE_URL", raising=False)
+    ask_many(["Classify: I was charged twice"])
+    assert "the sandbox's rules make up" in caplog.text
