@@ -177,12 +177,12 @@ class Results(list[Turn]):
         self._require_ended("reviewed")
         batch = self._setup.batch
         was_left = batch and (batch.is_left_for_later or batch.stopping) and not batch.is_review
-        if batch and was_left and batch.cells_then & set(screen.executions_due()[:1]):
-            print("These calls were just left for later. Run this again to decide them.")
-        elif places := [at for at, turn in enumerate(self) if turn.status == "deferred"]:
-            self._ask_again(places, force=False, is_review=True)
-        else:
+        if not (places := [at for at, turn in enumerate(self) if turn.status == "deferred"]):
             print("No row is deferred, so there is nothing to review.")
+        elif batch and was_left and batch.cells_then & set(screen.executions_due()[:1]):
+            print("These calls were just left for later. Run this again to decide them.")
+        else:
+            self._ask_again(places, force=False, is_review=True)
         return self
 
     def retry(self, *, force: bool = False, rows: Any = None) -> "Results":
