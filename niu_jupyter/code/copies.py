@@ -13,7 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from ..data import frames
-from ..data.digests import digest, fields_of
+from ..data.digests import digest, fields_of, is_a_record_type
 from ..data.functions import is_the_users
 
 _MAPPINGS = (dict, defaultdict, OrderedDict, Counter)
@@ -21,7 +21,6 @@ _UNCHANGING = (
     *(str, bytes, Number, Decimal, type(None), date, time, timedelta),
     *(Enum, PurePath, range, frozenset),
 )
-_MARKS_OF_A_RECORD = ("__dataclass_fields__", "__pydantic_fields__", "_asdict")
 _SIMPLEST = {str, int, float, bool, type(None)}
 
 
@@ -40,7 +39,7 @@ def is_data(value: Any) -> bool:
 def _is_a_record(value: Any) -> bool:
     """Say whether it is a namespace, or of the user's own dataclass, model or named tuple."""
     kind = type(value)
-    has_fields = any(hasattr(kind, mark) for mark in _MARKS_OF_A_RECORD)
+    has_fields = is_a_record_type(kind) or hasattr(kind, "_asdict")
     return kind is SimpleNamespace or (has_fields and is_the_users(kind))
 
 
@@ -87,7 +86,8 @@ def copied(value: Any, made: dict[int, Any]) -> Any:
         own.clear()
         own.extend(copied(each, made) for each in value)
     elif _is_a_record(value):
-        for name, each in _fields_of(value).items():
+        # Its `__dict__` also has what a cached property holds.
+        for name, each in (getattr(value, "__dict__", {}) | _fields_of(value)).items():
             if is_data(each):
                 object.__setattr__(own, name, copied(each, made))  # it may be frozen
     return own

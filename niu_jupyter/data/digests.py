@@ -14,7 +14,6 @@ from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from fractions import Fraction
-from functools import cached_property
 from importlib.util import find_spec
 from pathlib import PurePath
 from types import MappingProxyType, SimpleNamespace
@@ -22,7 +21,7 @@ from typing import Any
 from uuid import UUID
 
 from . import frames
-from .functions import Reach, is_the_users
+from .functions import Reach, is_a_cached_property, is_the_users
 
 _WHOLE_IN_ITS_REPR = (
     *(str, bytes, bytearray, int, float, complex, type(None), range, slice),
@@ -52,11 +51,16 @@ def digest(value: Any) -> str:
     return found.hexdigest()[:16]
 
 
+def is_a_record_type(kind: type) -> bool:
+    """Say whether it is a dataclass, a pydantic model or `SimpleNamespace`."""
+    has_fields = hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__pydantic_fields__")
+    return has_fields or kind is SimpleNamespace
+
+
 def fields_of(value: Any) -> dict[str, Any] | None:
     """Return the attributes of a record, or of an object of the user's own class."""
     kind = type(value)
-    is_a_record = hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__pydantic_fields__")
-    if inspect.isclass(value) or not (is_a_record or kind is SimpleNamespace or is_the_users(kind)):
+    if inspect.isclass(value) or not (is_a_record_type(kind) or is_the_users(kind)):
         return None
     slots = (name for each in kind.__mro__ for name in vars(each).get("__slots__", ()))
     own = {n: getattr(value, n) for n in slots if n[:2] != "__" and hasattr(value, n)}
@@ -66,9 +70,8 @@ def fields_of(value: Any) -> dict[str, Any] | None:
 
 def _is_set_by_first_use(kind: type, name: str) -> bool:
     """Say whether it is a cached property, or the name that an agent takes from its variable."""
-    if name == "_name" and kind.__module__.startswith("pydantic_ai"):
-        return True
-    return any(isinstance(vars(each).get(name), cached_property) for each in kind.__mro__)
+    is_an_agents_name = name == "_name" and kind.__module__.startswith("pydantic_ai")
+    return is_an_agents_name or is_a_cached_property(kind, name)
 
 
 def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:

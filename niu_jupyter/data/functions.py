@@ -2,6 +2,8 @@
 
 import dis
 import inspect
+import os
+import re
 import site
 import sys
 import sysconfig
@@ -15,6 +17,10 @@ from typing import Any
 from .frames import queried_in
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+# An environment variable that is a setting. A key or an address is a handle to the outside world.
+_SETTING = re.compile(
+    r"(?!\w*(KEY|TOKEN|SECRET|PASS|PWD|AUTH|USER|UR[LI]|HOST|DSN|ENDPOINT|PATH|HOME))[A-Z][A-Z\d_]+"
+)
 
 
 def as_written(function: Any) -> list[Any]:
@@ -90,6 +96,11 @@ def is_the_users(thing: Any) -> bool:
     return bool(file) and not (is_ours or is_installed)
 
 
+def is_a_cached_property(kind: type, name: str) -> bool:
+    """Say whether the class or one of its bases has a `cached_property` of this name."""
+    return any(isinstance(vars(each).get(name), cached_property) for each in kind.__mro__)
+
+
 @dataclass
 class Reach:
     """All that calling something can read: code, and the outer variables that it names."""
@@ -104,7 +115,7 @@ class Reach:
             return self
         self._seen.add(id(thing))
         if isinstance(thing, partial):
-            self.variables["(bound)"] = lambda: [thing.args, thing.keywords]
+            self.variables[self._unused("(bound)")] = lambda: [thing.args, thing.keywords]
             self.add(thing.func)
         elif type(thing) is tuple:
             for each in thing:
@@ -132,8 +143,16 @@ class Reach:
         elif not inspect.ismodule(value):
             self.variables.setdefault(name, value_now)
             self.add(type(value))
+            # A digest leaves cached properties out, so those that are filled count by themselves.
+            for part in _own(value) if is_the_users(type(value)) else ():
+                if is_a_cached_property(type(value), part):
+                    self.variables[f"{name}.{part}"] = partial(vars(value).get, part)
         elif is_the_users(value):
             self._add_module(value, used)
+
+    def _unused(self, name: str) -> str:
+        """Return the name, with a ' for each other object's attribute that already has it."""
+        return self._unused(f"{name}'") if name in self.variables else name
 
     def _add_module(self, module: ModuleType, used: Collection[str]) -> None:
         for part in sorted(vars(module).keys() & set(used)):
@@ -145,7 +164,7 @@ class Reach:
         if is_the_users(type(instance)):
             self.add(type(instance))
             for name in _own(instance):
-                self.add_name(f"self.{name}", partial(getattr, instance, name, None))
+                self.add_name(self._unused(f"self.{name}"), partial(getattr, instance, name, None))
 
     def _add_class(self, kind: type) -> None:
         for each in filter(is_the_users, kind.__mro__):
@@ -162,12 +181,15 @@ class Reach:
         if code.co_filename != "<string>":  # as for the methods that a dataclass is given
             self.sources.append(_source(code, code.co_filename))
         self.sources.append(repr(defaults_of(function)))
-        attributes = set(_names_in(code, ("LOAD_ATTR", "LOAD_METHOD")))
+        attributes = set(_operands_of(code, ("LOAD_ATTR", "LOAD_METHOD")))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.add_name(name, partial(_content_of, cell), attributes)
-        named = list(_names_in(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")))
-        for text in _names_in(code, ("LOAD_CONST",)):
-            named += sorted(queried_in(text, function.__globals__)) if type(text) is str else []
+        named = list(_operands_of(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")))
+        texts = [each for each in _operands_of(code, ("LOAD_CONST",)) if type(each) is str]
+        named += sorted(queried_in(" ".join(texts), function.__globals__))
+        if not {"environ", "getenv"}.isdisjoint([*attributes, *named]):
+            for name in filter(_SETTING.fullmatch, texts):
+                self.variables[f"${name}"] = partial(os.environ.get, name)
         for name in dict.fromkeys(named):
             if name in function.__globals__:
                 self.add_name(name, partial(function.__globals__.get, name), attributes)
@@ -186,10 +208,10 @@ def _content_of(cell: Any) -> Any:
         return cell.cell_contents
 
 
-def _names_in(code: CodeType, operations: tuple[str, ...]) -> Iterator[Any]:
+def _operands_of(code: CodeType, operations: tuple[str, ...]) -> Iterator[Any]:
     for each in dis.get_instructions(code):
         if each.opname in operations:
             yield each.argval
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
-            yield from _names_in(inner, operations)
+            yield from _operands_of(inner, operations)

@@ -32,7 +32,7 @@ class Connection:
 
     def __init__(self, backend: Backend, asked_for: Profile | None = None) -> None:
         self.backend = backend
-        self.asked_for = asked_for or backend.profile  # it lacks a sandbox's address
+        self.asked_for = asked_for or backend.profile  # the profile before a sandbox is started
         self.profile = backend.profile
         self.redactor = Redactor()
         self.ledger = Ledger(backend)

@@ -131,6 +131,23 @@ CASES = {
         "def tax():\n    return shop.rate",
         TAX,
     ),
+    "a cached property that the user has set": (
+        "from functools import cached_property\nclass Shop:\n    @cached_property\n"
+        "    def rate(self):\n        return 0\nshop = Shop()\nshop.rate = VALUE\n"
+        "def tax():\n    return shop.rate",
+        TAX,
+    ),
+    "the second of two objects with one attribute": (
+        "class Shop:\n    def __init__(self, n):\n        self.n = n\n"
+        "    def rate(self):\n        return self.n\n"
+        "first, second = Shop(1).rate, Shop(VALUE).rate\n"
+        "def tax():\n    return first() + second()",
+        TAX,
+    ),
+    "an environment variable": (
+        "import os\nos.environ['TAX_RATE'] = 'VALUE'\ndef tax():\n    return os.getenv('TAX_RATE')",
+        TAX,
+    ),
     "a parsed config": (
         "from configparser import ConfigParser\nconfig = ConfigParser()\n"
         "config['tax'] = {'es': 'VALUE'}\ndef tax():\n    return config['tax']['es']",
@@ -144,6 +161,8 @@ CASES = {
 def run_all(path, model, monkeypatch):
     """Restarts, runs the cells, and gives the last one's turn."""
     notebook = Notebook(path, monkeypatch)
+    for name in ("TAX_RATE", "SHOP_URL"):  # so that what a cell sets is undone
+        monkeypatch.setenv(name, "")
 
     def run(setup, asking, value=12, journal=True):
         notebook.restart(names_the_journal=journal)
@@ -170,8 +189,10 @@ def test_an_edit_asks_again_and_its_undo_does_not(run_all, case):
         "calls = VALUE\ndef tax():\n    global calls\n    calls += 1",
         "import sqlite3\ndb = sqlite3.connect(':memory:', timeout=VALUE)\n"
         "def tax():\n    return bool(db)",
+        "import os\nos.environ['SHOP_URL'] = 'VALUE'\n"
+        "def tax():\n    return bool(os.environ['SHOP_URL'])",
     ],
-    ids=["not read", "a tool's own list", "a tool's own count", "a handle"],
+    ids=["not read", "a tool's own list", "a tool's own count", "a handle", "an address"],
 )
 def test_what_is_not_an_input_does_not_ask_again(run_all, setup):
     assert [run_all(setup, TAX, value).recorded for value in (1, 2)] == [False, True]
@@ -247,3 +268,14 @@ def test_a_follow_up_says_that_a_turn_above_read_other_data(run_all):
     turns = [run_all(setup, asking, value) for value in (1, 300)]
     assert ["another value of sales" in shown(turn) for turn in turns] == [False, True]
     assert "another value" not in shown(run_all(setup, f"[{first}, chat.ask('Hi')][1]"))
+
+
+def test_older_data_is_named_however_far_above_it_was_read(run_all):
+    setup = "sales = pd.DataFrame({'n': [1]})\nchat = Chat(**on_model)"
+    steps = [
+        f"chat.ask({SUM}, python=True, allow='python')",
+        "[chat.ask('Hi') for _ in range(101)]",
+        "sales.update(pd.DataFrame({'n': [2]}))",
+        "chat.ask('Double it', python=True)",
+    ]
+    assert "another value of sales" in shown(run_all(setup, f"[{', '.join(steps)}][-1]"))

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from inspect import getattr_static, isfunction
 from typing import Any
 
@@ -34,7 +35,7 @@ class Graph:
     def __init__(self, graph: Any) -> None:
         saver = graph.checkpointer
         if isinstance(saver, bool | None):  # a pause and a chat both need one
-            # It holds only what this process wrote, so pickle may store what else could not be.
+            # Pickle stores what msgpack cannot, such as a frame. Only this process writes here.
             serde = JsonPlusSerializer(pickle_fallback=True)
             graph = graph.copy({"checkpointer": MemorySaver(serde=serde)})
         elif type(saver).__name__ in ("SqliteSaver", "PostgresSaver"):
@@ -54,12 +55,11 @@ class Graph:
 
     def readable(self) -> Readable:
         """Return the graph's own nodes, middleware and tools, and its system prompt."""
-        functions: dict[str, Any] = {}
+        functions: dict[str, Any] = dict(self._middleware)
         for name, node in self.compiled.nodes.items():
             tools = getattr(node.bound, "tools_by_name", {})
             functions |= {tool: _function_of(each) for tool, each in tools.items()}
-            is_stock = name in self.stock
-            functions[name] = _middleware_in(node.bound) if is_stock else _function_of(node.bound)
+            functions |= {} if name in self.stock else {name: _function_of(node.bound)}
         nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
 
         def instructions() -> str:
@@ -67,6 +67,11 @@ class Graph:
             return "\n".join(each.text for each in parts if type(each) is SystemMessage)
 
         return Readable(functions, is_in_the_kernel=True, instructions=instructions)
+
+    @cached_property
+    def _middleware(self) -> dict[str, tuple[Any, ...]]:
+        """The user's middleware in each stock node."""
+        return {name: _middleware_in(self.compiled.nodes[name].bound) for name in self.stock}
 
     def _response_format(self) -> Any:
         """Return the type in `create_agent`'s `response_format`, which only its nodes know."""

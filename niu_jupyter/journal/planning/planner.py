@@ -1,7 +1,6 @@
 """Decides whether an entry answers a turn, or the turn has to be asked. It changes nothing."""
 
 from dataclasses import replace
-from itertools import islice
 
 from ...core.text import one_line
 from ...core.turn import effects
@@ -14,7 +13,6 @@ from . import matching, page, placing
 from .values import NextTry, Plan, Position, Wanted
 
 PROMPT_SHOWN = 80
-TURNS_COMPARED = 100  # the nearest above, so that a long chat takes no quadratic time
 
 
 def plan(entries: Entries, position: Position, wanted: Wanted) -> Plan:
@@ -29,6 +27,7 @@ def plan(entries: Entries, position: Position, wanted: Wanted) -> Plan:
     if wanted.next_try:
         return _for_next_try(entries, position, wanted, wanted.next_try)
     position, notices = _with_what_it_follows(entries, position, wanted)
+    notices += _notices_on_older_data(entries, position, wanted)
     match, cursors = matching.find(entries, position, wanted)
     if match and not wanted.fresh and not _is_asked_again(entries, match, wanted):
         found = _from_the_file(match, position)
@@ -139,8 +138,7 @@ def _with_what_it_follows(
     if not wanted.is_pinned and (named := matching.to_go_on_with(entries, position, wanted)):
         prompt = one_line(named.request.prompt, PROMPT_SHOWN)
         return replace(position, above=named.id), [Notice("page", "goes_on", {"prompt": prompt})]
-    notices = page.differences(entries, position.cells_above)
-    return position, notices + _notices_on_older_data(entries, position, wanted)
+    return position, page.differences(entries, position.cells_above)
 
 
 def _notices_on_older_data(entries: Entries, position: Position, wanted: Wanted) -> list[Notice]:
@@ -148,8 +146,8 @@ def _notices_on_older_data(entries: Entries, position: Position, wanted: Wanted)
 
     It is no error, since a cell between the two turns may have changed that data on purpose.
     """
-    above = islice(entries.upwards(entries.by_id.get(position.above)), TURNS_COMPARED)
-    for entry in reversed([each for each in above if each.reads]):
+    above = entries.by_id.get(position.above)
+    for entry in entries.first_readers(above) if above else ():
         if names := marks.changed_data(entries, entry, wanted.reads):
             prompt = one_line(entry.request.prompt, PROMPT_SHOWN)
             return [

@@ -159,6 +159,7 @@ class Entries:
         self._approving: defaultdict[str, dict[Entry, None]] = defaultdict(dict)
         self._approved: dict[Entry, tuple[int, list[Earlier]]] = {}  # each with its count of lines
         self._jobs: dict[str, str] = {}
+        self._first_readers: dict[str, dict[tuple[str, str], Entry]] = {}  # by name and digest
         self._ranked: dict[tuple[Place, str], list[Entry]] = {}
         self._last_state: tuple[Entry | None, Any] = None, None
 
@@ -246,6 +247,18 @@ class Entries:
             job = above if REPAIR_MARK in each.key else job
             self._jobs[each.id] = (each.job or each.id) if each.is_stub else job
         return self._jobs[entry.id] if entry else ""
+
+    def first_readers(self, entry: Entry) -> list[Entry]:
+        """Return the entries of its chain that read a value which none above them had read."""
+        known = self._first_readers
+        unknown = list(takewhile(lambda each: each.id not in known, self.upwards(entry)))
+        readers = known.get(unknown[-1].above if unknown else entry.id, {})
+        for each in reversed(unknown):
+            if new := {read: each for read in each.reads.items() if read not in readers}:
+                readers = readers | new
+            if each.ended:  # until then, it may read more
+                known[each.id] = readers
+        return list(dict.fromkeys(readers.values()))
 
     def approving_like(self, own: Entry) -> list[Entry]:
         """Return the entries with an approval that could be the same job as this one."""
