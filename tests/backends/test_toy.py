@@ -71,7 +71,7 @@ def test_a_turn_with_an_approval_goes_through_the_real_view_and_a_journal(
 
 def test_what_it_does_not_declare_is_neither_offered_nor_tried(toy):
     assert "Toy has no idempotency key" in toy.run("%niuchat --protocol toy --key k Hi").error
-    cell = toy.start("%%niuchat --protocol toy\nLights on", stop_on_error=False)
+    cell = toy.start("%%niuchat --protocol toy\nLights on")
     toy.find("Approve")
     toy.click("Stop")
     assert (toy.finish(cell).was_stopped, toy.value("Toy.lit")) == (True, 0)

@@ -51,18 +51,18 @@ def test_unattended_the_output_is_published_once(kernel):
 
 
 def test_a_failed_turn_is_bound_and_stops_run_all_with_one_line(kernel):
-    cell = kernel.start("%%niuchat -o answer\nSimulate upstream_error: count to 9")
+    failing = "%%niuchat -o answer\nSimulate upstream_error: count to 9"
+    cell = kernel.start(failing, stop_on_error=True)
     queued = kernel.start("went_on = True")
     assert kernel.finish(cell).error == "TurnError: The turn failed (upstream_error)."
-    assert kernel.until(lambda: queued.status) == "aborted"
-    kernel.until(lambda: kernel.run("pass").status == "ok")
+    assert kernel.was_dropped(queued)
     assert kernel.value("answer.status, answer.text") == ("failed", "1, 2, 3, 4,")
     assert "1, 2, 3, 4," in cell.text
 
 
 @pytest.mark.parametrize("how", ["button", "interrupt"])
 def test_stopping_cancels_on_the_server_and_keeps_the_text(kernel, sandbox, how):
-    cell = kernel.start(f"%%niuchat -o answer\n{ORDER}", stop_on_error=False)
+    cell = kernel.start(f"%%niuchat -o answer\n{ORDER}")
     kernel.find("Approve")
     kernel.click("Stop") if how == "button" else kernel.interrupt()
     assert kernel.finish(cell).was_stopped
@@ -75,7 +75,7 @@ def test_stopping_cancels_on_the_server_and_keeps_the_text(kernel, sandbox, how)
 def test_stop_is_there_before_the_server_says_anything(kernel, server):
     server.streams(server.awaits("never", 1))
     kernel.use(server.url)
-    cell = kernel.start("%%niuchat\nHello", stop_on_error=False)
+    cell = kernel.start("%%niuchat\nHello")
     kernel.until(lambda: server.posts("stream"))
     kernel.click("Stop")
     assert "may still be running" in kernel.finish(cell).text
@@ -86,7 +86,7 @@ def test_text_shows_while_the_turn_runs(kernel, server):
         START, delta("wrong"), delta("**So** far", replace=True), server.awaits("cancel")
     )
     kernel.use(server.url)
-    cell = kernel.start("%%niuchat\nHello", stop_on_error=False)
+    cell = kernel.start("%%niuchat\nHello")
     kernel.shows("So far")
     assert cell.status is None
     kernel.click("Stop")

@@ -97,7 +97,7 @@ def test_an_event_or_a_field_with_another_name(server, connect, old, new, settin
 @pytest.mark.parametrize("magic", ["%%niuchat\n", "%niuchat "])
 def test_explain_passes_over_a_stop(kernel, magic):
     kernel.run("{}['desk']")
-    cell = kernel.start(f"{magic}Count to 9000", stop_on_error=False)
+    cell = kernel.start(f"{magic}Count to 9000")
     kernel.click("Stop")
     kernel.finish(cell)
     assert "KeyError: 'desk'" in kernel.run("%niu explain --dry-run").text

@@ -71,14 +71,17 @@ class Kernel:
     def busy(self):
         return any(not cell.reply for cell in self._started)
 
-    def start(self, code, attended=True, **options):
-        cell = self._track(self.client.execute(code, allow_stdin=attended, **options))
+    def start(self, code, attended=True, stop_on_error=False, **options):
+        """Sends a cell. With `stop_on_error`, its failure drops the cells behind it."""
+        options.update(allow_stdin=attended, stop_on_error=stop_on_error)
+        cell = self._track(self.client.execute(code, **options))
         self._started.append(cell)
         return cell
 
     def start_from_page(self, code, cell_id, page=None):
         """As JupyterLab runs a cell. `page` stands for a page that was loaded afresh."""
         content = {"code": code, "silent": False, "store_history": True, "allow_stdin": True}
+        content["stop_on_error"] = False
         message = self.client.session.msg("execute_request", content, metadata={"cellId": cell_id})
         message["header"]["session"] = page or message["header"]["session"]
         self.client.shell_channel.send(message)
@@ -103,8 +106,15 @@ class Kernel:
         return cell
 
     def run(self, code, attended=True, **options):
-        # Otherwise the kernel may drop the next cell, as if it had been queued behind an error.
-        return self.finish(self.start(code, attended, stop_on_error=False, **options))
+        return self.finish(self.start(code, attended, **options))
+
+    def was_dropped(self, cell):
+        """Whether a failure dropped this queued cell. It returns once new cells run again.
+
+        For a moment after a failure, the kernel also drops cells that were sent later.
+        """
+        self.until(lambda: cell.reply and self.run("pass").status == "ok")
+        return cell.status == "aborted"
 
     def value(self, expression):
         cell = self.run(f"print(repr(({expression})))")

@@ -101,7 +101,7 @@ def test_an_unknown_kind_is_shown_and_can_be_stopped(kernel, server):
     ask = action("sign_contract", {"amount": 5000})
     server.streams(START, ask, server.awaits("cancel"), sse("cancelled", content=""))
     kernel.use(server.url)
-    cell = kernel.start("%%niuchat\nGo", stop_on_error=False)
+    cell = kernel.start("%%niuchat\nGo")
     kernel.shows("sign_contract")
     kernel.shows("5000")
     kernel.click("Stop")

@@ -116,7 +116,8 @@ def test_cancel_reaches_a_turn_that_no_variable_holds(kernel):
 @pytest.mark.parametrize("how", ["Stop", "interrupt"])
 def test_a_stopped_batch_returns_its_results_and_stops_run_all(kernel, how):
     kernel.run("from niu_jupyter import ask_many")
-    batch = kernel.start('results = ask_many(["Where is order 8842? Tell the customer."])')
+    code = 'results = ask_many(["Where is order 8842? Tell the customer."])'
+    batch = kernel.start(code, stop_on_error=True)
     below = kernel.start("report = len(results)")
     kernel.find("Approve")
     if how == "Stop":
@@ -124,6 +125,6 @@ def test_a_stopped_batch_returns_its_results_and_stops_run_all(kernel, how):
     else:
         kernel.interrupt()
     kernel.finish(batch)
-    kernel.until(lambda: below.reply)
-    assert (below.status, "do not run" in batch.printed) == ("aborted", True)
+    assert kernel.was_dropped(below)
+    assert "do not run" in batch.printed
     assert kernel.value("results[0].status, 'report' in globals()") == ("cancelled", False)

@@ -218,7 +218,7 @@ def test_plain_still_cancels_a_connector_with_enter(kernel, server):
         START, action("auth_required", {}), server.awaits("cancel-auth"), sse("cancelled")
     )
     kernel.use(server.url)
-    cell = kernel.start("%%niuchat --plain\nGo", stop_on_error=False)
+    cell = kernel.start("%%niuchat --plain\nGo")
     kernel.type_in("")
     assert "cancelled connecting" in kernel.finish(cell).printed
 

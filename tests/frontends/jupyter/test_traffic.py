@@ -31,7 +31,7 @@ def test_one_changed_step_of_500_costs_its_row(kernel, server):
         *first, server.awaits("approve-tool"), again, server.awaits("cancel"), sse("cancelled")
     )
     kernel.use(server.url)
-    cell = kernel.start("%%niuchat\nGo", stop_on_error=False)
+    cell = kernel.start("%%niuchat\nGo")
     kernel.shows("Step 499")
     kernel.find("Approve")
     before = len(cell.messages)

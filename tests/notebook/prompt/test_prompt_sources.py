@@ -83,7 +83,7 @@ def test_explain_keeps_to_the_budget_and_sends_no_key(kernel, sent):
 )
 def test_an_id_is_waited_for_and_stop_spares_the_turn(kernel, server, sent, release, line, prompt):
     kernel.run("%niuchat --background -o t First")
-    cell = kernel.start(f"print('waiting', flush=True)\n%niuchat {line}", stop_on_error=False)
+    cell = kernel.start(f"print('waiting', flush=True)\n%niuchat {line}")
     kernel.until(lambda: cell.printed)
     kernel.interrupt()
     assert kernel.finish(cell).reply["ename"] == "KeyboardInterrupt"

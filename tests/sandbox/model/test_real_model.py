@@ -34,7 +34,7 @@ def test_a_question_a_follow_up_and_a_stop():
             return max((len(text_of(page).split()) for page in pages), default=0)
 
         story = "%%niuchat --new -o story\nWrite a long story about a lighthouse keeper."
-        cell = kernel.start(story, stop_on_error=False)
+        cell = kernel.start(story)
         kernel.until(lambda: words_shown() > 15, PATIENCE)
         kernel.click("Stop")
         print(f"\n> A story, stopped\n{kernel.finish(cell).text}")
