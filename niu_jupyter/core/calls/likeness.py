@@ -1,6 +1,8 @@
 """Compares the inputs of two calls, which a model seldom words in the same way."""
 
+import json
 import re
+from decimal import Decimal
 from typing import Any
 
 from ..text import is_unspaced
@@ -11,6 +13,8 @@ _NAME_OF_PROSE = re.compile(
     r"(^|_)(reason|notes?|comment|memo|description|explanation|subject|message|body)$", re.I
 )
 LONGEST_UNSPACED_WORD = 3  # characters
+_NUMBER = re.compile(r"[#$€£¥]?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)")
+_DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:t(\d\d:\d\d)[\d:.+z-]*)?")
 
 
 def _is_prose(value: Any) -> bool:
@@ -24,18 +28,21 @@ def _is_prose_by_name(name: Any, value: Any) -> bool:
 
 
 def is_alike(first: Any, second: Any) -> bool:
-    """Say whether two inputs differ only where one of them has prose."""
+    """Say whether two inputs differ only in prose, in spelling, or in what one leaves out."""
     if isinstance(first, dict) and isinstance(second, dict):
         first, second = (
             {name: each for name, each in one.items() if not _is_prose_by_name(name, each)}
             for one in (first, second)
         )
         names = first.keys() | second.keys()
+        if names in (first.keys(), second.keys()):  # a model often skips an optional argument
+            names = first.keys() & second.keys()
         return all(is_alike(first.get(n, _ABSENT), second.get(n, _ABSENT)) for n in names)
     if isinstance(first, list) and isinstance(second, list):
         if all(map(_is_prose, [*first, *second])):
             return True
-        return len(first) == len(second) and all(map(is_alike, first, second))
+        if len(first) == len(second) and all(map(is_alike, first, second)):
+            return True
     pair = (first, second)
     if any(map(_is_prose, pair)):
         return all(isinstance(each, str | None) or each is _ABSENT for each in pair)
@@ -43,7 +50,7 @@ def is_alike(first: Any, second: Any) -> bool:
 
 
 def without_prose(value: Any) -> Any:
-    """Return it without prose, and without differences of spelling such as 30 and 30.0."""
+    """Return it without prose, with its lists sorted, and with each value in one spelling."""
     if isinstance(value, dict):
         return {
             name: plain
@@ -51,9 +58,21 @@ def without_prose(value: Any) -> Any:
             if (plain := without_prose(each)) is not None and not _is_prose_by_name(name, each)
         }
     if isinstance(value, list):
-        return [plain for each in value if (plain := without_prose(each)) is not None]
-    if isinstance(value, str):
-        return None if _is_prose(value) else value.strip().casefold() or None
-    if isinstance(value, float) and value.is_integer():
-        return int(value)
-    return None if value is _ABSENT else value
+        items = [plain for each in value if (plain := without_prose(each)) is not None]
+        items.sort(key=lambda each: json.dumps(each, sort_keys=True))
+        return items[0] if len(items) == 1 else items or None
+    if value is None or value is _ABSENT or _is_prose(value):
+        return None
+    return _in_one_spelling(str(value).strip().casefold()) or None
+
+
+def _in_one_spelling(word: str) -> str:
+    """Return the same text for 30 and "$30.00", or for "2026-03-01" and "3/1/2026"."""
+    if number := _NUMBER.fullmatch(word):
+        digits = f"{Decimal(number[1].replace(',', '')):f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    if date := _DATE.fullmatch(word):
+        # Nothing says which number is the month. In doubt, a person is asked.
+        numbers = sorted(map(int, date.groups()[:3]))
+        return f"{numbers} {date[4] or '00:00'}"
+    return word

@@ -86,6 +86,50 @@ def test_prose_may_be_one_word_or_have_no_spaces(name, first, second, is_held):
     assert (likeness.without_prose(inputs[0]) == likeness.without_prose(inputs[1])) == is_held
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_held"),
+    [
+        ("2026-03-01", "2026-03-01T00:00:00Z", True),
+        ("2026-03-01", "3/1/2026", True),
+        ("2026-03-01T09:30", "2026-03-01T09:30:00+01:00", True),
+        (1200, "$1,200.00", True),
+        (8842, "#8842", True),
+        (30.5, "30.50", True),
+        (True, "true", True),
+        (["a@x.org", "b@x.org"], ["B@x.org", "a@x.org"], True),
+        ("a@x.org", ["a@x.org"], True),
+        ([], None, True),
+        ("2026-03-01", "2026-03-02", False),
+        ("2026-03-01T09:30", "2026-03-01T10:30", False),
+        (1200, 12, False),
+        (30, -30, False),
+        (10**40, 10**40 + 1, False),
+        (["a@x.org"], ["b@x.org"], False),
+    ],
+)
+def test_a_respelled_value_is_the_same_value(first, second, is_held):
+    inputs = [{"order": 1, "value": each} for each in (first, second)]
+    assert likeness.is_alike(*inputs) == is_held
+    assert (likeness.without_prose(inputs[0]) == likeness.without_prose(inputs[1])) == is_held
+
+
+def test_no_rule_pays_again_for_a_date_in_another_spelling(shop):
+    def refund(order: int, reason: str, on: str):
+        shop.paid.append(order)
+
+    for prompt, day in ((PROMPT, "2026-03-01"), (f"{PROMPT} please", "03/01/2026")):
+        shop.more = {"on": day}
+        turn = shop(prompt, tools=[refund])
+    assert (shop.paid, turn.actions[0].by) == ([1], "nobody")
+
+
+def test_a_call_may_leave_out_an_argument_but_not_swap_it_for_another():
+    assert likeness.is_alike({"order": 1}, {"order": 1, "currency": "USD"})
+    assert likeness.is_alike({"order": 1, "currency": "USD"}, {"order": 1})
+    assert not likeness.is_alike({"order": 1}, {"order": 2, "currency": "USD"})
+    assert not likeness.is_alike({"order": 1}, {"invoice": 7})
+
+
 def test_a_turn_that_broke_off_is_not_paid_again_by_the_next(shop, notebook, model, monkeypatch):
     answer = model._answer
 
