@@ -156,6 +156,14 @@ def test_an_edit_under_plain(notebook):
     assert ("do not fit" in cell.printed, "Results: 8" in cell.printed) == (True, True)
 
 
+def test_a_rejection_under_plain_takes_a_reason(notebook):
+    notebook.run("def double(n: int): return 2 * n")
+    cell = notebook.start('%%niuchat --plain --tools double\ncall [["double", {"n": 1}]]')
+    assert "r rejects with a reason" in notebook.type_in("r")["prompt"]
+    notebook.type_in("Use 4")
+    assert "The user's reason: Use 4" in notebook.finish(cell).printed
+
+
 @pytest.mark.slow
 def test_each_call_to_an_mcp_server_needs_a_decision(model, tmp_path):
     arguments = [str(MCP_SERVER), str(sent := tmp_path / "sent")]

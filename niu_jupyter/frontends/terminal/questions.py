@@ -55,12 +55,16 @@ def _reply(run: Run, asking: Asking) -> Reply:
     if asking.ask.takes_free_text:
         text = input(say("Your answer (empty to decline): "))
         return replies.answer(asking.ask, text) if text.strip() else Reply(False)
-    question = translated(_QUESTIONS[kind])
-    said = (
-        _choice(f"{question} {say('e edits.')}", "e") if asking.ask.editable else _choice(question)
-    )
+    more = {}
+    if asking.ask.editable:
+        more["e"] = say("e edits.")
+    if asking.ask.takes_a_reason:
+        more["r"] = say("r rejects with a reason.")
+    said = _choice(" ".join([translated(_QUESTIONS[kind]), *more.values()]), *more)
     if said == "e":
         return _edit(asking)
+    if said == "r":
+        return Reply(False, input(say("Why not? (optional)") + " ").strip())
     yes = said == "yes"
     if kind == QUESTION and yes:
         from ...core import forms
