@@ -94,8 +94,8 @@ _LIVE = """
 .niu-live .niu-count { margin: -18px 0 0 13px; font-size: 12px; color: var(--dim) }
 .niu-live .niu-step.niu-beside { margin-top: -18px }
 .niu-live .niu-switch:has(details:not([open])) ~ .niu-tree,
-.niu-live .niu-switch:has(details:not([open])) + * + .niu-folded { display: none }
-.niu-live .niu-folded .niu-body { margin-left: 42px; font-size: 12px }
+.niu-live .niu-switch:has(details:not([open])) + .niu-row .niu-body { display: none }
+.niu-live .niu-row .niu-body { margin-left: 42px; font-size: 12px }
 .niu-live .niu-draft { white-space: pre-wrap }
 .niu-live .niu-answer:has(.niu-thinking:not([open])) .niu-draft { display: none }
 .niu-live .niu-answer .niu-to:nth-child(n) { margin-bottom: 0; padding-bottom: 0 }

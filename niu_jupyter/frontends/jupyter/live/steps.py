@@ -1,7 +1,7 @@
 """One block of steps while it grows. An update redraws only the rows that changed.
 
 Redrawing a <details> closes it. So each one is an empty widget of its own, and the style sheet lays
-its line over it, and hides the sibling with its content while it is closed.
+its line over it, and hides its content while it is closed.
 """
 
 from collections.abc import Sequence
@@ -102,9 +102,6 @@ def _nodes(state: TurnState, index: int) -> dict[str, tuple[str, str]]:
     nodes = {}
     for at, (line, body) in enumerate(rows):
         nodes[f"switch {at}"] = _switch("niu-node", False) if body else "", "niu-switch"
-        nodes[f"line {at}"] = (
-            tag("div", "niu-step niu-beside" if body else "niu-step", line),
-            "niu-row",
-        )
-        nodes[f"body {at}"] = tag("div", "niu-body", body), "niu-folded"
+        head = tag("div", "niu-step niu-beside" if body else "niu-step", line)
+        nodes[f"row {at}"] = head + tag("div", "niu-body", body), "niu-row"
     return nodes
