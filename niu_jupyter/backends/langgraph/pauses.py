@@ -3,16 +3,18 @@
 An interrupt holds the same value here as when a server passes it on, so AG-UI's reading is used.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...core.calls.actions import CONFIRM
+from ...core.errors import ServiceError
 from ...core.turn.replies import may_mean_no
 from ..agui import frameworks
 from ..agui.asking import interrupts
 from ..in_kernel.progress import Progress
 from ..payloads import cleaned
-from .history import as_json
+from .history import as_json, unanswered
 
 
 class _TypedNo(str):
@@ -22,10 +24,39 @@ class _TypedNo(str):
         return False
 
 
-async def answers_to(paused: Sequence[Any], progress: Progress) -> dict[str, Any]:
-    """Have the interrupts decided, and return each one's answer by its id."""
+def refuse_among_calls(state: Any, messages: Sequence[Any], asked_by: Container[str]) -> None:
+    """Raise ServiceError if a tool has paused a node with several calls, such as a `ToolNode`."""
+    is_a_tools = any(each.id in asked_by for each in state.interrupts)
+    if not is_a_tools or len(unanswered(messages)) <= len(state.tasks):
+        return
+    said = (
+        "A tool asked a question while its node ran several calls. After an answer, LangGraph "
+        "would run them all again, and might give it to the wrong one. So it was not answered."
+    )
+    advice = (
+        "Build the graph with create_agent, or bind its tools with parallel_tool_calls=False. "
+        "Then start a new chat."
+    )
+    raise ServiceError("conflict", said, advice, next_step="new_chat")
+
+
+async def answers_to(
+    paused: Sequence[Any], progress: Progress, asked_by: Mapping[str, str], confirmed: set[str]
+) -> dict[str, Any]:
+    """Have the interrupts decided, and return each one's answer by its id.
+
+    `asked_by` has the call in which each was raised. A call's first confirmation counts as its
+    approval, so that a repeat is known. `confirmed` collects those calls.
+    """
     read = [interrupts.read(_as_given(each), progress) for each in paused]
-    cards = [card for each in read for card in each.cards]
+    cards = []
+    for each in read:
+        for card in each.cards:
+            call = progress.named(asked_by.get(each.id, ""))
+            if card.ask.kind == CONFIRM and call and call.id not in confirmed:
+                confirmed.add(call.id)
+                card = replace(card, ask=replace(card.ask, tools=(call.shown(),)))
+            cards.append(card)
     # Here a typed no can be made false, so it need not be refused.
     cards = [replace(card, ask=replace(card.ask, text_may_mean_yes=False)) for card in cards]
     replies, _ = await progress.decide(cards, [])

@@ -56,6 +56,8 @@ class GraphTurn(KernelTurn):
         self._shown: set[object] = set()  # the calls that have been shown
         self._nodes_run: dict[str, None] = {}
         self._nodes_running: dict[str, str] = {}
+        self._asked_by: dict[str, str] = {}  # the call in which each interrupt was raised
+        self._confirmed: set[str] = set()  # the calls that have asked for a confirmation
 
     async def drive(self) -> None:
         given = await self._first_input()
@@ -91,6 +93,7 @@ class GraphTurn(KernelTurn):
             history.dumped(messages if is_whole else messages[len(self._earlier) :]),
             history.as_json(state),
             self._thread,
+            pause={"asked_by": dict(self._asked_by)} if self._asked_by else None,
             library=history.LIBRARY,
             is_whole=is_whole,
             # The checkpoint of a turn that broke off has work pending, which no new prompt may do.
@@ -133,6 +136,9 @@ class GraphTurn(KernelTurn):
 
     async def _go_on_from(self, state: Any) -> None:
         """Show the work that broke off. Only a retry, which needs force, simply runs it again."""
+        for turn in self.chat.turns:
+            self._asked_by |= _asked_by_in(turn.snapshot)
+        pauses.refuse_among_calls(state, self._messages(), self._asked_by)
         self._earlier = [each for each in self._messages() if self._is_of_earlier_turns(each)]
         self._show_messages(self._messages()[len(self._earlier) :], is_recap=True)
         if not go_on.is_one(self.request.prompt):
@@ -184,6 +190,7 @@ class GraphTurn(KernelTurn):
     async def _resume(self, deferred: HistorySnapshot) -> Any:
         pause = mapping(deferred.pause)
         self._thread = deferred.thread or str(pause.get("thread"))
+        self._asked_by |= _asked_by_in(deferred)
         state = await self._read_state()
         if not (state.interrupts or history.unanswered(self._messages())):
             said = "The graph's checkpointer no longer holds this question, so nothing was run."
@@ -202,9 +209,12 @@ class GraphTurn(KernelTurn):
         open_calls = history.unanswered(self._messages()).values()
         if not (state.interrupts or any(call["name"] in offered for call in open_calls)):
             return None
+        pauses.refuse_among_calls(state, self._messages(), self._asked_by)
         self.store_so_far()
         if state.interrupts:
-            decide = partial(pauses.answers_to, state.interrupts, self.progress)
+            decide = partial(
+                pauses.answers_to, state.interrupts, self.progress, self._asked_by, self._confirmed
+            )
             return Command(resume=await self.ask_the_engine(decide))
 
         async def run_the_functions() -> dict[str, ToolResult]:
@@ -234,7 +244,7 @@ class GraphTurn(KernelTurn):
             given = None
 
     async def _stream(self, given: Any) -> None:
-        config = {**self._config(), "callbacks": [Watcher(self)]}
+        config = {**self._config(), "callbacks": [Watcher(self, self._asked_by)]}
         self._fork_from = ""
         stream = self._graph.compiled.astream(
             given,
@@ -367,6 +377,11 @@ class GraphTurn(KernelTurn):
 
 
 _ASK_FIRST = object()  # in place of an input: the graph is already paused
+
+
+def _asked_by_in(snapshot: HistorySnapshot | None) -> dict[str, str]:
+    asked_by = mapping(mapping(snapshot and snapshot.pause).get("asked_by"))
+    return {interrupt: str(call) for interrupt, call in asked_by.items()}
 
 
 def _as_mapping(values: Any) -> Mapping[str, Any]:

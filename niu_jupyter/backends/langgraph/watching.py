@@ -8,6 +8,7 @@ from typing import Any
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphInterrupt
 
 from ...core.jsons import JsonObject
 from ...data.values import ValueWriter
@@ -28,8 +29,10 @@ class Watcher(BaseCallbackHandler):
     raise_error = True
     run_inline = True
 
-    def __init__(self, turn: KernelTurn) -> None:
+    def __init__(self, turn: KernelTurn, asked_by: dict[str, str]) -> None:
         self._turn = turn
+        self._asked_by = asked_by  # gains the id of the call in which each interrupt was raised
+        self._call_ids: dict[object, str] = {}  # by each running tool's id
         self._watched: dict[object, ExitStack] = {}  # by each running tool's or node's id
         # The pieces of each call's arguments, by the id of the model's run.
         self._arguments: defaultdict[object, dict[object, list[str]]] = defaultdict(dict)
@@ -39,7 +42,8 @@ class Watcher(BaseCallbackHandler):
         if node and node == about.get("name"):
             self._watch(run_id, node)
 
-    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: Any, **_: Any) -> None:
+    def on_tool_start(self, serialized: Any, input_str: str, *, run_id: Any, **about: Any) -> None:
+        self._call_ids[run_id] = about.get("tool_call_id") or ""
         self._watch(run_id, serialized.get("name", ""))
 
     def on_chain_end(self, outputs: Any, *, run_id: Any, **_: Any) -> None:
@@ -49,6 +53,8 @@ class Watcher(BaseCallbackHandler):
         self.on_chain_end(None, run_id=run_id)
 
     def on_tool_error(self, error: Any, *, run_id: Any, **_: Any) -> None:
+        for interrupt in error.args[0] if isinstance(error, GraphInterrupt) else ():
+            self._asked_by.setdefault(interrupt.id, self._call_ids[run_id])
         self.on_chain_end(None, run_id=run_id)
 
     def _watch(self, run_id: object, name: str) -> None:
