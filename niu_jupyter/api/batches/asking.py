@@ -184,7 +184,8 @@ class BatchSpec:
             return how
         from ...engine.journaling.planning import digests_for
 
-        return replace(how, journaling=replace(how.journaling, digests=digests_for(backend, how)))
+        shared = replace(how.journaling, digests=digests_for(backend, how), rows=set())
+        return replace(how, journaling=shared)
 
     def _row(self, each: RowPrompt, destination: Destination, how: TurnOptions) -> Row:
         shared = self.options.request

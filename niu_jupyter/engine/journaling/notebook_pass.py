@@ -31,6 +31,7 @@ class CellTurns:
     on_page: PageCell | None = None
     source_then: str = ""  # a digest of its source when its turn was asked
     used: dict[str, str] = field(default_factory=dict)  # each entry, and the execution that used it
+    batches: dict[str, set[str]] = field(default_factory=dict)  # by row: all entries of its batch
     last_by_chat: WeakKeyDictionary[object, str] = field(default_factory=WeakKeyDictionary)
     # The chat of the cell's magic, as the engine and the user hold it. A lane names a server.
     magic_chats: dict[str, object] = field(default_factory=dict)
@@ -53,6 +54,7 @@ class NotebookPass:
         self.requests: dict[str, Request] = {}  # by entry, where the journal cannot rebuild them
         self.earlier_chats: dict[str, Any] = {}  # by lane: begun before the journal was named
         self.played: set[str] = set()  # the entries that have answered a turn
+        self.ever_used: set[str] = set()  # those too that were asked, or have been replaced since
         self.asked = 0
         self._ran: dict[str, CellTurns] = {}  # by cell
         self._order: list[str] = []  # of the cells, from the top down
@@ -158,6 +160,8 @@ class NotebookPass:
             above=above,
             used_above=ChainMap(*(each.used for each in here.above if each.used or not each.cell)),
             used_here=here.used,
+            ever_used=self.ever_used,
+            batches=here.batches,
             others=here.others,
             replaceable=() if here.cell else self._replaceable,
             running=running,

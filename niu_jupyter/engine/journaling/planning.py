@@ -50,7 +50,7 @@ def plan_turn(
         )
         above = known.turn_above(here, chat, lane)
         execution = under.cell.execution if under.cell else ""
-        site = Site(journal, chat, here, execution, above, no_server=no_server)
+        site = Site(journal, chat, here, execution, above, no_server=no_server, rows=under.rows)
         position = replace(
             site.position(),
             cells_above=known.cells_above(here, chat, lane),

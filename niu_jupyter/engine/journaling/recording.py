@@ -45,6 +45,7 @@ class Site:
     above: str = ""  # the entry that the turn above was planned with
     is_repair: bool = False  # a repair follows `above` itself, and not an earlier repair of it
     no_server: str = ""  # why nothing can be asked, if no server is set
+    rows: set[str] | None = None  # the entries of its batch
 
     def position(self) -> Position:
         """Return the turn's current position. The caller holds the journal's lock."""
@@ -102,8 +103,12 @@ class Recording:
         entry = self.entry
         used = self.site.cell.used
         used[entry.id] = self.site.execution
+        self._pass.ever_used.add(entry.id)
         if self.plan.is_new and entry.replaces:
             used[entry.replaces] = self.site.execution
+        if self.site.rows is not None and not self.site.is_repair:
+            self.site.rows.add(entry.id)
+            self.site.cell.batches[entry.id] = self.site.rows
         self.site.cell.cursors.update(self.plan.cursors)
         self._pass.links.begin(entry.id, self.site.above, entry.sent)
         self._pass.links.replace(instead_of or entry.id, entry.id)

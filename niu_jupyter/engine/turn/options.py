@@ -54,6 +54,7 @@ class Journaling:
     journal: "OpenJournal"
     cell: CellRun | None = None
     digests: "Digests | None" = None  # of what its turns can read, made once for a whole batch
+    rows: set[str] | None = None  # of a batch: the entries of its rows, as they are planned
     no_server: str = ""  # why no server is set; used if the journal has a real server's turns
 
 

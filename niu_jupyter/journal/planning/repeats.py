@@ -6,8 +6,8 @@ in each.
 1. The input is the same, anywhere in the journal.
 2. With any input: it is the same job, which is asked anew only because its agent has changed, its
    batch's template was reworded, or it was forgotten.
-3. The input differs only in prose, and this turn takes the other's place, or its chat began with
-   a quote of the other, which a model may act on again, or the other was this row in a pilot,
+3. The input differs only in its wording, and this turn takes the other's place, or its chat began
+   with a quote of the other, which a model may act on again, or the other was this row in a pilot,
    or the other broke off right above it.
 
 The rows of one batch, and the chats of one run of a cell or a script, are each their own. Approved
@@ -45,7 +45,10 @@ def earlier_approval(
             if not (but_own and is_own) and _repeats_exactly(
                 entries, entry, own, position, wanted, call
             ):
-                found.append(_approval_of(call, entries.approved_in(entry) if entry else [], at))
+                approval = _approval_of(call, entries.approved_in(entry) if entry else [], at)
+                if call.code is not None and entry and entry.above != own.above:
+                    approval = replace(approval, call=None)  # its result came from other names
+                found.append(approval)
         if call.code is None:
             found += _reworded(entries, own, position, wanted, call)
     return max(found, key=lambda each: each.at, default=None)
@@ -81,6 +84,14 @@ def _is_its_own_job(entries: Entries, earlier: Entry, own: Entry, position: Posi
     )
     if is_of_this_chat or _is_an_earlier_try(entries, earlier, own):
         return False
+    return _is_of_this_run(earlier, own, position)
+
+
+def _is_of_this_run(earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether this run of the cell asked it, and not as this same row in another batch."""
+    is_the_same_row = not set(earlier.row).isdisjoint(own.row)
+    if is_the_same_row and own.id not in position.batches.get(earlier.id, (own.id,)):
+        return False
     return position.used_here.get(earlier.id) == position.execution
 
 
@@ -100,9 +111,10 @@ def _reworded(
     for earlier in chain:
         if earlier in broken_off or (earlier.chat != own.chat and not wanted.holds_history):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
-    for earlier in entries.approving_like(own):
+    candidates = [*entries.approving_like(own), *marks.approving_in(entries, own.cell, call)]
+    for earlier in dict.fromkeys(candidates):
         is_a_try = _is_an_earlier_try(entries, earlier, own)
-        is_of_this_run = position.used_here.get(earlier.id) == position.execution
+        is_of_this_run = _is_of_this_run(earlier, own, position)
         if earlier.id == own.id or earlier in chain:
             continue
         if own.resumes if is_a_try else is_of_this_run:
@@ -133,7 +145,9 @@ def _stands_for_the_row(earlier: Entry, own: Entry, position: Position) -> bool:
     shared = earlier.values.keys() & own.values.keys() if earlier.row and own.row else ()
     agrees = bool(shared) and all(earlier.values[name] == own.values[name] for name in shared)
     is_same_row = agrees or not set(earlier.row).isdisjoint(own.row)
-    return is_same_row and (_was_replaced(earlier, position) or _was_in_a_pilot(earlier, position))
+    return is_same_row and (
+        _was_replaced(earlier, position) or _was_in_a_pilot(earlier, own, position)
+    )
 
 
 def _was_replaced(earlier: Entry, position: Position) -> bool:
@@ -141,8 +155,10 @@ def _was_replaced(earlier: Entry, position: Position) -> bool:
     return not position.has_used(earlier) and earlier.cell not in position.others
 
 
-def _was_in_a_pilot(earlier: Entry, position: Position) -> bool:
-    """Say whether the row stands in another cell, whose batch is smaller than this one."""
+def _was_in_a_pilot(earlier: Entry, own: Entry, position: Position) -> bool:
+    """Say whether the row stands in another batch, which is smaller than this one."""
+    if its_batch := position.batches.get(earlier.id):
+        return len(its_batch) < len(position.batches.get(own.id, ()))
     return 0 < position.others.get(earlier.cell, 0) < len(position.used_here)
 
 
@@ -159,12 +175,17 @@ def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Pos
     has_new_values = any(
         own.values.get(name, each) != each for name, each in earlier.values.items()
     )
-    if position.has_used(earlier) or has_new_values or earlier.row or own.row:
+    if position.has_used(earlier) or has_new_values:
         return False
+    if earlier.row or own.row:
+        # Two templates' rows are told apart by their values. A list of prompts has none.
+        are_of_templates = earlier.is_of_a_template and own.is_of_a_template
+        is_another_step = not own.cell and earlier.id in position.ever_used  # of this script
+        return earlier.cell == own.cell and not (are_of_templates or is_another_step)
     if not (earlier.cell and own.cell):  # any turn that has left the script may be the edited one
         return True
     # A cell that was split or pasted has a new id, which playing its turn never writes down.
-    if earlier.request.prompt == own.request.prompt:
+    if earlier.has_the_prompt(own.request.prompt):
         return True
     above, earlier_above = (entries.by_id.get(each.above) for each in (own, earlier))
     is_below_the_same = entries.job_of(above) == entries.job_of(earlier_above)

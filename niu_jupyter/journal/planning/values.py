@@ -1,6 +1,6 @@
 """What goes into the planner, and what comes out."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,6 +36,8 @@ class Position:
     above: str = ""  # the entry that it follows in its chat
     used_above: Container[str] = ()  # the entries that have answered the cells above
     used_here: Mapping[str, str] = field(default_factory=dict)  # each with its execution
+    ever_used: Container[str] = ()  # by any turn of this process
+    batches: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each row in this cell
     replaceable: Container[str] = ()  # with no cell ids: those whose place `fresh` may take
     running: Container[str] = ()  # those that a live process is at work on
     cursors: Cursors = field(default_factory=dict)

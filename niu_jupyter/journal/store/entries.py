@@ -104,12 +104,21 @@ class Entry:
     values: dict[str, str] = field(default_factory=dict)  # a digest of each {{ }} in its prompt
     row: list[str] = field(default_factory=list)  # of a batch: digests of its row
     job: str = ""  # only of a stub: a digest of its prompt and those above it
+    prompt_digest: str = ""  # only of a stub that approved a call
     marks: list[dict[str, str]] = field(default_factory=list)  # only of a stub: its approvals
     lines: list[tuple[int, bytes]] = field(default_factory=list)
 
     @property
     def ended(self) -> bool:
         return bool(self.status)
+
+    @property
+    def is_of_a_template(self) -> bool:
+        """Whether it is a row that filled a template in. A listed prompt has only one digest."""
+        return len(self.row) > 1
+
+    def has_the_prompt(self, prompt: str) -> bool:
+        return prompt == self.request.prompt or digest_of(prompt) == self.prompt_digest
 
     def first_line(self) -> JsonObject:
         """Return the record that begins this entry in the file."""
@@ -133,6 +142,7 @@ _OPTIONAL: dict[str, Any] = {
     "values": {},
     "row": [],
     "job": "",
+    "prompt_digest": "",
     "marks": [],
     "is_stub": False,
 }
@@ -157,6 +167,9 @@ class Entries:
         self.tools_state: set[str] = set()  # the variables that any call has changed
         # By each digest of their rows and of those rows' values, or else by "".
         self._approving: defaultdict[str, dict[Entry, None]] = defaultdict(dict)
+        # By cell and a call's gist. `marks.approving_in` moves a cell's entries there when needed.
+        self.by_gist: defaultdict[tuple[str, str], dict[Entry, None]] = defaultdict(dict)
+        self.not_by_gist_yet: defaultdict[str, dict[Entry, None]] = defaultdict(dict)
         self._approved: dict[Entry, tuple[int, list[Earlier]]] = {}  # each with its count of lines
         self._jobs: dict[str, str] = {}
         self._first_readers: dict[str, dict[tuple[str, str], Entry]] = {}  # by name and digest
@@ -391,6 +404,7 @@ class Entries:
                 self._note_as_approving(entry)
 
     def _note_as_approving(self, entry: Entry) -> None:
+        self.not_by_gist_yet[entry.cell][entry] = None
         for key in [*entry.row, *entry.values.values()] if entry.row else [""]:
             self._approving[key][entry] = None
 

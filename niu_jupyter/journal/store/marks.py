@@ -6,6 +6,7 @@ A removed entry keeps its approvals as *marks*: digests, with which a reworded c
 import json
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
 from ...core.calls.actions import Earlier
 from ...core.calls.likeness import is_alike, without_prose
@@ -13,7 +14,7 @@ from ...core.calls.reads import GONE, parts_of
 from ...core.calls.steps import ToolCall
 from ...core.digests import digest_of
 from ...core.jsons import JsonObject
-from .entries import Entries, Entry
+from .entries import COMMON, Entries, Entry
 
 
 def changed_reads(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list[str]:
@@ -61,13 +62,33 @@ def approvals_of(
 ) -> Iterator[Earlier]:
     """Yield the entry's approvals of this tool: with any input, or one that differs in prose."""
     for mark in entry.marks:
-        if mark["tool"] == _tool(call) and (any_input or mark["gist"] == _gist(call)):
+        if mark["tool"] == _tool(call) and (any_input or mark["gist"] in _gists(call)):
             yield Earlier(mark["at"], is_alike=True)
     for approved in entries.approved_in(entry):
         earlier = approved.call
         is_same_tool = earlier is not None and earlier.name == call.name
         if earlier and is_same_tool and (any_input or is_alike(earlier.input, call.input)):
             yield replace(approved, is_alike=earlier.digest != call.digest)
+
+
+def approving_in(entries: Entries, cell: str, call: ToolCall) -> list[Entry]:
+    """Return the cell's entries that approved a call with this one's gist, whatever their prompts.
+
+    The index is filled only now, since that decodes each entry with an approval.
+    """
+    while waiting := entries.not_by_gist_yet[cell]:
+        entry, _ = waiting.popitem()
+        for mark in entry.marks or map(of, entries.approved_in(entry)):
+            entries.by_gist[cell, mark["gist"]][entry] = None
+    groups = (entries.by_gist.get((cell, gist), {}) for gist in _gists(call))
+    return [entry for group in groups for entry in islice(group, COMMON)]
+
+
+def _gists(call: ToolCall) -> list[str]:
+    """Return the call's gist, and each that it would have with one argument left out."""
+    given = call.input if isinstance(call.input, dict) else {}
+    fewer = ({n: each for n, each in given.items() if n != left_out} for left_out in given)
+    return [_gist(call), *(_gist(replace(call, input=each)) for each in fewer)]
 
 
 def _tool(call: ToolCall) -> str:

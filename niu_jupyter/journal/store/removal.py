@@ -13,7 +13,7 @@ from ...core import moments
 from ...core.errors import UsageError
 from ...core.jsons import JsonObject
 from . import marks
-from .entries import Entries, Entry
+from .entries import Entries, Entry, digest_of
 from .file import FORMAT
 from .search import Findings, search
 from .store import Store
@@ -81,7 +81,8 @@ def _stub(entries: Entries, entry: Entry) -> list[JsonObject]:
     first = {name: value for name, value in entry.first_line().items() if name in kept}
     first["job"] = entries.job_of(entry)
     if approved := entry.marks or list(map(marks.of, entries.approved_in(entry))):
-        first |= {"marks": approved, "row": entry.row}
+        prompt_digest = entry.prompt_digest or digest_of(entry.request.prompt)
+        first |= {"marks": approved, "row": entry.row, "prompt_digest": prompt_digest}
     events = [{"event": "sent"}, {"event": "end", "status": "completed"}]
     return [{**first, "request": {}, "is_stub": True}, {"turn": entry.id, "events": events}]
 

@@ -228,6 +228,68 @@ def test_a_pilot_is_not_paid_again_but_a_second_step_on_all_rows_is_its_own(shop
     assert sorted(shop.paid) == paid
 
 
+@pytest.mark.parametrize("then", ["Refund order {{ n }}", "Please refund order {{ n }}"])
+def test_a_pilot_in_the_same_cell_is_not_paid_again(shop, notebook, model, then):
+    notebook.variables["batch"] = lambda template, *orders: ask_many(
+        template,
+        rows=[{"n": n} for n in orders],
+        model="m",
+        base_url=model.url,
+        tools=[shop.refund],
+        allow="refund",
+    )
+    notebook.python("a", f"batch('Refund order {{{{ n }}}}', 1), batch({then!r}, 1, 2, 2)")
+    assert sorted(shop.paid) == [1, 2, 2]  # two equal rows of one batch are each their own
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "ask_many(['Refund order 1', 'Refund order 2'], **where, **how)",
+        "[Chat(**where).ask(f'Refund order {n}', **how) for n in (1, 2)]",
+        "ask_many('Refund order {{ n }}', rows=[{'n': 1}, {'n': 2}], **where, **how)",
+    ],
+)
+def test_a_list_of_prompts_that_takes_a_jobs_place_pays_only_what_is_new(
+    shop, notebook, model, first
+):
+    where, how = {"model": "m", "base_url": model.url}, {"tools": [shop.refund], "allow": "refund"}
+    notebook.variables.update(where=where, how=how, Chat=Chat, ask_many=ask_many)
+    notebook.python("a", first)
+    notebook.python("a", "ask_many([f'Please refund {n}' for n in (1, 2, 3)], **where, **how)")
+    assert sorted(shop.paid) == [1, 2, 3]
+
+
+def test_in_a_script_a_second_list_is_its_own_but_a_reworded_one_is_not(shop, notebook, model):
+    how = {"model": "m", "base_url": model.url, "tools": [shop.refund], "allow": "refund"}
+    notebook.variables["batch"] = lambda prompt: ask_many([prompt], **how)
+    notebook.python(None, "batch('Refund order 1')")
+    notebook.python(None, "batch('And once more order 1')")
+    assert shop.paid == [1, 1]
+    notebook.restart()
+    notebook.python(None, "batch('Please refund order 1')")
+    assert shop.paid == [1, 1]
+
+
+def test_a_removed_turn_is_known_by_its_prompt_and_with_one_more_argument(
+    shop, notebook, model, path
+):
+    def refund(order: int, reason: str, urgent: bool | None = None):
+        shop.paid.append(order)
+
+    shop(tools=[refund])
+    Journal(path).forget("Damaged")
+    shop.more = {"urgent": False}
+    shop("Now refund order 1", tools=[refund])
+    assert shop.paid == [1]
+    notebook.restart()
+    notebook.variables["chat"] = chat = Chat(model="m", base_url=model.url)
+    notebook.python("new", "chat.ask('Hello order 5')")
+    notebook.variables["go"] = lambda: chat.ask(PROMPT, tools=[refund], allow="refund")
+    notebook.python("pasted", "go()")
+    assert shop.paid == [1]
+
+
 def test_a_batch_says_that_what_nobody_approved_were_repeats(shop, capsys):
     shop("Refund order {{ n }}", rows=[{"n": 1}])
     shop("Do refund order {{ n }}", rows=[{"n": 1}])
