@@ -13,9 +13,7 @@ CELLS = (
 def run_all_in_notebook_7(lab):
     lab.visit(notebook_of(*CELLS), "/notebooks/{0.name}")
     expect(lab.page.locator("body")).to_have_attribute("data-notebook", "notebooks")
-    expect(lab.page.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute(
-        "data-status", "idle"
-    )
+    lab.wait_until_ready()  # the page shows "idle" before it has a kernel
     lab.run_all()
 
 

@@ -109,6 +109,7 @@ def serve_lab(folder):
         f"--port={free_port()}",
     ]
     command += ["--LabApp.expose_app_in_browser=True", "--LabApp.extension_manager=readonly"]
+    command += ["--JupyterNotebookApp.expose_app_in_browser=True"]
     with running(command, folder, env):
         about = until(
             lambda: [t for f in runtime.glob("jpserver-*.json") if (t := f.read_text())], 90
