@@ -69,10 +69,13 @@ class Setup:
 class Results(list[Turn]):
     """The turns of `ask_many`, one for each row, in order."""
 
+    _own_files: list[object] | None = None  # by which rows with one prompt are told apart
+
     def __init__(self, turns: list[Turn], setup: Setup) -> None:
         super().__init__(turns)
         self._setup = setup
         self._prompts = [turn.prompt for turn in turns]
+        self._own_files = list(map(_own_files_of, turns))
 
     @property
     def failed(self) -> list[Turn]:
@@ -109,8 +112,8 @@ class Results(list[Turn]):
     def estimate(self, rows: Any, **limits: Any) -> Estimate:
         """Return the `tokens`, `cost` and `seconds` for so many rows, or for those of a frame.
 
-        It goes by this batch's completed rows, and by its `concurrency`, `rpm` and `tpm` unless
-        those are given.
+        It goes by this batch's rows, with the failed ones that were paid for, and by its
+        `concurrency`, `rpm` and `tpm` unless those are given.
         """
         count = arguments.count("rows", len(rows) if isinstance(rows, Sized) else rows)
         known = {name: getattr(self._setup.limits, name) for name in ("concurrency", "rpm", "tpm")}
@@ -286,7 +289,8 @@ class Results(list[Turn]):
 
     def _require_order(self) -> None:
         """Raise UsageError if the user has sorted or changed this list."""
-        if [getattr(turn, "prompt", None) for turn in self] != self._prompts:
+        has_its_prompts = [getattr(turn, "prompt", None) for turn in self] == self._prompts
+        if not has_its_prompts or self._own_files not in (None, list(map(_own_files_of, self))):
             raise UsageError(
                 "This list was sorted or changed, so its turns no longer match the rows. "
                 "Change a copy instead: list(results)."
@@ -300,7 +304,7 @@ class Results(list[Turn]):
 
     def __copy__(self) -> "Results":
         copied = Results(self, replace(self._setup))
-        copied._prompts = self._prompts
+        copied._prompts, copied._own_files = self._prompts, self._own_files
         return copied
 
     def __repr__(self) -> str:
@@ -373,3 +377,8 @@ def _is_asked_again(turn: Turn, force: bool) -> bool:
         return False
     state = inner_of(turn).last_sent.state
     return force or state.lacks_its_repair or effects.safe_to_retry(state)
+
+
+def _own_files_of(turn: Turn) -> object:
+    """Return what reads each of the row's own files. It is the same for all the row's tries."""
+    return tuple(each.read for each in state_of(turn).opened.request.files)

@@ -33,11 +33,12 @@ class Estimate:
 
 
 def estimate(pilot: list[TurnState], rows: int, limits: Limits) -> Estimate:
-    """Scale the completed rows of a pilot up, at the concurrency and the pace of `limits`."""
+    """Scale the paid rows of a pilot up, at the concurrency and the pace of `limits`."""
     if not (done := [each for each in pilot if each.status == "completed"]):
         raise UsageError("No row has completed, so there is nothing to go by. See .failed.")
-    tokens = _scaled([usage.tokens(each.usage) for each in done], rows)
-    cost = _scaled([usage.cost(each.usage) for each in done], rows)
+    paid = [each for each in pilot if each.status == "completed" or usage.tokens(each.usage)]
+    tokens = _scaled([usage.tokens(each.usage) for each in paid], rows)
+    cost = _scaled([usage.cost(each.usage) for each in paid], rows)
     seconds = None
     # The median leaves out the first rows, which wait for libraries to load.
     if times := [each.seconds for each in done if each.seconds is not None]:

@@ -36,7 +36,7 @@ class Brake:
             self.cost += (cost := usage.cost(state.usage)) or 0
             if self.cost >= self.max_cost:
                 return _not_sent(f"spent its ${self.max_cost:g} (max_cost)")
-            if state.status == "completed" and cost is None:
+            if (tokens or state.status == "completed") and cost is None:
                 return _not_sent(
                     "an answer with no known price, so max_cost could not be kept",
                     "Run it again with price=(input, output), or with no max_cost.",

@@ -81,6 +81,8 @@ class Checking:
         ended = _merge_repair(run, first, repair)
         if state.status == "cancelled":
             return replace(ended, status="cancelled")
+        if state.error and state.error.code == "bad_shape":  # its library has refused it
+            return _misfit(ended, problems, "This was its second try.")
         if state.error:
             is_safe = effects.safe_to_retry(state)
             return _misfit(ended, problems, f"Its repair failed. {state.error}", is_safe)

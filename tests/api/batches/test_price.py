@@ -46,6 +46,14 @@ def test_an_estimate_scales_a_pilot(ask):
     assert "cost unknown" in repr(ask(PROMPTS).estimate(10))
 
 
+def test_rows_that_fail_their_schema_count_for_the_estimate_and_the_brake(ask, model):
+    pilot = ask(['say {"n": 1}', "say no JSON"], schema=dict[str, int], price=PRICE)
+    assert (len(pilot.failed), len(model.requests)) == (1, 3)  # it has had one repair
+    assert pilot.estimate(2).cost == pytest.approx(pilot.usage["cost"])
+    unpriced = ask(["say no JSON"] * 5, schema=dict[str, int], max_cost=1, concurrency=1)
+    assert [turn.error.code for turn in unpriced[1:]] == ["not_sent"] * 4
+
+
 def test_the_progress_line_has_what_the_whole_will_cost(ask):
     results = ask(PROMPTS, price=PRICE, rpm=1, wait=False)
     results[0].wait()

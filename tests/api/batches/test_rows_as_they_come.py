@@ -3,6 +3,7 @@
 import base64
 import sys
 
+import pandas
 import pexpect
 import pytest
 from PIL import Image
@@ -125,3 +126,20 @@ def test_a_batch_outside_a_notebook_says_when_the_sandbox_answers(model, monkeyp
     monkeypatch.delenv("NIU_BASE_URL", raising=False)
     ask_many(["Classify: I was charged twice"])
     assert "the sandbox's rules make up" in caplog.text
+
+
+def test_rows_that_differ_only_in_their_files_cannot_be_reordered(ask, tmp_path):
+    paths = [tmp_path / folder / "note.txt" for folder in "ab"]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text(path.parent.name)
+    results = ask("Sum it up", rows=[{"path": each} for each in paths], files="{{ path }}")
+    assert len(results.to_frame()) == 2
+    results.reverse()
+    with pytest.raises(UsageError, match="sorted or changed"):
+        results.to_frame()
+
+
+def test_arithmetic_on_a_nullable_column_does_not_overflow(ask):
+    rows = pandas.DataFrame({"price": [300], "units": [200]}, dtype="Int16")
+    assert ask("say {{ price * units }}", rows=rows)[0].prompt == "say 60000"
