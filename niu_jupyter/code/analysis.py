@@ -1,5 +1,6 @@
 """The code that has run in one chat, and whether this process still has the names that it made."""
 
+import re
 import threading
 from collections.abc import Iterable, MutableMapping
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 # Held while code runs or a workspace changes its state, since the process has one set of settings.
 one_at_a_time = threading.Lock()
+_WORD = re.compile(r"\w+")
 
 
 @dataclass
@@ -85,6 +87,19 @@ class Analysis:
         if self.has_lost_its_names:
             self._gone |= _written_by(self.runs)
         return self._gone - self._told
+
+    def with_what_leads_to(self, code: str) -> str:
+        """Return the code, and after it the earlier statements that made the names which it uses.
+
+        What those have read, it reads too.
+        """
+        needed = set(_WORD.findall(code))
+        sources = [code]
+        for statement in (each for run in reversed(self.runs) for each in reversed(run.statements)):
+            if not needed.isdisjoint(statement.writes):
+                needed.update(_WORD.findall(statement.source))
+                sources.insert(1, statement.source)
+        return "\n".join(sources)
 
     def workspace(self) -> "Workspace":
         """Return the workspace in this chat's state, or an empty one if that state is lost."""

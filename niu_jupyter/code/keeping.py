@@ -34,6 +34,11 @@ def opening(runs: Sequence[CodeRun], imports: bool = True) -> str:
     lines = sorted(filter(None, borrowed.values())) if imports else []
     if imports and (needed := [name for name, line in borrowed.items() if not line]):
         lines.append(f"# Make these here, as your notebook does: {', '.join(needed)}")
+    if renewed := sorted({name for run in runs for name in run.renewed if _is_read(name, runs)}):
+        lines.append(
+            f"# You changed {', '.join(renewed)} during the chat. Here all steps get one value,\n"
+            "# so some results may differ from the chat's."
+        )
     if names := sorted({name for at in range(len(runs)) for name in _reset_before(runs, at)}):
         lines += [
             "# The chat began again from these, after a restart or after you had changed them.",
@@ -57,6 +62,10 @@ def leading_to(runs: Sequence[CodeRun], names: Collection[str]) -> list[CodeRun]
         sliced.insert(0, replace(run, statements=tuple(kept), has_figures=False))
         needed -= _the_users_again(runs, at)
     return sliced
+
+
+def _is_read(name: str, runs: Sequence[CodeRun]) -> bool:
+    return any(name in each.reads for run in runs for each in run.statements)
 
 
 def _the_users_again(runs: Sequence[CodeRun], at: int) -> set[str]:

@@ -55,7 +55,7 @@ class Running:
             return ToolResult(_traceback(error), failed=True, did_not_run=True)
         analysis = self._analysis
         named = {word for each in parsed for word in each.words}
-        if refusal := self._refusal(code, parsed, named):
+        if refusal := self._refusal(code, named):
             return ToolResult(refusal, failed=True, did_not_run=True)
         starts_anew = analysis.has_lost_its_names
         workspace = self._workspace = analysis.workspace()
@@ -65,7 +65,7 @@ class Running:
         own_before = set(workspace.state.own)
         read = variables.read_by(code, workspace.names)
         also_the_users = workspace.reached_from(read) & self._users.keys()
-        taken_back = workspace.take_note_of(also_the_users)
+        taken_back, renewed = workspace.take_note_of(also_the_users)
         notes = [
             f"Note: the user has set {name} since your code did, and it is theirs now."
             for name in taken_back
@@ -82,7 +82,9 @@ class Running:
                 self._run_and_draw(parsed)
         finally:  # an interrupt leaves what has run so far
             record = self._record(code, also_the_users - own_before)
-            record = replace(record, starts_anew=starts_anew, taken_back=tuple(taken_back))
+            record = replace(
+                record, starts_anew=starts_anew, taken_back=(*taken_back,), renewed=(*renewed,)
+            )
             analysis.add(record, workspace)
         notes += [
             f"Note: you changed your own copy of {name}. The user's {name} is as it was."
@@ -91,14 +93,15 @@ class Running:
         ]
         return self._result(record, notes)
 
-    def _refusal(self, code: str, parsed: list[Parsed], named: set[str]) -> str:
+    def _refusal(self, code: str, named: set[str]) -> str:
         """Return why the code must not run, if it would take the user's value for a lost one."""
         analysis = self._analysis
         at_risk = analysis.lost_names() & named
         if analysis.knows_of_a_loss:
-            made_again = (run.changed for run in analysis.runs if run.code.strip() in code)
-            at_risk &= self._users.keys()
-            at_risk -= variables.stored_in(each.node for each in parsed).union(*made_again)
+            earlier = (each for run in analysis.runs for each in run.statements)
+            made_again = (each.writes for each in earlier if each.source.strip() in code)
+            at_risk &= variables.read_by(code, self._users)
+            at_risk = at_risk.difference(*made_again)
         if not at_risk:
             return ""
         analysis.refused_for |= at_risk
@@ -135,7 +138,8 @@ class Running:
             is_shown = statement.has_a_value and self._show(value)
         finally:
             writes = workspace.note_changes(before, reads)
-            if settings.differences(settings_before, settings.now()):
+            is_seeding = not reads.isdisjoint(settings.UNSEEN_SEEDS)
+            if is_seeding or settings.differences(settings_before, settings.now()):
                 writes.add(SETTINGS)
             if source:
                 writes |= statement.names_changed_in_place & workspace.state.values.keys()

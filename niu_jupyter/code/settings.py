@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 Settings = dict[tuple[str, str], Any]  # by group and name
+UNSEEN_SEEDS = ("set_random_seed", "manual_seed")  # Polars' and PyTorch's, which are not put back
 _UNSET = object()
 _SET_BY_IPYTHON = ("backend", "backend_fallback", "interactive")
 

@@ -23,9 +23,9 @@ class _State:
     own: set[str] = field(default_factory=set)  # the names that the code has set or changed
     # A copy of each of the user's variables whose name the chat holds, as code last saw it.
     users: dict[str, Any] = field(default_factory=dict)
-    taken_back: set[str] = field(
-        default_factory=set
-    )  # by the user, and not read or set by code since
+    # The user has changed these since, and no code has read or set them again.
+    taken_back: set[str] = field(default_factory=set)  # which the code had changed too
+    renewed: set[str] = field(default_factory=set)  # which the code had only read
     settings: Settings = field(default_factory=dict)
     mentions: dict[str, set[str]] = field(default_factory=dict)  # of each function and class
     libraries: dict[str, set[str]] = field(default_factory=dict)  # of the opaque objects in each
@@ -76,22 +76,31 @@ class Workspace:
                 held = state.values.pop(name, _ABSENT)
                 if name in state.own and not copies.is_same(held, users[name]):
                     state.taken_back.add(name)
+                elif name not in state.own and name in users:
+                    state.renewed.add(name)
                 state.own.discard(name)
                 state.users.pop(name, None)
         made = {id(users[n]): state.values[n] for n in state.values.keys() - state.own}
+        made = {at: each for at, each in made.items() if copies.is_data(each)}
         named = self.reached_from(named)
-        for name in (named & users.keys()) - state.values.keys() - state.own:
-            self._hold(name, copies.copied(users[name], made))
-            state.users[name] = self._compared_with[name]
+        unheld = users.keys() - state.values.keys() - state.own
+        for name in named & unheld:
+            copies.copied(users[name], made)
+        for name in unheld:
+            if name in named or id(users[name]) in made:  # an alias must see the same changes
+                self._hold(name, copies.copied(users[name], made))
+                state.users[name] = self._compared_with[name]
         self._users = users
         self.names.clear()
         self.names.update({"__name__": "__main__", "exit": sys.exit, "quit": sys.exit})
         self.names.update({n: v for n, v in users.items() if n not in state.own} | state.values)
 
-    def take_note_of(self, read: set[str]) -> list[str]:
-        """Return those of these names that the user has taken back by changing them, each once."""
-        found = sorted(self.state.taken_back & read)
-        self.state.taken_back -= read
+    def take_note_of(self, read: set[str]) -> tuple[list[str], list[str]]:
+        """Return which of these names the user has taken back, and which renewed, each once."""
+        state = self.state
+        found = sorted(state.taken_back & read), sorted(state.renewed & read)
+        state.taken_back -= read
+        state.renewed -= read
         return found
 
     def reached_from(self, named: Iterable[str]) -> set[str]:
@@ -129,7 +138,7 @@ class Workspace:
                 self._hold(name, self.names[name])
         for name in bound:
             state.mentions.pop(name, None)
-            if callable(self.names.get(name)):
+            if callable(self.names.get(name)) or "lambda" in reads:  # as in a dict of them
                 state.mentions[name] = reads
         for name in (bound & self._users.keys()) - state.users.keys():  # as by a star import
             state.users[name] = copies.copied(self._users[name], {})
@@ -166,6 +175,7 @@ def _copy_of(state: _State, made: dict[int, Any]) -> _State:
         own=set(state.own),
         users=dict(state.users),
         taken_back=set(state.taken_back),
+        renewed=set(state.renewed),
         libraries=dict(state.libraries),
         settings=dict(state.settings),
         mentions=dict(state.mentions),

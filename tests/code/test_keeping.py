@@ -189,3 +189,39 @@ def test_any_analysis_is_exported_with_the_chats_values(notebook, seed):
         assert {name: names[name].to_csv() for name in frames} == frames
     for name, value in frames.items():
         assert run_alone(kept(notebook, name))[name].to_csv() == value
+
+
+def test_kept_code_says_that_the_user_changed_a_variable_between_its_steps(notebook):
+    notebook.ask("a", "missing = sales.total.isna().sum()")
+    notebook.ask("b", "rows = len(sales)")
+    assert "You changed" not in kept(notebook)
+    notebook.execute("mine", "sales = sales.dropna()")
+    notebook.ask("c", "left = len(sales)")
+    assert kept(notebook).startswith("# You changed sales during the chat.")
+
+
+@pytest.mark.parametrize(
+    ("users", "change"),
+    [
+        ("df = sales", "df.dropna(inplace=True)"),
+        ("d = {'a': sales}", "d['a'].dropna(inplace=True)"),
+    ],
+)
+def test_a_second_name_for_a_frame_sees_its_change_as_in_kept_code(notebook, users, change):
+    notebook.execute("mine", users)
+    notebook.ask("a", change)
+    turn = notebook.ask("b", "rows = len(sales)")
+    assert turn.chat.variables["rows"] == run_alone(f"{users}\n{kept(notebook)}")["rows"] == 2
+    assert len(notebook.variables["sales"]) == 3
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import polars as pl\npl.set_random_seed(0)\nr = pl.Series(range(99)).sample(3)",
+        "steps = {'a': lambda n: n * rate}\nrate = 2\nr = steps['a'](1)",
+    ],
+)
+def test_keep_with_a_name_has_a_seed_and_what_a_lambda_reads(notebook, code):
+    notebook.ask("a", f"{code}\nother = 1")
+    assert kept(notebook, "r") == code

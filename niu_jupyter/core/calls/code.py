@@ -46,6 +46,7 @@ class CodeRun:
     starts_anew: bool = False  # the names of the chat's earlier code were lost
     shared: tuple[str, ...] = ()  # the borrowed names that were not copied
     taken_back: tuple[str, ...] = ()  # the chat's names that it used after the user had set them
+    renewed: tuple[str, ...] = ()  # the borrowed names of which earlier code read another value
 
     def masked(self, mask: Callable[[str], str]) -> "CodeRun":
         """Return it with `mask` applied to its code and to all that it showed as text."""
