@@ -5,7 +5,8 @@ recorded turn, which runs no code, leaves the notebook as a live one does.
 """
 
 import os
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -38,6 +39,26 @@ def python(code: str) -> None:
     """
 
 
+class _WithoutIPythons(Mapping[str, Any]):
+    """A live view of the notebook's variables, without those that IPython has put there."""
+
+    def __init__(self, names: Mapping[str, Any]) -> None:
+        self._names = names
+        self._hidden = getattr(ipython.shell(), "user_ns_hidden", {})
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._names[name]
+        if name.startswith("__") or (name in self._hidden and self._hidden[name] is value):
+            raise KeyError(name)
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([name for name in list(self._names) if name in self])
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
 class WithPython(Functions):
     """A toolbox with the user's functions and the `python` tool."""
 
@@ -51,9 +72,8 @@ class WithPython(Functions):
         if any(getattr(each, "__name__", "") == PYTHON for each in tools):
             raise UsageError("One of the tools is called python too. Rename it.")
         super().__init__([*tools, python], budget, of_picture)
-        self._users_names = users_names
-        self._hidden = getattr(ipython.shell(), "user_ns_hidden", {})
-        listed = variables.offered(users_names, self._hidden)
+        self._usable = users_names if about is None else _WithoutIPythons(users_names)
+        listed = variables.offered(dict(self._usable))
         described = ValueWriter(budget).clip("variables", variables.described(listed, about or ""))
         rules = _RULES.format(magics=", display(), magics and ! lines" if ipython.shell() else "")
         self.offered = (*self.offered[:-1], replace(self.offered[-1], note=f"{rules}\n{described}"))
@@ -62,7 +82,8 @@ class WithPython(Functions):
 
     @property
     def users_names(self) -> Mapping[str, Any]:
-        return self._listed
+        """All that the code can use, which is more than the agent is told of."""
+        return ChainMap(self._listed, self._usable)  # type: ignore[arg-type]  # it is only read
 
     @cached_property
     def offered_in_format_1(self) -> tuple[Tool, ...]:
@@ -81,15 +102,8 @@ class WithPython(Functions):
         if occasion.is_over.is_set():  # its turn was stopped while another chat's code ran
             return ToolResult("This call was not run.", failed=True, did_not_run=True)
         mask_keys_in(os.environ)
-        users = {
-            name: value
-            for name, value in dict(self._users_names).items()
-            if self._about is None or not (name.startswith("__") or self._is_ipythons(name, value))
-        }
+        users = dict(self._usable)
         shows_charts = bool(ipython.kernel()) and not occasion.is_a_row
         shell = ipython.shell()
         running = Running(occasion.analysis, users, shell, self._budget, self.written, shows_charts)
         return running.run(code)
-
-    def _is_ipythons(self, name: str, value: Any) -> bool:
-        return name in self._hidden and self._hidden[name] is value

@@ -105,12 +105,18 @@ def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
             yield repr(list(value))
         else:
             yield from (part for each in value for part in _parts(each, inner))
+    elif _is_a_turn(value):
+        yield repr([value.prompt, value.status, value.text])
     elif (fields := fields_of(value)) is not None:
         yield from _parts(fields, inner)
     elif library == "pandas" and hasattr(value, "tolist"):  # a column's array
         yield from _parts([value.dtype, value.tolist()], inner)
     elif type(value).__module__.partition(".")[0] in _DATA_LIBRARIES:
         yield from _parts(_as_pickled(value), inner)
+
+
+def _is_a_turn(value: Any) -> bool:
+    return type(value).__module__.startswith("niu_jupyter.api") and hasattr(type(value), "text")
 
 
 def _as_pickled(value: Any) -> Any:

@@ -10,13 +10,19 @@ import sysconfig
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property, lru_cache, partial
-from types import CodeType, ModuleType
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .frames import queried_in
+from .references import own_attributes, reachable_from
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+_OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+_AGENT_LIBRARIES = ("pydantic_ai", "langchain", "langgraph")
 # An environment variable that is a setting. A key or an address is a handle to the outside world.
 _SETTING = re.compile(
     r"(?!\w*(KEY|TOKEN|SECRET|PASS|PWD|AUTH|USER|UR[LI]|HOST|DSN|ENDPOINT|PATH|HOME))[A-Z][A-Z\d_]+"
@@ -91,14 +97,13 @@ def is_the_users(thing: Any) -> bool:
     if module is None or module.__name__ == "__main__":
         return True
     file = getattr(module, "__file__", None)
-    is_ours = module.__name__.startswith("niu_jupyter")
-    is_installed = str(file).startswith(_LIBRARIES) or "site-packages" in str(file)
-    return bool(file) and not (is_ours or is_installed)
+    return bool(file) and not _is_installed(str(file))
 
 
-def is_a_cached_property(kind: type, name: str) -> bool:
-    """Say whether the class or one of its bases has a `cached_property` of this name."""
-    return any(isinstance(vars(each).get(name), cached_property) for each in kind.__mro__)
+def is_a_cached_property(kind: type, name: str, counts: Callable[[type], bool] = bool) -> bool:
+    """Say whether the class, or a base that `counts`, has a `cached_property` of this name."""
+    owners = (each for each in kind.__mro__ if isinstance(vars(each).get(name), cached_property))
+    return any(map(counts, owners))
 
 
 @dataclass
@@ -129,7 +134,8 @@ class Reach:
             self._add_function(thing)
         elif not inspect.isroutine(thing):
             self._add_object(thing)
-        return self.add(thing.__wrapped__) if "__wrapped__" in _own(thing) else self
+            self._add_code_inside(thing)
+        return self.add(thing.__wrapped__) if "__wrapped__" in own_attributes(thing) else self
 
     def add_name(self, name: str, value_now: Callable[[], Any], used: Collection[str] = ()) -> None:
         """Add what a name stands for, as code or as a variable.
@@ -138,17 +144,25 @@ class Reach:
         """
         value = value_now()
         is_code = inspect.isroutine(value) or inspect.isclass(value) or isinstance(value, partial)
-        if is_code or "__wrapped__" in _own(value):
+        if is_code or "__wrapped__" in own_attributes(value):
             self.add(value)
         elif not inspect.ismodule(value):
             self.variables.setdefault(name, value_now)
-            self.add(type(value))
+            self._add_code_inside(value)
             # A digest leaves cached properties out, so those that are filled count by themselves.
-            for part in _own(value) if is_the_users(type(value)) else ():
-                if is_a_cached_property(type(value), part):
+            for part in own_attributes(value):
+                if is_a_cached_property(type(value), part, is_the_users):
                     self.variables[f"{name}.{part}"] = partial(vars(value).get, part)
         elif is_the_users(value):
             self._add_module(value, used)
+
+    def _add_code_inside(self, holder: Any) -> None:
+        """Add the user's functions and classes that it holds, as a dict or an agent may."""
+        for _, _, each in reachable_from(holder, enters=_may_hold_users_code):
+            code = each.__func__ if inspect.ismethod(each) else each
+            code = code if inspect.isfunction(code) else type(code)
+            if is_the_users(code):
+                self.add(code)
 
     def _unused(self, name: str) -> str:
         """Return the name, with a ' for each other object's attribute that already has it."""
@@ -161,19 +175,26 @@ class Reach:
                 self.add_name(name, partial(getattr, module, part, None), used)
 
     def _add_object(self, instance: Any) -> None:
-        if is_the_users(type(instance)):
-            self.add(type(instance))
-            for name in _own(instance):
+        if not is_the_users(kind := type(instance)):
+            return
+        self.add(kind)
+        for name in own_attributes(instance):
+            # A library's base class fills its own cached properties on first use.
+            if not is_a_cached_property(kind, name, lambda base: not is_the_users(base)):
                 self.add_name(self._unused(f"self.{name}"), partial(getattr, instance, name, None))
 
     def _add_class(self, kind: type) -> None:
         for each in filter(is_the_users, kind.__mro__):
+            if issubclass(each, Enum):
+                self.sources.append(_shown(list(each)))
+            if fields := vars(each).get("__pydantic_fields__"):
+                self.sources.append(repr({name: _shown(f.default) for name, f in fields.items()}))
             for name, part in list(vars(each).items()):
                 part = part.func if isinstance(part, cached_property) else part
                 part = getattr(part, "fget", None) or getattr(part, "__func__", part)
                 if inspect.isfunction(part):
                     self.add(part)
-                elif not name.startswith("_") and isinstance(part, int | float | str | dict | list):
+                elif not (name.startswith("_") or hasattr(type(part), "__get__")):
                     self.add_name(f"{each.__name__}.{name}", partial(getattr, each, name, None))
 
     def _add_function(self, function: Any) -> None:
@@ -182,6 +203,13 @@ class Reach:
             self.sources.append(_source(code, code.co_filename))
         self.sources.append(repr(defaults_of(function)))
         attributes = set(_operands_of(code, ("LOAD_ATTR", "LOAD_METHOD")))
+        self.sources += filter(
+            None, map(_text_of_users_module, _operands_of(code, ("IMPORT_NAME",)))
+        )
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for default in defaults:
+            if not isinstance(default, str | int | float | None):  # a frame's repr is cut short
+                self.add_name(self._unused(f"({function.__name__})"), partial(_same, default))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.add_name(name, partial(_content_of, cell), attributes)
         named = list(_operands_of(code, ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL")))
@@ -190,17 +218,39 @@ class Reach:
         if not {"environ", "getenv"}.isdisjoint([*attributes, *named]):
             for name in filter(_SETTING.fullmatch, texts):
                 self.variables[f"${name}"] = partial(os.environ.get, name)
-        for name in dict.fromkeys(named):
-            if name in function.__globals__:
-                self.add_name(name, partial(function.__globals__.get, name), attributes)
+        known = function.__globals__
+        # Code goes first, so that the order stays when a list gains an object of a named class.
+        for name in sorted(dict.fromkeys(named), key=lambda each: not callable(known.get(each))):
+            if name in known:
+                self.add_name(name, partial(known.get, name), attributes)
 
 
-def _own(thing: Any) -> dict[str, Any]:
-    """Return an object's own attributes, without running any of its code."""
-    try:
-        return dict(object.__getattribute__(thing, "__dict__"))
-    except AttributeError:
-        return {}
+def _may_hold_users_code(value: Any) -> bool:
+    """Say whether to look inside it. A handle, such as a client, is left alone."""
+    if inspect.isfunction(value):  # the user's own is read as a whole
+        return str(value.__module__).startswith(_AGENT_LIBRARIES)
+    is_a_holder = isinstance(value, dict | list | tuple | partial | MethodType | SimpleNamespace)
+    kind = type(value)
+    return is_a_holder or str(kind.__module__).startswith(_AGENT_LIBRARIES) or is_the_users(kind)
+
+
+def _text_of_users_module(name: str) -> str:
+    """Return the source of a module that a function imports for itself, or "" for a library's."""
+    with suppress(ImportError, ValueError, OSError):
+        top = find_spec(name.partition(".")[0])
+        place = top and (top.origin or next(iter(top.submodule_search_locations or ()), ""))
+        if place and Path(place).exists() and not _is_installed(place):
+            spec = find_spec(name)
+            return Path(spec.origin).read_text(errors="replace") if spec and spec.origin else ""
+    return ""
+
+
+def _is_installed(file: str) -> bool:
+    return file.startswith((*_LIBRARIES, _OUR_FOLDER)) or "site-packages" in file
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 def _content_of(cell: Any) -> Any:

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..core.calls.reads import GONE, ReadName, parts_of
+from ..core.calls.reads import GONE, PART, ReadName, parts_of
 from ..core.calls.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
 from .functions import Reach, is_the_users
 
 DEPS = "deps"
+UNWATCHED = "(any turn)"
 LOOKING_SHARE = 10  # of a batch's time, at most one part in this many goes to looking for changes
 
 
@@ -30,6 +31,7 @@ class Readable:
     deps: Any = None
     instructions: Callable[[], str] = str  # as they come out
     instruction_functions: tuple[Any, ...] = ()
+    unwatched: tuple[Any, ...] = ()  # functions that any turn may run, such as a validator
 
 
 class Digests(Mapping[str, str]):
@@ -61,10 +63,15 @@ class Digests(Mapping[str, str]):
     def of_any_turn(self, prompt: str) -> list[str]:
         """Return the names of what a turn reads before any call."""
         readable = self.readable
-        named = variables.named_in(prompt, readable.users_names) if readable.users_names else ()
-        names = [ReadName("shape", PYTHON, (name,)) for name in sorted(named)]
+        users = readable.users_names
+        named = {name: users[name] for name in variables.named_in(prompt, users)} if users else {}
+        names = [ReadName("shape", PYTHON, (name,)) for name in sorted(variables.offered(named))]
+        if readable.unwatched:
+            names += self._of_reader(UNWATCHED)
         if readable.is_in_the_kernel:
-            names.append(ReadName("instructions", "", tuple(self._reach("").variables)))
+            parts = tuple(self._reach("").variables)
+            names.append(ReadName("instructions", "", parts))
+            names += [ReadName(PART, "", (name,)) for name in parts if len(parts) > 1]
             names += [ReadName("shape", DEPS), *self._of_reader(DEPS)]
         return list(map(str, names))
 
@@ -80,7 +87,9 @@ class Digests(Mapping[str, str]):
         }
         paths = re.findall(r"\w+(?:\.\w+)+", code)
         named |= {each for each in paths if each.partition(".")[0] in modules}
-        return [str(each) for one in sorted(named) for each in self._of_reader(f"{PYTHON}:{one}")]
+        reads = [each for one in sorted(named) for each in self._of_reader(f"{PYTHON}:{one}")]
+        missing = sorted(variables.needed_by(code) - users.keys())  # the user may yet make them
+        return list(map(str, [*reads, *(ReadName("shape", PYTHON, (n,)) for n in missing)]))
 
     def look_for_changes(self, names: list[str], is_a_row: bool) -> None:
         """Note which of these values a call has changed."""
@@ -124,6 +133,8 @@ class Digests(Mapping[str, str]):
             reach.add_name(variable, partial(readable.users_names.get, variable), attributes)
         elif reader in readable.functions:
             reach.add(readable.functions[reader])
+        elif reader == UNWATCHED:
+            reach.add(readable.unwatched)
         elif not reader:
             for function in readable.instruction_functions:
                 reach.add(function)
@@ -172,5 +183,5 @@ class TurnReads:
             with self._lock:
                 self.found = self.found | before
             if code is None:  # what an agent's code changes is still the user's data
-                of_deps = [each for each in self.found if parts_of(each).reader == DEPS]
-                self.digests.look_for_changes(names + of_deps, self._is_a_row)
+                shared = [n for n in self.found if parts_of(n).reader in (DEPS, UNWATCHED)]
+                self.digests.look_for_changes(names + shared, self._is_a_row)

@@ -1,8 +1,10 @@
 """Describes the user's variables to an agent whose code may use them, and hashes them."""
 
 import ast
+import builtins
 import hashlib
 import re
+import symtable
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -16,13 +18,12 @@ from .values import ValueWriter
 COMPARED = 100_000_000  # how many characters to hash of a value that is not a frame or array
 
 
-def offered(names: Mapping[str, Any], hidden: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the variables that an agent may use: not IPython's, private ones or our objects."""
+def offered(names: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the variables that an agent is told of: not private ones or our objects."""
     return {
         name: value
-        for name, value in dict(names).items()
-        if not name.startswith("_") and (name not in hidden or hidden[name] is not value)
-        if not str(type(value).__module__).startswith("niu_jupyter")
+        for name, value in names.items()
+        if not (name.startswith("_") or str(type(value).__module__).startswith("niu_jupyter"))
     }
 
 
@@ -71,6 +72,19 @@ def read_by(code: str, names: Mapping[str, Any]) -> set[str]:
         if isinstance(statement, ast.Assign):
             replaced |= stored_in(statement.targets)
     return read & words
+
+
+def needed_by(code: str) -> set[str]:
+    """Return the names that the code reads, and that neither it nor Python itself defines."""
+    try:
+        tables = [symtable.symtable(code, "<code>", "exec")]
+    except (SyntaxError, ValueError, RecursionError):  # such as a magic
+        return set()
+    for table in tables:
+        tables += table.get_children()
+    symbols = [each for table in tables for each in table.get_symbols() if each.is_global()]
+    defined = {each.get_name() for each in symbols if each.is_assigned() or each.is_imported()}
+    return {each.get_name() for each in symbols} - defined - vars(builtins).keys()
 
 
 def _loaded_in(node: ast.AST) -> set[str]:

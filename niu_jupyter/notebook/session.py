@@ -4,6 +4,7 @@ import gc
 import keyword
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 from ..api.chat import Chat
 from ..api.handles import chat_on, inner_of, take_corrections
@@ -44,6 +45,7 @@ class Session:
         self.used = ""  # the model or the variable that %niu use has named, with any address
         self.code_added: set[tuple[str, str]] = set()  # by --code: each cell's id, and the code
         self._chats: dict[Place, Chat] = {}
+        self._cells_of: WeakKeyDictionary[object, set[str]] = WeakKeyDictionary()  # by chat
 
     @property
     def running_cell_id(self) -> str:
@@ -95,8 +97,11 @@ class Session:
         chat: Chat | None = self._chats.get(place)
         if entered := self._enter_cell():
             known, here = entered
-            if chat and chat.id and not known.knows(inner_of(chat).chat):
+            is_earlier = chat and chat.id and not known.knows(inner_of(chat).chat)
+            if chat and is_earlier and here.is_below(self._cells_of.get(inner_of(chat).chat, ())):
                 known.earlier_chats[lane_of(connection)] = chat
+            elif is_earlier:
+                known.earlier_chats.pop(lane_of(connection), None)
             chat = known.magic_chat(here, lane_of(connection))
         if "--new" in flags or "--chat" in flags or not chat:
             return chat_on(Chat, target, flags.get("--chat"))
@@ -182,6 +187,8 @@ class Session:
             variables.update(dict.fromkeys(names, turn))
         self.last = turn
         self.last_batch = None
+        if cell := self.running_cell_id:
+            self._cells_of.setdefault(inner_of(turn.chat).chat, set()).add(cell)
         place = _place(inner_of(turn.chat).connection)
         entered = None if in_place_of else self._enter_cell()
         lane = lane_of(inner_of(turn.chat).connection)

@@ -37,6 +37,9 @@ class Model(BaseModel):
     [
         (lambda: pd.DataFrame({"a": [1, None]}), "data.dropna(inplace=True)"),
         (lambda: pd.DataFrame({"a": [1, 2]}), "data.loc[0, 'a'] = 9"),
+        (lambda: pd.DataFrame({"a": [1, 2]}, dtype="Int64"), "data.a.values[0] = 9"),
+        (lambda: pd.DataFrame({"a": [1, 2]}, dtype="category"), "data.a.values[0] = 2"),
+        (lambda: pd.Series([1, 2], dtype="Int64"), "data.values[0] = 9"),
         (lambda: pl.DataFrame({"a": [1, 2]}), "data[0, 'a'] = 9"),
         (lambda: np.arange(3), "view = data[1:]\nview += 1"),
         (lambda: pd.DataFrame({"a": [[1], None]}, index=[0, 0]), "data.a.iloc[0].append(2)"),
@@ -168,3 +171,22 @@ def test_code_that_waits_for_another_chats_does_not_run_once_it_is_stopped(model
     first.wait()
     start("1").wait()
     assert not (tmp_path / "ran").exists()
+
+
+def test_code_that_narrows_a_lost_name_further_does_not_run_on_the_users_value(notebook):
+    notebook.ask("a", "sales = sales.dropna()")
+    notebook.restart()
+    notebook.ask("a", "sales = sales.dropna()")
+    turn = notebook.ask("b", "sales = sales[sales.region == 'n']\nprint(len(sales))")
+    assert (turn.tool_calls[0].ran, "Make it again first" in turn.text) == (False, True)
+
+
+@pytest.mark.parametrize("has_a_page", [False, True])
+def test_run_all_after_naming_a_journal_starts_the_chat_anew(notebook, tmp_path, has_a_page):
+    if has_a_page:
+        notebook.show({"set-up": (), "a": (running("sales.total *= 10\nsales.total.sum()"),)})
+    for name in ("first", "second", "second"):
+        notebook.python("top", "1")
+        notebook.magic(f"journal {tmp_path / name}.niu.jsonl")
+        turn = notebook.ask("a", "sales.total *= 10\nsales.total.sum()")
+        assert turn.text.split()[1] == "90.0"

@@ -153,6 +153,82 @@ CASES = {
         "config['tax'] = {'es': 'VALUE'}\ndef tax():\n    return config['tax']['es']",
         TAX,
     ),
+    "data of a function in a dict": (
+        "rate = VALUE\ndef es():\n    return rate\nrates = {'es': es}\n"
+        "def tax():\n    return rates['es']()",
+        TAX,
+    ),
+    "data of a sub-agent's tool": (
+        "rate = VALUE\ndef look():\n    return rate\nhelper = Agent(model, tools=[look])\n"
+        "async def tax():\n    return (await helper.run('Hi')).output",
+        TAX,
+    ),
+    "a method of an object in an object": (
+        "class Pricing:\n    def rate(self):\n        return VALUE\n"
+        "class Shop:\n    pass\nshop = Shop()\nshop.pricing = Pricing()\n"
+        "def tax():\n    return shop.pricing.rate()",
+        TAX,
+    ),
+    "an enum's value": (
+        "from enum import Enum\nclass Rate(Enum):\n    ES = VALUE\n"
+        "def tax():\n    return Rate.ES.value",
+        TAX,
+    ),
+    "a class's tuple": (
+        "class Config:\n    BANDS = (VALUE, 50)\ndef tax():\n    return Config.BANDS[0]",
+        TAX,
+    ),
+    "a field's default": (
+        "from pydantic import BaseModel\nclass Config(BaseModel):\n    rate: int = VALUE\n"
+        "def tax():\n    return Config().rate",
+        TAX,
+    ),
+    "the middle of a default argument": (
+        "sales = pd.DataFrame({'n': [0] * 100})\nsales.loc[50, 'n'] = VALUE\n"
+        "def total(frame=sales):\n    return int(frame.n.sum())\ndef tax():\n    return total()",
+        TAX,
+    ),
+    "instructions that also name a tool's state": (
+        "rule, sent = 'Refund VALUE', []\nagent = Agent(model)\n@agent.instructions\n"
+        "def rules():\n    return f'{rule} {len(sent)}'\n"
+        "@agent.tool_plain\ndef tax():\n    sent.append(1)",
+        OWN_TAX,
+    ),
+    "a variable of an output validator": (
+        "most = VALUE\nagent = Agent(model)\n@agent.output_validator\n"
+        "def check(text: str) -> str:\n    return f'{text} {most}'",
+        "Chat(agent=agent).ask('Hi')",
+    ),
+    "a graph's model": (
+        f"{GRAPH}agent = create_agent(llm.model_copy(update=dict(temperature=0.VALUE)))",
+        OWN_GRAPH,
+    ),
+    "a variable of a router": (
+        "from langgraph.graph import END, START, MessagesState, StateGraph\nmost = VALUE\n"
+        "def ask(state):\n    return {'messages': [('ai', 'Hi')]}\n"
+        "graph = StateGraph(MessagesState).add_node(ask).add_edge(START, 'ask')\n"
+        "agent = graph.add_conditional_edges('ask', lambda _: END if most else 'ask').compile()",
+        OWN_GRAPH,
+    ),
+    "a subgraph's tool": (
+        f"{GRAPH}from langgraph.graph import START, MessagesState, StateGraph\n"
+        "def tax():\n    'Tax.'\n    return VALUE\n"
+        "graph = StateGraph(MessagesState).add_node('worker', create_agent(llm, [tax]))\n"
+        "agent = graph.add_edge(START, 'worker').compile()",
+        OWN_TAX.replace("agent=agent", "agent=agent, agent_version='1'"),
+    ),
+    "a field of a tool's own class": (
+        f"{GRAPH}from langchain_core.tools import BaseTool\nclass Tax(BaseTool):\n"
+        "    name: str = 'tax'\n    description: str = 'Tax.'\n    rate: int\n"
+        "    def _run(self):\n        return self.rate\n"
+        "agent = create_agent(llm, [Tax(rate=VALUE)])",
+        OWN_TAX.replace("agent=agent", "agent=agent, agent_version='1'"),
+    ),
+    "a batch's results": (
+        "results = ask_many(['Say VALUE'], **on_model)",
+        CODE.replace(SUM, calling("python", code="print(results[0].text)")),
+    ),
+    "a private variable": ("_n = VALUE", CODE.replace(SUM, calling("python", code="print(_n)"))),
     "a binary column": ("sales = pl.DataFrame({'n': [1], 'b': [b'VALUE']})", NAMED),
 }
 
@@ -238,6 +314,55 @@ def test_an_answer_says_when_what_it_read_of_another_tools_state_is_different(ru
     turns = [run_all(setup, f"[{TAX}, {ordering}][0]", value) for value in (3, 3, 500)]
     assert ["another value of stock" in shown(turn) for turn in turns] == [False, False, True]
     assert "another value" not in shown(run_all(setup, ordering, 500))
+
+
+def test_a_new_answer_says_that_a_recorded_turns_change_may_be_missing(run_all):
+    setup = "stock = [3]\ndef tax():\n    return stock[0]\ndef order():\n    stock[0] += 1"
+    ordering = f"Chat(**on_model).ask({calling('order')}, tools=[order], allow='order')"
+    asking = f"[{ordering}, {TAX.replace('on_model', 'on_model, instructions=str(VALUE)')}][1]"
+    turns = [run_all(setup, asking, value) for value in (1, 2)]
+    assert ["may be missing" in shown(turn) for turn in turns] == [False, True]
+
+
+def test_a_read_only_tool_that_adds_a_column_says_when_its_frame_is_different(run_all):
+    setup = "sales = pd.DataFrame({'n': [VALUE]})\ndef tax():\n    sales['double'] = sales.n * 2"
+    turns = [run_all(setup, TAX, value) for value in (1, 1, 2)]
+    assert ["another value of sales" in shown(turn) for turn in turns] == [False, False, True]
+
+
+def test_an_edit_in_a_module_that_a_tool_imports_asks_again(run_all, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    recorded = []
+    for rate in (1, 1, 22):
+        (tmp_path / "taxes.py").write_text(f"RATE = {rate}")
+        recorded.append(run_all("def tax():\n    from taxes import RATE", TAX).recorded)
+        sys.modules.pop("taxes", None)
+    assert recorded == [False, True, False]
+
+
+def test_code_that_lacked_a_name_is_asked_again_once_that_is_made(run_all):
+    asking = CODE.replace(SUM, calling("python", code="[each for each in costs]"))
+    turns = [run_all(setup, asking) for setup in ("", "each = 1", "costs = [7]")]
+    assert ([turn.recorded for turn in turns], "7" in turns[2].text) == ([False, True, False], True)
+
+
+@pytest.mark.parametrize(
+    ("first", "between", "second"),
+    [
+        ("total = rate + 0", "0", "print(total * 2)"),
+        ("def gross(n):\n    return n * later", "globals().update(later=rate)", "print(gross(2))"),
+    ],
+)
+def test_code_reads_what_the_chats_own_names_rest_on(run_all, first, between, second):
+    steps = [
+        f"chat.ask({calling('python', code=code)}, python=True, allow='python')"
+        for code in (first, second)
+    ]
+    setup = "globals().pop('later', 0)\nrate = VALUE\nchat = Chat(**on_model)"
+    run_all(setup, f"[{steps[0]}, {between}, {steps[1]}][2]", 1)
+    turn = run_all(setup, f"[{steps[0]}, {between}, {steps[1]}][2]", 50)
+    assert (turn.recorded, turn.actions[0].by, "100" in turn.text) == (False, "allow", True)
 
 
 def test_a_tool_that_was_not_called_was_not_read(run_all):

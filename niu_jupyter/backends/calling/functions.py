@@ -54,7 +54,7 @@ async def run(call: StreamedCall, toolbox: Toolbox, analysis: Analysis, sink: Si
     def watched() -> ToolResult:
         assert call.checked
         code = call.checked.values.get("code") if call.name == PYTHON else None
-        with watching(sink, call.name, code):
+        with watching(sink, call.name, code and analysis.with_what_leads_to(code)):
             return toolbox.call(call.checked, occasion)
 
     try:

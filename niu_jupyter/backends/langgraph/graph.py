@@ -7,6 +7,7 @@ from functools import cached_property
 from inspect import getattr_static, isfunction
 from typing import Any
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import SystemMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.memory import MemorySaver
@@ -15,7 +16,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from ...core.errors import UsageError
 from ...data.functions import is_the_users
 from ...data.reading import Readable
-from ..in_kernel.keys import reachable_from
+from ...data.references import own_attributes, reachable_from
 from ..in_kernel.own_output import OwnOutput
 
 _STRATEGIES = ("AutoStrategy", "ProviderStrategy", "ToolStrategy")
@@ -63,10 +64,26 @@ class Graph:
         nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
 
         def instructions() -> str:
-            parts = (each for _, _, each in reachable_from(*nodes))
-            return "\n".join(each.text for each in parts if type(each) is SystemMessage)
+            parts = [each for _, _, each in reachable_from(*nodes)]
+            models = {_settings_of(each) for each in parts if isinstance(each, BaseChatModel)}
+            prompts = (each.text for each in parts if type(each) is SystemMessage)
+            return "\n".join([*prompts, *sorted(models)])
 
-        return Readable(functions, is_in_the_kernel=True, instructions=instructions)
+        return Readable(
+            functions, is_in_the_kernel=True, instructions=instructions, unwatched=self._unwatched
+        )
+
+    @cached_property
+    def _unwatched(self) -> tuple[Any, ...]:
+        """The routers and a stock agent's prompt function, which run as no node of their own."""
+        branches = getattr(getattr(self.compiled, "builder", None), "branches", {})
+        routers = [
+            _function_of(each.path) for named in branches.values() for each in named.values()
+        ]
+        nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
+        parts = (each for _, _, each in reachable_from(*nodes))
+        prompts = [_function_of(e) for e in parts if own_attributes(e).get("name") == "Prompt"]
+        return tuple(filter(is_the_users, [*routers, *prompts]))
 
     @cached_property
     def _middleware(self) -> dict[str, tuple[Any, ...]]:
@@ -86,6 +103,10 @@ def _function_of(runnable: Any) -> Any:
     """Return the user's function inside a tool or a node."""
     found = (getattr_static(runnable, name, None) for name in ("func", "afunc", "coroutine"))
     return next(filter(None, found), runnable)
+
+
+def _settings_of(model: BaseChatModel) -> str:
+    return repr([own_attributes(model).get(n) for n in ("model", "model_name", "temperature")])
 
 
 def _middleware_in(node: Any) -> tuple[Any, ...]:

@@ -39,7 +39,11 @@ class AgentSetup:
     @property
     def has_validators(self) -> bool:
         """Whether it has output validators. Pydantic AI then takes no output type for one run."""
-        return bool(getattr(self.agent, "_output_validators", None))
+        return bool(self._validators)
+
+    @property
+    def _validators(self) -> list[Any]:
+        return getattr(self.agent, "_output_validators", [])
 
     @property
     def must_stream(self) -> bool:
@@ -77,6 +81,7 @@ class AgentSetup:
             deps=self.local.deps,
             instructions=lambda: "\n".join(map(self._written_by, writers)),
             instruction_functions=writers,
+            unwatched=tuple(each.function for each in self._validators),
         )
 
     def _written_by(self, function: Any) -> str:
@@ -111,6 +116,7 @@ class AgentSetup:
             "toolsets": [UsersFunctions(functions)] if functions else [],
             "usage_limits": UsageLimits(request_limit=limits.RUNS),
             "infer_name": False,
+            "retries": {"output": 0} if request.is_repair else None,  # this is the one repair
         }
 
     def _output_type(self, request: Request, model: Any) -> Any:

@@ -4,6 +4,8 @@ from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
 GONE = "gone"  # in place of the digest of what no longer exists, or is not offered to this turn
+# A kind of read: one variable of the instructions. It counts where they cannot be compared whole.
+PART = "part"
 
 
 class ReadName(NamedTuple):

@@ -8,7 +8,7 @@ belong to one endless cell.
 
 import os
 from collections import ChainMap
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -40,6 +40,12 @@ class CellTurns:
     cursors: dict[object, int] = field(default_factory=dict)
     above: list["CellTurns"] = field(default_factory=list)  # nearest first
     others: dict[str, int] = field(default_factory=dict)  # how many turns other cells have
+    page: Collection[str] = ()  # the ids of all cells, if the page could be read
+
+    def is_below(self, cells: Collection[str]) -> bool:
+        """Say whether it stands below all these cells. With no page, any other cell does."""
+        above = {each.cell for each in self.above}
+        return above.issuperset(cells) if self.on_page else self.cell not in cells
 
     def shows_a_turn_of(self, lane: str) -> bool:
         return bool(self.shown and self.on_page and lane in ("", self.on_page.lane))
@@ -52,9 +58,9 @@ class NotebookPass:
         self.links = Links()
         self.runs: dict[str, Any] = {}  # the run that is writing each entry
         self.requests: dict[str, Request] = {}  # by entry, where the journal cannot rebuild them
-        self.earlier_chats: dict[str, Any] = {}  # by lane: begun before the journal was named
         self.played: set[str] = set()  # the entries that have answered a turn
         self.ever_used: set[str] = set()  # those too that were asked, or have been replaced since
+        self.unrestored: set[str] = set()  # the variables that played turns had changed
         self.asked = 0
         self._ran: dict[str, CellTurns] = {}  # by cell
         self._order: list[str] = []  # of the cells, from the top down
@@ -64,6 +70,7 @@ class NotebookPass:
 
     def start_from_the_top(self) -> None:
         """Forget the order of the cells, since the journal has been named."""
+        self.earlier_chats: dict[str, Any] = {}  # by lane: begun before the journal was named
         self._order = []
         self._last = ""
         self._without_ids = CellTurns()
@@ -87,6 +94,7 @@ class NotebookPass:
         else:
             self._place_without_the_page(cell.id, known, chat)
         own = self._ran[cell.id] = CellTurns(cell.id, cell.execution, page.get(cell.id))
+        own.page = set(page)
         own.source_then = digest_of(own.on_page.source) if own.on_page else ""
         standing = {
             name: self._standing_in(name, cell, page.get(name), entries) for name in self._order
@@ -163,6 +171,7 @@ class NotebookPass:
             ever_used=self.ever_used,
             batches=here.batches,
             others=here.others,
+            page=here.page,
             replaceable=() if here.cell else self._replaceable,
             running=running,
             cursors=here.cursors,

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 from ...core import moments
 from ...core.calls.actions import Earlier
+from ...core.calls.reads import parts_of
 from ...core.calls.steps import ToolCall
 from ...core.errors import ConfigError, ServiceError
 from ...core.released import code_runs_in
@@ -131,7 +132,9 @@ class Recording:
                     return await self._look_up(io)
                 self._require_server()
                 if await once_unlocked(partial(self._claim, io)):
-                    return await self._send(live, request, io)
+                    ended = await self._send(live, request, io)
+                    self._warn_of_unrestored_state(io)
+                    return ended
         except ConfigError as damage:
             raise damaged(damage) from None
 
@@ -197,6 +200,7 @@ class Recording:
             connection.recorded_chats[self.entry.chat] = self.chat_up_to(self.entry, False)
         if self.entry.ended:
             self._pass.played.add(self.entry.id)
+            self._pass.unrestored.update(self.entry.changes)
 
     def chat_up_to(self, last: Entry, exactly: bool) -> RecordedChat:
         """Return the recorded chat that ends with this entry, ready to be restored."""
@@ -346,6 +350,13 @@ class Recording:
             backend.restore(chat_id, [], None)
         held = resuming.show_what_was_settled(log, io)
         return replace(request, resumes=held, resumed_code=tuple(code_runs_in(fold(log))))
+
+    def _warn_of_unrestored_state(self, io: TurnIO) -> None:
+        """Say so if the turn has read a value that a recorded turn's tool did not change again."""
+        reads = map(parts_of, self.reads.found) if self.reads and self._pass.unrestored else ()
+        only_read = {name for read in reads for name in read.variables} - self.digests.changed
+        if names := sorted(only_read & self._pass.unrestored):
+            io.emit(Notice("unrestored", "unrestored_state", {"names": ", ".join(names)}))
 
     def _require_server(self) -> None:
         """Raise ServiceError if no server may be asked, because none is set or we are offline."""

@@ -170,7 +170,7 @@ def _notices_on_recorded(entries: Entries, entry: Entry, wanted: Wanted) -> list
     notices = []
     if wanted.can_ask and not entry.saw_only_chain:
         notices.append(Notice("chain", "seen_others"))
-    if names := marks.outdated_state(entries, entry, wanted.reads):
+    if names := marks.outdated_state(entries, entry, wanted.reads, wanted.read_only):
         notices.append(Notice("page state", "read_a_tools_state", {"names": ", ".join(names)}))
     return notices
 

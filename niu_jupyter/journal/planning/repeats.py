@@ -187,6 +187,8 @@ def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Pos
     # A cell that was split or pasted has a new id, which playing its turn never writes down.
     if earlier.has_the_prompt(own.request.prompt):
         return True
+    if position.page and earlier.cell not in position.page:  # it may have been moved and edited
+        return True
     above, earlier_above = (entries.by_id.get(each.above) for each in (own, earlier))
     is_below_the_same = entries.job_of(above) == entries.job_of(earlier_above)
     its_cells = {each.cell for each in entries.upwards(earlier)}

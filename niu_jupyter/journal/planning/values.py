@@ -42,6 +42,7 @@ class Position:
     running: Container[str] = ()  # those that a live process is at work on
     cursors: Cursors = field(default_factory=dict)
     others: Mapping[str, int] = field(default_factory=dict)  # how many turns other cells have
+    page: Collection[str] = ()  # the ids of all cells, where the page could be read
     cells_above: tuple[CellAbove, ...] = ()  # from the top, where the page could be read
     is_a_guess: bool = False  # it is a magic's, and the page could not be read
 

@@ -4,13 +4,13 @@ A removed entry keeps its approvals as *marks*: digests, with which a reworded c
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
 from ...core.calls.actions import Earlier
 from ...core.calls.likeness import is_alike, without_prose
-from ...core.calls.reads import GONE, parts_of
+from ...core.calls.reads import GONE, PART, parts_of
 from ...core.calls.steps import ToolCall
 from ...core.digests import digest_of
 from ...core.jsons import JsonObject
@@ -22,18 +22,25 @@ def changed_reads(entries: Entries, entry: Entry, now: Mapping[str, str]) -> lis
 
     A value that any call has changed is that tool's own state, and is not compared.
     """
-    compared = (
-        name for name in entry.reads if entries.tools_state.isdisjoint(parts_of(name).variables)
-    )
+    reads = {name: parts_of(name) for name in entry.reads}
+    compared = [name for name in reads if entries.tools_state.isdisjoint(reads[name].variables)]
+    if any(reads[name].kind == "instructions" for name in compared):
+        compared = [name for name in compared if reads[name].kind != PART]
     return [name for name in compared if now.get(name) != entry.reads[name]]
 
 
-def outdated_state(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list[str]:
-    """Return the variables that the entry only read, that a tool changes, and that now differ."""
+def outdated_state(
+    entries: Entries, entry: Entry, now: Mapping[str, str], read_only: Container[str]
+) -> list[str]:
+    """Return the variables that the entry only read, that a tool changes, and that now differ.
+
+    A read-only tool counts as only reading, even if it adds a helper column.
+    """
     found = set()
     for name in entry.reads if entries.tools_state else ():
         read = parts_of(name)
-        state = entries.tools_state.intersection(read.variables).difference(entry.changes)
+        own = () if read.reader in read_only else entry.changes
+        state = entries.tools_state.intersection(read.variables).difference(own)
         if state and read.kind == "data" and now.get(name) != entry.reads[name]:
             found |= state
     return sorted(found)

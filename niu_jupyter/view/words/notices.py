@@ -186,6 +186,10 @@ _WORDS: dict[str, Phrase | Callable[..., str]] = {
     "read_a_tools_state": Phrase(
         "This answer read another value of {names}, which a tool changes. --fresh asks again."
     ),
+    "unrestored_state": Phrase(
+        "This answer read {names}, which a recorded turn's tool had changed. That tool did not run "
+        "again, so the change may be missing. Keep such values in a file or a database."
+    ),
     "gone_on": Phrase(
         "A later turn has gone on with this one, so it does not stop the cells below."
     ),

@@ -271,6 +271,21 @@ def test_in_a_script_a_second_list_is_its_own_but_a_reworded_one_is_not(shop, no
     assert shop.paid == [1, 1]
 
 
+@pytest.mark.parametrize(("stays", "paid"), [(False, [1]), (True, [1, 1])])
+def test_a_cell_that_was_moved_and_edited_at_once_is_known_by_the_page(
+    shop, notebook, model, stays, paid
+):
+    notebook.variables["refund"] = shop.refund
+    notebook.magic(f"use m {model.url} --tools refund")
+    notebook.show({"a": (PROMPT,)})
+    notebook.run("a", PROMPT, "--allow refund")
+    cells = {"new": ("Refund order 5", "--new"), "pasted": ("Do refund order 1", "--allow refund")}
+    notebook.show({"a": (PROMPT,)} | cells if stays else cells)
+    for cell, source in cells.items():
+        notebook.run(cell, *source)
+    assert shop.paid == paid
+
+
 def test_a_removed_turn_is_known_by_its_prompt_and_with_one_more_argument(
     shop, notebook, model, path
 ):
