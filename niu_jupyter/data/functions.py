@@ -10,18 +10,21 @@ import sysconfig
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from enum import Enum
 from functools import cached_property, lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from types import CodeType, MethodType, ModuleType, SimpleNamespace
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from .frames import queried_in
-from .references import own_attributes, reachable_from
+from .frames import is_frame, library_of, queried_in
+from .references import LARGEST_CONTAINER, own_attributes, reachable_from
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 _OUR_FOLDER = f"{Path(__file__).parents[1]}{os.sep}"
+_SCALARS = {str, bytes, int, float, bool, Decimal, type(None)}
+_SETTINGS_OF_A_CLASS = (int, float, Decimal, str, dict, list, tuple, set, frozenset)
 _AGENT_LIBRARIES = ("pydantic_ai", "langchain", "langgraph")
 # An environment variable that is a setting. A key or an address is a handle to the outside world.
 _SETTING = re.compile(
@@ -134,7 +137,7 @@ class Reach:
             self._add_function(thing)
         elif not inspect.isroutine(thing):
             self._add_object(thing)
-            self._add_code_inside(thing)
+            self.add_code_inside(thing)
         return self.add(thing.__wrapped__) if "__wrapped__" in own_attributes(thing) else self
 
     def add_name(self, name: str, value_now: Callable[[], Any], used: Collection[str] = ()) -> None:
@@ -148,7 +151,7 @@ class Reach:
             self.add(value)
         elif not inspect.ismodule(value):
             self.variables.setdefault(name, value_now)
-            self._add_code_inside(value)
+            self.add(type(value))
             # A digest leaves cached properties out, so those that are filled count by themselves.
             for part in own_attributes(value):
                 if is_a_cached_property(type(value), part, is_the_users):
@@ -156,12 +159,13 @@ class Reach:
         elif is_the_users(value):
             self._add_module(value, used)
 
-    def _add_code_inside(self, holder: Any) -> None:
+    def add_code_inside(self, holder: Any) -> None:
         """Add the user's functions and classes that it holds, as a dict or an agent may."""
-        for _, _, each in reachable_from(holder, enters=_may_hold_users_code):
-            code = each.__func__ if inspect.ismethod(each) else each
-            code = code if inspect.isfunction(code) else type(code)
-            if is_the_users(code):
+        inside = (each for _, _, each in reachable_from(holder, enters=_may_hold_users_code))
+        unbound = (each.__func__ if type(each) is MethodType else each for each in inside)
+        codes = (each if type(each) is FunctionType else type(each) for each in unbound)
+        for code in {id(each): each for each in codes}.values():
+            if code is not type(holder) and is_the_users(code):
                 self.add(code)
 
     def _unused(self, name: str) -> str:
@@ -185,16 +189,16 @@ class Reach:
 
     def _add_class(self, kind: type) -> None:
         for each in filter(is_the_users, kind.__mro__):
-            if issubclass(each, Enum):
-                self.sources.append(_shown(list(each)))
-            if fields := vars(each).get("__pydantic_fields__"):
-                self.sources.append(repr({name: _shown(f.default) for name, f in fields.items()}))
+            members = getattr(each, "__members__", {}) if issubclass(each, Enum) else {}
+            values = {name: member.value for name, member in members.items()}
+            values |= {n: f.default for n, f in vars(each).get("__pydantic_fields__", {}).items()}
+            self.sources += [f"{n}={v!r}" for n, v in values.items() if _is_a_constant(v)]
             for name, part in list(vars(each).items()):
                 part = part.func if isinstance(part, cached_property) else part
                 part = getattr(part, "fget", None) or getattr(part, "__func__", part)
                 if inspect.isfunction(part):
                     self.add(part)
-                elif not (name.startswith("_") or hasattr(type(part), "__get__")):
+                elif not name.startswith("_") and isinstance(part, _SETTINGS_OF_A_CLASS):
                     self.add_name(f"{each.__name__}.{name}", partial(getattr, each, name, None))
 
     def _add_function(self, function: Any) -> None:
@@ -208,7 +212,7 @@ class Reach:
         )
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         for default in defaults:
-            if not isinstance(default, str | int | float | None):  # a frame's repr is cut short
+            if is_frame(default) or library_of(default) == "numpy":  # its repr is cut short
                 self.add_name(self._unused(f"({function.__name__})"), partial(_same, default))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self.add_name(name, partial(_content_of, cell), attributes)
@@ -218,20 +222,30 @@ class Reach:
         if not {"environ", "getenv"}.isdisjoint([*attributes, *named]):
             for name in filter(_SETTING.fullmatch, texts):
                 self.variables[f"${name}"] = partial(os.environ.get, name)
-        known = function.__globals__
-        # Code goes first, so that the order stays when a list gains an object of a named class.
-        for name in sorted(dict.fromkeys(named), key=lambda each: not callable(known.get(each))):
-            if name in known:
-                self.add_name(name, partial(known.get, name), attributes)
+        for name in dict.fromkeys(named):
+            if name in function.__globals__:
+                self.add_name(name, partial(function.__globals__.get, name), attributes)
 
 
 def _may_hold_users_code(value: Any) -> bool:
     """Say whether to look inside it. A handle, such as a client, is left alone."""
-    if inspect.isfunction(value):  # the user's own is read as a whole
+    kind = type(value)  # since `isinstance` asks the object, which a proxy may answer with an error
+    if kind is FunctionType:  # the user's own is read as a whole
         return str(value.__module__).startswith(_AGENT_LIBRARIES)
-    is_a_holder = isinstance(value, dict | list | tuple | partial | MethodType | SimpleNamespace)
-    kind = type(value)
+    if issubclass(kind, dict | list | tuple):
+        held = dict.values(value) if issubclass(kind, dict) else value
+        return len(held) <= LARGEST_CONTAINER and not set(map(type, held)) <= _SCALARS
+    if kind in _SCALARS:
+        return False
+    is_a_holder = kind in (partial, MethodType, SimpleNamespace)
     return is_a_holder or str(kind.__module__).startswith(_AGENT_LIBRARIES) or is_the_users(kind)
+
+
+def _is_a_constant(value: Any) -> bool:
+    """Say whether its repr is the same in each process, unlike that of a set or of the time."""
+    if type(value) in (tuple, list):
+        return all(map(_is_a_constant, value))
+    return type(value) in _SCALARS or isinstance(value, Enum)
 
 
 def _text_of_users_module(name: str) -> str:

@@ -10,14 +10,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..core.calls.reads import GONE, PART, ReadName, parts_of
+from ..core.calls.reads import GONE, INSIDE, PART, UNWATCHED, ReadName, parts_of
 from ..core.calls.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
 from .functions import Reach, is_the_users
 
 DEPS = "deps"
-UNWATCHED = "(any turn)"
+DEEPEST_HOLDER = 3  # such as a tool that names a dict of functions, which name an agent
 LOOKING_SHARE = 10  # of a batch's time, at most one part in this many goes to looking for changes
 
 
@@ -95,20 +95,28 @@ class Digests(Mapping[str, str]):
         """Note which of these values a call has changed."""
         for name in names:
             read = parts_of(name)
-            if read.kind != "data" or self.changed.issuperset(read.variables):
+            if read.kind != "data" or not self.changed.isdisjoint(read.variables):
                 continue
             began = time.monotonic()
             if not is_a_row or began >= self._next_look.get(name, 0):
                 if self._digest_now(read) != self[name]:
-                    self.changed.update(read.variables)
+                    self.changed.update(read.variables[:1])
                 self._next_look[name] = began + (time.monotonic() - began) * LOOKING_SHARE
 
-    def _of_reader(self, reader: str) -> list[ReadName]:
+    def _of_reader(self, reader: str, holders: tuple[str, ...] = ()) -> list[ReadName]:
+        """Return its code and its variables, and then those of the code inside each variable.
+
+        The latter name their holders too, so that they do not count once one is a tool's state.
+        """
         reach = self._reach(reader)
-        return [
-            ReadName("code", reader),
-            *(ReadName("data", reader, (n,)) for n in reach.variables),
-        ]
+        if holders and not (reach.sources or reach.variables):
+            return []
+        reads = [ReadName("code", reader, holders)]
+        for name in (each for each in reach.variables if each not in holders):
+            reads.append(ReadName("data", reader, (name, *holders)))
+            if len(holders) < DEEPEST_HOLDER:
+                reads += self._of_reader(f"{reader}{INSIDE}{name}", (name, *holders))
+        return reads
 
     def _reach(self, reader: str) -> Reach:
         with self._lock:
@@ -121,7 +129,10 @@ class Digests(Mapping[str, str]):
         reach = Reach()
         tool, _, path = reader.partition(":")
         variable, *attributes = path.split(".")
-        if reader == DEPS:
+        outer, _, holder = reader.rpartition(INSIDE)
+        if outer:
+            reach.add_code_inside(self._reach(outer).variables[holder]())
+        elif reader == DEPS:
             # Each field by itself, since one may be a tool's state and another the customer.
             fields = readable.deps if isinstance(readable.deps, dict) else fields_of(readable.deps)
             reach.add(type(readable.deps))
@@ -183,5 +194,5 @@ class TurnReads:
             with self._lock:
                 self.found = self.found | before
             if code is None:  # what an agent's code changes is still the user's data
-                shared = [n for n in self.found if parts_of(n).reader in (DEPS, UNWATCHED)]
+                shared = [n for n in self.found if parts_of(n).first_reader in (DEPS, UNWATCHED)]
                 self.digests.look_for_changes(names + shared, self._is_a_row)

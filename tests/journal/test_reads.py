@@ -365,6 +365,39 @@ def test_code_reads_what_the_chats_own_names_rest_on(run_all, first, between, se
     assert (turn.recorded, turn.actions[0].by, "100" in turn.text) == (False, "allow", True)
 
 
+@pytest.mark.parametrize(
+    ("setup", "asking"),
+    [
+        (
+            "@dataclass\nclass Item:\n    RATE = 2\n    def cost(self):\n        return 1\n"
+            "cart, make = [], {'item': Item}.get\ndef tax():\n    cart.append(make('item')())",
+            TAX,
+        ),
+        (
+            "seen = []\nagent = Agent(model)\n@agent.output_validator\n"
+            "def check(text: str) -> str:\n    seen.append(text)\n    return text",
+            "Chat(agent=agent).ask('Hi')",
+        ),
+        ("cache = {}\ndef tax():\n    cache[len(cache)] = 1", TAX),
+        (
+            "from datetime import datetime\nfrom pydantic import BaseModel\n"
+            "class Note(BaseModel):\n    at: datetime = datetime.now()\ndef tax():\n    Note()",
+            TAX,
+        ),
+        (
+            "import weakref\nclass Gone:\n    pass\nheld = [weakref.proxy(Gone())]\n"
+            "def tax():\n    return len(held)",
+            TAX,
+        ),
+    ],
+    ids=["objects in a tool's list", "a validator's log", "a cache", "the time", "a dead proxy"],
+)
+def test_an_unchanged_notebook_plays_all_its_turns_with_no_notice(run_all, setup, asking):
+    turns = [run_all(setup, f"[{asking} for _ in range(3)][-1]") for _ in range(2)]
+    assert [turn.recorded for turn in turns] == [False, True]
+    assert not any("This answer read" in shown(turn) for turn in turns)
+
+
 def test_a_tool_that_was_not_called_was_not_read(run_all):
     asking = "Chat(**on_model).ask('Hi', tools=[tax])"
     setup, _ = CASES["a tool's body"]

@@ -1,6 +1,7 @@
 """One turn of a Pydantic AI agent: a single `Agent.run`, whose deferred calls we decide inline."""
 
 from collections.abc import AsyncIterable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,11 +17,12 @@ from pydantic_ai import messages as parts
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 
 from ...core.calls.actions import QUESTION, Ask, Reply
+from ...core.calls.reads import UNWATCHED
 from ...core.turn.events import Ended, HistorySnapshot
 from ...core.turn.request import Request, ToolResult
 from ..base import Sink
 from ..calling.cards import Question
-from ..calling.functions import REJECTED, card_for
+from ..calling.functions import REJECTED, card_for, watching
 from ..in_kernel.chats import KernelChat
 from ..in_kernel.turn import KernelTurn
 from . import history, outputs
@@ -59,7 +61,8 @@ class AgentTurn(KernelTurn):
         if request.resumes:
             arguments["deferred_tool_results"] = await self._resume(request.resumes)
         self._hooks.decide = self._decide_requests
-        with answering([*setup.agent.toolsets, *offered], self):
+        validating = watching(self.sink, UNWATCHED) if setup.has_validators else nullcontext()
+        with answering([*setup.agent.toolsets, *offered], self), validating:
             result = await self._run(
                 None if request.resumes else history.prompt_of(request),
                 message_history=[*self._earlier, *self._own],

@@ -14,7 +14,9 @@ _NAME_OF_PROSE = re.compile(
 )
 LONGEST_UNSPACED_WORD = 3  # characters
 _NUMBER = re.compile(r"[#$€£¥]?(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.\d+)?)")
-_DATE = re.compile(r"(\d{1,4})[-/.](\d\d?)[-/.](\d{1,4})(?:t(\d\d:\d\d)[\d:.+z-]*)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:t(\d\d:\d\d)[\d:.+z-]*)?")
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})")
+_NAME_OF_A_REHEARSAL = re.compile(r"dry|preview|simulat", re.I)
 
 
 def _is_prose(value: Any) -> bool:
@@ -36,7 +38,7 @@ def is_alike(first: Any, second: Any) -> bool:
         )
         names = first.keys() | second.keys()
         if names in (first.keys(), second.keys()):  # a model often skips an optional argument
-            names = first.keys() & second.keys()
+            names = {*(first.keys() & second.keys()), *filter(_NAME_OF_A_REHEARSAL.match, names)}
         return all(is_alike(first.get(n, _ABSENT), second.get(n, _ABSENT)) for n in names)
     if isinstance(first, list) and isinstance(second, list):
         if all(map(_is_prose, [*first, *second])):
@@ -47,6 +49,15 @@ def is_alike(first: Any, second: Any) -> bool:
     if any(map(_is_prose, pair)):
         return all(isinstance(each, str | None) or each is _ABSENT for each in pair)
     return bool(without_prose(first) == without_prose(second))
+
+
+def is_about_another(given: Any, prompt: str, earlier_prompt: str) -> bool:
+    """Say whether an input has words that only its own prompt gave it, such as a person's name."""
+    arguments = given.items() if isinstance(given, dict) else ()
+    texts = (v.casefold() for n, v in arguments if _is_prose(v) and not _is_prose_by_name(n, v))
+    return any(
+        each in prompt.casefold() and each not in earlier_prompt.casefold() for each in texts
+    )
 
 
 def without_prose(value: Any) -> Any:
@@ -71,8 +82,10 @@ def _in_one_spelling(word: str) -> str:
     if number := _NUMBER.fullmatch(word):
         digits = f"{Decimal(number[1].replace(',', '')):f}"
         return digits.rstrip("0").rstrip(".") if "." in digits else digits
-    if date := _DATE.fullmatch(word):
-        # Nothing says which number is the month. In doubt, a person is asked.
-        numbers = sorted(map(int, date.groups()[:3]))
-        return f"{numbers} {date[4] or '00:00'}"
+    if date := _YEAR_LAST.fullmatch(word):
+        first, mark, second, year = date.groups()
+        is_day_first = mark == "." or int(first) > 12
+        word = f"{year}-{second}-{first}" if is_day_first else f"{year}-{first}-{second}"
+    if date := _YEAR_FIRST.fullmatch(word):
+        return f"{date[1]}-{int(date[2])}-{int(date[3])} {date[4] or '00:00'}"
     return word

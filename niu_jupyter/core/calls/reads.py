@@ -6,6 +6,8 @@ from typing import NamedTuple, Protocol
 GONE = "gone"  # in place of the digest of what no longer exists, or is not offered to this turn
 # A kind of read: one variable of the instructions. It counts where they cannot be compared whole.
 PART = "part"
+UNWATCHED = "(any turn)"  # the reader that stands for validators and routers
+INSIDE = "\t"  # joins a reader and one of its variables, into the reader of the code inside that
 
 
 class ReadName(NamedTuple):
@@ -13,7 +15,13 @@ class ReadName(NamedTuple):
 
     kind: str
     reader: str  # the tool or the node, or "deps"
-    variables: tuple[str, ...] = ()  # the one that was read, or all that the instructions name
+    # The one that was read and those that hold its reader, or all that the instructions name.
+    variables: tuple[str, ...] = ()
+
+    @property
+    def first_reader(self) -> str:
+        """The reader itself, or the one through whose variables it was reached."""
+        return self.reader.partition(INSIDE)[0]
 
     def __str__(self) -> str:
         return "|".join([self.kind, self.reader, *self.variables])

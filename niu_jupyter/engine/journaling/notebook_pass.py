@@ -60,7 +60,6 @@ class NotebookPass:
         self.requests: dict[str, Request] = {}  # by entry, where the journal cannot rebuild them
         self.played: set[str] = set()  # the entries that have answered a turn
         self.ever_used: set[str] = set()  # those too that were asked, or have been replaced since
-        self.unrestored: set[str] = set()  # the variables that played turns had changed
         self.asked = 0
         self._ran: dict[str, CellTurns] = {}  # by cell
         self._order: list[str] = []  # of the cells, from the top down
@@ -71,6 +70,7 @@ class NotebookPass:
     def start_from_the_top(self) -> None:
         """Forget the order of the cells, since the journal has been named."""
         self.earlier_chats: dict[str, Any] = {}  # by lane: begun before the journal was named
+        self.unrestored: set[str] = set()  # the variables that played turns had changed
         self._order = []
         self._last = ""
         self._without_ids = CellTurns()
@@ -168,6 +168,7 @@ class NotebookPass:
             above=above,
             used_above=ChainMap(*(each.used for each in here.above if each.used or not each.cell)),
             used_here=here.used,
+            unrestored=self.unrestored,
             ever_used=self.ever_used,
             batches=here.batches,
             others=here.others,

@@ -31,7 +31,7 @@ def plan(entries: Entries, position: Position, wanted: Wanted) -> Plan:
     match, cursors = matching.find(entries, position, wanted)
     if match and not wanted.fresh and not _is_asked_again(entries, match, wanted):
         found = _from_the_file(match, position)
-        notices += _notices_on_recorded(entries, match, wanted)
+        notices += _notices_on_recorded(entries, position, wanted, match)
     else:
         if wanted.fresh and not match:
             match = matching.to_ask_afresh(entries, position, wanted)
@@ -166,11 +166,15 @@ def _above_the_replaced(entries: Entries, position: Position, replaced: Entry | 
     return position
 
 
-def _notices_on_recorded(entries: Entries, entry: Entry, wanted: Wanted) -> list[Notice]:
+def _notices_on_recorded(
+    entries: Entries, position: Position, wanted: Wanted, entry: Entry
+) -> list[Notice]:
     notices = []
     if wanted.can_ask and not entry.saw_only_chain:
         notices.append(Notice("chain", "seen_others"))
-    if names := marks.outdated_state(entries, entry, wanted.reads, wanted.read_only):
+    if names := marks.outdated_state(
+        entries, entry, wanted.reads, wanted.read_only, position.unrestored
+    ):
         notices.append(Notice("page state", "read_a_tools_state", {"names": ", ".join(names)}))
     return notices
 

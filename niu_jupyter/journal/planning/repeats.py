@@ -19,6 +19,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ...core.calls.actions import Earlier
+from ...core.calls.likeness import is_about_another
 from ...core.calls.steps import ToolCall
 from ...core.turn import go_on
 from ..store import marks
@@ -128,7 +129,7 @@ def _reworded(
         elif (
             is_same_job
             or _stands_for_the_row(earlier, own, position)
-            or _takes_its_place(entries, earlier, own, position)
+            or _takes_its_place(entries, earlier, own, position, call)
         ):
             yield from marks.approvals_of(entries, earlier, call, any_input=False)
 
@@ -170,7 +171,9 @@ def _has_only_another_agent(entries: Entries, earlier: Entry, own: Entry, wanted
     return (is_another or bool(changed)) and not any(map(marks.is_of_data, changed))
 
 
-def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Position) -> bool:
+def _takes_its_place(
+    entries: Entries, earlier: Entry, own: Entry, position: Position, call: ToolCall
+) -> bool:
     """Say whether the earlier turn stood where this one does, before an edit."""
     has_new_values = any(
         own.values.get(name, each) != each for name, each in earlier.values.items()
@@ -181,7 +184,9 @@ def _takes_its_place(entries: Entries, earlier: Entry, own: Entry, position: Pos
         # Two templates' rows are told apart by their values. A list of prompts has none.
         are_of_templates = earlier.is_of_a_template and own.is_of_a_template
         is_another_step = not own.cell and earlier.id in position.ever_used  # of this script
-        return earlier.cell == own.cell and not (are_of_templates or is_another_step)
+        if are_of_templates or is_another_step or earlier.cell != own.cell:
+            return False
+        return not is_about_another(call.input, own.request.prompt, earlier.request.prompt)
     if not (earlier.cell and own.cell):  # any turn that has left the script may be the edited one
         return True
     # A cell that was split or pasted has a new id, which playing its turn never writes down.

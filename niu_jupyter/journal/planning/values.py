@@ -36,6 +36,7 @@ class Position:
     above: str = ""  # the entry that it follows in its chat
     used_above: Container[str] = ()  # the entries that have answered the cells above
     used_here: Mapping[str, str] = field(default_factory=dict)  # each with its execution
+    unrestored: Container[str] = ()  # the variables that played turns had changed
     ever_used: Container[str] = ()  # by any turn of this process
     batches: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each row in this cell
     replaceable: Container[str] = ()  # with no cell ids: those whose place `fresh` may take

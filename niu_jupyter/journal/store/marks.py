@@ -30,17 +30,22 @@ def changed_reads(entries: Entries, entry: Entry, now: Mapping[str, str]) -> lis
 
 
 def outdated_state(
-    entries: Entries, entry: Entry, now: Mapping[str, str], read_only: Container[str]
+    entries: Entries,
+    entry: Entry,
+    now: Mapping[str, str],
+    read_only: Container[str],
+    unrestored: Container[str],
 ) -> list[str]:
     """Return the variables that the entry only read, that a tool changes, and that now differ.
 
-    A read-only tool counts as only reading, even if it adds a helper column.
+    A read-only tool counts as only reading, even if it adds a helper column. That leaves out the
+    `unrestored` variables, such as its cache, which differ because a turn above was played.
     """
     found = set()
     for name in entry.reads if entries.tools_state else ():
         read = parts_of(name)
-        own = () if read.reader in read_only else entry.changes
-        state = entries.tools_state.intersection(read.variables).difference(own)
+        own = [n for n in entry.changes if n in unrestored or read.first_reader not in read_only]
+        state = entries.tools_state.intersection(read.variables[:1]).difference(own)
         if state and read.kind == "data" and now.get(name) != entry.reads[name]:
             found |= state
     return sorted(found)
@@ -50,7 +55,7 @@ def changed_data(entries: Entries, entry: Entry, now: Mapping[str, str]) -> list
     """Return the variables that the entry read, and that have another value now."""
     changed = (name for name in changed_reads(entries, entry, now) if now.get(name) != GONE)
     reads = (read for read in map(parts_of, changed) if read.kind == "data")
-    return sorted({variable for read in reads for variable in read.variables})
+    return sorted({variable for read in reads for variable in read.variables[:1]})
 
 
 def is_of_data(name: str) -> bool:

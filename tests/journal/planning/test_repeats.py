@@ -99,7 +99,10 @@ def test_prose_may_be_one_word_or_have_no_spaces(name, first, second, is_held):
         (["a@x.org", "b@x.org"], ["B@x.org", "a@x.org"], True),
         ("a@x.org", ["a@x.org"], True),
         ([], None, True),
-        ("2026-03-01", "2026-03-02", False),
+        ("2026-03-25", "25/3/2026", True),
+        ("2026-03-01", "1.3.2026", True),
+        ("2026-03-04", "2026-04-03", False),
+        ("1.2.3", "1.3.2", False),
         ("2026-03-01T09:30", "2026-03-01T10:30", False),
         (1200, 12, False),
         (30, -30, False),
@@ -128,6 +131,7 @@ def test_a_call_may_leave_out_an_argument_but_not_swap_it_for_another():
     assert likeness.is_alike({"order": 1, "currency": "USD"}, {"order": 1})
     assert not likeness.is_alike({"order": 1}, {"order": 2, "currency": "USD"})
     assert not likeness.is_alike({"order": 1}, {"invoice": 7})
+    assert not likeness.is_alike({"order": 1, "dry_run": True}, {"order": 1})
 
 
 def test_a_turn_that_broke_off_is_not_paid_again_by_the_next(shop, notebook, model, monkeypatch):
@@ -284,6 +288,20 @@ def test_a_cell_that_was_moved_and_edited_at_once_is_known_by_the_page(
     for cell, source in cells.items():
         notebook.run(cell, *source)
     assert shop.paid == paid
+
+
+def test_a_list_for_other_people_is_no_repeat_though_their_names_are_several_words(
+    shop, notebook, model
+):
+    def refund(order: int, reason: str, customer: str):
+        shop.paid.append(customer)
+
+    how = {"model": "m", "base_url": model.url, "tools": [refund], "allow": "refund"}
+    notebook.variables["batch"] = lambda prompt: ask_many([prompt], **how)
+    for words, customer in (("Refund", "Ana Ruiz"), ("Refund", "Bo Li"), ("Do refund", "Bo Li")):
+        shop.more = {"customer": customer}
+        notebook.python("a", f"batch('{words} 1 order of {customer}')")
+    assert shop.paid == ["Ana Ruiz", "Bo Li"]
 
 
 def test_a_removed_turn_is_known_by_its_prompt_and_with_one_more_argument(
