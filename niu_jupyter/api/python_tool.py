@@ -39,7 +39,7 @@ def python(code: str) -> None:
     """
 
 
-class _WithoutIPythons(Mapping[str, Any]):
+class _UsersVariables(Mapping[str, Any]):
     """A live view of the notebook's variables, without those that IPython has put there."""
 
     def __init__(self, names: Mapping[str, Any]) -> None:
@@ -72,7 +72,7 @@ class WithPython(Functions):
         if any(getattr(each, "__name__", "") == PYTHON for each in tools):
             raise UsageError("One of the tools is called python too. Rename it.")
         super().__init__([*tools, python], budget, of_picture)
-        self._usable = users_names if about is None else _WithoutIPythons(users_names)
+        self._usable = users_names if about is None else _UsersVariables(users_names)
         listed = variables.offered(dict(self._usable))
         described = ValueWriter(budget).clip("variables", variables.described(listed, about or ""))
         rules = _RULES.format(magics=", display(), magics and ! lines" if ipython.shell() else "")

@@ -17,7 +17,8 @@ from pathlib import Path
 from typing import Any
 
 Settings = dict[tuple[str, str], Any]  # by group and name
-UNSEEN_SEEDS = ("set_random_seed", "manual_seed")  # Polars' and PyTorch's, which are not put back
+# The functions that seed Polars and PyTorch. `now` does not read those seeds.
+UNSEEN_SEEDS = ("set_random_seed", "manual_seed")
 _UNSET = object()
 _SET_BY_IPYTHON = ("backend", "backend_fallback", "interactive")
 

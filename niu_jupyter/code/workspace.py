@@ -96,7 +96,10 @@ class Workspace:
         self.names.update({n: v for n, v in users.items() if n not in state.own} | state.values)
 
     def take_note_of(self, read: set[str]) -> tuple[list[str], list[str]]:
-        """Return which of these names the user has taken back, and which renewed, each once."""
+        """Return the names among these that the user has changed, each only once.
+
+        First come those that the code had changed too, and then those that it had only read.
+        """
         state = self.state
         found = sorted(state.taken_back & read), sorted(state.renewed & read)
         state.taken_back -= read

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..core.calls.reads import GONE, INSIDE, PART, UNWATCHED, ReadName, parts_of
+from ..core.calls.reads import ANY_TURN, GONE, INSIDE, PART, ReadName, parts_of
 from ..core.calls.steps import PYTHON
 from . import variables
 from .digests import digest, fields_of
@@ -31,7 +31,7 @@ class Readable:
     deps: Any = None
     instructions: Callable[[], str] = str  # as they come out
     instruction_functions: tuple[Any, ...] = ()
-    unwatched: tuple[Any, ...] = ()  # functions that any turn may run, such as a validator
+    run_by_any_turn: tuple[Any, ...] = ()  # functions such as a validator or a router
 
 
 class Digests(Mapping[str, str]):
@@ -66,8 +66,8 @@ class Digests(Mapping[str, str]):
         users = readable.users_names
         named = {name: users[name] for name in variables.named_in(prompt, users)} if users else {}
         names = [ReadName("shape", PYTHON, (name,)) for name in sorted(variables.offered(named))]
-        if readable.unwatched:
-            names += self._of_reader(UNWATCHED)
+        if readable.run_by_any_turn:
+            names += self._of_reader(ANY_TURN)
         if readable.is_in_the_kernel:
             parts = tuple(self._reach("").variables)
             names.append(ReadName("instructions", "", parts))
@@ -144,8 +144,8 @@ class Digests(Mapping[str, str]):
             reach.add_name(variable, partial(readable.users_names.get, variable), attributes)
         elif reader in readable.functions:
             reach.add(readable.functions[reader])
-        elif reader == UNWATCHED:
-            reach.add(readable.unwatched)
+        elif reader == ANY_TURN:
+            reach.add(readable.run_by_any_turn)
         elif not reader:
             for function in readable.instruction_functions:
                 reach.add(function)
@@ -194,5 +194,5 @@ class TurnReads:
             with self._lock:
                 self.found = self.found | before
             if code is None:  # what an agent's code changes is still the user's data
-                shared = [n for n in self.found if parts_of(n).first_reader in (DEPS, UNWATCHED)]
+                shared = [n for n in self.found if parts_of(n).first_reader in (DEPS, ANY_TURN)]
                 self.digests.look_for_changes(names + shared, self._is_a_row)

@@ -219,13 +219,13 @@ def _of_frame(native: Any) -> Iterator[Mapping[Any, Any]]:
     short = [frame.get_column(name) for name, kind in frame.schema.items() if kind == nw.Float32]
     exact = {column.name: column.cast(nw.String).to_list() for column in short}
     for position, cells in enumerate(frame.iter_rows()):
-        record = dict(zip(frame.columns, map(_unbounded, cells), strict=True))
+        record = dict(zip(frame.columns, map(_with_python_int, cells), strict=True))
         for name, texts in exact.items():
             record[name] = None if _is_missing(record[name]) else float(texts[position])
         yield record
 
 
-def _unbounded(cell: Any) -> Any:
+def _with_python_int(cell: Any) -> Any:
     """Return a NumPy integer as Python's, since arithmetic in a template would overflow it."""
     is_numpys = type(cell).__module__ == "numpy" and type(cell).__name__.startswith(("int", "uint"))
     return int(cell) if is_numpys else cell

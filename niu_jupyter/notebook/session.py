@@ -97,12 +97,12 @@ class Session:
         chat: Chat | None = self._chats.get(place)
         if entered := self._enter_cell():
             known, here = entered
-            is_earlier = chat and chat.id and not known.knows(inner_of(chat).chat)
-            if chat and is_earlier and here.is_below(self._cells_of.get(inner_of(chat).chat, ())):
-                known.earlier_chats[lane_of(connection)] = chat
-            elif is_earlier:
-                known.earlier_chats.pop(lane_of(connection), None)
-            chat = known.magic_chat(here, lane_of(connection))
+            lane = lane_of(connection)
+            if chat and chat.id and not known.knows(earlier := inner_of(chat).chat):
+                # It began before the journal was named, and goes on only below its own cells.
+                is_below = here.is_below(self._cells_of.get(earlier, ()))
+                known.earlier_chats[lane] = chat if is_below else None
+            chat = known.magic_chat(here, lane)
         if "--new" in flags or "--chat" in flags or not chat:
             return chat_on(Chat, target, flags.get("--chat"))
         take_corrections(chat, target)

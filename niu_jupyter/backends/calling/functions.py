@@ -54,7 +54,9 @@ async def run(call: StreamedCall, toolbox: Toolbox, analysis: Analysis, sink: Si
     def watched() -> ToolResult:
         assert call.checked
         code = call.checked.values.get("code") if call.name == PYTHON else None
-        with watching(sink, call.name, code and analysis.with_what_leads_to(code)):
+        if code and sink.reading:
+            code = analysis.with_what_leads_to(code)
+        with watching(sink, call.name, code):
             return toolbox.call(call.checked, occasion)
 
     try:

@@ -1,6 +1,7 @@
 """The user's graph, made ready to run without changing it."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -61,27 +62,28 @@ class Graph:
             tools = getattr(node.bound, "tools_by_name", {})
             functions |= {tool: _function_of(each) for tool, each in tools.items()}
             functions |= {} if name in self.stock else {name: _function_of(node.bound)}
-        nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
 
         def instructions() -> str:
-            parts = [each for _, _, each in reachable_from(*nodes)]
+            parts = list(self._inside_asking_nodes())
             models = {_settings_of(each) for each in parts if isinstance(each, BaseChatModel)}
             prompts = (each.text for each in parts if type(each) is SystemMessage)
             return "\n".join([*prompts, *sorted(models)])
 
         return Readable(
-            functions, is_in_the_kernel=True, instructions=instructions, unwatched=self._unwatched
+            functions,
+            is_in_the_kernel=True,
+            instructions=instructions,
+            run_by_any_turn=self._run_by_any_turn,
         )
 
     @cached_property
-    def _unwatched(self) -> tuple[Any, ...]:
+    def _run_by_any_turn(self) -> tuple[Any, ...]:
         """The routers and a stock agent's prompt function, which run as no node of their own."""
         branches = getattr(getattr(self.compiled, "builder", None), "branches", {})
         routers = [
             _function_of(each.path) for named in branches.values() for each in named.values()
         ]
-        nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
-        parts = (each for _, _, each in reachable_from(*nodes))
+        parts = self._inside_asking_nodes()
         prompts = [_function_of(e) for e in parts if own_attributes(e).get("name") == "Prompt"]
         return tuple(filter(is_the_users, [*routers, *prompts]))
 
@@ -90,12 +92,16 @@ class Graph:
         """The user's middleware in each stock node."""
         return {name: _middleware_in(self.compiled.nodes[name].bound) for name in self.stock}
 
+    def _inside_asking_nodes(self) -> Iterator[Any]:
+        """Yield the objects that the stock nodes which ask a model refer to."""
+        nodes = [self.compiled.nodes[name].bound for name in sorted(self.asking)]
+        return (each for _, _, each in reachable_from(*nodes))
+
     def _response_format(self) -> Any:
         """Return the type in `create_agent`'s `response_format`, which only its nodes know."""
         if "structured_response" not in self.compiled.channels:
             return None
-        nodes = [self.compiled.nodes[name].bound for name in self.asking]
-        parts = (each for _, _, each in reachable_from(*nodes))
+        parts = self._inside_asking_nodes()
         return next((each.schema for each in parts if type(each).__name__ in _STRATEGIES), None)
 
 

@@ -26,8 +26,8 @@ class _TypedNo(str):
 
 def refuse_among_calls(state: Any, messages: Sequence[Any], asked_by: Container[str]) -> None:
     """Raise ServiceError if a tool has paused a node with several calls, such as a `ToolNode`."""
-    is_a_tools = any(each.id in asked_by for each in state.interrupts)
-    if not is_a_tools or len(unanswered(messages)) <= len(state.tasks):
+    is_from_a_tool = any(each.id in asked_by for each in state.interrupts)
+    if not is_from_a_tool or len(unanswered(messages)) <= len(state.tasks):
         return
     said = (
         "A tool asked a question while its node ran several calls. After an answer, LangGraph "

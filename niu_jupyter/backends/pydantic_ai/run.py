@@ -17,7 +17,7 @@ from pydantic_ai import messages as parts
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
 
 from ...core.calls.actions import QUESTION, Ask, Reply
-from ...core.calls.reads import UNWATCHED
+from ...core.calls.reads import ANY_TURN
 from ...core.turn.events import Ended, HistorySnapshot
 from ...core.turn.request import Request, ToolResult
 from ..base import Sink
@@ -61,7 +61,7 @@ class AgentTurn(KernelTurn):
         if request.resumes:
             arguments["deferred_tool_results"] = await self._resume(request.resumes)
         self._hooks.decide = self._decide_requests
-        validating = watching(self.sink, UNWATCHED) if setup.has_validators else nullcontext()
+        validating = watching(self.sink, ANY_TURN) if setup.has_validators else nullcontext()
         with answering([*setup.agent.toolsets, *offered], self), validating:
             result = await self._run(
                 None if request.resumes else history.prompt_of(request),

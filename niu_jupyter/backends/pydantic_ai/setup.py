@@ -81,7 +81,7 @@ class AgentSetup:
             deps=self.local.deps,
             instructions=lambda: "\n".join(map(self._written_by, writers)),
             instruction_functions=writers,
-            unwatched=tuple(each.function for each in self._validators),
+            run_by_any_turn=tuple(each.function for each in self._validators),
         )
 
     def _written_by(self, function: Any) -> str:

@@ -51,7 +51,7 @@ def is_alike(first: Any, second: Any) -> bool:
     return bool(without_prose(first) == without_prose(second))
 
 
-def is_about_another(given: Any, prompt: str, earlier_prompt: str) -> bool:
+def names_a_new_subject(given: Any, prompt: str, earlier_prompt: str) -> bool:
     """Say whether an input has words that only its own prompt gave it, such as a person's name."""
     arguments = given.items() if isinstance(given, dict) else ()
     texts = (v.casefold() for n, v in arguments if _is_prose(v) and not _is_prose_by_name(n, v))

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 GONE = "gone"  # in place of the digest of what no longer exists, or is not offered to this turn
 # A kind of read: one variable of the instructions. It counts where they cannot be compared whole.
 PART = "part"
-UNWATCHED = "(any turn)"  # the reader that stands for validators and routers
+ANY_TURN = "(any turn)"  # the reader that stands for validators and routers
 INSIDE = "\t"  # joins a reader and one of its variables, into the reader of the code inside that
 
 

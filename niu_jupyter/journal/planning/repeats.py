@@ -19,7 +19,7 @@ from dataclasses import replace
 from itertools import takewhile
 
 from ...core.calls.actions import Earlier
-from ...core.calls.likeness import is_about_another
+from ...core.calls.likeness import names_a_new_subject
 from ...core.calls.steps import ToolCall
 from ...core.turn import go_on
 from ..store import marks
@@ -90,10 +90,13 @@ def _is_its_own_job(entries: Entries, earlier: Entry, own: Entry, position: Posi
 
 def _is_of_this_run(earlier: Entry, own: Entry, position: Position) -> bool:
     """Say whether this run of the cell asked it, and not as this same row in another batch."""
-    is_the_same_row = not set(earlier.row).isdisjoint(own.row)
-    if is_the_same_row and own.id not in position.batches.get(earlier.id, (own.id,)):
+    if _share_a_row(earlier, own) and own.id not in position.batches.get(earlier.id, (own.id,)):
         return False
     return position.used_here.get(earlier.id) == position.execution
+
+
+def _share_a_row(earlier: Entry, own: Entry) -> bool:
+    return not set(earlier.row).isdisjoint(own.row)
 
 
 def _is_an_earlier_try(entries: Entries, earlier: Entry, own: Entry) -> bool:
@@ -121,7 +124,7 @@ def _reworded(
         if own.resumes if is_a_try else is_of_this_run:
             continue
         is_same_job = entries.job_of(earlier) == job
-        is_reworded_row = not (is_same_job or set(earlier.row).isdisjoint(own.row))
+        is_reworded_row = not is_same_job and _share_a_row(earlier, own)
         if (is_reworded_row and _was_replaced(earlier, position)) or (
             is_same_job and _has_only_another_agent(entries, earlier, own, wanted)
         ):
@@ -145,7 +148,7 @@ def _stands_for_the_row(earlier: Entry, own: Entry, position: Position) -> bool:
     """Say whether this row takes the other's place, though columns may have come and gone."""
     shared = earlier.values.keys() & own.values.keys() if earlier.row and own.row else ()
     agrees = bool(shared) and all(earlier.values[name] == own.values[name] for name in shared)
-    is_same_row = agrees or not set(earlier.row).isdisjoint(own.row)
+    is_same_row = agrees or _share_a_row(earlier, own)
     return is_same_row and (
         _was_replaced(earlier, position) or _was_in_a_pilot(earlier, own, position)
     )
@@ -186,7 +189,7 @@ def _takes_its_place(
         is_another_step = not own.cell and earlier.id in position.ever_used  # of this script
         if are_of_templates or is_another_step or earlier.cell != own.cell:
             return False
-        return not is_about_another(call.input, own.request.prompt, earlier.request.prompt)
+        return not names_a_new_subject(call.input, own.request.prompt, earlier.request.prompt)
     if not (earlier.cell and own.cell):  # any turn that has left the script may be the edited one
         return True
     # A cell that was split or pasted has a new id, which playing its turn never writes down.

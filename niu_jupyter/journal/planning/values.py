@@ -37,8 +37,9 @@ class Position:
     used_above: Container[str] = ()  # the entries that have answered the cells above
     used_here: Mapping[str, str] = field(default_factory=dict)  # each with its execution
     unrestored: Container[str] = ()  # the variables that played turns had changed
-    ever_used: Container[str] = ()  # by any turn of this process
-    batches: Mapping[str, Collection[str]] = field(default_factory=dict)  # of each row in this cell
+    ever_used: Container[str] = ()  # the entries that any turn of this process has used
+    # For each row in this cell, the entries of its batch.
+    batches: Mapping[str, Collection[str]] = field(default_factory=dict)
     replaceable: Container[str] = ()  # with no cell ids: those whose place `fresh` may take
     running: Container[str] = ()  # those that a live process is at work on
     cursors: Cursors = field(default_factory=dict)

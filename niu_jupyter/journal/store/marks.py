@@ -73,8 +73,9 @@ def approvals_of(
     entries: Entries, entry: Entry, call: ToolCall, any_input: bool
 ) -> Iterator[Earlier]:
     """Yield the entry's approvals of this tool: with any input, or one that differs in prose."""
+    gists = _gists(call) if entry.marks else []
     for mark in entry.marks:
-        if mark["tool"] == _tool(call) and (any_input or mark["gist"] in _gists(call)):
+        if mark["tool"] == _tool(call) and (any_input or mark["gist"] in gists):
             yield Earlier(mark["at"], is_alike=True)
     for approved in entries.approved_in(entry):
         earlier = approved.call
@@ -108,4 +109,5 @@ def _tool(call: ToolCall) -> str:
 
 
 def _gist(call: ToolCall) -> str:
+    """Return a digest of the call that leaves out its prose and its spelling."""
     return digest_of(json.dumps([call.name, without_prose(call.input)], sort_keys=True))
