@@ -100,15 +100,11 @@ def _table_copy(table: Any, made: dict[int, Any]) -> Any:
     if library == "numpy":
         return _with_copied_cells(table, made) if _holds_data(table) else copy.copy(table)
     pandas = sys.modules["pandas"]
-    # From version 3 on, pandas itself copies a frame's column before it is written to. That
-    # leaves out the `values` of a category or a nullable number, which anyone can write to.
-    is_a_frame = isinstance(table, pandas.DataFrame)
-    own = table.copy(deep=not is_a_frame or int(pandas.__version__.partition(".")[0]) < 3)
-    if is_a_frame:
+    # Not a shallow copy: pandas' copy-on-write does not see a write to a column's `array`.
+    own = table.copy()
+    if isinstance(own, pandas.DataFrame):
         for at, kind in enumerate(own.dtypes):
-            if isinstance(kind, pandas.api.extensions.ExtensionDtype):
-                own.isetitem(at, own.iloc[:, at].array.copy())
-            elif kind == "object" and _holds_data(cells := own.iloc[:, at].to_numpy()):
+            if kind == "object" and _holds_data(cells := own.iloc[:, at].to_numpy()):
                 own.isetitem(at, pandas.Series(_with_copied_cells(cells, made), own.index, object))
     elif isinstance(own, pandas.Series) and own.dtype == object and _holds_data(own.to_numpy()):
         own = pandas.Series(_with_copied_cells(own.to_numpy(), made), own.index, object, own.name)

@@ -39,6 +39,11 @@ def opening(runs: Sequence[CodeRun], imports: bool = True) -> str:
             f"# You changed {', '.join(renewed)} during the chat. Here all steps get one value,\n"
             "# so some results may differ from the chat's."
         )
+    if split := sorted({n for run in runs for n in run.read_as_the_users if _is_read(n, runs)}):
+        lines.append(
+            f"# In the chat, your own functions read your {', '.join(split)}. Here they read what\n"
+            "# this code makes of it, so some results may differ from the chat's."
+        )
     if names := sorted({name for at in range(len(runs)) for name in _reset_before(runs, at)}):
         lines += [
             "# The chat began again from these, after a restart or after you had changed them.",

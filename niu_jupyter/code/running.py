@@ -4,7 +4,7 @@ import inspect
 import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from uuid import uuid4
 
@@ -12,6 +12,7 @@ from ..core.calls.code import SETTINGS, CodeRun, Output, Statement
 from ..core.secrets import scrubbed
 from ..core.turn.request import Attachment, ToolResult
 from ..data import frames, variables
+from ..data.functions import Reach
 from ..data.values import ValueWriter
 from . import capture, copies, figures, settings, statements
 from .analysis import Analysis
@@ -83,7 +84,11 @@ class Running:
         finally:  # an interrupt leaves what has run so far
             record = self._record(code, also_the_users - own_before)
             record = replace(
-                record, starts_anew=starts_anew, taken_back=(*taken_back,), renewed=(*renewed,)
+                record,
+                starts_anew=starts_anew,
+                taken_back=tuple(taken_back),
+                renewed=tuple(renewed),
+                read_as_the_users=self._read_as_the_users(record),
             )
             analysis.add(record, workspace)
         notes += [
@@ -91,7 +96,19 @@ class Running:
             for name in record.changed
             if name not in own_before
         ]
+        notes += [
+            f"Note: the user's own functions read the user's {name}, and not your {name}."
+            for name in record.read_as_the_users
+        ]
         return self._result(record, notes)
+
+    def _read_as_the_users(self, record: CodeRun) -> tuple[str, ...]:
+        """Return the names that the chat has changed, which the user's functions read."""
+        reach = Reach()
+        for name in record.shared:
+            reach.add_name(name, partial(self._users.get, name))
+        changed = self._workspace.state.own & self._users.keys()
+        return tuple(sorted(changed & (reach.variables.keys() - set(record.shared))))
 
     def _refusal(self, code: str, named: set[str]) -> str:
         """Return why the code must not run, if it would take the user's value for a lost one."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..data import frames
 from . import copies
 from .settings import Settings
 
@@ -135,6 +136,9 @@ class Workspace:
         changed: set[str] = set()
         if unseen or any(map(self._has_changed, held)):
             changed = set(filter(self._has_changed, state.values))  # others may be the same object
+        # An object of the same library may refer to a changed frame, as a groupby does.
+        libraries = {frames.library_of(state.values[name]) for name in changed}
+        unseen |= {name for name in state.values if state.libraries[name] & libraries}
         for name in sorted(bound | changed):
             state.values.pop(name, None)
             if name in self.names:

@@ -105,6 +105,8 @@ def _parts(value: Any, holders: tuple[int, ...]) -> Iterator[Any]:
             yield repr(list(value))
         else:
             yield from (part for each in value for part in _parts(each, inner))
+    elif type(value).__name__ == "InMemoryVectorStore":  # LangChain's, whose ids are random
+        yield from _parts([[e["text"], e["metadata"]] for e in value.store.values()], inner)
     elif _is_a_turn(value):
         yield repr([value.prompt, value.status, value.text])
     elif (fields := fields_of(value)) is not None:

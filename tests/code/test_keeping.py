@@ -58,6 +58,7 @@ def test_keep_with_names_has_only_what_leads_to_them(notebook):
         ("r", "r = sales[['region']].astype('category')\nr.region = r.region.cat.as_ordered()"),
         ("fig", "fig, ax = plt.subplots()\nax.plot([1])\nplt.title('A')"),
         ("fig", "fig, axes = plt.subplots(2)\naxes[1].plot([1])\nsales.total.plot()"),
+        ("r", "c = sales.copy()\ng = c.groupby('region')\nc['z'] = 3\nr = g['z'].sum()"),
         ("queues", "import queue\nqueues = [queue.Queue()]\nqueues[0].put(1)"),
     ],
 )
@@ -225,3 +226,11 @@ def test_a_second_name_for_a_frame_sees_its_change_as_in_kept_code(notebook, use
 def test_keep_with_a_name_has_a_seed_and_what_a_lambda_reads(notebook, code):
     notebook.ask("a", f"{code}\nother = 1")
     assert kept(notebook, "r") == code
+
+
+def test_the_agent_and_kept_code_say_that_a_users_function_read_the_users_frame(notebook):
+    notebook.execute("mine", "def rows():\n    return len(sales)")
+    assert "own functions" not in notebook.ask("a", "before = rows()").text
+    turn = notebook.ask("b", "sales = sales.dropna()\nafter = rows()")
+    assert "the user's own functions read the user's sales" in turn.text
+    assert kept(notebook).startswith("# In the chat, your own functions read your sales.")

@@ -39,6 +39,7 @@ class Model(BaseModel):
         (lambda: pd.DataFrame({"a": [1, 2]}), "data.loc[0, 'a'] = 9"),
         (lambda: pd.DataFrame({"a": [1, 2]}, dtype="Int64"), "data.a.values[0] = 9"),
         (lambda: pd.DataFrame({"a": [1, 2]}, dtype="category"), "data.a.values[0] = 2"),
+        (lambda: pd.DataFrame({"a": [1, 2]}), "data.a.array[0] = 9"),
         (lambda: pd.Series([1, 2], dtype="Int64"), "data.values[0] = 9"),
         (lambda: pl.DataFrame({"a": [1, 2]}), "data[0, 'a'] = 9"),
         (lambda: np.arange(3), "view = data[1:]\nview += 1"),

@@ -228,6 +228,13 @@ CASES = {
         "results = ask_many(['Say VALUE'], **on_model)",
         CODE.replace(SUM, calling("python", code="print(results[0].text)")),
     ),
+    "a vector store in memory": (
+        "from langchain_core.embeddings import DeterministicFakeEmbedding as Fake\n"
+        "from langchain_core.vectorstores import InMemoryVectorStore\n"
+        "store = InMemoryVectorStore.from_texts(['Refund VALUE'], Fake(size=4))\n"
+        "def tax():\n    return store.similarity_search('r')[0].page_content",
+        TAX,
+    ),
     "a private variable": ("_n = VALUE", CODE.replace(SUM, calling("python", code="print(_n)"))),
     "a binary column": ("sales = pl.DataFrame({'n': [1], 'b': [b'VALUE']})", NAMED),
 }

@@ -47,6 +47,7 @@ class CodeRun:
     shared: tuple[str, ...] = ()  # the borrowed names that were not copied
     taken_back: tuple[str, ...] = ()  # the chat's names that it used after the user had set them
     renewed: tuple[str, ...] = ()  # the borrowed names of which earlier code read another value
+    read_as_the_users: tuple[str, ...] = ()  # names of the chat's that a user's function never saw
 
     def masked(self, mask: Callable[[str], str]) -> "CodeRun":
         """Return it with `mask` applied to its code and to all that it showed as text."""
